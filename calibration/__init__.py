@@ -1,0 +1,1 @@
+"""The camera model and the tool that calibrates it."""

@@ -1,0 +1,1 @@
+"""The camera-side process: capture, gauge, tracking, links to the mill, history and dashboard."""

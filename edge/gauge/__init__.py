@@ -1,0 +1,1 @@
+"""Turns one frame into measured plate ends."""

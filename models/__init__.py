@@ -1,0 +1,1 @@
+"""Plan-view prediction and control, strip flatness and converter oxygen."""

@@ -1,0 +1,20 @@
+"""Measure the ends of hot steel plates, predict their finished shape and set plan-view control."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from platevision.calibration.camera import Calibration
+    from platevision.core.errors import InputError
+    from platevision.edge.gauge.gauge import Gauge
+
+__all__ = ["Calibration", "Gauge", "InputError"]
+
+# Loaded on first use, so that the command line starts without OpenCV.
+_HOMES = {"Calibration": "calibration.camera", "Gauge": "edge.gauge.gauge", "InputError": "core.errors"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'platevision' has no attribute '{name}'")
+    return getattr(import_module(f"platevision.{_HOMES[name]}"), name)

@@ -1,0 +1,40 @@
+"""The `platevision` command: gathers the commands, and turns errors into one plain line."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from platevision.cli.terminal import BAD_INPUT, say
+from platevision.core.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(version("platevision"))
+        raise typer.Exit
+
+
+@app.callback()
+def _platevision(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Measure the ends of hot steel plates, predict their finished shape and set plan-view control.
+
+    Example: platevision demo --plates 5
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="platevision")
+    except InputError as error:
+        say(f"error: {error}")
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,1 @@
+"""Domain types, limits, messages and files: what every other part builds on."""

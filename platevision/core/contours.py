@@ -1,0 +1,48 @@
+"""The 101-point contour of a plate end, and what follows from it. docs/measurement.md has the definitions.
+
+Each function takes contours in mm of shape (..., 101), with lanes running from -y to +y.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from platevision.core.arrays import Array
+
+EndName = Literal["head", "tail"]
+END_NAMES: tuple[EndName, EndName] = ("head", "tail")
+
+LANES = 101
+LANE_POSITIONS = np.linspace(-1.0, 1.0, LANES)  # in half usable widths
+DEFAULT_TRIM_MM = 25.0
+TOO_SQUARE_MM = 2.0  # below this mean crop length, a ratio of two areas is a ratio of noise
+
+
+def from_shear_line(reach_mm: Array) -> Array:
+    """Shift so that the least value, where the shear line lies, is 0."""
+    return np.asarray(reach_mm - reach_mm.min(axis=-1, keepdims=True))
+
+
+def symmetric(contour_mm: Array) -> Array:
+    return from_shear_line((contour_mm + contour_mm[..., ::-1]) / 2)
+
+
+def usable_width_mm(width_mm: float | Array, trim_mm: float = DEFAULT_TRIM_MM) -> Array:
+    return np.asarray(width_mm - 2 * trim_mm)
+
+
+def irregular_area_mm2(contour_mm: Array, width_mm: float | Array, trim_mm: float = DEFAULT_TRIM_MM) -> Array:
+    """The contour's integral over the usable width of a plate that is `width_mm` wide."""
+    return np.asarray(_sum_of_trapezoids(contour_mm) * usable_width_mm(width_mm, trim_mm) / (LANES - 1))
+
+
+def symmetry_ratio(contour_mm: Array) -> Array:
+    """The area on the +y side over that on the -y side; 1 for an end too square to tell."""
+    middle = LANES // 2
+    left, right = _sum_of_trapezoids(contour_mm[..., middle:]), _sum_of_trapezoids(contour_mm[..., : middle + 1])
+    too_square = left + right < TOO_SQUARE_MM * (LANES - 1)
+    return np.where(too_square, 1.0, left / np.maximum(right, 1e-3))
+
+
+def _sum_of_trapezoids(values: Array) -> Array:
+    return np.asarray(values.sum(axis=-1) - (values[..., 0] + values[..., -1]) / 2)

@@ -1,0 +1,64 @@
+"""Image files, read as the camera wrote them and refused by name when damaged."""
+
+import re
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from platevision.core.arrays import Array
+from platevision.core.errors import InputError
+from platevision.core.files import write_file
+
+IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp"})
+MAX_PIXELS = 80_000_000
+
+
+def read_image(path: Path) -> Array:
+    """Grey (height, width) or BGR (height, width, 3), in 8 or 16 bits, with no EXIF rotation applied."""
+    try:
+        # Pillow reads the size from the header alone, before anything large is decoded.
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as header:
+            if header.width * header.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            if header.format == "JPEG":
+                header.load()  # OpenCV would fill in a cut-off JPEG with grey
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path}: has more than the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or "is damaged, cut short or not an image"
+        raise InputError(f"{path}: {cause}") from error
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
+    image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    if image is None:
+        raise InputError(f"{path}: is damaged or cut short")
+    if image.dtype not in (np.uint8, np.uint16):
+        raise InputError(f"{path}: holds {image.dtype} pixels; save it with 8 or 16 bits")
+    return image
+
+
+def write_image(path: Path, image: Array) -> None:
+    if path.suffix.lower() not in IMAGE_SUFFIXES:
+        raise InputError(f"{path}: give the picture a name that ends in .png, .jpg or .tif")
+    write_file(path, cv2.imencode(path.suffix, image)[1].tobytes())
+
+
+def images_in(folder: Path) -> list[Path]:
+    """A folder's images in the order that a person would put them: frame2 before frame10."""
+    found = (path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES)
+    return _naturally_sorted(path for path in found if not path.name.startswith("."))
+
+
+def viewable(frame: Array) -> Array:
+    """Any frame as 8-bit BGR, stretched so that a dark table and a bright plate both show."""
+    top = max(float(np.percentile(frame[::8, ::8], 99.9)), 32.0)
+    curve = (255 * np.linspace(0, 1, 256) ** 0.7).astype(np.uint8)
+    picture = cv2.LUT(cv2.convertScaleAbs(frame, alpha=255 / top), curve)
+    return picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
+
+
+def _naturally_sorted(paths: Iterable[Path]) -> list[Path]:
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.lower()))

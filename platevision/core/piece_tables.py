@@ -1,0 +1,74 @@
+"""Pieces as rows of a table. The paper's column names live here, at the edge of the program."""
+
+from collections.abc import Iterable
+from dataclasses import astuple
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.core.contours import END_NAMES, LANES, irregular_area_mm2
+from platevision.core.errors import InputError
+from platevision.core.limits import SETTING_COLUMNS
+from platevision.core.pieces import Ends, Piece, Settings, Slab
+from platevision.core.table_files import Cell, write_table
+from platevision.core.tables import Table, read_table
+
+SLAB_COLUMNS = ("Plt_thk", "Plt_wid", "Plt_len", "Tar_thk", "Ratio_width", "Ratio_length")
+
+# How far a piece has come: not yet rolled, seen after the roughing mill, or seen after the finishing mill too.
+Stage = Literal["slab", "roughed", "finished"]
+
+
+def contour_columns(prefix: str = "") -> list[str]:
+    """head_1 to head_101, then tail_1 to tail_101, each after `prefix`."""
+    return [f"{prefix}{end}_{lane}" for end in END_NAMES for lane in range(1, LANES + 1)]
+
+
+def read_pieces(path: Path, stage: Stage, encoding: str = "utf-8") -> list[Piece]:
+    """One piece a row. The columns that `stage` needs must exist; a row with gaps in them lacks those ends."""
+    table = read_table(path, encoding, expected=SLAB_COLUMNS)
+    slabs = _positive(table, SLAB_COLUMNS, allow_gaps=False).tolist()
+    settings = table.numbers(SETTING_COLUMNS).tolist()
+    mid_thicknesses: list[float | None] = [None] * len(table)
+    intermediate: list[Ends | None] = [None] * len(table)
+    finished = intermediate
+    if stage != "slab":
+        mid_thicknesses = [None if np.isnan(mm) else float(mm) for mm in _positive(table, ("Mid_thk",), True)[:, 0]]
+        intermediate = _read_ends(table, "mid_")
+    if stage == "finished" or (stage == "roughed" and "head_1" in table):
+        finished = _read_ends(table, "")
+    marks = table.text("simulated") if "simulated" in table else [""] * len(table)
+    simulated = [mark.lower() not in ("", "0", "0.0", "0,0", "false", "no") for mark in marks]
+    rows = zip(table.text("piece_id"), slabs, settings, mid_thicknesses, intermediate, finished, simulated, strict=True)
+    return [Piece(piece_id, Slab(*slab), Settings(*rolled), *rest) for piece_id, slab, rolled, *rest in rows]
+
+
+def write_pieces(path: Path, pieces: Iterable[Piece]) -> None:
+    header = ["piece_id", *SLAB_COLUMNS, *SETTING_COLUMNS, "Mid_thk", "Sh", "St", "simulated"]
+    write_table(path, [*header, *contour_columns("mid_"), *contour_columns()], map(_row, pieces))
+
+
+def _row(piece: Piece) -> list[Cell]:
+    intermediate, finished = _stacked(piece.intermediate), _stacked(piece.finished)
+    areas = irregular_area_mm2(finished, piece.slab.plate_width_mm).round().tolist()
+    points = np.r_[intermediate.ravel(), finished.ravel()].round(2).tolist()
+    described = [piece.piece_id, *astuple(piece.slab), *astuple(piece.settings), piece.mid_thickness_mm]
+    return [*described, *areas, int(piece.simulated), *points]
+
+
+def _stacked(ends: Ends | None) -> Array:
+    return np.full((2, LANES), np.nan) if ends is None else np.array([ends.head_mm, ends.tail_mm], dtype=float)
+
+
+def _read_ends(table: Table, prefix: str) -> list[Ends | None]:
+    points = table.numbers(contour_columns(prefix), allow_gaps=True)
+    return [None if np.isnan(row).any() else Ends(row[:LANES], row[LANES:]) for row in points]
+
+
+def _positive(table: Table, columns: tuple[str, ...], allow_gaps: bool) -> Array:
+    values = table.numbers(columns, allow_gaps)
+    for row, column in np.argwhere(values <= 0)[:1]:
+        raise InputError(f"{table.place(row, columns[column])}: must be above 0, not {values[row, column]:g}")
+    return values

@@ -1,0 +1,85 @@
+"""YAML files, read into typed models with errors that name the line and the key."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from platevision.core.errors import InputError
+from platevision.core.files import write_file
+
+MAX_BYTES = 4_000_000
+MAX_DEPTH = 20
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_yaml(path: Path, model: type[Model], context: dict[str, Any] | None = None) -> Model:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: is larger than {MAX_BYTES // 10**6} MB, so it is not a settings file")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
+    return parse_yaml(text, str(path), model, context)
+
+
+def parse_yaml(text: str, source: str, model: type[Model], context: dict[str, Any] | None = None) -> Model:
+    try:
+        root = yaml.compose(text, yaml.SafeLoader)
+        fields = yaml.safe_load(text)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line}: not valid YAML: {error.problem}") from error
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise InputError(f"{source}: not valid YAML: {error}") from error
+    if not isinstance(root, yaml.MappingNode):
+        raise InputError(f"{source}: expected lines of 'key: value'")
+    _check_nodes(root, source, depth=0, seen=set())
+    try:
+        return model.model_validate(fields, context=context)
+    except ValidationError as error:
+        raise InputError("\n".join(_describe(each, root, source) for each in error.errors()[:10])) from error
+
+
+def write_yaml(path: Path, fields: dict[str, Any]) -> None:
+    write_file(path, yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True))
+
+
+def _check_nodes(node: yaml.Node, source: str, depth: int, seen: set[int]) -> None:
+    """Refuse a repeated key, of which PyYAML would silently keep the last, and runaway nesting."""
+    if id(node) in seen or isinstance(node, yaml.ScalarNode):
+        return
+    seen.add(id(node))
+    if depth > MAX_DEPTH:
+        raise InputError(f"{source}, line {node.start_mark.line + 1}: nested more than {MAX_DEPTH} deep")
+    children = node.value
+    if isinstance(node, yaml.MappingNode):
+        keys = set()
+        for key, _ in node.value:
+            if str(key.value) in keys:
+                raise InputError(f"{source}, line {key.start_mark.line + 1}: {key.value} is given twice")
+            keys.add(str(key.value))
+        children = [value for _, value in node.value]
+    for child in children:
+        _check_nodes(child, source, depth + 1, seen)
+
+
+def _describe(error: ErrorDetails, root: yaml.Node, source: str) -> str:
+    node, line = root, ""
+    for step in error["loc"]:
+        if isinstance(node, yaml.MappingNode):
+            found = [(key, value) for key, value in node.value if key.value == step]
+        else:
+            items = node.value if isinstance(node, yaml.SequenceNode) else []
+            found = [(item, item) for index, item in enumerate(items) if index == step]
+        if found:
+            line, node = f", line {found[0][0].start_mark.line + 1}", found[0][1]
+    plain = {"missing": "is missing", "extra_forbidden": "is not a known key"}
+    cause = plain.get(error["type"], error["msg"].removeprefix("Value error, "))
+    key = ".".join(map(str, error["loc"]))
+    return f"{source}{line}: {key}: {cause}" if key else f"{source}: {cause}"

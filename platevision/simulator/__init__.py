@@ -1,0 +1,1 @@
+"""A simulated plate mill: rolling, camera frames and Level 2."""
