@@ -1,0 +1,237 @@
+"""The messages between platevision and the mill. Every link carries these and no others.
+
+Each field is one number, flag, short text or fixed array, so that it maps to a PLC tag or a slot in a telegram.
+A binary link sends a choice as its position in its Literal: add new choices at the end. Lengths are hot.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Literal, Protocol
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from platevision.core.contours import LANES, EndName
+from platevision.core.pieces import Settings, Slab
+
+MAX_ID_LENGTH = 32
+MAX_REASON_LENGTH = 200
+MAX_NAMED_VALUES = 500
+
+Mode = Literal["shadow", "advisory", "closed_loop"]
+Stand = Literal["roughing", "finishing"]
+Direction = Literal["forward", "reverse"]  # forward is +x: from the stand towards its camera
+HealthState = Literal["normal", "failure", "check_function", "off_spec", "maintenance_required"]  # NAMUR NE 107
+SetupCode = Literal[
+    "recommended",
+    "shadow",
+    "held_out",
+    "no_model",
+    "simulated_model",
+    "camera_sick",
+    "declined",
+    "out_of_limits",
+    "expired",
+    "withdrawn",
+]
+RefusalCode = Literal[
+    "malformed",
+    "not_allowed",
+    "too_many",
+    "unknown_piece",
+    "wrong_sequence",
+    "expired",
+    "frozen",
+    "unknown_model",
+    "unavailable",  # nothing was stored: send it again later
+]
+
+# Printable ASCII with no space at either end: PLCs pad their strings, and a padded id would be another piece.
+PieceId = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$", max_length=MAX_ID_LENGTH)]
+Counter = Annotated[int, Field(ge=0, lt=2**32)]
+Reason = Annotated[str, Field(max_length=MAX_REASON_LENGTH)]
+Contour = Annotated[list[float], Field(min_length=LANES, max_length=LANES)]
+Size = Annotated[float, Field(ge=0.1, le=200_000)]
+Ratio = Annotated[float, Field(ge=0.1, le=1000)]
+SettingValue = Annotated[float, Field(ge=-10_000, le=10_000)]
+NamedValues = Annotated[dict[Annotated[str, Field(max_length=100)], float], Field(max_length=MAX_NAMED_VALUES)]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True, allow_inf_nan=False)
+
+    request_id: Counter = 0  # the mill's own count, echoed in the reply; 0 in what is published
+
+
+class _AboutPiece(Message):
+    piece_id: PieceId
+
+
+class _WithSettings(_AboutPiece):
+    plateau_mm: SettingValue  # L1_b
+    ramp_mm: SettingValue  # L2_b
+    height_mm: SettingValue  # Dh_b
+    addition_mm: SettingValue  # G_b
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.plateau_mm, self.ramp_mm, self.height_mm, self.addition_mm)
+
+
+# From the mill. Any of these may be sent again until it is answered.
+
+
+class SlabRequest(_WithSettings):
+    """Announces a slab with the mill's own settings for it. The answer is a Setup."""
+
+    type: Literal["slab"] = "slab"
+    thickness_mm: Size
+    width_mm: Size
+    length_mm: Size
+    target_thickness_mm: Size
+    width_ratio: Ratio  # plate width over slab width
+    length_ratio: Ratio  # plate length over slab length
+
+    @property
+    def slab(self) -> Slab:
+        sizes_mm = (self.thickness_mm, self.width_mm, self.length_mm, self.target_thickness_mm)
+        return Slab(*sizes_mm, self.width_ratio, self.length_ratio)
+
+
+class Acknowledge(_AboutPiece):
+    """The mill has taken this Setup. Once accepted, the piece gets no other."""
+
+    type: Literal["acknowledge"] = "acknowledge"
+    sequence: Counter
+
+
+class Applied(_WithSettings):
+    """The settings that were really rolled, whoever chose them. Without them a piece is not learned from."""
+
+    type: Literal["applied"] = "applied"
+
+
+class Pass(_AboutPiece):
+    """A stand has bitten a piece. Sent for every pass, so that other pieces' ends can be told apart."""
+
+    type: Literal["pass"] = "pass"
+    stand: Stand
+    number: Annotated[int, Field(ge=1, le=999)]  # counted for each piece and stand
+    last: bool  # the piece has its final shape for this stand, and leaves past the camera
+    direction: Direction
+    thickness_mm: Size  # after the pass
+    width_mm: Size  # across the table, after the pass
+    turned_deg: Literal[0, 90, 180, 270] = 0  # all its turns since the furnace, added up
+    age_s: Annotated[float, Field(ge=0, le=86_400)] = 0.0  # from the bite to this sending: no clocks need agree
+
+
+class PieceLeft(_AboutPiece):
+    """The piece is off the line. A rejected one is never learned from."""
+
+    type: Literal["left"] = "left"
+    rejected: bool = False
+
+
+class ModelRequest(Message):
+    """Asks a sister model, by its name in the configuration. The answer is a ModelReply."""
+
+    type: Literal["model_request"] = "model_request"
+    model: Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
+    values: NamedValues
+
+
+# To the mill
+
+
+class Setup(_WithSettings):
+    """Settings for one piece. Unless `valid`, the four numbers are the mill's own."""
+
+    type: Literal["setup"] = "setup"
+    sequence: Counter  # rises by one with each new set, through restarts; never used twice
+    valid: bool  # a proposal that meets every limit and has not expired
+    apply: bool  # valid and in closed loop: the one flag on which a PLC may act by itself
+    fresh: bool  # true in the first reply alone; false in repeats and in published copies
+    mode: Mode
+    code: SetupCode
+    reason: Reason
+    valid_for_s: float  # what is left, counted from this sending; 0 unless valid
+    expires_at_s: float  # the same moment by this computer's clock, in seconds since 1970: for people
+    expected_saving_mm2: float = 0.0
+
+
+class Measurement(_AboutPiece):
+    """One end of a piece. A later one for the same piece, stand and end replaces it."""
+
+    type: Literal["measurement"] = "measurement"
+    stand: Stand
+    end: EndName
+    valid: bool  # false takes an earlier one back: later events have shown that the end may be another piece's
+    width_mm: float
+    area_mm2: float
+    symmetry_ratio: float
+    uncertainty_mm: float
+    contour_mm: Contour
+
+
+class Prediction(_AboutPiece):
+    """The finished plate's symmetric ends, predicted from the intermediate slab's."""
+
+    type: Literal["prediction"] = "prediction"
+    head_area_mm2: float
+    tail_area_mm2: float
+    head_mm: Contour
+    tail_mm: Contour
+
+
+class Health(Message):
+    """Published every second."""
+
+    type: Literal["health"] = "health"
+    heartbeat: Counter
+    state: HealthState
+    mode: Mode
+    reason: Reason  # the gravest alarm, if any
+
+
+class ModelReply(Message):
+    type: Literal["model_reply"] = "model_reply"
+    model: str
+    values: NamedValues
+    in_range: bool  # false: the inputs lie outside what the model was trained on
+    reason: Reason = ""
+
+
+class Accepted(Message):
+    """The message is on disk."""
+
+    type: Literal["accepted"] = "accepted"
+
+
+class Refused(Message):
+    """The message changed nothing. After a refused slab or acknowledgement the mill keeps its own settings."""
+
+    type: Literal["refused"] = "refused"
+    code: RefusalCode
+    reason: Reason
+
+
+PieceMessage = SlabRequest | Acknowledge | Applied | Pass | PieceLeft
+Request = PieceMessage | ModelRequest
+Reply = Setup | ModelReply | Accepted | Refused
+Publication = Setup | Measurement | Prediction | Health
+
+Handler = Callable[[Request], Awaitable[Reply]]  # never raises; returns once the message is on disk
+
+
+class Link(Protocol):
+    """One way to reach the mill. It is made with a Handler, and used only from the service's event loop."""
+
+    async def start(self) -> None:
+        """Listen, or raise an InputError that says why not."""
+
+    async def stop(self) -> None: ...
+
+    def publish(self, message: Publication) -> None:
+        """Pass a message on to whoever listens. Never waits and never raises."""
+
+
+def refuse(code: RefusalCode, reason: str, request_id: int = 0) -> Refused:
+    return Refused(request_id=request_id, code=code, reason=reason[:MAX_REASON_LENGTH])
