@@ -1,0 +1,1 @@
+"""One supervised process for each camera: it grabs frames, runs the gauge and reports what it saw."""

@@ -1,0 +1,52 @@
+"""What a camera's process tells the service. Times are the host's time.monotonic(), which all processes share."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from platevision.edge.gauge.fusion import Sighting
+
+CameraState = Literal["starting", "running", "lost", "wrong_size", "knocked", "finished"]
+
+
+@dataclass(frozen=True)
+class CameraStatus:
+    """Counters run from the start of the service, through restarts of the camera's process."""
+
+    camera: str
+    state: CameraState = "starting"
+    problem: str = ""  # the alarm's text; empty while all is well
+    frames: int = 0  # measured
+    dropped_frames: int = 0  # taken by the camera, but never delivered
+    refused_frames: int = 0  # delivered incomplete, unreadable or in the wrong size
+    restarts: int = 0
+    last_frame_s: float | None = None  # when the latest measured frame was taken
+    plate_in_view: bool = False
+    exposure_us: float | None = None
+
+    @property
+    def healthy(self) -> bool:
+        return self.state == "running"
+
+
+@dataclass(frozen=True, eq=False)
+class EndSeen:
+    """One end has crossed the view."""
+
+    camera: str
+    sighting: "Sighting"  # without its raw key frame
+    key_frame: bytes  # that frame at full size, as the content of an image file
+    key_frame_suffix: str  # ".jpg" for 8 bits, ".png" for more
+    distrust: str = ""  # if not empty, why the measurement must not be used
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    """A small picture of a recent frame, with the outlines drawn."""
+
+    camera: str
+    jpeg: bytes
+    time_s: float
+
+
+CameraEvent = CameraStatus | EndSeen

@@ -1,0 +1,50 @@
+"""The pipes between the service and a camera's process: what goes down them, and how it is framed."""
+
+import asyncio
+import pickle
+import struct
+from dataclasses import dataclass
+from typing import IO, Any
+
+from platevision.edge.capture.config import CameraConfig
+from platevision.edge.capture.events import CameraStatus
+
+_LENGTH = struct.Struct(">I")
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """The first message to a new process."""
+
+    config: CameraConfig
+    trim_mm: float
+    status: CameraStatus  # where the previous process left off
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """Every later message. Closing the pipe asks the process to stop."""
+
+    thickness_mm: float
+    previews_until_s: float = 0.0
+
+
+def pack(message: object) -> bytes:
+    # Both ends of the pipes are this program, so a pickle is safe.
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return _LENGTH.pack(len(body)) + body
+
+
+def read(pipe: IO[bytes]) -> Any:
+    """The next message, or None once the pipe has closed."""
+    header = pipe.read(_LENGTH.size)
+    return pickle.loads(pipe.read(*_LENGTH.unpack(header))) if header else None
+
+
+async def receive(pipe: asyncio.StreamReader) -> Any:
+    """The next message, or None once the pipe has closed."""
+    try:
+        header = await pipe.readexactly(_LENGTH.size)
+        return pickle.loads(await pipe.readexactly(*_LENGTH.unpack(header)))
+    except asyncio.IncompleteReadError:
+        return None

@@ -1,0 +1,1 @@
+"""Where frames come from: a GenICam camera, a recording or a live feed."""
