@@ -1,0 +1,1 @@
+"""Plan-view control: predicting finished ends, and choosing the settings that square them."""

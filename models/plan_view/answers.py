@@ -1,0 +1,39 @@
+"""What a plan-view model says about a piece."""
+
+from dataclasses import dataclass
+
+from platevision.core.arrays import Array
+from platevision.core.pieces import Settings
+
+COVERAGE = 0.9  # the share of true values that an interval is made to hold
+
+
+@dataclass(frozen=True, eq=False)
+class PredictedEnd:
+    """A finished end: its symmetric contour, (101,), and its irregular area, each with an interval."""
+
+    contour_mm: Array
+    low_mm: Array
+    high_mm: Array
+    area_mm2: float
+    area_low_mm2: float
+    area_high_mm2: float
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    piece_id: str
+    head: PredictedEnd
+    tail: PredictedEnd
+    unfamiliar: str  # what lies outside the history, so that the intervals may not hold; empty if nothing does
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    piece_id: str
+    settings: Settings  # the mill's own, untouched, if declined
+    declined: bool
+    reason: str
+    expected_saving_mm2: float  # both ends, against the mill's own settings; 0 if declined
+    expected_saving_share: float
+    curve: list[tuple[float, float]]  # seven points of (mm from the -y side, extra thickness in mm)

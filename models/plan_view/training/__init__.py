@@ -1,0 +1,1 @@
+"""Learning plan-view models from history. The running service never imports this."""

@@ -1,0 +1,88 @@
+"""A report, built block by block. Whatever text it is given stays text."""
+
+import base64
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import jinja2
+
+BLUE, ORANGE, GREEN, GREY = "#1f5f99", "#d9730d", "#3a8a5c", "#7b848d"
+PAGE_WIDTH_IN = 9.6
+CHART_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": f"cycler(color={[BLUE, ORANGE, GREEN, GREY, '#8a5fb0', '#b8434e']})",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "grid.color": "#e8ebee",
+    "font.size": 9,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a user's column name may hold dollar signs
+}
+
+
+class KeyFigure(NamedTuple):
+    label: str
+    value: str
+    remark: str = ""
+
+
+class Page:
+    def __init__(self, title: str, subtitle: str = "") -> None:
+        self._title, self._subtitle = title, subtitle
+        self._blocks: list[dict[str, Any]] = []
+
+    def heading(self, text: str) -> None:
+        self._add("heading", text=text)
+
+    def paragraph(self, text: str) -> None:
+        self._add("paragraph", text=text)
+
+    def warning(self, text: str) -> None:
+        self._add("warning", text=text)
+
+    def bullets(self, items: Iterable[str]) -> None:
+        self._add("bullets", lines=list(items))
+
+    def key_figures(self, *figures: KeyFigure) -> None:
+        self._add("key_figures", figures=figures)
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], highlight: int | None = None) -> None:
+        """Cells come formatted. Columns of figures are set to the right, and row number `highlight` in bold."""
+        cells = [[str(cell) for cell in row] for row in rows]
+        numeric = [all(_is_figure(row[column]) for row in cells) for column in range(len(header))]
+        self._add("table", header=header, rows=cells, numeric=numeric, highlight=highlight)
+
+    def image(self, content: bytes, caption: str, media_type: str = "image/png") -> None:
+        self._add("image", source=f"data:{media_type};base64,{base64.b64encode(content).decode()}", caption=caption)
+
+    @contextmanager
+    def chart(self, caption: str, columns: int = 1, rows: int = 1, height_in: float = 3.2) -> Iterator[list[Any]]:
+        """Yield a flat list of matplotlib axes to draw on. The figure joins the page when the block ends."""
+        import matplotlib
+        from matplotlib.figure import Figure
+
+        with matplotlib.rc_context(CHART_STYLE):
+            figure = Figure(figsize=(PAGE_WIDTH_IN, height_in), layout="constrained")
+            yield list(figure.subplots(rows, columns, squeeze=False).flat)
+            picture = io.BytesIO()
+            figure.savefig(picture, format="png", dpi=140, metadata={"Software": None})
+        self.image(picture.getvalue(), caption)
+
+    def html(self) -> str:
+        source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+        template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
+        return template.render(title=self._title, subtitle=self._subtitle, blocks=self._blocks)
+
+    def _add(self, kind: str, **content: object) -> None:
+        self._blocks.append({"kind": kind, **content})
+
+
+def _is_figure(cell: str) -> bool:
+    return cell.lstrip("+-±<> ")[:1] in "0123456789"
