@@ -1,0 +1,169 @@
+"""Camera frames of glowing plates on a roller table, with what spoils them in a mill."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from platevision.calibration.camera import Calibration
+from platevision.core.arrays import Array
+from platevision.simulator.silhouettes import Plate, coverage
+
+__all__ = ["Conditions", "Plate", "Renderer", "mill_camera"]
+
+ROLL_PITCH_MM, ROLL_DIAMETER_MM = 700.0, 400.0
+TEXTURE_CELLS, TEXTURE_CELL_MM = 1024, 5.0
+SMOOTH_FIELD_WIDTH_PX = 160  # glow and steam are worked out this small, then enlarged
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Levels are 8-bit grey levels; shares run from 0 to 1."""
+
+    glow: float = 180.0  # the top face, away from its cooler edges; past 255 it saturates
+    ambient: float = 16.0
+    wall: float = 0.9  # a wall's brightness over the top's
+    scale: float = 0.0  # share of the top under dark scale
+    water: float = 0.0  # share of the top under darker puddles
+    reflection: float = 0.15  # how brightly the rolls mirror the plate
+    guides: float = 0.0  # how brightly the side guides do
+    steam: float = 0.0  # optical depth of the thickest cloud
+    sparks: int = 0
+    daylight: float = 0.0  # the level of sharp patches of sun on the table
+    dirt: float = 0.0  # share of light that the worst smear on the window takes
+    hot_pixels: int = 0
+    vignetting: float = 0.0  # share of light lost in the corners
+    travel_mm: float = 0.0  # during the exposure
+    defocus_px: float = 0.8
+    bits: int = 8
+
+
+def mill_camera(
+    image_size: tuple[int, int] = (1224, 1024),
+    spin_deg: float = 1.5,
+    position_mm: tuple[float, float, float] = (2200.0, -300.0, 9000.0),
+) -> Calibration:
+    """A camera aimed at the table's origin that sees about 4.5 m across. With no spin, plates travel up the image."""
+    width, height = image_size
+    distance_mm = float(np.linalg.norm(position_mm))
+    focal_px = width * distance_mm / 4600
+    matrix = np.array([[focal_px, 0, 0.497 * width], [0, focal_px, 0.504 * height], [0, 0, 1]])
+    optical_axis = -np.array(position_mm) / distance_mm
+    upstream = optical_axis * optical_axis[0] - [1, 0, 0]
+    image_down = upstream / np.linalg.norm(upstream)
+    unspun = np.array([np.cross(image_down, optical_axis), image_down, optical_axis])
+    rotation = cv2.Rodrigues(np.radians([0, 0, spin_deg]))[0] @ unspun
+    lens = np.array([-0.09, 0.03, -0.0002, 0.0005, 0.0])
+    return Calibration(image_size, matrix, lens, cv2.Rodrigues(rotation)[0].ravel(), -rotation @ position_mm)
+
+
+class Renderer:
+    """One camera over one table. The table, the window and the scale on a plate stay put from frame to frame."""
+
+    def __init__(self, calibration: Calibration, seed: int = 0) -> None:
+        self.calibration = calibration
+        width, height = self._size = calibration.image_size
+        self._small = (SMOOTH_FIELD_WIDTH_PX, SMOOTH_FIELD_WIDTH_PX * height // width)
+        rng = np.random.default_rng(seed)
+        self._x_mm, self._y_mm = self._table_positions()
+        off_crest = np.abs((self._x_mm + rng.uniform(0, ROLL_PITCH_MM)) % ROLL_PITCH_MM - ROLL_PITCH_MM / 2)
+        on_roll = np.clip((ROLL_DIAMETER_MM / 2 - off_crest) / 3 + 0.5, 0, 1)
+        grime = _noise(rng, self._size, width / 25) * 0.12 + _noise(rng, self._size, width / 200) * 0.06
+        self._table = (0.7 + 0.55 * on_roll) * (1 + grime)
+        self._crests = 1 / (1 + (off_crest / 28) ** 2) ** 2
+        self._texture = _noise(rng, (TEXTURE_CELLS, TEXTURE_CELLS), 24)
+        self._sun = np.clip((_noise(rng, self._small, 30) - 1.1) * 6, -1, 2)
+        self._smears = np.clip(_noise(rng, self._small, 14) / 2, 0, 1)
+        self._bad_pixels = rng.integers(0, width * height, 10_000)
+        self._grain = rng.standard_normal(2 * width * height, np.float32)
+
+    def render(self, plates: Sequence[Plate], conditions: Conditions, rng: np.random.Generator) -> Array:
+        light, covered = np.zeros_like(self._table), np.zeros_like(self._table)
+        x_range_mm = (float(self._x_mm.min()) - 300, float(self._x_mm.max()) + 300)
+        for plate in plates:
+            top, wall = coverage(self.calibration, plate, x_range_mm)
+            warmth = 0.6 + 0.4 * self._spread(top + wall, 0.015)  # edges cool first
+            light += conditions.glow * warmth * (top * self._surface(plate, conditions) + wall * conditions.wall)
+            covered += top + wall
+        behind = self._lit_table(light, plates, conditions)
+        if conditions.travel_mm:
+            light, covered = self._smear(light, conditions.travel_mm), self._smear(covered, conditions.travel_mm)
+        image = self._through_air(light + (1 - covered) * behind, conditions, rng)
+        return self._through_camera(image, conditions, rng)
+
+    def _surface(self, plate: Plate, conditions: Conditions) -> Array | float:
+        """The share of the glow that scale and water let through."""
+        if not (conditions.scale or conditions.water):
+            return 1.0
+        along, across = self._x_mm - np.float32(plate.head_x_mm), self._y_mm + np.float32(7 * plate.width_mm)
+        cells = (along / (1.6 * TEXTURE_CELL_MM), across / TEXTURE_CELL_MM)  # rolling draws scale out lengthwise
+        pattern = cv2.remap(self._texture, *cells, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        scale_above, water_below = np.quantile(self._texture[::8, ::8], [1 - conditions.scale, conditions.water])
+        scale = np.clip((pattern - float(scale_above)) * 10, 0, 1)
+        return np.asarray(1 - 0.5 * scale - 0.65 * np.clip((float(water_below) - pattern) * 6, 0, 1))
+
+    def _lit_table(self, light: Array, plates: Sequence[Plate], conditions: Conditions) -> Array:
+        mirrored = 0.08 + 2 * conditions.reflection * self._crests
+        for plate in plates if conditions.guides else ():
+            clearance_mm = np.abs(self._y_mm - np.float32(plate.offset_y_mm)) - np.float32(plate.width_mm / 2)
+            mirrored += 4 * conditions.guides * np.clip(10 - np.abs(clearance_mm - 130) / 4, 0, 1)
+        table = conditions.ambient * self._table + mirrored * self._spread(light, 0.03)
+        if conditions.daylight:
+            table += conditions.daylight * self._table * np.clip(self._enlarge(self._sun) * 4, 0, 1)
+        return np.asarray(table)
+
+    def _through_air(self, image: Array, conditions: Conditions, rng: np.random.Generator) -> Array:
+        if conditions.steam:
+            depth = conditions.steam * np.clip(0.3 + 0.35 * _noise(rng, self._small, 26), 0, 1)
+            veil = 0.55 * self._spread(image, 0.05) + 1.5 * conditions.ambient
+            image = veil + (image - veil) * self._enlarge(np.exp(-depth))
+        for _ in range(conditions.sparks):
+            start = rng.uniform((0, 0), self._size)
+            stop = start + rng.normal(0, self._size[0] / 60, 2)
+            cv2.line(image, start.astype(int).tolist(), stop.astype(int).tolist(), 400.0, int(rng.integers(1, 4)))
+        return image
+
+    def _through_camera(self, image: Array, conditions: Conditions, rng: np.random.Generator) -> Array:
+        if conditions.dirt or conditions.vignetting:
+            v, u = np.ogrid[-1 : 1 : self._small[1] * 1j, -1 : 1 : self._small[0] * 1j]  # type: ignore[misc]
+            passed = (1 - conditions.dirt * self._smears) * (1 - conditions.vignetting * (u**2 + v**2) / 2)
+            image = image * self._enlarge(passed.astype(np.float32))
+        image = cv2.GaussianBlur(image, (0, 0), conditions.defocus_px)
+        start = rng.integers(image.size)
+        read_and_shot_noise = cv2.sqrt(0.6 + 0.03 * np.abs(image))
+        image += read_and_shot_noise * self._grain[start : start + image.size].reshape(image.shape)
+        image.flat[self._bad_pixels[: conditions.hot_pixels]] = 256
+        levels = np.clip(np.rint(image * 2 ** (conditions.bits - 8)), 0, 2**conditions.bits - 1)
+        return np.asarray(levels, np.uint8 if conditions.bits == 8 else np.uint16)
+
+    def _smear(self, image: Array, travel_mm: float) -> Array:
+        start, stop = self.calibration.pixels_from_table(np.array([[0, 0, 0], [travel_mm, 0, 0]]))
+        radius = int(np.abs(stop - start).max() / 2) + 2
+        path = radius + np.linspace(-0.5, 0.5, 61)[:, None] * (stop - start)
+        nearness = np.clip(1 - np.abs(path[..., None] - np.arange(2 * radius + 1)), 0, 1)
+        return np.asarray(cv2.filter2D(image, -1, nearness[:, 1].T @ nearness[:, 0] / len(path)))
+
+    def _spread(self, image: Array, share_of_width: float) -> Array:
+        small = cv2.resize(image[::2, ::2], self._small, interpolation=cv2.INTER_AREA)
+        return self._enlarge(cv2.GaussianBlur(small, (0, 0), share_of_width * SMOOTH_FIELD_WIDTH_PX))
+
+    def _enlarge(self, small: Array) -> Array:
+        return np.asarray(cv2.resize(small, self._size, interpolation=cv2.INTER_CUBIC))
+
+    def _table_positions(self) -> tuple[Array, Array]:
+        """The table's x and y under each pixel."""
+        (width, height), (columns, rows) = self._size, self._small
+        u, v = np.meshgrid((np.arange(columns) + 0.5) * width / columns, (np.arange(rows) + 0.5) * height / rows)
+        table = self.calibration.table_from_pixels(np.c_[u.ravel(), v.ravel()] - 0.5).astype(np.float32)
+        x_mm, y_mm = (cv2.resize(axis.reshape(rows, columns), self._size) for axis in table.T)
+        return x_mm, y_mm
+
+
+def _noise(rng: np.random.Generator, size: tuple[int, int], feature_px: float) -> Array:
+    """A smooth random field of unit spread, with some finer detail."""
+    field = np.zeros(size[::-1], np.float32)
+    for spacing_px, weight in ((feature_px, 1.0), (feature_px / 2.3, 0.45), (feature_px / 5, 0.15)):
+        knots = rng.standard_normal([int(side / spacing_px) + 2 for side in size[::-1]], np.float32)
+        field += weight * cv2.resize(knots, size, interpolation=cv2.INTER_CUBIC)
+    return np.asarray((field - field.mean()) / field.std())
