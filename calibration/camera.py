@@ -1,18 +1,22 @@
 """The camera model: where on the roller table each pixel looks."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
 import yaml
 
+from platevision.calibration.file_format import FORMAT_VERSION, UNDISTORT_UNTIL, CalibrationFile
 from platevision.core.arrays import Array
-from platevision.core.yaml_files import write_yaml
+from platevision.core.errors import InputError
+from platevision.core.files import write_file
+from platevision.core.yaml_files import parse_yaml, read_yaml
 
-_UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-3)  # 30 steps, or 0.001 px
+LEVEL_TOLERANCE_MM = 5.0  # this far from a known level, parallax is under 0.1% for a camera 5 m up
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +28,57 @@ class Calibration:
     dist_coeffs: Array
     rvec: Array  # with tvec_mm: table to camera
     tvec_mm: Array
+    only_level_mm: float | None = None  # set if the camera's height is unknown, so that only this z measures true
+    record: dict[str, Any] = field(default_factory=dict)  # how it was made: created, quality, inputs
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        fields = yaml.safe_load(Path(path).read_text())
-        arrays = (np.array(fields[key], float) for key in ("camera_matrix", "dist_coeffs", "rvec", "tvec_mm"))
-        return cls((fields["image_size"][0], fields["image_size"][1]), *arrays)
+        return cls._from_file(read_yaml(Path(path), CalibrationFile))
+
+    @classmethod
+    def from_text(cls, text: str, source: str = "calibration") -> Self:
+        return cls._from_file(parse_yaml(text, source, CalibrationFile))
+
+    @classmethod
+    def _from_file(cls, file: CalibrationFile) -> Self:
+        return cls(*file.optics(), np.array(file.rvec), np.array(file.tvec_mm), file.only_level_mm, file.record())
 
     def save(self, path: str | Path) -> None:
-        names = ("image_size", "camera_matrix", "dist_coeffs", "rvec", "tvec_mm")
-        write_yaml(Path(path), {name: np.asarray(getattr(self, name)).tolist() for name in names})
+        write_file(Path(path), self.to_text())
+
+    def to_text(self) -> str:
+        """The YAML that `save` writes. It reads back to the last bit."""
+        fields = {"format_version": FORMAT_VERSION, **self._geometry(), **self.record}
+        return yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Twelve hex digits that change with the geometry, and not with the date, comments or layout of the file."""
+        numbers = np.concatenate([np.ravel(values) for values in self._geometry().values()]) + 0.0  # -0.0 becomes 0.0
+        return hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest()[:12]
+
+    def _geometry(self) -> dict[str, Any]:
+        vectors = {name: np.ravel(getattr(self, name)).tolist() for name in ("dist_coeffs", "rvec", "tvec_mm")}
+        level = {} if self.only_level_mm is None else {"only_level_mm": float(self.only_level_mm)}
+        size = [int(side) for side in self.image_size]
+        return {"image_size": size, "camera_matrix": self.camera_matrix.tolist(), **vectors, **level}
+
+    def require_size(self, frame: Array) -> None:
+        """Refuse a frame that this calibration was not made for."""
+        (height, width), (own_width, own_height) = frame.shape[:2], self.image_size
+        if (width, height) != (own_width, own_height):
+            raise InputError(
+                f"the frame is {width}x{height} but the calibration is for {own_width}x{own_height}; "
+                "restore the camera's size, binning and region, or calibrate again"
+            )
+
+    def require_level(self, z_mm: float) -> None:
+        """Refuse a height above the rollers at which this calibration cannot measure."""
+        if self.only_level_mm is not None and abs(z_mm - self.only_level_mm) > LEVEL_TOLERANCE_MM:
+            raise InputError(
+                f"the calibration holds only {self.only_level_mm:g} mm above the rollers, not at {z_mm:g} mm, "
+                "as the camera's height is unknown; calibrate again with --camera-height or --lens"
+            )
 
     @cached_property
     def camera_from_table(self) -> Array:
@@ -48,7 +93,7 @@ class Calibration:
     def ray_slopes(self, pixels: Array) -> Array:
         """For pixels (n, 2), how far each ray moves in x and y for each mm that it descends, (n, 2)."""
         points = np.ascontiguousarray(pixels, dtype=float).reshape(-1, 1, 2)
-        flat = cv2.undistortPoints(points, self.camera_matrix, self.dist_coeffs, criteria=_UNDISTORT_UNTIL)
+        flat = cv2.undistortPoints(points, self.camera_matrix, self.dist_coeffs, criteria=UNDISTORT_UNTIL)
         rays = flat.reshape(-1, 2) @ self.camera_from_table[:2] + self.camera_from_table[2]
         return np.asarray(rays[:, :2] / -rays[:, 2:])
 

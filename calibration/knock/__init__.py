@@ -1,0 +1,1 @@
+"""Noticing that a camera has been knocked, from the fixed background."""
