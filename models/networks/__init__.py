@@ -1,0 +1,1 @@
+"""Small neural networks, trained in NumPy."""

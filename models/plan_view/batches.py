@@ -1,0 +1,76 @@
+"""Many pieces as arrays, so that the models handle them all at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.core.limits import SETTING_COLUMNS
+from platevision.core.piece_tables import SLAB_COLUMNS
+from platevision.core.pieces import Piece
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    slabs: Array  # (pieces, 6), in the order of Slab
+    settings: Array  # (pieces, 4), in the order of Settings
+    mid_thickness_mm: Array  # NaN where not known
+
+    @classmethod
+    def of(cls, pieces: Sequence[Piece]) -> Self:
+        return cls(
+            np.array([list(vars(piece.slab).values()) for piece in pieces], dtype=float).reshape(-1, 6),
+            np.array([piece.settings.as_array() for piece in pieces], dtype=float).reshape(-1, 4),
+            np.array([piece.mid_thickness_mm for piece in pieces], dtype=float),
+        )
+
+    def __len__(self) -> int:
+        return len(self.slabs)
+
+    def __getitem__(self, rows: Array | slice) -> "Batch":
+        return Batch(self.slabs[rows], self.settings[rows], self.mid_thickness_mm[rows])
+
+    @property
+    def target_thickness_mm(self) -> Array:
+        return self.slabs[:, 3]
+
+    @property
+    def length_ratio(self) -> Array:
+        return self.slabs[:, 5]
+
+    @property
+    def plate_width_mm(self) -> Array:
+        return np.asarray(self.slabs[:, 1] * self.slabs[:, 4])
+
+    @property
+    def stretch(self) -> Array:
+        """How many times longer the finishing mill makes the piece."""
+        return np.asarray(self.mid_thickness_mm / self.target_thickness_mm)
+
+    @property
+    def leverage(self) -> Array:
+        """By constant volume, the mm that an end gains for each mm of extra thickness in broadsiding."""
+        thickness_mm, _, length_mm, _, width_ratio, length_ratio = self.slabs.T
+        return np.asarray(length_mm * length_ratio / (2 * thickness_mm / width_ratio))
+
+    def slab_columns(self) -> dict[str, Array]:
+        """What must be familiar about a slab, under the names that users know."""
+        thickness_mm, _, _, target_mm, width_ratio, length_ratio = self.slabs.T
+        return {
+            **dict(zip(SLAB_COLUMNS, self.slabs.T, strict=True)),
+            "plate width": self.plate_width_mm,
+            "plate volume over slab volume": target_mm * width_ratio * length_ratio / thickness_mm,
+        }
+
+    def setting_columns(self) -> dict[str, Array]:
+        return dict(zip(SETTING_COLUMNS, self.settings.T, strict=True))
+
+    def roughed_columns(self, intermediate_mm: Array) -> dict[str, Array]:
+        """What must be familiar about intermediate contours, (pieces, 2, 101)."""
+        return {
+            "Mid_thk": self.mid_thickness_mm,
+            "Mid_thk over Tar_thk": self.stretch,
+            "stretched crop length": np.ptp(intermediate_mm, axis=2).max(axis=1) * self.stretch,
+        }

@@ -1,0 +1,55 @@
+"""The finishing model: from an intermediate end to the finished one.
+
+By constant volume a finished end is the intermediate one stretched. A linear path over the whole end corrects that,
+and hidden layers, the same for every lane, add what is not linear.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.models.bundles import Network
+from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.shapes import HALF_LANES, MODES_FROM_HALF, POSITIONS, blur, to_contour, to_half
+
+_NEAR, _FAR = blur(0.03), blur(0.18)
+
+
+class FinishingInputs(NamedTuple):
+    """A row for each end: head, tail, head, tail."""
+
+    stretched: Array  # (ends, lanes)
+    whole: Array  # (ends, features), for the linear path
+    lanes: Array  # (ends, lanes, features), for the hidden layers
+
+
+def finishing_inputs(batch: Batch, intermediate_mm: Array) -> FinishingInputs:
+    stretched = (to_half(intermediate_mm) * batch.stretch[:, None, None]).reshape(-1, HALF_LANES)
+    sizes = np.column_stack([batch.stretch, batch.target_thickness_mm / 20, batch.plate_width_mm / 2500])
+    logs = np.log(sizes).repeat(2, axis=0)
+    side = np.tile([[1.0], [-1.0]], (len(batch), 1))
+    modes, log_stretch = stretched @ MODES_FROM_HALF, logs[:, :1]
+    context = np.hstack([logs, side])
+    mixed = (modes[:, :3, None] * context[:, None, 1:]).reshape(len(modes), -1)
+    whole = np.hstack([modes, modes * log_stretch, mixed, context, context * log_stretch])
+
+    near = stretched @ _NEAR
+    by_lane = [near, near - stretched @ _FAR, POSITIONS, modes[:, :1], *context.T[:, :, None]]
+    return FinishingInputs(stretched, whole, np.stack(np.broadcast_arrays(*by_lane), axis=-1, dtype=np.float32))
+
+
+def error_causes(batch: Batch, finished_mm: Array) -> Array:
+    """What an end's error may grow with, (pieces, 2, 3): nothing, the stretch, and the predicted crop length."""
+    return np.stack(np.broadcast_arrays(1.0, batch.stretch[:, None], finished_mm.max(axis=-1)), axis=-1)
+
+
+@dataclass(frozen=True)
+class Finishing:
+    network: Network
+
+    def __call__(self, batch: Batch, intermediate_mm: Array) -> Array:
+        """The finished symmetric contours, (pieces, 2, 101)."""
+        halves = self.network(*finishing_inputs(batch, intermediate_mm))
+        return to_contour(halves.astype(float).reshape(-1, 2, HALF_LANES))

@@ -1,0 +1,120 @@
+"""A trained plan-view model: all that the service and the commands need to predict and recommend."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.core.contours import irregular_area_mm2, usable_width_mm
+from platevision.core.errors import InputError
+from platevision.core.limits import Limits
+from platevision.core.pieces import Piece, Settings
+from platevision.models.bundles import Bundle, load_bundle
+from platevision.models.plan_view.answers import PredictedEnd, Prediction, Recommendation
+from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.control import NOTHING_ALLOWED, Controller, Proposal
+from platevision.models.plan_view.details import KIND, Details, Intervals, PaperControl
+from platevision.models.plan_view.familiarity import unfamiliar
+from platevision.models.plan_view.feedback import Feedback
+from platevision.models.plan_view.finishing import Finishing, error_causes
+from platevision.models.plan_view.forward import Forward
+from platevision.models.plan_view.paper import PaperController, PaperFinishing
+from platevision.models.plan_view.search import Region
+from platevision.models.plan_view.shapes import stacked
+
+PIECES_AT_ONCE = 128  # keeps the work in the processor's cache, and memory flat
+
+
+class PlanViewModel:
+    def __init__(self, bundle: Bundle[Details]) -> None:
+        details, networks = bundle.manifest.details, bundle.networks
+        self.bundle_id = bundle.bundle_id
+        self.simulated = bundle.manifest.simulated
+        self.limits = details.limits
+        self.trim_mm = details.trim_mm
+        self._ranges = bundle.manifest.training_range
+        self._intervals = details.intervals
+        self._finishing: Finishing | PaperFinishing
+        self._controller: Controller | PaperController
+        if isinstance(control := details.control, PaperControl):
+            self._finishing = PaperFinishing([networks["head"], networks["tail"]])
+            self._controller = PaperController(networks["inverse"], control.asked_areas_mm2)
+        else:
+            self._finishing = Finishing(networks["finishing"])
+            forward = Forward(networks["forward"], networks["doubt"], control)
+            feedback = Feedback(forward, self._finishing, self._ranges)
+            self._controller = Controller(forward, feedback, control.support, self._ranges, self.trim_mm)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(load_bundle(folder, KIND, Details))
+
+    def predict(self, pieces: Sequence[Piece]) -> list[Prediction]:
+        """The finished ends of pieces that the roughing camera has seen."""
+        return [prediction for part in _parts(pieces) for prediction in self._predict(part)]
+
+    def recommend(
+        self, pieces: Sequence[Piece], recent: Sequence[Piece] = (), limits: Limits | None = None
+    ) -> list[Recommendation]:
+        """Settings for slabs that carry the mill's own. Both `limits` and the bundle's hold for any that differ.
+
+        `recent` holds the latest pieces, oldest first, with the settings that they were rolled with.
+        Work on each is kept for as long as the same object is passed again.
+        """
+        all_limits = [self.limits] if limits is None else [self.limits, limits]
+        return [each for part in _parts(pieces) for each in self._recommend(part, recent, all_limits)]
+
+    def _predict(self, pieces: Sequence[Piece]) -> Iterator[Prediction]:
+        batch, intermediate_mm = Batch.of(pieces), stacked(piece.intermediate for piece in pieces)
+        with np.errstate(all="ignore"):
+            contours_mm = self._finishing(batch, intermediate_mm)
+        for row in np.flatnonzero(~np.isfinite(contours_mm).all(axis=(1, 2)))[:1]:
+            raise InputError(f"piece {pieces[row].piece_id}: needs a usable Mid_thk and both intermediate contours")
+        strange = unfamiliar(batch.slab_columns() | batch.roughed_columns(intermediate_mm), self._ranges)
+        ends = predicted_ends(batch, contours_mm, self._intervals, self.trim_mm)
+        for row, piece in enumerate(pieces):
+            head, tail = (
+                PredictedEnd(*(each[row, end] for each in ends[:3]), *(float(each[row, end]) for each in ends[3:]))
+                for end in range(2)
+            )
+            yield Prediction(piece.piece_id, head, tail, strange[row])
+
+    def _recommend(
+        self, pieces: Sequence[Piece], recent: Sequence[Piece], all_limits: list[Limits]
+    ) -> Iterator[Recommendation]:
+        batch = Batch.of(pieces)
+        with np.errstate(all="ignore"):
+            strange = unfamiliar(batch.slab_columns() | batch.setting_columns(), self._ranges)
+        known = batch[np.array([not why for why in strange])]
+        proposals = iter(self._controller.propose(known, Region.within(all_limits, known), recent) if known else [])
+        for piece, why in zip(pieces, strange, strict=True):
+            yield _checked(piece, Proposal(None, f"unfamiliar: {why}") if why else next(proposals), all_limits)
+
+
+def predicted_ends(batch: Batch, contours_mm: Array, intervals: Intervals, trim_mm: float) -> list[Array]:
+    """The fields of PredictedEnd, in order, each for all pieces and both ends."""
+    errors_mm = error_causes(batch, contours_mm) @ intervals.error_terms
+    reach_mm, width_mm = intervals.contour_multiple * errors_mm[..., None], batch.plate_width_mm[:, None]
+    areas_mm2 = irregular_area_mm2(contours_mm, width_mm, trim_mm)
+    reach_mm2 = intervals.area_multiple * errors_mm * usable_width_mm(width_mm, trim_mm)
+    contours = [contours_mm, np.maximum(contours_mm - reach_mm, 0), contours_mm + reach_mm]
+    return [*contours, areas_mm2, np.maximum(areas_mm2 - reach_mm2, 0), areas_mm2 + reach_mm2]
+
+
+def _checked(piece: Piece, proposal: Proposal, all_limits: list[Limits]) -> Recommendation:
+    """The last word belongs to the limits, whatever the search did."""
+    width_mm = piece.slab.plate_width_mm
+    if proposal.settings is not None:
+        values = proposal.settings.round(10)  # 7.8, where the mill's own plus a step gave 7.799999999999999
+        if all(limits.allows(values, piece.settings.as_array(), width_mm) for limits in all_limits):
+            settings = Settings(*values.tolist())
+            return Recommendation(piece.piece_id, settings, False, *proposal[1:], settings.thickness_curve(width_mm))
+        proposal = Proposal(None, NOTHING_ALLOWED)
+    own = piece.settings
+    return Recommendation(piece.piece_id, own, True, proposal.reason, 0.0, 0.0, own.thickness_curve(width_mm))
+
+
+def _parts(pieces: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
+    return (pieces[start : start + PIECES_AT_ONCE] for start in range(0, len(pieces), PIECES_AT_ONCE))

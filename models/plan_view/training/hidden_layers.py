@@ -1,0 +1,38 @@
+"""Hidden layers beside a linear path: how they start, and whether they earn their place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.models.networks.fitting import Check, search_start
+from platevision.models.networks.perceptron import Examples, Perceptron
+from platevision.models.optimisers.beluga import BelugaWhales
+
+WHALES = BelugaWhales(whales=12, iterations=15)
+OFFSET_REACH = 0.1
+LEAST_GAIN = 0.01  # of the validation error
+
+
+@dataclass(frozen=True)
+class Effort:
+    seed: int
+    share_of_steps: float = 1.0
+    whales: bool = True  # False only to see what they gain
+
+
+@dataclass(frozen=True)
+class Learning:
+    """How one network's training went."""
+
+    name: str
+    curve: list[Check]
+    used: bool = True  # False if it did no better on the validation pieces than the linear path alone
+
+
+def starting_parameters(network: Perceptron, training: Examples, sample_rows: int, effort: Effort) -> Array:
+    """BWO searches for an offset from a sound start: on raw weights, its pull to the origin would collapse them."""
+    rng = np.random.default_rng([effort.seed, 1])
+    sound = network.initial(rng)
+    sample = training.take(rng.integers(len(training.inputs), size=sample_rows))
+    return search_start(network, sound, OFFSET_REACH, sample, WHALES, rng) if effort.whales else sound

@@ -1,0 +1,108 @@
+"""The pieces that can be learned from, as arrays, split by time."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.core.errors import InputError
+from platevision.core.limits import Limits
+from platevision.core.pieces import Piece
+from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.shapes import stacked
+
+LEAST_PIECES = 60
+MOST_PIECES = 100_000  # older ones say little of today's mill
+HELD_OUT_SHARE = 0.1  # for validation, and as much again for the test
+LEAST_HELD_OUT = 10
+MAX_CROP_MM = 10_000
+MAX_VOLUME_ERROR = 0.2
+MAX_SIZE_FACTOR = 3.0  # beyond nearly all other pieces: more likely a slipped decimal point than a product
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    batch: Batch
+    intermediate_mm: Array  # (pieces, 2, 101)
+    finished_mm: Array
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def __getitem__(self, rows: Array | slice) -> "History":
+        return History(self.batch[rows], self.intermediate_mm[rows], self.finished_mm[rows])
+
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        batch = self.batch
+        columns = batch.slab_columns() | batch.setting_columns() | batch.roughed_columns(self.intermediate_mm)
+        ranges = {name: (float(values.min()), float(values.max())) for name, values in columns.items()}
+        # No end is too square to predict.
+        return ranges | {"stretched crop length": (0.0, ranges["stretched crop length"][1])}
+
+
+class Split(NamedTuple):
+    """Oldest to latest: fitted on, used to choose and calibrate, and used only to score."""
+
+    training: History
+    validation: History
+    test: History
+
+
+def split_by_time(history: History) -> Split:
+    held_out = max(LEAST_HELD_OUT, round(HELD_OUT_SHARE * len(history)))
+    return Split(history[: -2 * held_out], history[-2 * held_out : -held_out], history[-held_out:])
+
+
+def learnable(pieces: Sequence[Piece], limits: Limits) -> tuple[History, Counter[str]]:
+    """The usable pieces in their order, and how many were left out for each reason."""
+    left_out = Counter({f"older than the latest {MOST_PIECES:,}": len(pieces) - MOST_PIECES})
+    pieces = pieces[-MOST_PIECES:]
+    history = History(
+        Batch.of(pieces), stacked(piece.intermediate for piece in pieces), stacked(piece.finished for piece in pieces)
+    )
+    # An id alone may come round again after a year; with the same slab, the later row is a correction.
+    last_row = {(piece.piece_id or row, piece.slab): row for row, piece in enumerate(pieces)}
+    kept = np.ones(len(pieces), dtype=bool)
+    with np.errstate(all="ignore"):
+        faults = {
+            "repeated later": ~np.isin(np.arange(len(pieces)), list(last_row.values())),
+            **_faults(history, limits),
+        }
+    for reason, faulty in faults.items():
+        left_out[reason] = int((kept & faulty).sum())
+        kept &= ~faulty
+    history = history[kept]
+    if len(history) >= LEAST_PIECES:
+        far = _far_from_the_rest(history.batch)
+        history, left_out["a size far from all others"] = history[~far], int(far.sum())
+    left_out = +left_out
+    if len(history) < LEAST_PIECES:
+        causes = "".join(f"; {count} left out: {reason}" for reason, count in left_out.items())
+        raise InputError(f"training needs {LEAST_PIECES} usable pieces, but there are {len(history)}{causes}")
+    return history, left_out
+
+
+def _faults(history: History, limits: Limits) -> dict[str, Array]:
+    batch, contours_mm = history.batch, np.concatenate([history.intermediate_mm, history.finished_mm], axis=1)
+    sizes = np.column_stack([batch.slabs, batch.mid_thickness_mm])
+    largest = np.abs([limits.plateau_mm, limits.ramp_mm, limits.height_mm, limits.addition_mm]).max(axis=1)
+    # Limits may be narrower than the mill's past practice, so only a value beyond both is taken for a mistake.
+    usual = np.quantile(np.abs(np.nan_to_num(batch.settings)), 0.9, axis=0) if len(batch) else 0
+    volume = batch.slab_columns()["plate volume over slab volume"]
+    crop_mm = np.ptp(contours_mm, axis=2)
+    return {
+        "a size or setting is missing": ~(np.isfinite(np.hstack([sizes, batch.settings])).all(1) & (sizes > 0).all(1)),
+        "a contour is missing": ~np.isfinite(contours_mm).all(axis=(1, 2)),
+        "a contour is blank or impossibly long": ((crop_mm == 0) | (crop_mm > MAX_CROP_MM)).any(axis=1),
+        "Mid_thk is not between Tar_thk and Plt_thk": (batch.stretch < 1) | (sizes[:, -1] > sizes[:, 0]),
+        "the plate's volume is not the slab's": np.abs(volume - 1) > MAX_VOLUME_ERROR,
+        "a setting is far outside the limits": (np.abs(batch.settings) > 2 * np.maximum(largest, usual)).any(axis=1),
+    }
+
+
+def _far_from_the_rest(batch: Batch) -> Array:
+    low, high = np.quantile(batch.slabs, [0.05, 0.95], axis=0)
+    return np.asarray(((batch.slabs < low / MAX_SIZE_FACTOR) | (batch.slabs > high * MAX_SIZE_FACTOR)).any(axis=1))

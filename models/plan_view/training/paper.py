@@ -1,0 +1,99 @@
+"""Training the published system, with its own sizes and settings."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.core.contours import END_NAMES, irregular_area_mm2, symmetric, symmetry_ratio
+from platevision.core.errors import InputError
+from platevision.models.networks.fitting import Scaling, Schedule, fit, search_start
+from platevision.models.networks.perceptron import Examples, Perceptron
+from platevision.models.onnx_graphs import Graph
+from platevision.models.optimisers.beluga import BelugaWhales
+from platevision.models.plan_view.details import PaperControl
+from platevision.models.plan_view.paper import end_inputs
+from platevision.models.plan_view.training.hidden_layers import Effort, Learning
+from platevision.models.plan_view.training.history import History
+
+SYMMETRY_RANGE = (0.95, 1.05)
+LEAST_SYMMETRIC_PIECES = 10
+BATCH, RATE, DROPOUT = 128, 1e-4, 0.2
+# The paper gives neither of these.
+STEPS = 12_000
+FITNESS_ROWS = 128
+ASKED_QUANTILE = 0.1
+
+
+class Recipe(NamedTuple):
+    hidden_sizes: tuple[int, ...]
+    whales: BelugaWhales
+    weight_bound: float
+
+
+END_RECIPE = Recipe((128, 256), BelugaWhales(50, 150), 0.1)
+INVERSE_RECIPE = Recipe((128,), BelugaWhales(30, 80), 0.25)
+
+Pair = tuple[Array, Array]  # inputs and targets
+Fitted = tuple[bytes, Learning]
+
+
+def symmetric_enough(history: History) -> History:
+    ratios = symmetry_ratio(history.finished_mm)
+    kept = history[((ratios >= SYMMETRY_RANGE[0]) & (ratios <= SYMMETRY_RANGE[1])).all(axis=1)]
+    if len(kept) < LEAST_SYMMETRIC_PIECES:
+        raise InputError(f"the paper's symmetry filter leaves only {len(kept)} pieces; use the default method")
+    return kept
+
+
+def fit_ends(
+    training: History, validation: History, effort: Effort, progress: Callable[[float], None]
+) -> dict[str, Fitted]:
+    def pair(history: History, end: int) -> Pair:
+        return end_inputs(history.batch, history.intermediate_mm[:, end]), symmetric(history.finished_mm[:, end])
+
+    def fit_end(end: int) -> Fitted:
+        name, pairs = f"{END_NAMES[end].title()} network", (pair(training, end), pair(validation, end))
+        return _fit(name, END_RECIPE, *pairs, effort, lambda share: progress((end + share) / 2))
+
+    return {name: fit_end(end) for end, name in enumerate(END_NAMES)}
+
+
+def fit_inverse(
+    training: History, validation: History, trim_mm: float, effort: Effort, progress: Callable[[float], None]
+) -> tuple[Fitted, PaperControl]:
+    def pair(history: History) -> Pair:
+        areas_mm2 = irregular_area_mm2(history.finished_mm, history.batch.plate_width_mm[:, None], trim_mm)
+        return np.hstack([history.batch.slabs, areas_mm2]), history.batch.settings[:, 1:]
+
+    head_mm2, tail_mm2 = np.quantile(pair(training)[0][:, -2:], ASKED_QUANTILE, axis=0)
+    fitted = _fit("Inverse network", INVERSE_RECIPE, pair(training), pair(validation), effort, progress)
+    return fitted, PaperControl(asked_areas_mm2=(head_mm2, tail_mm2))
+
+
+def _fit(
+    name: str, recipe: Recipe, training: Pair, validation: Pair, effort: Effort, progress: Callable[[float], None]
+) -> Fitted:
+    scaling, (_, targets) = Scaling.standard(training[0]), training
+    centre, spread = targets.mean(axis=0), targets.std(axis=0)
+
+    def examples(inputs: Array, targets: Array) -> Examples:
+        scaled = (targets - centre) / np.where(spread > 1e-9, spread, np.inf)
+        return Examples(scaling(inputs), scaled.astype(np.float32), np.ones((len(inputs), 1), np.float32))
+
+    network = Perceptron((len(scaling.centre), *recipe.hidden_sizes, len(centre)))
+    fitted, rng = examples(*training), np.random.default_rng(effort.seed)
+    start = network.initial(rng)
+    if effort.whales:
+        sample = fitted.take(rng.permutation(len(targets))[:FITNESS_ROWS])
+        whales = BelugaWhales(recipe.whales.whales, round(recipe.whales.iterations * effort.share_of_steps))
+        origin = network.with_slopes(np.zeros(network.weight_count))
+        start = search_start(network, origin, recipe.weight_bound, sample, whales, rng)
+    schedule = Schedule(round(STEPS * effort.share_of_steps), BATCH, RATE, DROPOUT, anneal=False)
+    parameters, curve = fit(network, start, fitted, examples(*validation), schedule, rng, progress)
+
+    graph = Graph()
+    inputs = scaling.add_to(graph, graph.input("inputs", ["pieces", network.sizes[0]]))
+    outputs = graph.op("Add", graph.op("Mul", network.add_to(graph, parameters, inputs), spread), centre)
+    return graph.serialise(outputs=(outputs, ["pieces", len(centre)])), Learning(name, curve)

@@ -1,0 +1,64 @@
+"""Sizing a finishing model's intervals, and scoring it on pieces that it has never seen."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import nnls
+
+from platevision.core.arrays import Array
+from platevision.core.contours import LANES, irregular_area_mm2, symmetric
+from platevision.models.metrics import mae, r_squared
+from platevision.models.plan_view.answers import COVERAGE
+from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.details import Intervals
+from platevision.models.plan_view.finishing import error_causes
+from platevision.models.plan_view.model import predicted_ends
+from platevision.models.plan_view.training.history import History
+
+Predictor = Callable[[Batch, Array], Array]  # intermediate contours to finished ones
+
+WILD_FACTOR = 5  # times the median error: such ends must not shape the intervals of the rest
+LEAST_ERROR_MM = 0.05
+SAMPLE_PIECES = 2000
+
+
+def calibrate(predictor: Predictor, training: History, validation: History) -> Intervals:
+    """Split conformal intervals: training pieces say which ends err most, and validation pieces by how much."""
+    causes, errors_mm = _errors(predictor, training[-SAMPLE_PIECES:])
+    sizes_mm = np.abs(errors_mm).mean(axis=-1)
+    usual = sizes_mm <= WILD_FACTOR * np.median(sizes_mm)
+    terms = nnls(causes[usual], sizes_mm[usual])[0] + np.array([LEAST_ERROR_MM, 0, 0])
+
+    causes, errors_mm = _errors(predictor, validation)
+    multiples = errors_mm / (causes @ terms)[..., None]
+    level = min(1, COVERAGE * (1 + 1 / (2 * len(validation))))  # allows for there being few ends
+    return Intervals(
+        error_terms=terms.tolist(),
+        contour_multiple=float(np.quantile(np.abs(multiples), level)),
+        area_multiple=float(np.quantile(np.abs(multiples.mean(axis=-1)), level, method="higher")),
+    )
+
+
+def accuracy(predictor: Predictor, test: History) -> dict[str, float]:
+    truth_mm = symmetric(test.finished_mm).reshape(-1, LANES)
+    predicted_mm = predictor(test.batch, test.intermediate_mm).reshape(-1, LANES)
+    return {
+        "mae_mm": mae(truth_mm, predicted_mm),
+        "median_mae_mm": float(np.median(np.abs(predicted_mm - truth_mm).mean(axis=1))),
+        "r_squared": r_squared(truth_mm, predicted_mm),
+    }
+
+
+def coverage(predictor: Predictor, intervals: Intervals, test: History, trim_mm: float) -> dict[str, float]:
+    predicted_mm, truth_mm = predictor(test.batch, test.intermediate_mm), symmetric(test.finished_mm)
+    _, low_mm, high_mm, _, low_mm2, high_mm2 = predicted_ends(test.batch, predicted_mm, intervals, trim_mm)
+    truth_mm2 = irregular_area_mm2(truth_mm, test.batch.plate_width_mm[:, None], trim_mm)
+    return {
+        "contour_coverage": float(np.mean((low_mm <= truth_mm) & (truth_mm <= high_mm))),
+        "area_coverage": float(np.mean((low_mm2 <= truth_mm2) & (truth_mm2 <= high_mm2))),
+    }
+
+
+def _errors(predictor: Predictor, history: History) -> tuple[Array, Array]:
+    predicted_mm = predictor(history.batch, history.intermediate_mm)
+    return error_causes(history.batch, predicted_mm), predicted_mm - symmetric(history.finished_mm)

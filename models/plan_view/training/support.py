@@ -1,0 +1,51 @@
+"""How far history explored the settings, beyond what the mill's table does anyway."""
+
+import numpy as np
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.tree import DecisionTreeRegressor
+
+from platevision.core.arrays import Array
+from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.details import Support
+
+LEAST_CHANGE_MM = np.array([5, 10, 0.12, 0.04])  # smaller departures from the table are rounding
+LEAST_CHANGED_PIECES = 12
+STRETCH = 1.25  # recommendations may go this many times as far as history did
+SAMPLE_PIECES = 4000
+
+
+def find_support(batch: Batch) -> Support:
+    sizes = np.column_stack([batch.slabs, batch.plate_width_mm, batch.leverage])
+    smooth = np.column_stack([np.ones(len(batch)), sizes / sizes.mean(axis=0), np.log(sizes)])
+    changes = batch.settings - smooth @ np.linalg.lstsq(smooth, batch.settings, rcond=1e-6)[0]
+    varied = np.array(
+        [_varied(sizes, *each) for each in zip(batch.settings.T, changes.T, LEAST_CHANGE_MM, strict=True)]
+    )
+    changes *= varied
+
+    # The few most extreme pieces are not enough to learn from.
+    tail = np.clip(0.01 * len(batch), 2, LEAST_CHANGED_PIECES) / len(batch)
+    below_mm, above_mm = STRETCH * np.abs(np.quantile(changes, [tail, 1 - tail], axis=0))
+    units_mm = np.where(varied, changes.std(axis=0), 1)
+    axes = np.linalg.eigh(np.cov(changes / units_mm, rowvar=False))[1]
+    reach = STRETCH * np.quantile(np.abs(changes / units_mm @ axes), 1 - tail, axis=0)
+    return Support(
+        varied=varied.tolist(),
+        below_mm=below_mm.tolist(),
+        above_mm=above_mm.tolist(),
+        to_axes=(axes / units_mm[:, None]).tolist(),
+        from_axes=(axes.T * units_mm).tolist(),
+        axis_reach=reach.tolist(),
+    )
+
+
+def _varied(sizes: Array, setting: Array, off_formula: Array, least_change_mm: float) -> bool:
+    """Whether enough pieces depart both from a smooth formula and from a table of classes."""
+    rows = slice(None, None, 1 + len(setting) // SAMPLE_PIECES)
+    sizes, setting, changed = sizes[rows], setting[rows], np.abs(off_formula[rows]) > least_change_mm
+    # A tree misplaces a few pieces at the borders of its classes, and a few more in a longer history.
+    enough = max(LEAST_CHANGED_PIECES, np.sqrt(len(setting)))
+    if changed.sum() >= enough:
+        tree, folds = DecisionTreeRegressor(random_state=0), KFold(4, shuffle=True, random_state=0)
+        changed &= np.abs(setting - cross_val_predict(tree, sizes, setting, cv=folds)) > least_change_mm
+    return bool(changed.sum() >= enough)
