@@ -1,0 +1,133 @@
+"""Follows each end from frame to frame while it crosses the view, and hands it over once, as a sighting."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.core.contours import EndName
+from platevision.edge.gauge.gauge import Gauge, View
+from platevision.edge.gauge.lanes import Evidence, evidence_from
+from platevision.edge.gauge.merging import merge
+from platevision.edge.gauge.readings import EndMeasurement, Reading, Refusal
+from platevision.edge.gauge.traces import Trace
+from platevision.edge.gauge.verdicts import judge
+
+GONE_AFTER_S = 0.6
+GONE_AFTER_FRAMES = 2  # both must pass: a slow camera shows nothing between its frames
+STANDING_S = 10.0  # an end that stays in view is handed over after this long
+TOP_SPEED_MM_S = 8000.0
+POSITION_SLACK_MM = 1000.0  # a half-hidden end's rough position wanders this much
+LEAST_TRAVEL_MM = 200.0
+MOST_TRACES = 32
+MOST_TRACKS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """One end's passage. It keeps edges in pixels, so it can be measured once the piece, and its thickness, is known."""
+
+    end: EndName
+    first_seen_s: float
+    last_seen_s: float
+    frame_count: int
+    travel_mm: float  # along x, from first to last seen
+    key_frame: Array  # the clearest
+    traces: tuple[Trace, ...] = ()
+    refusal: Refusal | None = None  # the commonest among its frames
+
+    def measure(self, gauge: Gauge, thickness_mm: float) -> EndMeasurement | Refusal:
+        results = [evidence_from(trace, gauge.calibration, thickness_mm, gauge.trim_mm) for trace in self.traces]
+        frames = [result for result in results if isinstance(result, Evidence)]
+        if not frames:
+            return self.refusal or Refusal(self.end, "hidden", "no frame showed its edges")
+        merged = merge(frames)
+        return merged if isinstance(merged, Refusal) else judge(merged, gauge.trim_mm)
+
+
+@dataclass(eq=False)
+class _Track:
+    end: EndName
+    first_seen_s: float
+    first_mm: float
+    key_frame: Array
+    last_seen_s: float = 0.0
+    last_mm: float = 0.0
+    frame_count: int = 0
+    frames_missed: int = 0
+    best_clarity: float = -1.0
+    was_measured: bool = False
+    is_handed_over: bool = False
+    traces: list[tuple[float, Trace]] = field(default_factory=list)
+    refusals: Counter[Refusal] = field(default_factory=Counter)
+
+    def could_be(self, view: View, time_s: float) -> bool:
+        reach_mm = POSITION_SLACK_MM + TOP_SPEED_MM_S * (time_s - self.last_seen_s)
+        return view.verdict.end == self.end and abs(view.position_mm - self.last_mm) < reach_mm
+
+    def add(self, view: View, frame: Array, time_s: float) -> None:
+        self.last_seen_s, self.last_mm, self.frames_missed = time_s, view.position_mm, 0
+        if self.is_handed_over:
+            return
+        self.frame_count += 1
+        clarity = 0.0
+        if view.trace and view.evidence:
+            clarity = float(np.mean(1 / (1 + view.evidence.errors_mm / view.evidence.pixel_mm)))
+            self.traces = sorted([*self.traces, (clarity, view.trace)], key=lambda each: -each[0])[:MOST_TRACES]
+        if isinstance(view.verdict, Refusal):
+            self.refusals[view.verdict] += 1
+        else:
+            self.was_measured = True
+            clarity += 1
+        if clarity > self.best_clarity:
+            self.best_clarity, self.key_frame = clarity, frame
+
+    def hand_over(self) -> list[Sighting]:
+        """Nothing for what never moved and never measured: that is a patch of light, not a plate."""
+        travel_mm = self.last_mm - self.first_mm
+        if self.is_handed_over or not (self.was_measured or abs(travel_mm) > LEAST_TRAVEL_MM):
+            return []
+        self.is_handed_over = True
+        traces = tuple(trace for _, trace in self.traces)
+        refusal = self.refusals.most_common(1)[0][0] if self.refusals else None
+        seen_s = (self.first_seen_s, self.last_seen_s)
+        return [Sighting(self.end, *seen_s, self.frame_count, travel_mm, self.key_frame, traces, refusal)]
+
+
+class EndFollower:
+    def __init__(self, gauge: Gauge) -> None:
+        self.gauge = gauge
+        self._tracks: list[_Track] = []
+
+    def add(self, frame: Array, time_s: float, thickness_mm: float) -> tuple[Reading, list[Sighting]]:
+        """Take a frame, which the caller must not write to again. The thickness need only be about right."""
+        reading, views = self.gauge.inspect(frame, thickness_mm)
+        unseen = list(self._tracks)
+        for view in views:
+            candidates = [track for track in unseen if track.could_be(view, time_s)]
+            if candidates:
+                track = min(candidates, key=lambda each: abs(each.last_mm - view.position_mm))
+                unseen.remove(track)
+            elif len(self._tracks) < MOST_TRACKS:
+                track = _Track(view.verdict.end, time_s, view.position_mm, frame)
+                self._tracks.append(track)
+            else:
+                continue
+            track.add(view, frame, time_s)
+
+        sightings = []
+        for track in unseen:
+            track.frames_missed += 1
+            if track.frames_missed >= GONE_AFTER_FRAMES and time_s - track.last_seen_s > GONE_AFTER_S:
+                self._tracks.remove(track)
+                sightings += track.hand_over()
+        for track in self._tracks:
+            if time_s - track.first_seen_s > STANDING_S:
+                sightings += track.hand_over()
+        return reading, sightings
+
+    def flush(self) -> list[Sighting]:
+        """Hand over every end still in view, as when the camera stops."""
+        tracks, self._tracks = self._tracks, []
+        return [sighting for track in tracks for sighting in track.hand_over()]

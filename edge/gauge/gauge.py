@@ -1,0 +1,125 @@
+"""The gauge: a frame in, measured ends and refusals out. docs/measurement.md explains each stage."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from platevision.calibration.camera import Calibration
+from platevision.core.arrays import Array
+from platevision.core.contours import DEFAULT_TRIM_MM
+from platevision.core.errors import InputError
+from platevision.edge.gauge.bayer import grey_from_bayer, is_mosaic
+from platevision.edge.gauge.lanes import Evidence, evidence_from
+from platevision.edge.gauge.outlines import Lighting, Outline, find_outlines
+from platevision.edge.gauge.readings import EndMeasurement, Reading, Refusal
+from platevision.edge.gauge.rough_ends import rough_ends
+from platevision.edge.gauge.scans import Picture
+from platevision.edge.gauge.traces import Trace, Tracer
+from platevision.edge.gauge.verdicts import judge
+
+Region = tuple[int, int, int, int]  # left, top, width, height
+SMALLEST_REGION_PX = 32
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One end in one frame."""
+
+    position_mm: float  # roughly, along the table
+    trace: Trace | None
+    evidence: Evidence | None
+    verdict: EndMeasurement | Refusal
+
+
+class Gauge:
+    """Measures the plate ends in single frames of one calibrated camera. It keeps no memory of them."""
+
+    def __init__(
+        self, calibration: Calibration, trim_mm: float = DEFAULT_TRIM_MM, region_px: Region | None = None
+    ) -> None:
+        if not 0 <= trim_mm < math.inf:
+            raise InputError(f"the side trim must be 0 mm or more, not {trim_mm:g}")
+        self.calibration, self.trim_mm = calibration, float(trim_mm)
+        self.region_px = _checked_region(region_px, calibration.image_size)
+
+    def measure(self, frame: Array, thickness_mm: float) -> Reading:
+        """`frame` is grey, raw Bayer or BGR, in 8 or 16 bits. `thickness_mm` is the hot plate's."""
+        return self.inspect(frame, thickness_mm)[0]
+
+    def inspect(self, frame: Array, thickness_mm: float) -> tuple[Reading, list[View]]:
+        """The reading, and what lay behind it, for fusing with other frames."""
+        frame = _checked_frame(frame)
+        self._check(frame, thickness_mm)
+        picture, outlines = _look(frame, self.region_px)
+        views, plates = [], []
+        for outline in outlines:
+            tracer = Tracer(picture, self.calibration, thickness_mm, outline.darkest_patch)
+            ends = rough_ends(outline, self.calibration, thickness_mm)
+            if ends is None:
+                continue
+            plates.append(outline.points_px)
+            views += [self._view(rough.position_mm, tracer.trace(rough), thickness_mm) for rough in ends]
+        verdicts = sorted((view.verdict for view in views), key=lambda verdict: verdict.end)
+        reading = Reading(
+            ends=tuple(each for each in verdicts if isinstance(each, EndMeasurement)),
+            refusals=tuple(each for each in verdicts if isinstance(each, Refusal)),
+            outlines_px=tuple(plates),
+            plate_level=picture.lighting.top if plates else None,
+        )
+        return reading, views
+
+    def _view(self, position_mm: float, trace: Trace | Refusal, thickness_mm: float) -> View:
+        if isinstance(trace, Refusal):
+            return View(position_mm, None, None, trace)
+        evidence = evidence_from(trace, self.calibration, thickness_mm, self.trim_mm)
+        if isinstance(evidence, Refusal):
+            return View(position_mm, None, None, evidence)
+        return View(position_mm, trace, evidence, judge(evidence, self.trim_mm))
+
+    def _check(self, frame: Array, thickness_mm: float) -> None:
+        (height, width), expected = frame.shape[:2], self.calibration.image_size
+        if (width, height) != tuple(expected):
+            raise InputError(
+                f"the frame is {width}x{height} pixels, but the calibration is for {expected[0]}x{expected[1]}"
+            )
+        most_mm = self.calibration.position_mm[2] / 2
+        if not 0 <= thickness_mm < most_mm:
+            raise InputError(f"the thickness must lie between 0 and {most_mm:.0f} mm, not {thickness_mm:g}")
+
+
+def outline_only(frame: Array, region_px: Region | None = None) -> Reading:
+    """What can be said without a calibration: enough to aim a camera."""
+    frame = _checked_frame(frame)
+    picture, outlines = _look(frame, _checked_region(region_px, (frame.shape[1], frame.shape[0])))
+    level = picture.lighting.top if outlines else None
+    return Reading(outlines_px=tuple(outline.points_px for outline in outlines), plate_level=level)
+
+
+def _look(frame: Array, region_px: Region) -> tuple[Picture, list[Outline]]:
+    left, top, width, height = region_px
+    lighting, outlines = find_outlines(frame[top : top + height, left : left + width])
+    if left or top:
+        outlines = [replace(outline, points_px=np.add(outline.points_px, (left, top))) for outline in outlines]
+    return Picture(frame, lighting, (left, top, left + width, top + height)), outlines
+
+
+def _checked_frame(frame: Array) -> Array:
+    if not isinstance(frame, np.ndarray) or frame.dtype not in (np.uint8, np.uint16):
+        kind = getattr(frame, "dtype", type(frame).__name__)
+        raise InputError(f"a frame must be an array of 8-bit or 16-bit pixels, not {kind}")
+    if frame.ndim == 3 and frame.shape[2] in (1, 4):
+        frame = frame[..., 0] if frame.shape[2] == 1 else frame[..., :3]
+    if frame.ndim not in (2, 3) or frame.shape[2:] not in ((), (3,)):
+        raise InputError(f"a frame must be grey or BGR, not of shape {frame.shape}")
+    frame = np.ascontiguousarray(frame)
+    return grey_from_bayer(frame) if is_mosaic(frame) else frame
+
+
+def _checked_region(region_px: Region | None, image_size: tuple[int, int]) -> Region:
+    left, top, width, height = region_px or (0, 0, *image_size)
+    if min(left, top) < 0 or left + width > image_size[0] or top + height > image_size[1]:
+        raise InputError(f"the region {region_px} does not lie within the {image_size[0]}x{image_size[1]} frame")
+    if min(width, height) < SMALLEST_REGION_PX:
+        raise InputError(f"{width}x{height} pixels are too few to find a plate in")
+    return left, top, width, height

@@ -1,0 +1,101 @@
+"""Short straight scans of the raw frame, from the steel outwards, and the steps down that they cross."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.edge.gauge.outlines import Lighting
+
+SEARCH_SAMPLES = 49  # each way
+SEARCH_SPACING = 1.5  # in the picture's sample spacings
+LEAST_STEP = 4.0  # in noise
+LEAST_SHARE_OF_STRONGEST = 0.1
+_STEP = np.array([[1, 1, 0.5, 0, -0.5, -1, -1]], np.float32) / 2.5
+_5_WIDE = np.ones((1, 5), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """A raw frame, and what the reduced one told us of it."""
+
+    frame: Array
+    lighting: Lighting
+    bounds_px: tuple[int, int, int, int]  # the region of interest: left, top, right, bottom
+
+    @property
+    def spacing_px(self) -> float:
+        """Scans of large frames take longer strides, so that they cover as much of the plate."""
+        return max(1.0, float(self.frame.shape[0] * self.frame.shape[1]) ** 0.5 / 2800)
+
+    def scan(self, centres_px: Array, strides_px: Array, samples: int) -> Array:
+        """Grey levels, (n, 2 * samples + 1), at whole strides (n, 2) either way from centres (n, 2)."""
+        counts = np.array([np.ones(2 * samples + 1), np.arange(-samples, samples + 1)], np.float32)
+        lines = np.array([centres_px.T, strides_px.T], np.float32)
+        x, y = lines[:, 0].T @ counts, lines[:, 1].T @ counts
+        levels = cv2.remap(self.frame, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).astype(np.float32)
+        weights = self.lighting.channel_weights
+        return levels if weights is None else cv2.transform(levels, weights)
+
+    def shows(self, points_px: Array, margin_px: float) -> Array:
+        left, top, right, bottom = self.bounds_px
+        x, y = points_px.T
+        return np.asarray(
+            (np.abs(x - (left + right - 1) / 2) < (right - left) / 2 - margin_px)
+            & (np.abs(y - (top + bottom - 1) / 2) < (bottom - top) / 2 - margin_px)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """Sharp steps down, any of which may be the plate's edge; sorted by scan, then outwards."""
+
+    scan: Array
+    offset: Array  # in strides from the scan's centre
+    strength: Array  # its height over that of the highest on its scan
+    fall: Array  # the level after it over the level before it
+    stair_width: Array  # strides to a further step, if the level stays up until then; else infinite
+
+
+def noise_level(levels: Array) -> float:
+    """The spread of one sample, from differences between samples too far apart to share a pixel."""
+    differences = np.abs(levels[::3, 2::4] - levels[::3, :-2:4]).ravel()
+    smallest = np.sort(differences)[: len(differences) * 3 // 4]
+    return max(float(smallest.sum()) / len(smallest) / 0.73, 0.4)
+
+
+def find_steps(picture: Picture, centres_px: Array, strides_px: Array) -> tuple[Steps, float]:
+    """The steps on each scan, and the noise of the picture there."""
+    levels = picture.scan(centres_px, strides_px, SEARCH_SAMPLES)
+    noise = noise_level(levels)
+    drops = cv2.filter2D(levels, -1, _STEP, borderType=cv2.BORDER_REPLICATE)
+    peaks = (drops > LEAST_STEP * 0.85 * noise) & (drops >= cv2.dilate(drops, _5_WIDE))
+    peaks[:, :5] = peaks[:, -5:] = False
+    index = np.flatnonzero(peaks)
+    drops, levels = drops.ravel(), levels.ravel()
+    before, height, after = drops[index - 1], drops[index], drops[index + 1]
+    # A slope of glow or steam falls as fast a little way to either side. An edge does not.
+    sharp_height = height - np.maximum(np.minimum(drops[index - 5], drops[index + 5]), 0)
+    inside = (levels[index - 2] + levels[index - 3]) / 2
+    is_step = (
+        (sharp_height > np.maximum(0.25 * height, 2.5 * noise)) & (inside > picture.lighting.table) & (height > before)
+    )
+    scan = index // (2 * SEARCH_SAMPLES + 1)
+    strongest = np.zeros(len(centres_px), np.float32)
+    np.maximum.at(strongest, scan, sharp_height * is_step)
+    keep = np.flatnonzero(is_step & (sharp_height >= LEAST_SHARE_OF_STRONGEST * strongest[scan]))
+
+    between = (after - before) / (2 * (2 * height - before - after) + 1e-6)
+    index, scan, height, inside = index[keep], scan[keep], sharp_height[keep], inside[keep]
+    offset = index - scan * (2 * SEARCH_SAMPLES + 1) - SEARCH_SAMPLES + between[keep]
+    outside = (levels[index + 2] + levels[index + 3]) / 2
+    is_stair = (
+        (scan[1:] == scan[:-1])
+        & (height[1:] > 0.18 * height[:-1])
+        & (np.abs(inside[1:] - outside[:-1]) < 0.25 * outside[:-1])
+        & (inside[1:] > 1.25 * picture.lighting.table)
+    )
+    stair_width = np.full(len(scan), np.inf)
+    stair_width[:-1][is_stair] = (offset[1:] - offset[:-1])[is_stair]
+    return Steps(scan, offset, height / strongest[scan], outside / inside, stair_width), noise
