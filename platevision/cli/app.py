@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
+from platevision.cli import certificates
 from platevision.cli.terminal import BAD_INPUT, say
 from platevision.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(certificates.app, name="certificates")
 
 
 def _show_version(asked: bool) -> None:

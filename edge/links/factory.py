@@ -1,0 +1,34 @@
+"""The links that a configuration asks for."""
+
+from typing import Protocol
+
+from platevision.core.messages import Handler, Link
+from platevision.core.wire.json_lines import JsonLines
+from platevision.core.wire.telegrams import Telegrams
+from platevision.edge.links.config import LinksConfig
+from platevision.edge.links.guards import Incidents
+from platevision.edge.links.tcp import TcpLink
+
+
+class ListeningLink(Link, Protocol):
+    name: str  # json, telegram or opcua
+    host: str
+    port: int  # once started, the real one
+    incidents: Incidents
+
+    @property
+    def connection_count(self) -> int: ...
+
+
+def make_links(config: LinksConfig, handler: Handler) -> list[ListeningLink]:
+    links: list[ListeningLink] = []
+    if (tcp := config.tcp) and tcp.json_port is not None:
+        links.append(TcpLink("json", JsonLines(), tcp.json_port, None, tcp, handler))
+    if tcp and tcp.telegram_port is not None:
+        links.append(TcpLink("telegram", Telegrams(), tcp.telegram_port, tcp.life_timeout_s, tcp, handler))
+    if config.opcua:
+        # asyncua takes a second and tens of megabytes to import.
+        from platevision.edge.links.opcua.link import OpcUaLink
+
+        links.append(OpcUaLink(config.opcua, handler))
+    return links

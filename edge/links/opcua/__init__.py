@@ -1,0 +1,1 @@
+"""The OPC UA link: a hardened asyncua server, and the messages as tags and methods."""

@@ -1,0 +1,145 @@
+"""Messages as flat, typed OPC UA tags."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from asyncua import Node, Server, ua
+
+from platevision.core.contours import LANES
+from platevision.core.messages import MAX_NAMED_VALUES, Message
+from platevision.core.wire.fields import Kind, fields_of
+
+NAMESPACE = "urn:platevision"
+NAMESPACE_INDEX = 2  # after OPC UA's own and the application's
+
+_TYPES: dict[Kind, ua.VariantType] = {
+    "flag": ua.VariantType.Boolean,
+    "count": ua.VariantType.UInt32,
+    "number": ua.VariantType.Double,
+    "text": ua.VariantType.String,
+    "choice": ua.VariantType.String,
+    "contour": ua.VariantType.Double,
+    "named_values": ua.VariantType.Double,
+}
+_NOTHING = {ua.VariantType.Boolean: False, ua.VariantType.UInt32: 0, ua.VariantType.Double: 0.0}
+_UNECE_CODES = {"mm": "MMT", "mm²": "MMK", "s": "SEC", "°": "DD"}
+_UNECE_NAMESPACE = "http://www.opcfoundation.org/UA/units/un/cefact"
+
+
+@dataclass(frozen=True)
+class Tag:
+    name: str
+    data_type: ua.VariantType
+    unit: str = ""
+    max_items: int = 0  # 0 for a single value
+
+    def variant(self, value: Any) -> ua.Variant:
+        """None gives zero, false or empty: many PLCs keep their old value when they read a null."""
+        if value is None:
+            value = [] if self.max_items else _NOTHING.get(self.data_type, "")
+        return ua.Variant(value, self.data_type)
+
+    def argument(self) -> ua.Argument:
+        return ua.Argument(
+            Name=self.name,
+            DataType=ua.NodeId(self.data_type.value),
+            ValueRank=ua.ValueRank.OneDimension if self.max_items else ua.ValueRank.Scalar,
+            ArrayDimensions=[self.max_items] if self.max_items else [],
+            Description=ua.LocalizedText(self.unit),
+        )
+
+    def objection(self, write: ua.WriteValue) -> int | None:
+        """The status that refuses a write. asyncua itself takes NaN, nulls, and arrays in place of single values."""
+        variant, status = write.Value.Value, write.Value.StatusCode
+        if write.IndexRange or (status and not status.is_good()):
+            return ua.StatusCodes.BadWriteNotSupported
+        if variant is None or variant.VariantType != self.data_type or variant.Value is None:
+            return ua.StatusCodes.BadTypeMismatch
+        if isinstance(variant.Value, list) != bool(self.max_items):
+            return ua.StatusCodes.BadTypeMismatch
+        items = variant.Value if self.max_items else [variant.Value]
+        if len(items) > max(self.max_items, 1) or any(isinstance(x, float) and not math.isfinite(x) for x in items):
+            return ua.StatusCodes.BadOutOfRange
+        return None
+
+
+def tags_of(message_class: type[Message]) -> list[Tag]:
+    tags = []
+    for field in fields_of(message_class):
+        if field.kind == "named_values":
+            tags.append(Tag("names", ua.VariantType.String, max_items=MAX_NAMED_VALUES))
+        max_items = {"contour": LANES, "named_values": MAX_NAMED_VALUES}.get(field.kind, 0)
+        tags.append(Tag(field.name, _TYPES[field.kind], field.unit, max_items))
+    return tags
+
+
+def tag_values(message: Message) -> dict[str, Any]:
+    values = message.model_dump()
+    if "values" in values:
+        values |= {"names": list(values["values"]), "values": list(values["values"].values())}
+    return values
+
+
+def node_id(path: str) -> ua.NodeId:
+    return ua.NodeId(path, NAMESPACE_INDEX)
+
+
+def browse_name(path: str) -> ua.QualifiedName:
+    return ua.QualifiedName(path.rpartition(".")[2], NAMESPACE_INDEX)
+
+
+async def folder_at(server: Server, path: str) -> Node:
+    """The object with this dotted path, made with its parents if need be."""
+    if not path:
+        return server.nodes.objects
+    if node_id(path) not in server.iserver.aspace:
+        parent = await folder_at(server, path.rpartition(".")[0])
+        await parent.add_object(node_id(path), browse_name(path))
+    return server.get_node(node_id(path))
+
+
+class TagGroup:
+    """Tags that change together, in their order. No request is served in between, so one Read sees one message."""
+
+    def __init__(self, server: Server, path: str, tags: Sequence[Tag]) -> None:
+        self._server, self._path = server, path
+        self.tags = {node_id(f"{path}.{tag.name}"): tag for tag in tags}
+
+    async def create(self, writable: bool = False) -> None:
+        folder = await folder_at(self._server, self._path)
+        for identifier, tag in self.tags.items():
+            data_type = ua.NodeId(tag.data_type.value)
+            node = await folder.add_variable(identifier, browse_name(tag.name), tag.variant(None), datatype=data_type)
+            if tag.max_items:
+                await node.write_value_rank(ua.ValueRank.OneDimension)
+                await node.write_array_dimensions([tag.max_items])
+            if tag.unit:
+                await _add_unit(node, tag.unit)
+            await node.set_writable(writable)
+        if not writable:
+            await self.mark(ua.StatusCodes.BadWaitingForInitialData)
+
+    async def show(self, values: Mapping[str, Any], status: int = ua.StatusCodes.Good) -> None:
+        now = datetime.now(UTC)
+        for identifier, tag in self.tags.items():
+            variant = tag.variant(values.get(tag.name))
+            value = ua.DataValue(variant, ua.StatusCode(status), SourceTimestamp=now, ServerTimestamp=now)
+            await self._server.write_attribute_value(identifier, value)
+
+    async def mark(self, status: int) -> None:
+        """Change the status of what is shown. A bad status blanks the values, an uncertain one keeps them."""
+        for identifier in self.tags:
+            shown = self._server.read_attribute_value(identifier)
+            if shown.StatusCode is None or not shown.StatusCode.is_bad():
+                marked = replace(shown, StatusCode=ua.StatusCode(status), ServerTimestamp=datetime.now(UTC))
+                await self._server.write_attribute_value(identifier, marked)
+
+
+async def _add_unit(node: Node, unit: str) -> None:
+    unit_id = int.from_bytes(_UNECE_CODES[unit].encode(), "big")  # OPC 10000-8, 5.6.3
+    information = ua.EUInformation(_UNECE_NAMESPACE, unit_id, ua.LocalizedText(unit), ua.LocalizedText(unit))
+    identifier, name = node_id(f"{node.nodeid.Identifier!s}.EngineeringUnits"), ua.QualifiedName("EngineeringUnits", 0)
+    await node.add_property(identifier, name, information, datatype=ua.NodeId(ua.ObjectIds.EUInformation))

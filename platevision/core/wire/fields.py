@@ -1,0 +1,81 @@
+"""What each message holds, read from its class. Tags, telegram layouts and the manual's tables all start here."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from platevision.core.messages import MAX_ID_LENGTH, Counter, Message, Publication, Refused, Reply, Request, refuse
+
+Kind = Literal["flag", "count", "number", "text", "choice", "contour", "named_values"]
+
+_KINDS: dict[object, Kind] = {
+    bool: "flag",
+    int: "count",
+    float: "number",
+    str: "text",
+    list: "contour",
+    dict: "named_values",
+}
+_UNITS_BY_SUFFIX = {"mm": "mm", "mm2": "mm²", "s": "s", "deg": "°"}
+
+_REQUESTS: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="type")])
+_ANSWERS: TypeAdapter[Reply | Publication] = TypeAdapter(Annotated[Reply | Publication, Field(discriminator="type")])
+_COUNTERS: TypeAdapter[int] = TypeAdapter(Counter)
+
+
+@dataclass(frozen=True)
+class MessageField:
+    name: str
+    kind: Kind
+    choices: tuple[str, ...] = ()
+    max_length: int = 0  # of a text
+
+    @property
+    def unit(self) -> str:
+        return _UNITS_BY_SUFFIX.get(self.name.rpartition("_")[2], "")
+
+
+def type_name(message_class: type[Message]) -> str:
+    return str(message_class.model_fields["type"].default)
+
+
+@cache
+def fields_of(message_class: type[Message]) -> tuple[MessageField, ...]:
+    """In order, without the `type` and `request_id` that every message has."""
+    declared = message_class.model_fields.items()
+    return tuple(_describe(name, info) for name, info in declared if name not in ("type", "request_id"))
+
+
+def parse_request(values: Any) -> Request | Refused:
+    """A request from the mill or, where the values are not one, the answer that says why."""
+    try:
+        return _REQUESTS.validate_python(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"][1:]))  # the first step is the message's type
+        reason = f"{place}: {first['msg']}" if place else first["msg"]
+        return refuse("malformed", reason.encode("ascii", "backslashreplace").decode(), _request_id(values))
+
+
+def parse_answer(values: Any) -> Reply | Publication:
+    """A message from platevision, for a client."""
+    return _ANSWERS.validate_python(values)
+
+
+def _request_id(values: Any) -> int:
+    try:
+        return _COUNTERS.validate_python(values["request_id"], strict=True)
+    except (ValidationError, KeyError, TypeError):
+        return 0
+
+
+def _describe(name: str, info: FieldInfo) -> MessageField:
+    python_type = get_origin(info.annotation) or info.annotation
+    if python_type is Literal:
+        choices = get_args(info.annotation)
+        return MessageField(name, "choice", choices) if isinstance(choices[0], str) else MessageField(name, "count")
+    lengths = [rule.max_length for rule in info.metadata if hasattr(rule, "max_length")]
+    return MessageField(name, _KINDS[python_type], max_length=min(lengths, default=MAX_ID_LENGTH))
