@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test lint node-opcua
 
 demo: .venv/product
 	$(BIN)/platevision demo $(ARGS)
@@ -15,6 +15,10 @@ lint: .venv/lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The independent OPC UA client that one test uses. Without it, that test is skipped.
+node-opcua:
+	cd tests/links/node_opcua && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
 
 # Each stamp records that one set of packages is installed.
 .venv/product: pyproject.toml constraints.txt

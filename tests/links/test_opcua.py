@@ -2,6 +2,7 @@ import asyncio
 import math
 import socket
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 from asyncua import Client, ua
@@ -14,6 +15,7 @@ from tests.links.mill_side import (
     DEADLINE_S,
     HEALTH,
     MEASUREMENT,
+    PREDICTION,
     PUBLICATIONS,
     REQUESTS,
     SETUP,
@@ -175,6 +177,23 @@ async def test_a_set_is_never_read_half_written(service, link, client):
         assert int(piece_id) == ramp_mm == sequence
         seen.add(sequence)
     assert len(seen) > 5
+
+
+@with_server
+async def test_a_subscriber_hears_of_the_update_count_last(service, link, client):
+    await publish(link, client, *PUBLICATIONS)
+    changes = []
+    listener = SimpleNamespace(datachange_notification=lambda node, *_: changes.append(node.nodeid.Identifier))
+    subscription = await client.create_subscription(0.001, listener)
+    assert (
+        await subscription.update(ua.ModifySubscriptionParameters(subscription.subscription_id, 0.001))
+    ).RevisedPublishingInterval == 20
+    await subscription.subscribe_data_change([tag(client, "prediction.update"), tag(client, "prediction.piece_id")])
+    await until(lambda: len(changes) == 2)
+    link.publish(PREDICTION.model_copy(update={"piece_id": "next"}))
+    await until(lambda: len(changes) == 4)
+    assert changes[2:] == ["prediction.piece_id", "prediction.update"]
+    await subscription.delete()
 
 
 @with_server

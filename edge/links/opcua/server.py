@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 import socket
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -14,6 +15,7 @@ from asyncua.common.utils import Buffer, ServiceError
 from asyncua.server.binary_server_asyncio import BinaryServer, OPCUAProtocol
 from asyncua.server.internal_server import InternalServer
 from asyncua.server.internal_session import InternalSession
+from asyncua.server.subscription_service import SubscriptionService
 
 from platevision.core.errors import InputError
 from platevision.edge.links.certificates import ROLES, CertificateFolder, application_uri
@@ -33,6 +35,7 @@ MAX_CHUNKS = 64
 MAX_CONNECTIONS = 256
 MAX_WAITING_MESSAGES = 100  # on one connection
 MAX_SUBSCRIPTIONS = 100
+MIN_PUBLISHING_MS = 20.0
 MAX_QUEUED_CHANGES = 100  # for one monitored item, and unacknowledged for one subscription
 _CLIENT_MESSAGE_STARTS = (b"HEL", b"OPN", b"MSG", b"CLO")
 _HEADER_BYTES = 8  # three letters, one more for the chunk, and the size
@@ -88,7 +91,26 @@ class _Listener(BinaryServer):
         return connection
 
 
+class _Subscriptions(SubscriptionService):
+    """asyncua would publish as often as it is asked to, and lets any client end a subscription whose id it knows."""
+
+    async def create_subscription(self, params: ua.CreateSubscriptionParameters, *args: Any, **options: Any) -> Any:
+        self._sub_id_counter = secrets.randbelow(2**31)
+        return await super().create_subscription(_no_faster_than_allowed(params), *args, **options)
+
+    def modify_subscription(self, params: ua.ModifySubscriptionParameters) -> Any:
+        return super().modify_subscription(_no_faster_than_allowed(params))
+
+
+def _no_faster_than_allowed(params: Any) -> Any:
+    return replace(params, RequestedPublishingInterval=max(MIN_PUBLISHING_MS, params.RequestedPublishingInterval))
+
+
 class _Sessions(InternalServer):
+    def __init__(self, doorkeeper: Doorkeeper) -> None:
+        super().__init__(doorkeeper)
+        self.subscription_service = self.isession.subscription_service = _Subscriptions(self.aspace, iserver=self)
+
     def register_external_session(self, session: InternalSession) -> None:
         """asyncua counts its tokens up from 1000, and hands a session to any channel that names its token."""
         session.auth_token = ua.ByteStringNodeId(secrets.token_bytes(32))
