@@ -1,28 +1,23 @@
 """A camera's section of the service's configuration. docs/cameras.md explains each key."""
 
-from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
+from platevision.edge.config_paths import ConfigPath
 
-def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path.expanduser()).absolute()
-
-
-# A relative path starts at the `folder` of the validation context: the one that holds the configuration file.
-ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
+FeatureValue = bool | int | float | str
+STEERED_FEATURES = ("ExposureTime", "ExposureTimeAbs", "Gain")
 _STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
@@ -30,8 +25,9 @@ class ExposureConfig(BaseModel):
     model_config = _STRICT
 
     steer: bool = True
-    max_blur_mm: PositiveFloat = 2.0  # how far the plate may move during one exposure
+    max_blur_mm: PositiveFloat = 4.0  # how far the plate may move during one exposure
     max_speed_m_s: PositiveFloat = 3.0  # of the plate under this camera
+    max_gain_db: NonNegativeFloat = 12.0  # added only once the exposure has reached the limit on blur
 
     @property
     def longest_us(self) -> float:
@@ -52,17 +48,26 @@ class CameraConfig(BaseModel):
 
     # With `serial`:
     producer: ConfigPath | None = None  # the vendor's .cti file; by default those on GENICAM_GENTL64_PATH
-    features: dict[str, bool | int | float | str] = {}  # set in this order
+    features: dict[str, FeatureValue] = {}  # set in this order
     exposure: ExposureConfig = ExposureConfig()
 
     # With `recording`:
     frames_per_s: float = Field(20.0, ge=0.1, le=1000)
     repeat: bool = False
 
+    @field_validator("serial", mode="before")
+    @classmethod
+    def _is_text(cls, serial: object) -> object:
+        if isinstance(serial, int | float):  # YAML has already dropped its leading zeros, or read it as octal
+            raise ValueError('put the serial number in quotes, as in "40123456"')
+        return serial
+
     @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
+    def _is_consistent(self) -> Self:
         if sum(source is not None for source in (self.serial, self.recording, self.feed)) != 1:
             raise ValueError("give exactly one of serial, recording and feed")
         if self.serial is None and (self.producer or self.features):
             raise ValueError("producer and features apply only to a camera chosen by serial")
+        if self.exposure.steer and (fixed := [name for name in STEERED_FEATURES if name in self.features]):
+            raise ValueError(f"features fixes {fixed[0]}; remove it, or under exposure set steer to false")
         return self

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
+    from platevision.calibration.knock.detector import Verdict
     from platevision.edge.gauge.fusion import Sighting
 
 CameraState = Literal["starting", "running", "lost", "wrong_size", "knocked", "finished"]
@@ -19,10 +20,13 @@ class CameraStatus:
     frames: int = 0  # measured
     dropped_frames: int = 0  # taken by the camera, but never delivered
     refused_frames: int = 0  # delivered incomplete, unreadable or in the wrong size
+    last_refusal: str = ""  # why the latest damaged frame was refused
     restarts: int = 0
     last_frame_s: float | None = None  # when the latest measured frame was taken
     plate_in_view: bool = False
-    exposure_us: float | None = None
+    exposure_us: float | None = None  # gain included, where it is steered
+    mounting: "Verdict | None" = None  # whether the camera stands as it was calibrated
+    storage_problem: str = ""  # why the background that shows this could not be stored
 
     @property
     def healthy(self) -> bool:

@@ -3,7 +3,9 @@
 import asyncio
 import pickle
 import struct
+import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any
 
 from platevision.edge.capture.config import CameraConfig
@@ -17,6 +19,7 @@ class Assignment:
     """The first message to a new process."""
 
     config: CameraConfig
+    state_folder: Path
     trim_mm: float
     status: CameraStatus  # where the previous process left off
 
@@ -29,13 +32,28 @@ class Wishes:
     previews_until_s: float = 0.0
 
 
+class Inbox:
+    """The process's end of the pipe from the service."""
+
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self.assignment: Assignment = _read(pipe)
+        self.wishes: Wishes = _read(pipe)
+        self.closed = False
+        threading.Thread(target=self._listen, args=[pipe], daemon=True).start()
+
+    def _listen(self, pipe: IO[bytes]) -> None:
+        while wishes := _read(pipe):
+            self.wishes = wishes
+        self.closed = True
+
+
 def pack(message: object) -> bytes:
     # Both ends of the pipes are this program, so a pickle is safe.
     body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     return _LENGTH.pack(len(body)) + body
 
 
-def read(pipe: IO[bytes]) -> Any:
+def _read(pipe: IO[bytes]) -> Any:
     """The next message, or None once the pipe has closed."""
     header = pipe.read(_LENGTH.size)
     return pickle.loads(pipe.read(*_LENGTH.unpack(header))) if header else None

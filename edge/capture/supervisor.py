@@ -13,6 +13,7 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.edge.capture import messages
@@ -34,9 +35,11 @@ log = logging.getLogger(__name__)
 class CameraSupervisor:
     """Call its methods from the event loop's thread."""
 
-    def __init__(self, name: str, config: CameraConfig, trim_mm: float = DEFAULT_TRIM_MM) -> None:
+    def __init__(self, name: str, config: CameraConfig, state_folder: Path, trim_mm: float = DEFAULT_TRIM_MM) -> None:
+        """`state_folder` keeps the camera's fixed background, so that a knock during a stop is noticed."""
         self.status = CameraStatus(name)
         self._config = config
+        self._state_folder = state_folder
         self._trim_mm = trim_mm
         self._wishes = messages.Wishes(USUAL_THICKNESS_MM)
         self._preview: Preview | None = None
@@ -90,7 +93,7 @@ class CameraSupervisor:
         except OSError as error:
             yield self._lost(f"its process could not start: {error.strerror}")
             return
-        self._send(messages.Assignment(self._config, self._trim_mm, self.status))
+        self._send(messages.Assignment(self._config, self._state_folder, self._trim_mm, self.status))
         self._send(self._wishes)
         if self._stopping.is_set():
             self.stop()
@@ -141,6 +144,8 @@ class CameraSupervisor:
         if status.state != self.status.state:
             level = logging.WARNING if status.problem else logging.INFO
             log.log(level, "camera %s: %s", status.camera, " ".join(status.problem.split()) or status.state)
+        if status.storage_problem and not self.status.storage_problem:
+            log.warning("camera %s: %s", status.camera, status.storage_problem)
         self.status = status
 
 

@@ -5,12 +5,20 @@ from typing import Annotated
 
 import typer
 
-from platevision.cli import certificates
+from platevision.cli import active_model, certificates, history, service
+from platevision.cli.cameras import cameras
 from platevision.cli.terminal import BAD_INPUT, say
 from platevision.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(service.init)
+app.command()(service.check)
+app.command()(service.run)
+app.command()(history.export)
+app.command()(history.replay)
+app.add_typer(active_model.app, name="model")
 app.add_typer(certificates.app, name="certificates")
+app.command()(cameras)
 
 
 def _show_version(asked: bool) -> None:

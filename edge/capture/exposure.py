@@ -1,0 +1,83 @@
+"""Keeps the plate well exposed. docs/cameras.md describes the method.
+
+Steel at 1150 °C is several hundred times as bright as at 700 °C, and its head comes first, so there are only a
+few frames in which to find the exposure. Levels are shares of white.
+"""
+
+import math
+
+import numpy as np
+
+from platevision.core.arrays import Array
+
+TARGET_LEVEL = 0.65
+STEADY_LEVELS = (0.5, 0.85)  # between these the exposure is left alone
+CLIPPED_LEVEL = 0.97  # from here up the plate's true brightness is unknown, and its edges lie too far out
+BLIND_CUT = 12.0  # for a clipped plate: one that was only just clipped still shows afterwards
+GENTLE_CUT = 2.0
+HOLD_S = 1.0  # steam may hide a plate for this long without upsetting the exposure
+PIPELINE_FRAMES = 2  # a camera has begun up to this many frames before a new exposure reaches it
+MOST_SEARCH_STEPS = 5
+BLINDED_SHARE = 0.5
+
+
+def level_in(frame: Array, plate_level: float | None) -> float | None:
+    """The gauge's grey level as a share of white. A frame too white to show an outline holds a clipped plate."""
+    white = np.iinfo(frame.dtype).max
+    if plate_level is not None:
+        return plate_level / white
+    return 1.0 if np.mean(frame[::32, ::32] >= CLIPPED_LEVEL * white) > BLINDED_SHARE else None
+
+
+class ExposureSteering:
+    def __init__(self, shortest_us: float, longest_us: float) -> None:
+        self._shortest_us, self._longest_us = shortest_us, longest_us
+        # An empty table is watched at the longest exposure: a clipped plate still shows, a dark one does not.
+        self.exposure_us = longest_us
+        self._last_good_us = longest_us / BLIND_CUT
+        self._last_seen_s = -math.inf
+        self._clipped_at_us: float | None = None
+        self._search_steps = 0
+        self._frames_to_skip = 0
+
+    @property
+    def searching(self) -> bool:
+        """Whether the next frame is likely to be clipped, while better ones are on their way."""
+        return 0 < self._search_steps <= MOST_SEARCH_STEPS
+
+    def observe(self, plate_level: float | None, time_s: float) -> bool:
+        """Take in every frame's level, or None if it shows no plate. Returns whether `exposure_us` has changed."""
+        if self._frames_to_skip:
+            self._frames_to_skip -= 1
+            return False
+        wanted_us = self._without_plate(time_s) if plate_level is None else self._with_plate(plate_level, time_s)
+        wanted_us = min(max(wanted_us, self._shortest_us), self._longest_us)
+        changed = wanted_us != self.exposure_us
+        self._search_steps = self._search_steps + 1 if changed and self._clipped_at_us else 0
+        if changed:
+            self.exposure_us = wanted_us
+            self._frames_to_skip = PIPELINE_FRAMES
+        return changed
+
+    def expect_late_frames(self, count: int) -> None:
+        """This many frames were already taken, but not yet observed, when the new exposure was set."""
+        self._frames_to_skip += count
+
+    def _with_plate(self, level: float, time_s: float) -> float:
+        self._last_seen_s = time_s
+        if level >= CLIPPED_LEVEL:
+            self._clipped_at_us = self.exposure_us
+            if self._search_steps:
+                return self.exposure_us / BLIND_CUT
+            # The best first guess is what suited this plate a moment ago, or else the plate before it.
+            return min(self._last_good_us, self.exposure_us / GENTLE_CUT)
+        self._clipped_at_us = None
+        self._last_good_us = self.exposure_us * TARGET_LEVEL / max(level, 1e-3)
+        return self.exposure_us if STEADY_LEVELS[0] <= level <= STEADY_LEVELS[1] else self._last_good_us
+
+    def _without_plate(self, time_s: float) -> float:
+        if self._clipped_at_us and self._clipped_at_us > GENTLE_CUT * self.exposure_us:
+            # The last cut was so deep that the plate vanished: go half way back.
+            return math.sqrt(self._clipped_at_us * self.exposure_us)
+        self._clipped_at_us = None
+        return self._longest_us if time_s - self._last_seen_s >= HOLD_S else self.exposure_us

@@ -1,0 +1,81 @@
+"""The loop of a camera's process: frames in from a source, news out to the service."""
+
+import math
+import time
+from contextlib import closing
+
+from platevision.core.errors import InputError
+from platevision.edge.capture.exposure import level_in
+from platevision.edge.capture.messages import Assignment, Inbox
+from platevision.edge.capture.outbox import Outbox
+from platevision.edge.capture.sources.choice import Source, open_source
+from platevision.edge.capture.sources.deliveries import Damaged, Dropped, Frame
+from platevision.edge.capture.station import Station
+from platevision.edge.gauge.fusion import Sighting
+
+STATUS_EVERY_S = 0.25  # the supervisor takes these as its sign of life
+PREVIEW_EVERY_S = 0.25
+
+
+class CameraLoop:
+    def __init__(self, assignment: Assignment, inbox: Inbox, outbox: Outbox) -> None:
+        self._config = assignment.config
+        self._inbox, self._outbox = inbox, outbox
+        self._station = Station(assignment)
+        self._reported_state = assignment.status.state
+        self._reported_s = self._previewed_s = -math.inf
+
+    def run(self) -> None:
+        """Until the service asks for a stop, the camera is lost, or its recording ends."""
+        try:
+            state, problem = "finished", ""
+            self._follow(open_source(self._config))
+        except (InputError, OSError) as error:
+            state, problem = "lost", str(error)
+        self._send_ends(self._station.finish())
+        if not self._inbox.closed:
+            self._station.update(state=state, problem=problem, plate_in_view=False)
+        self._report()
+
+    def _follow(self, source: Source) -> None:
+        station = self._station
+        if self._config.feed:  # a feed may be silent for as long as it likes
+            station.update(state="running", problem="")
+        self._report()
+        with closing(source.deliveries):
+            for delivery in source.deliveries:
+                match delivery:
+                    case Frame():
+                        self._measure(delivery, source)
+                    case Dropped(count):
+                        station.update(dropped_frames=station.status.dropped_frames + count)
+                    case Damaged(reason):
+                        station.update(refused_frames=station.status.refused_frames + 1, last_refusal=reason)
+                if self._inbox.closed:
+                    return
+                if station.status.state != self._reported_state or _elapsed_s(self._reported_s) >= STATUS_EVERY_S:
+                    self._report()
+
+    def _measure(self, frame: Frame, source: Source) -> None:
+        wishes, exposure = self._inbox.wishes, source.exposure
+        clipped = exposure is not None and exposure.steering.searching
+        reading, sightings = self._station.measure(frame, wishes.thickness_mm, follow=not clipped)
+        if exposure:
+            exposure.steer(level_in(frame.pixels, reading.plate_level), frame.time_s)
+            self._station.update(exposure_us=exposure.steering.exposure_us)
+        self._send_ends(sightings)
+        if time.monotonic() < wishes.previews_until_s and _elapsed_s(self._previewed_s) >= PREVIEW_EVERY_S:
+            self._previewed_s = time.monotonic()
+            self._outbox.send_preview(frame, reading)
+
+    def _send_ends(self, sightings: list[Sighting]) -> None:
+        for sighting in sightings:
+            self._outbox.send_end(sighting, self._station.distrust(sighting))
+
+    def _report(self) -> None:
+        self._reported_state, self._reported_s = self._station.status.state, time.monotonic()
+        self._outbox.send_status(self._station.status)
+
+
+def _elapsed_s(since_s: float) -> float:
+    return time.monotonic() - since_s

@@ -1,0 +1,62 @@
+"""Sends a camera's news to the service from a thread, so that encoding a picture delays no frame."""
+
+import queue
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import IO
+
+import cv2
+import numpy as np
+
+from platevision.edge.capture import messages
+from platevision.edge.capture.events import CameraStatus, EndSeen, Preview
+from platevision.edge.capture.sources.deliveries import Frame
+from platevision.edge.gauge.fusion import Sighting
+from platevision.edge.gauge.overlay import draw_outlines
+from platevision.edge.gauge.readings import Reading
+
+MOST_WAITING = 8  # past this the camera waits for the service, and counts the frames that it misses
+PREVIEW_WIDTH_PX = 640
+PREVIEW_QUALITY = 75
+KEY_FRAME_QUALITY = 95
+
+
+class Outbox:
+    def __init__(self, camera: str, pipe: IO[bytes]) -> None:
+        self._camera = camera
+        self._pipe = pipe
+        self._waiting: queue.Queue[Callable[[], object]] = queue.Queue(MOST_WAITING)
+        threading.Thread(target=self._send_forever, daemon=True).start()
+
+    def send_status(self, status: CameraStatus) -> None:
+        self._waiting.put(lambda: status)
+
+    def send_end(self, sighting: Sighting, distrust: str) -> None:
+        self._waiting.put(lambda: self._end_seen(sighting, distrust))
+
+    def send_preview(self, frame: Frame, reading: Reading) -> None:
+        if self._waiting.empty():
+            self._waiting.put(lambda: self._preview(frame, reading))
+
+    def wait_until_sent(self) -> None:
+        self._waiting.join()
+
+    def _send_forever(self) -> None:
+        while True:
+            self._pipe.write(messages.pack(self._waiting.get()()))
+            self._pipe.flush()
+            self._waiting.task_done()
+
+    def _end_seen(self, sighting: Sighting, distrust: str) -> EndSeen:
+        frame = sighting.key_frame
+        suffix, options = (".jpg", [cv2.IMWRITE_JPEG_QUALITY, KEY_FRAME_QUALITY])
+        if frame.dtype != np.uint8:
+            suffix, options = ".png", []
+        picture = cv2.imencode(suffix, frame, options)[1].tobytes()
+        return EndSeen(self._camera, replace(sighting, key_frame=np.empty((0, 0))), picture, suffix, distrust)
+
+    def _preview(self, frame: Frame, reading: Reading) -> Preview:
+        picture = draw_outlines(frame.pixels, reading, PREVIEW_WIDTH_PX)
+        jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, PREVIEW_QUALITY])[1].tobytes()
+        return Preview(self._camera, jpeg, frame.time_s)

@@ -1,0 +1,42 @@
+"""Tries a camera's configuration the way the service will use it."""
+
+import asyncio
+from contextlib import aclosing
+from dataclasses import dataclass
+from pathlib import Path
+
+from platevision.calibration.camera import Calibration
+from platevision.core.errors import InputError
+from platevision.edge.capture.config import CameraConfig
+from platevision.edge.capture.events import CameraStatus
+from platevision.edge.capture.supervisor import CameraSupervisor
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    ok: bool
+    detail: str
+
+
+def probe(name: str, config: CameraConfig, state_folder: Path) -> ProbeResult:
+    """Open the camera in a process of its own, and measure one frame."""
+    try:
+        width, height = Calibration.load(config.calibration).image_size
+    except InputError as error:
+        return ProbeResult(False, str(error))
+    if config.feed:  # reading a frame would take it from the service
+        return ProbeResult(True, f"will follow {config.feed}")
+    status = asyncio.run(_first_verdict(CameraSupervisor(name, config, state_folder)))
+    if not status.healthy or not status.mounting:
+        return ProbeResult(False, status.problem or status.last_refusal)
+    return ProbeResult(status.mounting.trusted, f"measured a {width}x{height} frame; {status.mounting.reason}")
+
+
+async def _first_verdict(camera: CameraSupervisor) -> CameraStatus:
+    verdict = None
+    async with aclosing(camera.events()) as events:
+        async for _ in events:
+            if verdict is None and camera.status.state != "starting":
+                verdict = camera.status
+                camera.stop()
+    return verdict or camera.status

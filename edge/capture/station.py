@@ -1,0 +1,81 @@
+"""What is done with each of a camera's frames: check it, measure it, and judge whether the camera has moved."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from platevision.calibration.camera import Calibration
+from platevision.calibration.knock.watch import KnockWatch
+from platevision.core.errors import InputError
+from platevision.edge.capture.events import CameraStatus
+from platevision.edge.capture.messages import Assignment
+from platevision.edge.capture.sources.deliveries import Frame
+from platevision.edge.gauge.fusion import EndFollower, Sighting
+from platevision.edge.gauge.gauge import Gauge
+from platevision.edge.gauge.readings import Reading
+
+JUDGE_MOUNTING_EVERY_S = 1.0
+
+
+class Station:
+    def __init__(self, assignment: Assignment) -> None:
+        config = assignment.config
+        self.status: CameraStatus = assignment.status
+        self._calibration = Calibration.load(config.calibration)
+        self._gauge = Gauge(self._calibration, assignment.trim_mm, config.region_px)
+        self._follower = EndFollower(self._gauge)
+        background_path = assignment.state_folder / f"{self.status.camera}.background.npz"
+        self._watch = KnockWatch(self._calibration, config.calibration, background_path)
+        self._judged_s = -math.inf
+        self._doubted_s, self._doubt = -math.inf, ""
+
+    def measure(self, frame: Frame, thickness_mm: float, follow: bool = True) -> tuple[Reading, list[Sighting]]:
+        """What the frame shows, and the ends that have just left the view.
+
+        Without `follow`, the frame has no part in any end's measurement.
+        """
+        try:
+            self._calibration.require_size(frame.pixels)
+        except InputError as error:
+            refused = self.status.refused_frames + 1
+            self.update(state="wrong_size", problem=str(error), refused_frames=refused, plate_in_view=False)
+            return Reading(), self.finish()
+        if follow:
+            reading, sightings = self._follower.add(frame.pixels, frame.time_s, thickness_mm)
+        else:
+            reading, sightings = self._gauge.measure(frame.pixels, thickness_mm), []
+        # No end is reported before the background has been looked at since it was seen.
+        if sightings or frame.time_s - self._judged_s >= JUDGE_MOUNTING_EVERY_S:
+            self._judge_mounting(frame, reading)
+        self._note_measured(frame, reading)
+        return reading, sightings
+
+    def finish(self) -> list[Sighting]:
+        """The ends that are still in view."""
+        return self._follower.flush()
+
+    def distrust(self, sighting: Sighting) -> str:
+        """Why this end's measurement must not be used, or nothing."""
+        return self._doubt if self._doubted_s >= sighting.first_seen_s else ""
+
+    def update(self, **changes: Any) -> None:
+        self.status = replace(self.status, **changes)
+
+    def _judge_mounting(self, frame: Frame, reading: Reading) -> None:
+        self._judged_s = frame.time_s
+        verdict = self._watch.judge(frame.pixels, reading.outlines_px, frame.time_s)
+        self.update(mounting=verdict, storage_problem=self._watch.storage_problem or "")
+
+    def _note_measured(self, frame: Frame, reading: Reading) -> None:
+        verdict = self.status.mounting
+        assert verdict  # the first frame is always judged
+        if not verdict.trusted:
+            self._doubted_s, self._doubt = frame.time_s, verdict.reason
+        knocked = verdict.state == "knocked"
+        self.update(
+            state="knocked" if knocked else "running",
+            problem=verdict.reason if knocked else "",
+            frames=self.status.frames + 1,
+            last_frame_s=frame.time_s,
+            plate_in_view=bool(reading.outlines_px),
+        )

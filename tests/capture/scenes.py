@@ -1,0 +1,64 @@
+"""A small camera over a roller table, and a way to watch its supervisor."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from functools import cache
+
+import numpy as np
+
+from platevision.edge.capture.config import CameraConfig
+from platevision.edge.capture.events import CameraStatus, EndSeen
+from platevision.edge.capture.supervisor import CameraSupervisor
+from platevision.simulator.frames import Conditions, Plate, Renderer, mill_camera
+
+CALIBRATION = mill_camera((612, 512))
+WIDTH_MM, THICKNESS_MM = 2400.0, 60.0
+TONGUE_MM = 150 * (1 - np.linspace(-1, 1, 101) ** 2)
+PATIENCE_S = 120
+
+
+@cache
+def renderer():
+    return Renderer(CALIBRATION)
+
+
+def picture(head_x_mm=None, **conditions):
+    plates = [] if head_x_mm is None else [Plate(WIDTH_MM, THICKNESS_MM, 9000, TONGUE_MM, TONGUE_MM, head_x_mm)]
+    return renderer().render(plates, Conditions(**conditions), np.random.default_rng(abs(int(head_x_mm or 0))))
+
+
+def head_crossing():
+    return [picture(head_x_mm) for head_x_mm in range(-900, 901, 300)]
+
+
+def camera_config(folder, **keys):
+    CALIBRATION.save(folder / "camera.yaml")
+    return CameraConfig(**{"calibration": folder / "camera.yaml", "timeout_s": 60} | keys)
+
+
+class Watched(CameraSupervisor):
+    def __init__(self, config, state_folder):
+        super().__init__("roughing", config, state_folder)
+        self.ends, self.statuses = [], []
+
+    async def collect(self):
+        async for event in self.events():
+            {EndSeen: self.ends, CameraStatus: self.statuses}[type(event)].append(event)
+
+    async def until(self, condition):
+        for _ in range(PATIENCE_S * 50):
+            if result := condition():
+                return result
+            await asyncio.sleep(0.02)
+        raise AssertionError(f"gave up waiting; the camera says {self.status}")
+
+
+@asynccontextmanager
+async def running(config, state_folder):
+    camera = Watched(config, state_folder)
+    task = asyncio.create_task(camera.collect())
+    try:
+        yield camera
+    finally:
+        camera.stop()
+        await asyncio.wait_for(task, PATIENCE_S)

@@ -1,0 +1,160 @@
+"""Frames through harvesters and a real GenTL producer."""
+
+import re
+import time
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import genicam
+import numpy as np
+import pytest
+
+from platevision.core.errors import InputError
+from platevision.edge.capture.sources.deliveries import Damaged, Dropped, Frame
+from platevision.edge.capture.sources.devices import find_devices
+from platevision.edge.capture.sources.genicam_camera import GenICamCamera
+from tests.gentl.rig import Fault
+
+
+def stream(rig, index=0, timeout_s=60, **features):
+    return closing(GenICamCamera(rig.camera(index).serial, rig.producer, features).frames(timeout_s))
+
+
+def first(kind, deliveries, count=1):
+    return list(islice((each for each in deliveries if isinstance(each, kind)), count))
+
+
+def flat(level):
+    return np.full((12, 16), level, np.uint8)
+
+
+@pytest.mark.parametrize("row_padding", [0, 3])
+def test_every_depth_and_packing_arrives_exactly(rig, row_padding):
+    for name in ("Mono8", "Mono10", "Mono12", "Mono16", "Mono10p", "Mono12p", "Mono10Packed", "Mono12Packed"):
+        bits = int(re.search(r"\d+", name)[0])
+        picture = np.random.default_rng(0).integers(0, 2**bits, (10, 22))
+        rig.camera(0).load([picture], 500, name, row_padding)
+        with stream(rig) as deliveries:
+            (frame,) = first(Frame, deliveries)
+        np.testing.assert_array_equal(frame.pixels, picture if bits == 8 else picture << (16 - bits), name)
+
+
+def test_a_bayer_mosaic_becomes_even_grey(rig):
+    rig.camera(0).load([np.tile([[4000, 1000], [1000, 400]], (6, 8))], 500, "BayerRG12p")
+    with stream(rig) as deliveries:
+        assert np.all(first(Frame, deliveries)[0].pixels == 1600 * 16)
+
+
+def test_the_serial_number_chooses_the_camera_and_frames_outlive_their_buffers(rig):
+    rig.camera(0).load([flat(200)], 500)
+    rig.camera(1).load(map(flat, range(41)), 500)
+    rig.camera(1).play(range(1, 41))
+    with stream(rig, 1) as deliveries:
+        frames = first(Frame, deliveries, 40)
+    np.testing.assert_array_equal([frame.pixels for frame in frames], [flat(level) for level in range(1, 41)])
+
+
+@pytest.mark.parametrize(("fault", "reason"), [(Fault.SHORT_FRAMES, "short"), (Fault.INCOMPLETE_FRAMES, "incomplete")])
+def test_damaged_frames_are_refused_once_each_and_cost_no_buffer(rig, fault, reason):
+    camera = rig.camera(0)
+    camera.load([flat(9)], 1000)
+    with stream(rig) as deliveries:
+        first(Frame, deliveries)
+        camera.panel.fault = fault
+        damaged = list(islice(filter(None, deliveries), 70))  # more than there are buffers
+        camera.repair()
+        assert all(isinstance(each, Damaged) and reason in each.reason for each in damaged)
+        assert isinstance(next(filter(None, deliveries)), Frame)
+
+
+def test_frames_missed_by_a_slow_consumer_are_counted(rig):
+    camera = rig.camera(0)
+    camera.load([flat(0)], 1000, drops_frames=True)
+    dropped = 0
+    with stream(rig) as deliveries:
+        accounted = len(first(Frame, deliveries))
+        time.sleep(0.2)
+        for each in islice(deliveries, 100):
+            accounted += isinstance(each, Frame)
+            dropped += each.count if isinstance(each, Dropped) else 0
+        assert dropped >= 200 - 33
+        assert accounted + dropped <= camera.panel.frames_taken
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (Fault.UNPLUGGED, "does not answer; check its cable"),
+        (Fault.SILENT, "no whole frame for 1 s: check that it runs freely"),
+        (Fault.INCOMPLETE_FRAMES, "no whole frame for 1 s: a frame arrived incomplete"),
+    ],
+)
+def test_a_camera_that_stops_delivering_is_given_up_with_the_cause(rig, fault, message):
+    with stream(rig, timeout_s=1) as deliveries:
+        first(Frame, deliveries)
+        rig.camera(0).panel.fault = fault
+        with pytest.raises(InputError, match=message):
+            list(deliveries)
+
+
+@pytest.mark.parametrize(("name", "pixel"), [("RGB8", [200, 0, 0]), ("BGRa8", [0, 0, 200, 255])])
+def test_red_is_not_taken_for_blue(rig, name, pixel):
+    rig.camera(0).load([np.full((12, 16, len(pixel)), pixel)], 500, name, row_padding=2)
+    with stream(rig) as deliveries:
+        np.testing.assert_array_equal(first(Frame, deliveries)[0].pixels, flat(60))
+
+
+def test_an_unknown_format_is_refused_by_name(rig):
+    rig.camera(0).load([flat(1)], 500, "YUV422_8")
+    with stream(rig) as deliveries, pytest.raises(InputError, match="YUV422_8 is not supported"):
+        list(deliveries)
+
+
+def test_features_are_set_and_a_trigger_left_on_is_switched_off(rig):
+    panel = rig.camera(0).panel
+    panel.trigger_mode = 1
+    with stream(rig, ExposureTime=250, ReverseX=True, AcquisitionFrameRate=99.5, Width=64) as deliveries:
+        first(Frame, deliveries)
+    assert (panel.exposure_us, panel.reverse_x, panel.frames_per_s, panel.trigger_mode) == (250, 1, 99.5, 0)
+    with stream(rig, TriggerMode=True):  # as YAML reads a bare On
+        assert panel.trigger_mode == 1
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        ({"Exposuretime": 5}, "has no feature Exposuretime"),
+        ({"ExposureTime": 5}, "cannot set ExposureTime to 5.*10"),
+        ({"ExposureTime": "long"}, "cannot set ExposureTime to long"),
+        ({"TriggerMode": "Maybe"}, "the camera offers Off, On"),
+        ({"Width": 32}, "Width cannot be set"),
+        ({"Root": 1}, "Root cannot be set"),
+    ],
+)
+def test_a_bad_feature_is_named(rig, features, message):
+    with pytest.raises(InputError, match=message):
+        stream(rig, **features)
+
+
+def test_a_wrong_serial_or_driver_is_named(rig, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match=r"serial number 7 \(found: PV0001, PV0002\)"):
+        GenICamCamera("7", rig.producer, {})
+    with pytest.raises(InputError, match=r"gone\.cti: no such file"):
+        find_devices(tmp_path / "gone.cti")
+    (tmp_path / "text.cti").write_text("not a library")
+    with pytest.raises(InputError, match=r"text\.cti: cannot be loaded"):
+        find_devices(tmp_path / "text.cti")
+    monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)
+    with pytest.raises(InputError, match="no camera driver"):
+        find_devices(None)
+
+
+def test_the_producer_bundled_with_genicam_delivers_frames():
+    viky = Path(genicam.__file__).with_name("viky.cti")
+    with find_devices(viky) as harvester:
+        serial = harvester.device_info_list[0].serial_number
+    with closing(GenICamCamera(serial, viky, {}).frames(60)) as deliveries:
+        frames = first(Frame, deliveries, 2)
+    assert [frame.pixels.shape for frame in frames] == [(400, 400)] * 2
+    assert frames[0].pixels.std() > 0
