@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from platevision.cli import active_model, certificates, history, service
+from platevision.cli import active_model, certificates, flatness, history, oxygen, service
 from platevision.cli.cameras import cameras
 from platevision.cli.terminal import BAD_INPUT, say
 from platevision.core.errors import InputError
@@ -18,6 +18,8 @@ app.command()(history.export)
 app.command()(history.replay)
 app.add_typer(active_model.app, name="model")
 app.add_typer(certificates.app, name="certificates")
+app.add_typer(flatness.app, name="flatness")
+app.add_typer(oxygen.app, name="oxygen")
 app.command()(cameras)
 
 

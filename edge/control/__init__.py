@@ -1,0 +1,1 @@
+"""What is known of each piece, and which settings the mill is given for it."""

@@ -1,0 +1,92 @@
+"""The one gate between a model's advice and the mill: modes, limits and expiry."""
+
+from dataclasses import asdict, dataclass, replace
+from math import isfinite
+
+from platevision.core.limits import Limits
+from platevision.core.messages import MAX_REASON_LENGTH, Mode, Setup, SetupCode
+from platevision.edge.control.records import Advice, IssuedSetup, Moment, PieceRecord
+
+ENDINGS = {
+    "expired": "the settings have expired",
+    "withdrawn": "the settings were withdrawn: the mode, model or limits changed, or the piece has moved on",
+}
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """The state of the service, as far as settings depend on it."""
+
+    mode: Mode
+    limits: Limits
+    lifetime_s: float
+    hold_out_share: float = 0.0
+    model: str | None = None
+    obstacle: tuple[SetupCode, str] | None = None  # why no slab can be given advice just now
+
+
+def issue(
+    record: PieceRecord, advice: Advice | None, conditions: Conditions, sequence: int, now: Moment
+) -> IssuedSetup:
+    code, reason = _judge(record, advice, conditions)
+    expires_s = now.steady_s + conditions.lifetime_s
+    return IssuedSetup(sequence, code, reason, conditions.mode, conditions.model, advice, now.steady_s, expires_s)
+
+
+def _judge(record: PieceRecord, advice: Advice | None, conditions: Conditions) -> tuple[SetupCode, str]:
+    if record.is_past_setup:
+        return "withdrawn", "the slab was announced after it had been rolled"
+    if conditions.obstacle or advice is None:
+        return conditions.obstacle or ("no_model", "no model is active")
+    if conditions.mode == "shadow":
+        return "shadow", "in shadow mode, advice is only recorded"
+    if record.held_out:
+        return "held_out", "drawn at random to stay on the mill's own settings, to measure the saving"
+    if advice.settings is None:
+        return "declined", advice.reason
+    if problems := violations(record, advice, conditions.limits):
+        return "out_of_limits", "; ".join(problems)
+    return "recommended", advice.reason
+
+
+def violations(record: PieceRecord, advice: Advice | None, limits: Limits) -> list[str]:
+    assert record.slab and record.own and advice and advice.settings
+    if not isfinite(advice.expected_saving_mm2):
+        return ["the expected saving is not a number"]
+    return limits.violations(advice.settings, record.own, record.slab.plate_width_mm)
+
+
+def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceRecord:
+    """End the piece's settings if they no longer hold. Only time ends those that the mill has acknowledged."""
+    setup = record.setup
+    if setup is None or not setup.is_live:
+        return record
+    if now.steady_s >= setup.expires_s:
+        return replace(record, setup=replace(setup, ended="expired"))
+    outdated = record.is_past_setup or (setup.mode, setup.model) != (conditions.mode, conditions.model)
+    if not setup.acknowledged and (outdated or violations(record, setup.advice, conditions.limits)):
+        return replace(record, setup=replace(setup, ended="withdrawn"))
+    return record
+
+
+def setup_message(record: PieceRecord, now: Moment, fresh: bool = False, request_id: int = 0) -> Setup:
+    """What the mill is told about a piece that has been reviewed."""
+    setup = record.setup
+    assert setup and record.own
+    left_s = setup.expires_s - now.steady_s
+    advice = setup.advice if setup.is_live and left_s > 0 else None
+    return Setup(
+        request_id=request_id,
+        piece_id=record.piece_id,
+        **asdict((advice and advice.settings) or record.own),
+        sequence=setup.sequence,
+        valid=advice is not None,
+        apply=advice is not None and setup.mode == "closed_loop",
+        fresh=fresh,
+        mode=setup.mode,
+        code=setup.ended or setup.code,
+        reason=(ENDINGS[setup.ended] if setup.ended else setup.reason)[:MAX_REASON_LENGTH],
+        valid_for_s=left_s if advice else 0.0,
+        expires_at_s=now.wall_s + left_s,
+        expected_saving_mm2=advice.expected_saving_mm2 if advice else 0.0,
+    )

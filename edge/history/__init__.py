@@ -1,0 +1,1 @@
+"""The data folder: an SQLite database, key frames and every model that has been active."""

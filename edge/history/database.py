@@ -1,0 +1,73 @@
+"""Opening the history's SQLite file."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib.resources import files
+from pathlib import Path
+
+from platevision.core.errors import InputError
+
+DATABASE_FILE = "history.sqlite"
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"PLTV")
+BUSY_TIMEOUT_S = 5.0
+MAX_IDLE_LOG_BYTES = 16_000_000
+
+
+def database_in(path: Path) -> Path:
+    """`path` is a data folder, or the database itself."""
+    return path if path.is_file() else path / DATABASE_FILE
+
+
+def connect(path: Path, create: bool = False) -> sqlite3.Connection:
+    """A connection for one thread at a time. Outside `transaction`, each statement commits by itself."""
+    if not create and not path.is_file():
+        raise InputError(f"{path}: there is no history here; the service makes it when it first runs")
+    try:
+        connection = sqlite3.connect(path, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
+    except sqlite3.Error as error:
+        raise InputError(f"{path}: {error}") from error
+    try:
+        if create and not connection.execute("SELECT count(*) FROM sqlite_schema").fetchone()[0]:
+            _create(connection)
+        _check_format(connection, path)
+        # In WAL mode, only FULL keeps a commit through a power cut.
+        connection.executescript(
+            f"PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = {MAX_IDLE_LOG_BYTES}"
+        )
+    except (sqlite3.Error, InputError) as error:
+        connection.close()
+        raise error if isinstance(error, InputError) else InputError(f"{path}: {error}") from None
+    return connection
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[sqlite3.Connection]:
+    """For commands: a data folder's or a file's history, whose faults are reported by name."""
+    with closing(connect(database_in(path))) as connection:
+        try:
+            yield connection
+        except sqlite3.Error as error:
+            raise InputError(f"{database_in(path)}: {error}") from error
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        yield
+
+
+def _create(connection: sqlite3.Connection) -> None:
+    schema = files(__package__).joinpath("schema.sql").read_text()
+    marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+    connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
+    connection.executescript(f"BEGIN IMMEDIATE; {schema} {marks} COMMIT")
+
+
+def _check_format(connection: sqlite3.Connection, path: Path) -> None:
+    if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise InputError(f"{path}: is not a platevision history")
+    if (version := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
+        raise InputError(f"{path}: has format version {version}, but this platevision reads {FORMAT_VERSION}; upgrade")

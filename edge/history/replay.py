@@ -1,0 +1,101 @@
+"""Runs recorded pieces again, under another model or calibration. The history is only read."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from math import inf
+from pathlib import Path
+
+from platevision.core.errors import InputError
+from platevision.core.images import read_image
+from platevision.core.limits import Limits
+from platevision.core.messages import Stand
+from platevision.core.pieces import Piece
+from platevision.edge.control import advisor
+from platevision.edge.control.records import Advice, EndRecord, PieceRecord
+from platevision.edge.control.setups import violations
+from platevision.edge.gauge.gauge import Gauge
+from platevision.edge.history.housekeeping import FRAMES_FOLDER
+from platevision.edge.tracking.events import EndShape
+from platevision.models.plan_view.model import PlanViewModel
+
+
+@dataclass(frozen=True)
+class Replayed:
+    recorded: PieceRecord
+    again: PieceRecord  # with the new ends and forecast
+    advice: Advice | None
+    note: str  # why an end could not be measured again
+
+
+@dataclass(frozen=True)
+class Replay:
+    data_folder: Path
+    limits: Limits
+    model: PlanViewModel | None
+    gauges: Mapping[Stand, Gauge]  # for the stands whose key frames are to be measured again
+
+    def run(self, records: Iterable[PieceRecord]) -> Iterator[Replayed]:
+        """`records` come oldest first. Each slab is advised knowing only what the service knew when it was asked."""
+        feedback = advisor.Feedback()
+        due: list[tuple[float, bool, int, Replayed]] = []  # when, whether it is the slab request, the piece
+        for record in records:
+            yield from self._catch_up(due, feedback, record.created_s)
+            replayed = self._measured_again(record)
+            news_s = {record.applied_s, record.left_s or 0, *(end.decided_s for end in record.ends)} - {0}
+            for time_s in news_s:
+                heapq.heappush(due, (time_s, False, record.id, replayed))
+            heapq.heappush(
+                due, (record.setup.issued_s if record.setup else record.created_s, True, record.id, replayed)
+            )
+        yield from self._catch_up(due, feedback, inf)
+
+    def _catch_up(
+        self, due: list[tuple[float, bool, int, Replayed]], feedback: advisor.Feedback, until_s: float
+    ) -> Iterator[Replayed]:
+        while due and due[0][0] < until_s:
+            time_s, is_request, _, replayed = heapq.heappop(due)
+            if is_request:
+                yield replace(replayed, advice=self._advice(replayed.again, feedback.recent(time_s)))
+            else:
+                feedback.note(_as_known_at(replayed.again, time_s))
+
+    def _advice(self, record: PieceRecord, recent: list[Piece]) -> Advice | None:
+        if not (self.model and record.slab and record.own):
+            return None
+        advice = advisor.advise(self.model, Piece(record.piece_id, record.slab, record.own), recent, self.limits)
+        problems = violations(record, advice, self.limits) if advice.settings else []
+        return Advice(None, "; ".join(problems)) if problems else advice
+
+    def _measured_again(self, record: PieceRecord) -> Replayed:
+        ends, notes = [], []
+        for end in record.ends:
+            try:
+                ends.append(self._from_key_frame(end) if end.stand in self.gauges else end)
+            except InputError as error:
+                notes.append(f"{end.stand} {end.end}: {error}")
+        again = replace(record, ends=tuple(ends))
+        piece = again.as_piece()
+        forecast = advisor.forecast(self.model, piece) if self.model and piece else None
+        return Replayed(record, replace(again, forecast=forecast), None, "; ".join(notes))
+
+    def _from_key_frame(self, end: EndRecord) -> EndRecord:
+        path = self.data_folder / FRAMES_FOLDER / (end.frame or "")
+        if not path.is_file() or not end.verdict.shape:
+            raise InputError("its key frame is no longer kept")
+        thickness_mm = end.verdict.shape.thickness_mm
+        reading = self.gauges[end.stand].measure(read_image(path), thickness_mm)
+        found = [measured for measured in reading.ends if measured.end == end.end]
+        if len(found) != 1:
+            reasons = [refusal.reason for refusal in reading.refusals if refusal.end == end.end]
+            raise InputError(reasons[0] if reasons else f"its key frame shows {len(found)} such ends")
+        return replace(end, verdict=replace(end.verdict, shape=EndShape.of(found[0], thickness_mm)))
+
+
+def _as_known_at(record: PieceRecord, time_s: float) -> PieceRecord:
+    return replace(
+        record,
+        applied=record.applied if record.applied_s <= time_s else None,
+        rejected=record.rejected and (record.left_s or 0) <= time_s,
+        ends=tuple(end for end in record.ends if end.decided_s <= time_s),
+    )

@@ -1,0 +1,65 @@
+"""What a replay shows: each piece as recorded and as replayed, and the means of both."""
+
+from collections import defaultdict
+from dataclasses import astuple
+from datetime import datetime
+from statistics import fmean
+
+from platevision.core.limits import SETTING_COLUMNS
+from platevision.core.table_files import Cell
+from platevision.edge.control.records import Advice, PieceRecord
+from platevision.edge.history.replay import Replayed
+from platevision.edge.history.summaries import summarise
+
+RUNS = ("recorded", "replayed")
+FIGURES = {
+    "width_mm": "Finished width, mm",
+    "intermediate_area_mm2": "Intermediate crop, mm²",
+    "area_mm2": "Finished crop, mm²",
+    "predicted_area_mm2": "Predicted crop, mm²",
+    "prediction_error_mm": "Prediction error, mm",
+    "expected_saving_mm2": "Expected saving, mm²",
+}
+PAIRED = (*FIGURES, *SETTING_COLUMNS, "reason")
+HEADER = ("piece_id", "time", *(f"{run}_{name}" for name in PAIRED for run in RUNS), "note")
+
+
+class ReplayTable:
+    def __init__(self) -> None:
+        self.pieces = self.changed_advice = self.with_notes = 0
+        self._values: dict[str, list[tuple[Cell, Cell]]] = defaultdict(list)
+
+    def row(self, replayed: Replayed) -> list[Cell]:
+        record = replayed.recorded
+        old = _figures(record, record.setup.advice if record.setup else None)
+        new = _figures(replayed.again, replayed.advice)
+        self.pieces += 1
+        self.changed_advice += any(old[name] != new[name] for name in SETTING_COLUMNS)
+        self.with_notes += bool(replayed.note)
+        for name in FIGURES:
+            self._values[name].append((old[name], new[name]))
+        when = datetime.fromtimestamp(record.created_at).astimezone().isoformat(timespec="seconds")
+        return [record.piece_id, when, *(run[name] for name in PAIRED for run in (old, new)), replayed.note]
+
+    def means(self) -> list[list[str]]:
+        """For each figure: its name, a count of pieces, and both means, which cover the same pieces if they can."""
+        rows = []
+        for name, title in FIGURES.items():
+            values = self._values[name]
+            pairs = [pair for pair in values if None not in pair] or [pair for pair in values if pair != (None, None)]
+            runs = [[float(value) for pair in pairs if (value := pair[run]) is not None] for run in range(2)]
+            digits = 0 if name.endswith("mm2") else 2
+            rows.append([title, str(len(pairs)), *(f"{fmean(run):,.{digits}f}" if run else "-" for run in runs)])
+        return rows
+
+
+def _figures(record: PieceRecord, advice: Advice | None) -> dict[str, Cell]:
+    widths_mm = [shape.width_mm for shape in record.shapes("finishing").values()]
+    settings = astuple(advice.settings) if advice and advice.settings else (None,) * len(SETTING_COLUMNS)
+    return {
+        **summarise(record),
+        **dict(zip(SETTING_COLUMNS, settings, strict=True)),
+        "width_mm": round(fmean(widths_mm), 2) if widths_mm else None,
+        "expected_saving_mm2": round(advice.expected_saving_mm2) if advice else None,
+        "reason": advice.reason if advice else None,
+    }

@@ -1,0 +1,89 @@
+-- Format version 1. Columns ending in _at are seconds since 1970; those in _s are on the service's steady clock.
+
+CREATE TABLE facts (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
+
+-- One narrow row for each piece, for searches, trends and reports. All of it follows from the piece's record.
+CREATE TABLE pieces (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    piece_id TEXT NOT NULL,
+    created_at REAL NOT NULL,
+    touched_s REAL NOT NULL,
+    simulated INTEGER NOT NULL,
+    rejected INTEGER NOT NULL,
+    pass_count INTEGER NOT NULL,
+    learnable INTEGER NOT NULL,
+    slab_thickness_mm REAL,
+    plate_thickness_mm REAL,
+    plate_width_mm REAL,
+    plate_length_mm REAL,
+    width_ratio REAL,
+    held_out INTEGER NOT NULL,
+    hold_out_share REAL NOT NULL,  -- compare held-out pieces only with others whose share is above 0
+    mode TEXT,
+    model TEXT,
+    setup_code TEXT,
+    live INTEGER NOT NULL,  -- its settings are valid, unless they have just expired
+    followed INTEGER,  -- the mill rolled what was recommended
+    intermediate_area_mm2 REAL,  -- areas are of head and tail together
+    predicted_area_mm2 REAL,
+    area_mm2 REAL,
+    crop_kg REAL,
+    prediction_error_mm REAL,
+    head_symmetry REAL,  -- of the finished plate, as it lay on the table
+    tail_symmetry REAL
+);
+CREATE INDEX pieces_by_name ON pieces (piece_id);
+CREATE INDEX pieces_by_time ON pieces (created_at);
+CREATE INDEX pieces_by_touch ON pieces (touched_s);
+CREATE INDEX live_pieces ON pieces (id) WHERE live;
+
+-- A PieceRecord as JSON: slab, settings, passes, contours and forecast.
+CREATE TABLE piece_records (id INTEGER PRIMARY KEY REFERENCES pieces ON DELETE CASCADE, record TEXT NOT NULL);
+
+-- Every set that was issued, replaced ones too, as an IssuedSetup in JSON.
+CREATE TABLE setups (
+    sequence INTEGER PRIMARY KEY AUTOINCREMENT,
+    piece INTEGER NOT NULL REFERENCES pieces ON DELETE CASCADE,
+    record TEXT NOT NULL
+);
+CREATE INDEX setups_by_piece ON setups (piece);
+
+-- Every end that a camera saw, attributed or not, as an EndRecord in JSON.
+CREATE TABLE ends (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    stand TEXT NOT NULL,
+    seen_s REAL NOT NULL,
+    seen_at REAL NOT NULL,
+    code TEXT NOT NULL,
+    piece INTEGER,
+    record TEXT NOT NULL
+);
+CREATE INDEX ends_by_time ON ends (seen_s);
+CREATE INDEX ends_by_piece ON ends (piece) WHERE piece IS NOT NULL;
+
+-- Verdicts counted by the hour since 1970, so that a year's refusals are summed without reading its ends.
+CREATE TABLE end_counts (
+    hour INTEGER, stand TEXT, code TEXT, count INTEGER NOT NULL, PRIMARY KEY (hour, stand, code)
+) WITHOUT ROWID;
+CREATE TRIGGER count_new_end AFTER INSERT ON ends BEGIN
+    INSERT INTO end_counts VALUES (CAST(new.seen_at / 3600 AS INTEGER), new.stand, new.code, 1)
+    ON CONFLICT (hour, stand, code) DO UPDATE SET count = count + 1;
+END;
+CREATE TRIGGER recount_end AFTER UPDATE ON ends BEGIN
+    UPDATE end_counts SET count = count - 1
+    WHERE (hour, stand, code) = (CAST(old.seen_at / 3600 AS INTEGER), old.stand, old.code);
+    INSERT INTO end_counts VALUES (CAST(new.seen_at / 3600 AS INTEGER), new.stand, new.code, 1)
+    ON CONFLICT (hour, stand, code) DO UPDATE SET count = count + 1;
+END;
+
+CREATE TABLE calibrations (id TEXT PRIMARY KEY, yaml TEXT NOT NULL) WITHOUT ROWID;
+
+-- Who changed the mode or the model, or acknowledged an alarm.
+CREATE TABLE changes (
+    id INTEGER PRIMARY KEY,
+    changed_at REAL NOT NULL,
+    kind TEXT NOT NULL,
+    value TEXT NOT NULL,
+    who TEXT NOT NULL
+);
+CREATE INDEX changes_by_kind ON changes (kind);

@@ -1,0 +1,56 @@
+"""A piece's narrow row in the history."""
+
+import numpy as np
+
+from platevision.core.messages import Stand
+from platevision.edge.control.records import PieceRecord
+
+HOT_STEEL_KG_MM3 = 7.6e-6  # 7.85 cold, and hot lengths are about 1.2% longer
+FOLLOWED_WITHIN_MM = (1.0, 1.0, 0.05, 0.05)  # a mill rounds what it is given
+
+
+def summarise(record: PieceRecord) -> dict[str, str | float | None]:
+    slab, setup, forecast = record.slab, record.setup, record.forecast
+    piece, finished, area_mm2 = record.as_piece(), record.shapes("finishing"), _area_mm2(record, "finishing")
+    finishing = record.last_pass("finishing")
+    return {
+        "id": record.id,
+        "piece_id": record.piece_id,
+        "created_at": record.created_at,
+        "touched_s": record.touched_s,
+        "simulated": record.simulated,
+        "rejected": record.rejected,
+        "pass_count": len(record.passes),
+        "learnable": bool(piece and piece.finished),
+        "slab_thickness_mm": slab.thickness_mm if slab else None,
+        "plate_thickness_mm": slab.target_thickness_mm if slab else None,
+        "plate_width_mm": slab.plate_width_mm if slab else None,
+        "plate_length_mm": slab.plate_length_mm if slab else None,
+        "width_ratio": slab.width_ratio if slab else None,
+        "held_out": record.held_out,
+        "hold_out_share": record.hold_out_share,
+        "mode": setup.mode if setup else None,
+        "model": setup.model if setup else None,
+        "setup_code": setup.code if setup else None,
+        "live": bool(setup and setup.is_live),
+        "followed": _followed(record),
+        "intermediate_area_mm2": _area_mm2(record, "roughing"),
+        "predicted_area_mm2": forecast.head.area_mm2 + forecast.tail.area_mm2 if forecast else None,
+        "area_mm2": area_mm2,
+        "crop_kg": area_mm2 * finishing.thickness_mm * HOT_STEEL_KG_MM3 if finishing and area_mm2 is not None else None,
+        "prediction_error_mm": record.forecast_error_mm(),
+        "head_symmetry": finished["head"].symmetry_ratio if "head" in finished else None,
+        "tail_symmetry": finished["tail"].symmetry_ratio if "tail" in finished else None,
+    }
+
+
+def _area_mm2(record: PieceRecord, stand: Stand) -> float | None:
+    shapes = record.shapes(stand)
+    return sum(shape.area_mm2 for shape in shapes.values()) if len(shapes) == 2 and not record.doubt else None
+
+
+def _followed(record: PieceRecord) -> bool | None:
+    setup = record.setup
+    if not (record.applied and setup and setup.code == "recommended" and setup.advice and setup.advice.settings):
+        return None
+    return bool((np.abs(record.applied.as_array() - setup.advice.settings.as_array()) <= FOLLOWED_WITHIN_MM).all())

@@ -1,0 +1,51 @@
+"""What is wrong, what to do about it, and the NAMUR NE 107 state that sums it up."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from platevision.core.errors import InputError
+from platevision.core.messages import HealthState
+
+GRAVEST_FIRST: tuple[HealthState, ...] = ("failure", "check_function", "off_spec", "maintenance_required")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Alarm:
+    name: str
+    state: HealthState
+    problem: str
+    advice: str
+    since_at: float = 0.0
+    acknowledged_by: str = ""
+
+
+class Alarms:
+    """An alarm stands for as long as its cause does. Acknowledging it only says that someone knows."""
+
+    def __init__(self) -> None:
+        self.active: list[Alarm] = []  # the gravest first
+
+    @property
+    def state(self) -> HealthState:
+        return self.active[0].state if self.active else "normal"
+
+    def update(self, present: Iterable[Alarm], now_at: float) -> None:
+        standing = {(alarm.name, alarm.state): alarm for alarm in self.active}
+        self.active = []
+        for alarm in sorted(present, key=lambda alarm: GRAVEST_FIRST.index(alarm.state)):
+            if known := standing.pop((alarm.name, alarm.state), None):
+                self.active.append(replace(alarm, since_at=known.since_at, acknowledged_by=known.acknowledged_by))
+            else:
+                level = logging.ERROR if alarm.state == "failure" else logging.WARNING
+                log.log(level, "alarm %s: %s. %s", alarm.name, alarm.problem, alarm.advice)
+                self.active.append(replace(alarm, since_at=now_at))
+        for name in sorted({name for name, _ in standing} - {alarm.name for alarm in self.active}):
+            log.info("alarm %s has cleared", name)
+
+    def acknowledge(self, name: str, who: str) -> None:
+        if all(alarm.name != name for alarm in self.active):
+            raise InputError(f"no alarm named {name} is active")
+        self.active = [replace(alarm, acknowledged_by=who) if alarm.name == name else alarm for alarm in self.active]

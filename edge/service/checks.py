@@ -1,0 +1,111 @@
+"""Tests a configuration against its files, ports and cameras."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from platevision.core.errors import InputError
+from platevision.core.messages import Reply, Request, Stand, refuse
+from platevision.edge.capture.probe import probe
+from platevision.edge.history import changes
+from platevision.edge.history.database import DATABASE_FILE, opened
+from platevision.edge.history.reading import count_pieces
+from platevision.edge.history.store import require_trim
+from platevision.edge.links.factory import ListeningLink, make_links
+from platevision.edge.service.config import MetricsConfig, ServiceConfig
+from platevision.edge.service.metrics import Metrics
+from platevision.models.tabular.predictor import TableModel
+
+
+class Finding(NamedTuple):
+    subject: str
+    ok: bool
+    detail: str
+
+
+def check(config: ServiceConfig) -> Iterator[Finding]:
+    tests: dict[str, Callable[[], str]] = {
+        "limits": partial(_limits, config),
+        "history": partial(_history, config),
+        "model": partial(_model, config),
+    }
+    tests |= {f"sister {name}": partial(_sister, folder) for name, folder in config.sisters.items()}
+    tests |= {f"{link.name} link": partial(_link, link) for link in make_links(config.links, _turn_away)}
+    if config.metrics:
+        tests["metrics"] = partial(_metrics, config.metrics)
+    tests |= {f"{stand} camera": partial(_camera, stand, config) for stand in config.cameras}
+    for subject, test in tests.items():
+        try:
+            yield Finding(subject, True, test())
+        except (InputError, OSError) as error:
+            yield Finding(subject, False, str(error))
+
+
+def _limits(config: ServiceConfig) -> str:
+    limits = config.load_limits(config.mode)
+    return "enough for any mode" if limits.max_step else "enough for shadow and advisory; closed loop needs max_step"
+
+
+def _history(config: ServiceConfig) -> str:
+    folder = config.data_folder
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"{existing}: is not a folder that this user may write to")
+    free = f"{shutil.disk_usage(existing).free / 1e9:.1f} GB free"
+    if not (folder / DATABASE_FILE).exists():
+        return f"will be made in {folder}; {free}"
+    with opened(folder) as connection:
+        require_trim(connection, config.trim_mm)
+        pieces, learnable = count_pieces(connection)
+    return f"{pieces} pieces, {learnable} of them fit to train on; {free}"
+
+
+def _model(config: ServiceConfig) -> str:
+    bundle = config.model
+    if bundle is None and (config.data_folder / DATABASE_FILE).exists():
+        with opened(config.data_folder) as connection:
+            bundle = changes.active_bundle(connection, config.data_folder)
+    if bundle is None:
+        if config.mode != "shadow":
+            raise InputError(f"there is none, so in {config.mode} mode the mill would still keep its own settings")
+        return "none: the service will measure and build a history"
+    model = changes.load_model(bundle, config.trim_mm)
+    if model.simulated:
+        raise InputError(f"{bundle}: was trained on simulated data, so the mill would keep its own settings")
+    return model.bundle_id
+
+
+def _sister(folder: Path) -> str:
+    model = TableModel.load(folder)
+    if model.simulated:
+        raise InputError(f"{folder}: was trained on simulated data, so its requests would be refused")
+    return f"{model.kind}, from {len(model.inputs)} inputs"
+
+
+def _link(link: ListeningLink) -> str:
+    async def listen_briefly() -> None:
+        await link.start()
+        await link.stop()
+
+    asyncio.run(listen_briefly())
+    return f"can listen on {link.host} port {link.port}"
+
+
+async def _turn_away(request: Request) -> Reply:
+    return refuse("unavailable", "the configuration is being checked", request.request_id)
+
+
+def _metrics(config: MetricsConfig) -> str:
+    with Metrics().served(config):
+        return f"can listen on {config.host} port {config.port}"
+
+
+def _camera(stand: Stand, config: ServiceConfig) -> str:
+    result = probe(stand, config.cameras[stand], config.data_folder)
+    if not result.ok:
+        raise InputError(result.detail)
+    return result.detail

@@ -1,0 +1,59 @@
+"""The service's configuration file. docs/configuration.md explains each key."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress
+
+from platevision.core.contours import DEFAULT_TRIM_MM
+from platevision.core.errors import InputError
+from platevision.core.limits import Limits
+from platevision.core.messages import MAX_ID_LENGTH, Mode, Stand
+from platevision.core.yaml_files import read_yaml
+from platevision.edge.capture.config import CameraConfig
+from platevision.edge.config_paths import ConfigPath
+from platevision.edge.history.housekeeping import HistoryConfig
+from platevision.edge.links.config import LOOPBACK, LinksConfig, Port
+from platevision.edge.service.clock import REBOOT_GAP_S
+from platevision.edge.tracking.events import TrackingConfig
+
+_STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class MetricsConfig(BaseModel):
+    model_config = _STRICT
+
+    host: IPvAnyAddress = LOOPBACK
+    port: Port = 9850
+
+
+class ServiceConfig(BaseModel):
+    model_config = _STRICT
+
+    data_folder: ConfigPath
+    limits: ConfigPath
+    cameras: dict[Stand, CameraConfig] = Field(min_length=1)
+    mode: Mode = "shadow"
+    model: ConfigPath | None = None
+    hold_out_share: float = Field(0.0, ge=0, le=0.5)
+    setup_lifetime_s: float = Field(300.0, ge=1, le=REBOOT_GAP_S)
+    trim_mm: float = Field(DEFAULT_TRIM_MM, ge=0, le=500)
+    links: LinksConfig = LinksConfig()
+    tracking: TrackingConfig = TrackingConfig()
+    history: HistoryConfig = HistoryConfig()
+    sisters: dict[Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)], ConfigPath] = {}
+    metrics: MetricsConfig | None = None
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return read_yaml(path, cls, context={"folder": path.absolute().parent})
+
+    def load_limits(self, mode: Mode) -> Limits:
+        """The limits, if they are enough for this mode."""
+        limits = Limits.load(self.limits)
+        self.check_mode(mode, limits)
+        return limits
+
+    def check_mode(self, mode: Mode, limits: Limits) -> None:
+        if mode == "closed_loop" and limits.max_step is None:
+            raise InputError(f"{self.limits}: closed loop needs max_step: how far settings may lie from the mill's own")

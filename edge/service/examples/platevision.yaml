@@ -1,0 +1,50 @@
+# The platevision service. Test this file with `platevision check`, then start it with `platevision run`.
+# Paths count from this file's folder. A key that is commented out shows its default or an example.
+
+data_folder: data  # the history, key frames and models; on a local disk
+limits: limits.yaml  # what the mill may be asked for
+
+# shadow: advice is only recorded. advisory: it is sent for an operator to take. closed_loop: the mill may apply it.
+mode: shadow
+
+# With no model, the service measures and builds the history to train one on.
+# model: bundle
+# hold_out_share: 0.1  # keep this share of slabs, drawn at random, on the mill's own settings to prove the saving
+# setup_lifetime_s: 300  # from the slab request until its settings expire
+# trim_mm: 25  # side trim; fixed for the life of a history
+
+cameras:
+  roughing:
+    serial: "40000001"  # in quotes
+    calibration: roughing.yaml  # from `platevision calibrate`
+    # producer: /opt/vendor/producer.cti  # by default, those on GENICAM_GENTL64_PATH
+    # features: {PixelFormat: Mono8, AcquisitionFrameRate: 20}
+  finishing:
+    serial: "40000002"
+    calibration: finishing.yaml
+    # recording: frames  # instead of serial: a folder of images, or a video
+
+# tracking:
+#   window_s: 60  # from the bite of a last pass until the tail has surely reached the camera
+#   clearing_s: 10  # how long a piece may take to leave after the next one's bite
+#   width_tolerance_mm: 40  # between the measured width and Level 2's
+
+# Only this computer can connect until a host is changed.
+links:
+  tcp:
+    host: 127.0.0.1
+    json_port: 4850
+    telegram_port: 4851
+    # level2_peers: [192.0.2.10]  # needed beyond 127.0.0.1
+  opcua:
+    host: 127.0.0.1
+    port: 4840
+    # certificates: certificates  # needed beyond 127.0.0.1; see `platevision certificates --help`
+
+# history:
+#   max_gb: 20  # the oldest key frames go first, then the oldest pieces
+#   keep_free_gb: 1
+
+# sisters: {flatness: flatness-bundle, oxygen: oxygen-bundle}
+
+# metrics: {host: 127.0.0.1, port: 9850}  # for Prometheus

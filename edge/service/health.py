@@ -1,0 +1,73 @@
+"""The causes of alarms. docs/operation.md lists them."""
+
+from collections.abc import Iterator
+from math import inf
+
+from platevision.edge.service.alarms import Alarm
+from platevision.edge.service.controls import Controls
+from platevision.edge.service.station import Station
+
+MISSED_PIECES = 5  # in a row, before a camera that delivers frames counts as blind
+DROPPED_FRAMES_LINGER_S = 60.0
+
+CAMERA_ADVICE = {
+    "starting": "Wait a moment.",
+    "lost": "Check its cable and power. It is restarted by itself.",
+    "wrong_size": "Restore the camera's image size, or calibrate again.",
+    "knocked": "Check its mount, calibrate again, and restart the service.",
+    "finished": "Restart the service to play the recording again.",
+}
+
+
+def camera_fault(station: Station) -> Alarm | None:
+    """Why this camera cannot give the feedback that settings rely on."""
+    status, stand = station.camera.status, station.stand
+    if not status.healthy:
+        problem = f"the {stand} camera: {status.problem or status.state}"
+        advice = CAMERA_ADVICE[status.state]
+        return Alarm(f"{stand}_camera", "check_function" if status.state == "starting" else "failure", problem, advice)
+    if (missed := station.tracker.missed_in_a_row) >= MISSED_PIECES:
+        problem = f"the {stand} camera has missed an end of each of the last {missed} pieces"
+        advice = "Clean its window, clear the steam, and check Level 2's pass messages. The history gives each reason."
+        return Alarm(f"{stand}_not_measuring", "failure", problem, advice)
+    return None
+
+
+class CameraWatch:
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._lost_frames, self._lost_at_s = 0, -inf
+
+    def alarms(self, now_s: float) -> Iterator[Alarm]:
+        status, stand = self._station.camera.status, self._station.stand
+        if fault := camera_fault(self._station):
+            yield fault
+        if (lost_frames := status.dropped_frames + status.refused_frames) > self._lost_frames:
+            self._lost_frames, self._lost_at_s = lost_frames, now_s
+        if now_s - self._lost_at_s < DROPPED_FRAMES_LINGER_S:
+            problem = f"the {stand} camera has lost frames in the last minute, {lost_frames} in all"
+            yield Alarm(f"{stand}_frames", "off_spec", problem, "Check its network and this computer's load.")
+
+
+def model_alarms(controls: Controls) -> Iterator[Alarm]:
+    if controls.model_problem:
+        advice = "Activate a sound bundle, or roll back: platevision model --help"
+        yield Alarm("model_refused", "maintenance_required", controls.model_problem, advice)
+    if controls.model and not controls.usable_model:
+        problem = f"model {controls.model.bundle_id} was trained on simulated data, so the mill keeps its own settings"
+        yield Alarm("simulated_model", "check_function", problem, "Train on this mill's history, and activate that.")
+    if controls.model is None and controls.mode != "shadow":
+        problem = "no model is active, so the mill keeps its own settings"
+        yield Alarm("no_model", "check_function", problem, "Train on the history, and activate the bundle.")
+
+
+def storage_alarms(write_problem: str, housekeeping_problem: str, disk_is_low: bool) -> Iterator[Alarm]:
+    if write_problem:
+        problem = f"the history cannot be written ({write_problem}), so messages are refused"
+        yield Alarm("history", "failure", problem, "Free some space on its disk, or replace the disk.")
+    if housekeeping_problem:
+        problem = f"old history cannot be removed: {housekeeping_problem}"
+        yield Alarm("housekeeping", "maintenance_required", problem, "Check the data folder's disk and permissions.")
+    if disk_is_low:
+        problem = "the disk is nearly full, so key frames are not kept"
+        yield Alarm("disk_low", "maintenance_required", problem, "Free some space, or lower history.max_gb.")

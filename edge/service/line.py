@@ -1,0 +1,200 @@
+"""The pieces on the line. Every change takes the same path: decide, commit, and only then tell anyone."""
+
+import random
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from platevision.core.messages import Measurement, PieceMessage, Prediction, Publication, Reply, SlabRequest, refuse
+from platevision.core.pieces import Piece
+from platevision.edge.control import advisor, handshake
+from platevision.edge.control.records import Advice, EndRecord, Moment, PieceRecord
+from platevision.edge.control.setups import Conditions, reviewed, setup_message
+from platevision.edge.history.reading import find_pieces
+from platevision.edge.history.store import History
+from platevision.edge.tracking.tracker import Interruption, TrackingEvent
+from platevision.models.plan_view.model import PlanViewModel
+
+LATEST_PIECES = 60  # kept at hand for displays
+RESTORED_PIECES = 100
+ENDED_AT_ONCE = 20  # a slab request may have to wait for one such batch
+
+
+@dataclass
+class Line:
+    history: History
+    conditions: Callable[[], Conditions]
+    model: Callable[[], PlanViewModel | None]  # one that may be used on this mill
+    publish: Callable[[Publication], None]
+    track: Callable[[TrackingEvent], None]
+    simulated: bool = False
+    draw: Callable[[], float] = random.SystemRandom().random
+
+    storage_problem: str = field(default="", init=False)  # why the latest write failed
+    latest: dict[int, PieceRecord] = field(default_factory=dict, init=False)
+    feedback: advisor.Feedback = field(default_factory=advisor.Feedback, init=False)
+    _live: dict[int, PieceRecord] = field(default_factory=dict, init=False)  # those whose settings are valid
+    _reviewed_under: Conditions | None = field(default=None, init=False)
+
+    def restore(self) -> None:
+        connection = self.history.connection
+        rolled = find_pieces(connection, "pass_count ORDER BY touched_s DESC LIMIT ?", RESTORED_PIECES)
+        for record in [*reversed(list(rolled)), *find_pieces(connection, "live")]:
+            self._remember(record)
+
+    def handle(self, message: PieceMessage, now: Moment) -> Reply:
+        try:
+            return self._handle(message, now)
+        except sqlite3.Error as error:
+            self._note_failure(error)
+            self.track(Interruption(now.steady_s))
+            return refuse("unavailable", f"the history cannot be written: {error}", message.request_id)
+
+    def _handle(self, message: PieceMessage, now: Moment) -> Reply:
+        before = self.history.latest_named(message.piece_id)
+        if before is None or handshake.is_over(before, now):
+            row = self.history.next_id("pieces")
+            before = PieceRecord(row, message.piece_id, now.wall_s, now.steady_s, now.steady_s, self.simulated)
+        if isinstance(message, SlabRequest):
+            outcome = handshake.answer_slab(
+                before,
+                message,
+                self.conditions(),
+                now,
+                advise=lambda piece: self._advise(piece, now),
+                sequence=self.history.next_id("setups"),
+                draw=self.draw(),
+            )
+        else:
+            outcome = handshake.answer_report(before, message, self.conditions(), now)
+        if outcome.record != before:
+            self._commit([(before, outcome.record)], now)
+        return outcome.reply
+
+    def take_ends(self, ends: Sequence[EndRecord], now: Moment) -> bool:
+        """Store new or changed verdicts, and move ends to the pieces that they name. False if that must be retried."""
+        try:
+            marks = ", ".join("?" * len(ends))
+            owners = self.history.connection.execute(
+                f"SELECT piece FROM ends WHERE id IN ({marks})", [e.id for e in ends]
+            )
+            rows = {row for (row,) in owners} | {end.verdict.piece for end in ends}
+            records = (self.history.piece(row) for row in sorted(filter(None, rows)))
+            self._commit([(record, _with_ends(record, ends, now)) for record in records if record], now, ends)
+        except sqlite3.Error as error:
+            self._note_failure(error)
+            return False
+        return True
+
+    def review(self, now: Moment) -> None:
+        """End the settings that have expired or no longer hold."""
+        conditions = self.conditions()
+        due = [
+            record
+            for record in self._live.values()
+            if conditions != self._reviewed_under or (record.setup and record.setup.expires_s <= now.steady_s)
+        ]
+        self._reviewed_under = conditions
+        ended = [(old, new) for old in due if (new := reviewed(old, conditions, now)) is not old]
+        for start in range(0, len(ended), ENDED_AT_ONCE):
+            batch = ended[start : start + ENDED_AT_ONCE]
+            try:
+                self._commit(batch, now)
+            except sqlite3.Error as error:
+                # Taking settings back cannot wait for a disk. The next message about the piece ends them again.
+                self._note_failure(error)
+                for before, after in batch:
+                    self._announce(before, after, now)
+
+    def probe_storage(self, now: Moment) -> None:
+        """After a failed write, find out whether the disk takes writes again."""
+        if self.storage_problem:
+            with suppress(sqlite3.Error):
+                self.history.save_facts(probed_s=now.steady_s)
+                self.storage_problem = ""
+
+    def _advise(self, piece: Piece, now: Moment) -> Advice:
+        model = self.model()
+        assert model
+        return advisor.advise(model, piece, self.feedback.recent(now.steady_s), self.conditions().limits)
+
+    def _commit(
+        self, changes: list[tuple[PieceRecord, PieceRecord]], now: Moment, ends: Sequence[EndRecord] = ()
+    ) -> None:
+        changes = [(old, replace(self._with_forecast(new), touched_s=now.steady_s)) for old, new in changes]
+        self.history.save([new for _, new in changes], ends)
+        self.storage_problem = ""
+        for before, after in changes:
+            self._announce(before, after, now)
+
+    def _with_forecast(self, record: PieceRecord) -> PieceRecord:
+        if record.forecast is None and (model := self.model()) and (piece := record.as_piece()):
+            return replace(record, forecast=advisor.forecast(model, piece))
+        return record
+
+    def _announce(self, before: PieceRecord, after: PieceRecord, now: Moment) -> None:
+        self._remember(after)
+        for event in after.passes[len(before.passes) :]:
+            self.track(event)
+        for message in _news(before, after, now):
+            self.publish(message)
+
+    def _remember(self, record: PieceRecord) -> None:
+        self.feedback.note(record)
+        self._live.pop(record.id, None)
+        if record.setup and record.setup.is_live:
+            self._live[record.id] = record
+        self.latest.pop(record.id, None)
+        self.latest[record.id] = record
+        if len(self.latest) > LATEST_PIECES:
+            del self.latest[next(iter(self.latest))]
+
+    def _note_failure(self, error: sqlite3.Error) -> None:
+        self.storage_problem = str(error)
+
+
+def _with_ends(record: PieceRecord, changed: Sequence[EndRecord], now: Moment) -> PieceRecord:
+    changed_ids = {end.id for end in changed}
+    kept = [end for end in record.ends if end.id not in changed_ids]
+    gained = [end for end in changed if (end.verdict.code, end.verdict.piece) == ("attributed", record.id)]
+    updated = replace(record, ends=(*kept, *(replace(end, decided_s=now.steady_s) for end in gained)))
+    return updated if updated.shapes("roughing") == record.shapes("roughing") else replace(updated, forecast=None)
+
+
+def _news(before: PieceRecord, after: PieceRecord, now: Moment) -> list[Publication]:
+    """What the mill has not yet been told."""
+    news: list[Publication] = []
+    old, new = before.setup, after.setup
+    if new and (old is None or (old.sequence, old.ended) != (new.sequence, new.ended)):
+        news.append(setup_message(after, now))
+    news += [_measurement(after, end, valid=False) for end in before.ends if end not in after.ends]
+    news += [_measurement(after, end, valid=True) for end in after.ends if end not in before.ends]
+    if (forecast := after.forecast) and forecast != before.forecast and not forecast.unfamiliar:
+        head, tail = forecast.head, forecast.tail
+        news.append(
+            Prediction(
+                piece_id=after.piece_id,
+                head_area_mm2=head.area_mm2,
+                tail_area_mm2=tail.area_mm2,
+                head_mm=head.contour_mm,
+                tail_mm=tail.contour_mm,
+            )
+        )
+    return news
+
+
+def _measurement(record: PieceRecord, end: EndRecord, valid: bool) -> Measurement:
+    shape = end.verdict.shape
+    assert shape
+    return Measurement(
+        piece_id=record.piece_id,
+        stand=end.stand,
+        end=end.end,
+        valid=valid,
+        width_mm=shape.width_mm,
+        area_mm2=shape.area_mm2,
+        symmetry_ratio=shape.symmetry_ratio,
+        uncertainty_mm=shape.uncertainty_mm,
+        contour_mm=shape.contour_mm,
+    )

@@ -1,0 +1,272 @@
+"""Puts the parts together, and keeps them running."""
+
+import asyncio
+import gc
+import logging
+import signal
+import sqlite3
+import sys
+import time
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import AsyncExitStack, closing, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from platevision.core.errors import InputError
+from platevision.core.messages import (
+    MAX_REASON_LENGTH,
+    Health,
+    Mode,
+    ModelRequest,
+    Publication,
+    Reply,
+    Request,
+    SetupCode,
+    Stand,
+    refuse,
+)
+from platevision.edge.control.records import EndRecord
+from platevision.edge.control.setups import Conditions
+from platevision.edge.history.changes import log_change
+from platevision.edge.history.database import DATABASE_FILE
+from platevision.edge.history.store import History
+from platevision.edge.links.factory import ListeningLink, make_links
+from platevision.edge.service import health, systemd
+from platevision.edge.service.alarms import Alarm, Alarms
+from platevision.edge.service.clock import SteadyClock
+from platevision.edge.service.config import ServiceConfig
+from platevision.edge.service.controls import Controls
+from platevision.edge.service.housekeeper import Housekeeper
+from platevision.edge.service.line import Line
+from platevision.edge.service.metrics import Metrics
+from platevision.edge.service.sisters import ask_sister
+from platevision.edge.service.snapshot import Snapshot
+from platevision.edge.service.station import Station
+from platevision.edge.tracking.tracker import Interruption, TrackingEvent
+from platevision.models.tabular.predictor import TableModel
+
+TICK_S = 0.25
+TICKS_A_HEARTBEAT = 4
+STUCK_S = 30.0  # a job that takes longer than this stops the watchdog's feed
+THREAD_TURN_S = 0.001  # Python's usual 5 ms, waited for a few times, would use up a slab request's 20
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    """`async with Service(config) as service` runs it. Call its methods from its event loop.
+
+    `simulated_mill` allows models trained on simulated data, and marks each piece as simulated.
+    No configuration file can set it.
+    """
+
+    def __init__(self, config: ServiceConfig, simulated_mill: bool = False) -> None:
+        self.config = config
+        self.links: list[ListeningLink] = []
+        self.stations: dict[Stand, Station] = {}
+        self.alarm_sources: list[Callable[[], Iterable[Alarm]]] = [self._own_alarms]  # each is asked every tick
+        self._simulated_mill = simulated_mill
+        self._alarms, self._metrics = Alarms(), Metrics()
+        self._stop, self._exits = asyncio.Event(), AsyncExitStack()
+        self._crash: BaseException | None = None
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as exits:
+            try:
+                await self._open(exits)
+            except sqlite3.Error as error:
+                raise InputError(f"{self.config.data_folder / DATABASE_FILE}: {error}") from error
+            await self._start(exits)
+            self._exits = exits.pop_all()
+        log.info("running in %s mode, with its history in %s", self._controls.mode, self.config.data_folder)
+        systemd.notify("READY=1")
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        systemd.notify("STOPPING=1")
+        await self._exits.aclose()
+        if self._crash:
+            raise self._crash
+        log.info("stopped")
+
+    def stop_on_signals(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+
+    async def run_until_stopped(self) -> None:
+        """Wait for SIGTERM or SIGINT, or for one of the service's tasks to fail."""
+        self.stop_on_signals()
+        await self._stop.wait()
+
+    async def handle(self, request: Request) -> Reply:
+        started_s, now = time.perf_counter(), self._clock.now()
+        try:
+            if isinstance(request, ModelRequest):
+                reply: Reply = ask_sister(self._sisters, request, self._simulated_mill)
+            else:
+                reply = self._line.handle(request, now)
+        except Exception:  # the mill is owed an answer, and a refusal is always a safe one
+            log.exception("a %s message could not be handled", request.type)
+            self._track(Interruption(now.steady_s))
+            reply = refuse("unavailable", "the service failed on this message; see its log", request.request_id)
+        self._metrics.count_reply(request, reply, time.perf_counter() - started_s)
+        return reply
+
+    def snapshot(self) -> Snapshot:
+        controls, alarms = self._controls, self._alarms
+        cameras = {stand: station.camera.status for stand, station in self.stations.items()}
+        model = controls.model.bundle_id if controls.model else None
+        pieces = tuple(self._line.latest.values())
+        return Snapshot(self._clock.now(), controls.mode, model, alarms.state, tuple(alarms.active), cameras, pieces)
+
+    def set_mode(self, mode: Mode, who: str) -> None:
+        self._controls.set_mode(mode, who)
+        self._line.review(self._clock.now())
+
+    async def activate_model(self, bundle: Path, who: str) -> None:
+        await self._controls.activate(bundle, who)
+        self._line.review(self._clock.now())
+
+    async def roll_back_model(self, who: str) -> None:
+        await self._controls.roll_back(who)
+        self._line.review(self._clock.now())
+
+    def acknowledge_alarm(self, name: str, who: str) -> None:
+        self._alarms.acknowledge(name, who)
+        log.info("alarm %s acknowledged by %s", name, who)
+        with suppress(sqlite3.Error):  # the alarm may be that the disk is full
+            log_change(self._history.connection, "acknowledgement", name, who)
+
+    async def _open(self, exits: AsyncExitStack) -> None:
+        config = self.config
+        config.load_limits(config.mode)  # before anything is written
+        self._sisters = {name: TableModel.load(folder) for name, folder in config.sisters.items()}
+        self._history = history = exits.enter_context(closing(History(config.data_folder)))
+        self._housekeeper = exits.enter_context(closing(Housekeeper(config.data_folder, config.history)))
+        history.fix_trim(config.trim_mm)
+        self._clock = SteadyClock(history)
+        self._controls = controls = Controls(config, history, self._simulated_mill)
+        await controls.follow_changes()
+        self._line = Line(
+            history, self._conditions, lambda: controls.usable_model, self._publish, self._track, self._simulated_mill
+        )
+        self._line.restore()
+        for stand in config.cameras:
+            self.stations[stand] = Station(stand, config, history, self._housekeeper.frames, self._clock, self._store)
+        self._watches = [health.CameraWatch(station) for station in self.stations.values()]
+
+    async def _start(self, exits: AsyncExitStack) -> None:
+        """Stopping runs the other way: links first, and then cameras, whose last ends are still stored."""
+        sys.setswitchinterval(THREAD_TURN_S)
+        if self.config.metrics:
+            exits.enter_context(self._metrics.served(self.config.metrics))
+        exits.push_async_callback(_cancel, self._spawn(self._housekeeper.run(self._clock)))
+        for station in self.stations.values():
+            tasks = self._spawn(station.follow_camera()), self._spawn(station.follow_level2())
+            exits.push_async_callback(_stop_station, station, *tasks)
+        for link in make_links(self.config.links, self.handle):
+            await link.start()
+            exits.push_async_callback(link.stop)
+            self.links.append(link)
+            log.info("the %s link listens on %s port %d", link.name, link.host, link.port)
+        exits.callback(self.links.clear)
+        gc.freeze()  # a full collection over OPC UA's million objects would hold up a reply
+        self._watch()
+        exits.push_async_callback(_cancel, self._spawn(self._tick_for_ever()))
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def stop_if_failed(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and task.exception():
+                self._crash = self._crash or task.exception()
+                self._stop.set()
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(stop_if_failed)
+        return task
+
+    async def _tick_for_ever(self) -> None:
+        heartbeat = 0
+        while True:
+            heartbeat = heartbeat % (2**32 - 1) + 1
+            self._beat(heartbeat)
+            with suppress(sqlite3.Error):  # a disk that cannot be read raises its alarm at the next write
+                await self._controls.follow_changes()
+            for _ in range(TICKS_A_HEARTBEAT):
+                await asyncio.sleep(TICK_S)
+                self._watch()
+
+    def _watch(self) -> None:
+        now = self._clock.now()
+        self._line.review(now)
+        self._line.probe_storage(now)
+        for station in self.stations.values():
+            station.save()
+        self._alarms.update([alarm for source in self.alarm_sources for alarm in source()], now.wall_s)
+
+    def _beat(self, heartbeat: int) -> None:
+        snapshot = self.snapshot()
+        reason = snapshot.alarms[0].problem[:MAX_REASON_LENGTH] if snapshot.alarms else ""
+        self._publish(Health(heartbeat=heartbeat, state=snapshot.health, mode=snapshot.mode, reason=reason))
+        self._metrics.show(snapshot, self.links)
+        self._metrics.history_bytes.set(self._housekeeper.used_bytes)
+        systemd.notify(f"STATUS={snapshot.mode}: {reason or 'normal'}")
+        # A lost camera or a full disk is an alarm, which a restart would not cure. A stuck job is not.
+        jobs = [self._housekeeper.busy_since_s, *(station.busy_since_s for station in self.stations.values())]
+        if all(since_s is None or time.monotonic() - since_s < STUCK_S for since_s in jobs):
+            systemd.notify("WATCHDOG=1")
+
+    def _own_alarms(self) -> Iterable[Alarm]:
+        keeper = self._housekeeper
+        yield from health.storage_alarms(self._line.storage_problem, keeper.problem, keeper.disk_is_low)
+        for watch in self._watches:
+            yield from watch.alarms(time.monotonic())
+        yield from health.model_alarms(self._controls)
+
+    def _conditions(self) -> Conditions:
+        controls, config = self._controls, self.config
+        model = controls.model.bundle_id if controls.model else None
+        return Conditions(
+            controls.mode, controls.limits, config.setup_lifetime_s, config.hold_out_share, model, self._obstacle()
+        )
+
+    def _obstacle(self) -> tuple[SetupCode, str] | None:
+        if self._controls.model is None:
+            return "no_model", "no model is active"
+        if self._controls.usable_model is None:
+            return "simulated_model", "the model was trained on simulated data"
+        faults = (health.camera_fault(station) for station in self.stations.values())
+        return next((("camera_sick", fault.problem) for fault in faults if fault), None)
+
+    def _publish(self, message: Publication) -> None:
+        for link in self.links:
+            link.publish(message)
+
+    def _track(self, event: TrackingEvent) -> None:
+        for station in self.stations.values():
+            station.tell(event)
+
+    def _store(self, ends: list[EndRecord]) -> bool:
+        stored = self._line.take_ends(ends, self._clock.now())
+        for end in ends if stored else ():
+            self._metrics.ends.labels(end.stand, end.verdict.code).inc()
+        return stored
+
+
+async def serve(config: ServiceConfig, simulated_mill: bool = False) -> None:
+    """Run until SIGTERM or SIGINT. One that comes during the start is honoured as soon as the start is over."""
+    service = Service(config, simulated_mill)
+    service.stop_on_signals()
+    async with service:
+        await service.run_until_stopped()
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
+
+
+async def _stop_station(station: Station, camera_task: asyncio.Task[None], level2_task: asyncio.Task[None]) -> None:
+    station.camera.stop()
+    await asyncio.wait([camera_task])
+    await _cancel(level2_task)
+    await station.decide()

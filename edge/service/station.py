@@ -1,0 +1,155 @@
+"""One stand's camera and tracker. Measuring and writing frames happen in a thread, so slab requests do not wait."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import replace
+from functools import cache, partial
+from typing import get_args
+
+from platevision.calibration.camera import Calibration
+from platevision.core.errors import InputError
+from platevision.core.messages import Stand
+from platevision.edge.capture.events import EndSeen
+from platevision.edge.capture.supervisor import CameraSupervisor
+from platevision.edge.control.records import EndRecord
+from platevision.edge.gauge.gauge import Gauge
+from platevision.edge.gauge.readings import Refusal, RefusalCode
+from platevision.edge.history.housekeeping import KeyFrames
+from platevision.edge.history.reading import find_ends, find_pieces
+from platevision.edge.history.store import History
+from platevision.edge.service.clock import SteadyClock
+from platevision.edge.service.config import ServiceConfig
+from platevision.edge.tracking.events import EndShape, PassEvent, SeenEnd, Verdict
+from platevision.edge.tracking.tracker import MAX_ENDS, Interruption, Tracker, TrackingEvent
+
+RESTORED_S = 900.0  # after a restart, late messages can still change verdicts of this age
+MAX_UNSAVED_ENDS = 500  # while the disk is full
+
+log = logging.getLogger(__name__)
+
+
+class Station:
+    def __init__(
+        self,
+        stand: Stand,
+        config: ServiceConfig,
+        history: History,
+        frames: KeyFrames,
+        clock: SteadyClock,
+        store: Callable[[list[EndRecord]], bool],
+    ) -> None:
+        camera = config.cameras[stand]
+        self.stand = stand
+        self.camera = CameraSupervisor(stand, camera, config.data_folder, config.trim_mm)
+        self.busy_since_s: float | None = None  # by time.monotonic()
+        calibration = Calibration.load(camera.calibration)
+        history.save_calibration(calibration)
+        self._gauge, self._calibration = Gauge(calibration, config.trim_mm, camera.region_px), calibration.fingerprint
+        self._history, self._frames, self._clock, self._store = history, frames, clock, store
+        self._turn, self._wake = asyncio.Lock(), asyncio.Event()
+        self._inbox: list[TrackingEvent] = []
+        self._records: dict[int, EndRecord] = {}  # the ends whose verdicts may still change
+        self._unsaved: dict[int, EndRecord] = {}
+        self.tracker = self._restore(config)
+
+    def tell(self, event: TrackingEvent) -> None:
+        if isinstance(event, PassEvent):
+            if event.stand != self.stand:
+                return
+            self.camera.expect_thickness(event.thickness_mm)
+        self._inbox.append(event)
+        self._wake.set()
+
+    async def follow_camera(self) -> None:
+        """Runs until the camera is stopped. Ends wait in the camera's bounded queue while we are busy."""
+        async with aclosing(self.camera.events()) as events:
+            async for event in events:
+                if isinstance(event, EndSeen):
+                    await self.decide(event)
+
+    async def follow_level2(self) -> None:
+        while True:
+            await self._wake.wait()
+            await asyncio.shield(self.decide())  # a stop must not lose a verdict that is being worked out
+
+    async def decide(self, seen: EndSeen | None = None) -> None:
+        async with self._turn:
+            self._wake.clear()
+            events, self._inbox = self._inbox, []
+            self.busy_since_s = time.monotonic()
+            new = (next(self._history.end_ids), seen) if seen else None
+            changed = await asyncio.to_thread(self._changed_ends, events, new)
+            self.busy_since_s = None
+            self._unsaved.update((record.id, record) for record in changed)
+            self.save()
+
+    def save(self) -> None:
+        if self._unsaved and self._store(list(self._unsaved.values())):
+            self._unsaved.clear()
+        while len(self._unsaved) > MAX_UNSAVED_ENDS:
+            del self._unsaved[max(self._unsaved)]  # the older ones may be corrections of what is on disk
+
+    def _changed_ends(self, events: list[TrackingEvent], new: tuple[int, EndSeen] | None) -> list[EndRecord]:
+        if new:
+            end_id, seen = new
+            sighting = seen.sighting
+            seen_s = self._clock.at(sighting.first_seen_s).steady_s
+            measure = cache(partial(self._measure, replace(seen, key_frame=b"")))
+            events = [*events, SeenEnd(end_id, sighting.end, seen_s, sighting.travel_mm, measure)]
+        verdicts = self.tracker.update(events)
+        before = self._records
+        self._records = {key: replace(old, verdict=verdicts[key]) for key, old in before.items() if key in verdicts}
+        if new:
+            self._records[end_id] = self._first_record(end_id, seen, verdicts[end_id])
+        return [record for key, record in self._records.items() if record != before.get(key)]
+
+    def _first_record(self, end_id: int, seen: EndSeen, verdict: Verdict) -> EndRecord:
+        sighting = seen.sighting
+        wanted = verdict.code != "earlier_pass"
+        frame = self._frames.save(end_id, seen.key_frame, seen.key_frame_suffix) if wanted else None
+        seen_s, seen_at = self._clock.at(sighting.first_seen_s)
+        moved = (float(sighting.travel_mm), sighting.frame_count)
+        return EndRecord(end_id, self.stand, sighting.end, seen_s, seen_at, *moved, self._calibration, frame, verdict)
+
+    def _measure(self, seen: EndSeen, thickness_mm: float) -> EndShape | Refusal:
+        if seen.distrust:
+            return Refusal(seen.sighting.end, "implausible", seen.distrust)
+        try:
+            measured = seen.sighting.measure(self._gauge, thickness_mm)
+            return measured if isinstance(measured, Refusal) else EndShape.of(measured, thickness_mm)
+        except InputError as error:
+            return Refusal(seen.sighting.end, "implausible", str(error))
+        except Exception:  # one strange end must not stop the settings for every other piece
+            log.exception("camera %s: an end could not be measured", self.stand)
+            return Refusal(seen.sighting.end, "implausible", "the gauge failed on this end; see the log")
+
+    def _restore(self, config: ServiceConfig) -> Tracker:
+        connection, now_s = self._history.connection, self._clock.now().steady_s
+        settled_s = now_s - RESTORED_S
+        latest = "stand = ? AND seen_s > ? ORDER BY seen_s DESC LIMIT ?"
+        ends = find_ends(connection, latest, self.stand, settled_s, MAX_ENDS + 1)
+        if len(ends) > MAX_ENDS:
+            settled_s = ends.pop().seen_s
+        for record in find_pieces(connection, "touched_s >= ? AND pass_count", settled_s - config.tracking.window_s):
+            self._inbox += [event for event in record.passes if event.stand == self.stand]
+        for end in ends:
+            self._records[end.id] = end
+            self._inbox.append(SeenEnd(end.id, end.end, end.seen_s, end.travel_mm, partial(_as_stored, end)))
+            if end.verdict.code == "interrupted":
+                self._inbox.append(Interruption(end.seen_s))
+        self.tell(Interruption(now_s))
+        return Tracker(config.tracking, settled_s)
+
+
+def _as_stored(end: EndRecord, thickness_mm: float) -> EndShape | Refusal:
+    """An end from before a restart cannot be measured again."""
+    verdict = end.verdict
+    if verdict.shape and verdict.shape.thickness_mm == thickness_mm:
+        return verdict.shape
+    for code in get_args(RefusalCode):
+        if verdict.code == code:
+            return Refusal(end.end, code, verdict.reason)
+    return Refusal(end.end, "hidden", "it was seen before a restart, and its thickness was reported after it")

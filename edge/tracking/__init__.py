@@ -1,0 +1,1 @@
+"""Decides which piece each end belongs to. A wrong answer is far worse than none."""

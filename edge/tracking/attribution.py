@@ -1,0 +1,135 @@
+"""Which piece does each end at one camera belong to?
+
+Each pass opens a window of time in which its piece may come past the camera. An end is a piece's only if it fits
+that piece's last pass and no other pass, and if all the ends in the window could be one plate's. The answer depends
+on when things happened, not on when we heard of them, so a late message corrects it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise, zip_longest
+from math import inf
+
+from platevision.core.contours import EndName
+from platevision.edge.gauge.readings import Refusal
+from platevision.edge.tracking.events import EndShape, PassEvent, SeenEnd, TrackingConfig, Verdict
+
+MIN_TRAVEL_MM = 20.0  # an end that moved less has no known direction
+SAME_END_MM = 1.0  # beyond their uncertainties, two sightings of one end differ by less than this
+GUESSED_THICKNESS_MM = 50.0  # for keeping the shape of an end that no pass explains
+
+
+@dataclass(eq=False)
+class Window:
+    event: PassEvent
+    final: bool  # the piece leaves forwards, in the shape that we want
+    next_bite_s: float
+    closes_s: float
+    blind_from_s: float  # from here on, messages from Level 2 may have been lost
+    disturbed: bool = False  # something has come back up the table, so what follows may be any piece
+    ends: list[SeenEnd] = field(default_factory=list)  # those that went forwards and fit this pass alone
+    shapes: dict[EndName, EndShape] = field(default_factory=dict)
+    contradiction: str = ""
+
+    @property
+    def tail_has_passed(self) -> bool:
+        return any(end.end == "tail" for end in self.ends)
+
+    def covers(self, time_s: float) -> bool:
+        if time_s >= self.next_bite_s and self.tail_has_passed:
+            return False
+        return self.event.bite_s <= time_s < self.closes_s
+
+
+def open_windows(passes: Sequence[PassEvent], interruptions_s: Sequence[float], config: TrackingConfig) -> list[Window]:
+    """One window for each pass at a stand, oldest first."""
+    ordered = sorted(passes, key=lambda event: (event.bite_s, event.number))
+    highest = {event.piece: event.number for event in sorted(passes, key=lambda event: event.number)}
+    windows = []
+    for event, following in zip_longest(ordered, ordered[1:]):
+        next_bite_s = following.bite_s if following else inf
+        clearing_s = config.clearing_s if following and following.piece != event.piece else 0.0
+        closes_s = min(event.bite_s + config.window_s, next_bite_s + clearing_s)
+        final = event.last and event.direction == "forward" and event.number == highest[event.piece]
+        blind_from_s = min((time_s for time_s in interruptions_s if time_s >= event.received_s), default=inf)
+        windows.append(Window(event, final, next_bite_s, closes_s, blind_from_s))
+    return windows
+
+
+def attribute(windows: Sequence[Window], ends: Sequence[SeenEnd], config: TrackingConfig) -> dict[int, Verdict]:
+    """A verdict for each end, by its id. Fills `windows` with their ends."""
+    verdicts = {}
+    for end in sorted(ends, key=lambda end: (end.seen_s, end.end)):
+        verdicts[end.id] = _judge(end, [window for window in windows if window.covers(end.seen_s)], config)
+    for window in windows:
+        if any((first.end, second.end) == ("tail", "head") for first, second in pairwise(window.ends)):
+            window.contradiction = "a head followed a tail within one pass"
+        if window.contradiction:
+            for end in window.ends:
+                verdicts[end.id] = Verdict("ambiguous", window.contradiction, shape=verdicts[end.id].shape)
+    return verdicts
+
+
+def _judge(end: SeenEnd, candidates: list[Window], config: TrackingConfig) -> Verdict:
+    if not candidates:
+        return Verdict("no_pass", "Level 2 reported no pass for this time", shape=_shape(end, GUESSED_THICKNESS_MM))
+    finals = [window for window in candidates if window.final]
+    if not finals:
+        return Verdict("earlier_pass", "seen during a pass that was not a last, forward one")
+    shape = _shape(end, finals[-1].event.thickness_mm)
+    if end.travel_mm <= -MIN_TRAVEL_MM:
+        for window in finals:
+            window.disturbed |= window.tail_has_passed or not _is_known(end, window)
+        return Verdict("wrong_direction", "it moved back towards the stand", shape=shape)
+    if end.travel_mm < MIN_TRAVEL_MM:
+        return Verdict("wrong_direction", "it stood still or was in one frame only", shape=shape)
+    fitting = [window for window in candidates if _fits_width(end, window.event, config)]
+    if not fitting:
+        reason = f"Level 2 gave a width of {finals[-1].event.width_mm:.0f} mm"
+        return Verdict(
+            "wrong_width", reason + (f", but it measures {shape.width_mm:.0f}" if shape else ""), shape=shape
+        )
+    if len(fitting) > 1:
+        return Verdict("ambiguous", "it fits the passes of two pieces", shape=shape)
+    return _claim(end, fitting[0])
+
+
+def _claim(end: SeenEnd, window: Window) -> Verdict:
+    """Give an end to the only pass that it fits, unless something casts doubt on that."""
+    if not window.final:
+        return Verdict("earlier_pass", "it fits only a pass that was not a last, forward one")
+    measured = end.measure(window.event.thickness_mm)
+    shape = measured if isinstance(measured, EndShape) else None
+    if end.seen_s >= window.blind_from_s:
+        return Verdict("interrupted", "messages from Level 2 may have been lost since this pass", shape=shape)
+    if window.disturbed:
+        return Verdict("ambiguous", "a piece had come back up the table", shape=shape)
+    window.ends.append(end)
+    verdict = Verdict("attributed", "", window.event.piece, window.event.number, shape)
+    if isinstance(measured, Refusal):
+        return replace(verdict, code=measured.code, reason=measured.reason)
+    if end.end not in window.shapes:
+        window.shapes[end.end] = measured
+        return verdict
+    if not _is_known(end, window):
+        window.contradiction = f"two different {end.end}s were seen within one pass"
+    return replace(verdict, code="repeat", reason="this end had been measured already")
+
+
+def _fits_width(end: SeenEnd, event: PassEvent, config: TrackingConfig) -> bool:
+    """An end that cannot be measured might be any piece's."""
+    shape = _shape(end, event.thickness_mm)
+    return shape is None or abs(shape.width_mm - event.width_mm) <= config.width_tolerance_mm
+
+
+def _is_known(end: SeenEnd, window: Window) -> bool:
+    """Whether this is an end that the window has seen before, as when its piece oscillates."""
+    known, shape = window.shapes.get(end.end), _shape(end, window.event.thickness_mm)
+    if known is None or shape is None:
+        return False
+    return known.distance_mm(shape) <= SAME_END_MM + known.uncertainty_mm + shape.uncertainty_mm
+
+
+def _shape(end: SeenEnd, thickness_mm: float) -> EndShape | None:
+    measured = end.measure(thickness_mm)
+    return measured if isinstance(measured, EndShape) else None

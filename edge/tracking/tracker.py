@@ -1,0 +1,67 @@
+"""One stand's recent passes and ends, kept for as long as a late message may change what they mean."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+from math import inf
+
+from platevision.edge.tracking.attribution import Window, attribute, open_windows
+from platevision.edge.tracking.events import PassEvent, SeenEnd, TrackingConfig, Verdict
+
+MAX_ENDS = 100
+MAX_PASSES = 300
+
+
+@dataclass(frozen=True)
+class Interruption:
+    """A restart, or a message that could not be stored: Level 2 may have said things that we never heard."""
+
+    time_s: float
+
+
+TrackingEvent = PassEvent | SeenEnd | Interruption
+
+
+class Tracker:
+    def __init__(self, config: TrackingConfig, settled_s: float = -inf) -> None:
+        self.missed_in_a_row = 0  # last passes of which we do not have both ends
+        self._config = config
+        self._passes: list[PassEvent] = []
+        self._ends: list[SeenEnd] = []
+        self._interruptions_s: list[float] = []
+        self._settled_s = settled_s  # events up to here are forgotten, so windows that reach back to it are incomplete
+
+    def update(self, events: list[TrackingEvent]) -> dict[int, Verdict]:
+        """Take in new events. Returns the verdict on each new end and on each that is still open to change."""
+        new_ends = [event for event in events if isinstance(event, SeenEnd)]
+        self._ends = sorted(self._ends + new_ends, key=lambda end: end.seen_s)
+        self._passes += [event for event in events if isinstance(event, PassEvent)]
+        self._interruptions_s += [event.time_s for event in events if isinstance(event, Interruption)]
+        windows = open_windows(self._passes, self._interruptions_s, self._config)
+        incomplete = [window for window in windows if window.event.bite_s <= self._settled_s]
+        for window in incomplete:
+            window.blind_from_s = -inf
+        verdicts = attribute(windows, self._ends, self._config)
+        frozen_until_s = max([self._settled_s, *(window.closes_s for window in incomplete)])
+        changeable = [end for end in self._ends if end.seen_s >= frozen_until_s] + new_ends
+        self.missed_in_a_row = _missed_in_a_row(windows)
+        self._forget(windows)
+        return {end.id: verdicts[end.id] for end in changeable}
+
+    def _forget(self, windows: list[Window]) -> None:
+        if len(self._ends) > MAX_ENDS:
+            self._settled_s = max(self._settled_s, self._ends[-MAX_ENDS - 1].seen_s)
+        if len(windows) > MAX_PASSES:
+            self._settled_s = max(self._settled_s, windows[-MAX_PASSES - 1].event.bite_s)
+        self._ends = [end for end in self._ends if end.seen_s > self._settled_s]
+        self._passes = [window.event for window in windows if window.closes_s > self._settled_s]
+        oldest_s = min((event.received_s for event in self._passes), default=inf)
+        self._interruptions_s = [time_s for time_s in self._interruptions_s if time_s >= oldest_s][-MAX_PASSES:]
+
+
+def _missed_in_a_row(windows: list[Window]) -> int:
+    def was_missed(window: Window) -> bool:
+        return len(window.shapes) < 2 or bool(window.contradiction)
+
+    missed = takewhile(was_missed, (window for window in reversed(windows) if window.final))
+    # The newest piece may be on its way still, and an interruption is not the camera's fault.
+    return sum(window.next_bite_s < inf and window.blind_from_s >= window.closes_s for window in missed)

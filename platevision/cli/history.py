@@ -1,0 +1,116 @@
+"""`export` and `replay`: using the service's history. Both are safe while the service runs."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from math import inf
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from platevision.cli.service import Config
+from platevision.cli.terminal import print_table, progress, say
+from platevision.core.errors import InputError
+
+TIME_FORMATS = ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]
+Since = Annotated[
+    datetime | None, typer.Option(formats=TIME_FORMATS, metavar="TIME", help="Such as '2027-03-01 06:00'.")
+]
+Until = Annotated[datetime | None, typer.Option(formats=TIME_FORMATS, metavar="TIME", help="Up to this local time.")]
+
+Item = TypeVar("Item")
+
+
+def export(
+    config: Config,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The table to write: .csv, .tsv or .xlsx.")],
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Write the pieces that are fit to train on, oldest first, as a table for `platevision train`.
+
+    Example: platevision export platevision.yaml -o history.csv --since 2027-03-01
+    """
+    from platevision.core.piece_tables import write_pieces
+    from platevision.edge.history import reading
+    from platevision.edge.history.database import opened
+    from platevision.edge.service.config import ServiceConfig
+
+    period = _period(since, until)
+    _require_table_name(output)
+    with opened(ServiceConfig.load(config).data_folder) as connection:
+        pieces, learnable = reading.count_pieces(connection, period)
+        if not learnable:
+            raise InputError(f"none of the {pieces} pieces in that time has applied settings and all four ends")
+        write_pieces(output, _with_progress("Exporting", reading.each_learnable(connection, period), learnable))
+    say(f"Wrote {learnable} of {pieces} pieces to {output}.")
+    if learnable < pieces:
+        say("The others lack their slab, their applied settings or an end, or were rejected.")
+
+
+def replay(
+    config: Config,
+    model: Annotated[Path | None, typer.Option(help="A bundle to try. By default, the active one.")] = None,
+    roughing_calibration: Annotated[Path | None, typer.Option(help="Measure its key frames again with this.")] = None,
+    finishing_calibration: Annotated[Path | None, typer.Option(help="Likewise, for the finishing camera.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A table to write, a row for each piece.")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Run recorded pieces under another model or calibration, and compare that with what happened.
+
+    Example: platevision replay platevision.yaml --model new-bundle -o replay.csv
+    """
+    from platevision.calibration.camera import Calibration
+    from platevision.core.messages import Stand
+    from platevision.core.table_files import write_table
+    from platevision.edge.gauge.gauge import Gauge
+    from platevision.edge.history import changes, reading
+    from platevision.edge.history.database import opened
+    from platevision.edge.history.replay import Replay
+    from platevision.edge.history.replay_table import HEADER, ReplayTable
+    from platevision.edge.service.config import ServiceConfig
+
+    mill, period, table = ServiceConfig.load(config), _period(since, until), ReplayTable()
+    if output:
+        _require_table_name(output)
+    calibrations: dict[Stand, Path | None] = {"roughing": roughing_calibration, "finishing": finishing_calibration}
+    gauges = {
+        stand: Gauge(Calibration.load(path), mill.trim_mm, camera.region_px)
+        for stand, camera in mill.cameras.items()
+        if (path := calibrations[stand])
+    }
+    with opened(mill.data_folder) as connection:
+        if not (pieces := reading.count_pieces(connection, period)[0]):
+            raise InputError("the history has no pieces in that time")
+        bundle = model or changes.active_bundle(connection, mill.data_folder)
+        loaded = changes.load_model(bundle, mill.trim_mm) if bundle else None
+        runner = Replay(mill.data_folder, mill.load_limits("shadow"), loaded, gauges)
+        rows = map(table.row, _with_progress("Replaying", runner.run(reading.pieces_in(connection, period)), pieces))
+        if output:
+            write_table(output, HEADER, rows)
+        deque(rows, maxlen=0)
+    print_table(["Mean of", "Pieces", "Recorded", "Replayed"], table.means())
+    typer.echo(f"The advice differs for {table.changed_advice} of {table.pieces} pieces.")
+    if table.with_notes:
+        say(f"{table.with_notes} pieces have an end that could not be measured again; the table (-o) says why.")
+
+
+def _period(since: datetime | None, until: datetime | None) -> tuple[float, float]:
+    return since.timestamp() if since else -inf, until.timestamp() if until else inf
+
+
+def _require_table_name(output: Path) -> None:
+    """A slip of the hand must not replace the history or the configuration."""
+    if output.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
+        raise InputError(f"{output}: give the table a name that ends in .csv, .tsv or .xlsx")
+
+
+def _with_progress(step: str, items: Iterable[Item], count: int) -> Iterator[Item]:
+    with progress() as report:
+        for done, item in enumerate(items):
+            report(step, done / count)
+            yield item
