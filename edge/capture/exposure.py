@@ -10,8 +10,8 @@ import numpy as np
 
 from platevision.core.arrays import Array
 
-TARGET_LEVEL = 0.65
-STEADY_LEVELS = (0.5, 0.85)  # between these the exposure is left alone
+TARGET_LEVEL = 0.6  # leaves room for a plate that is 25 °C hotter than the last
+STEADY_LEVELS = (0.45, 0.8)  # between these the exposure is left alone
 CLIPPED_LEVEL = 0.97  # from here up the plate's true brightness is unknown, and its edges lie too far out
 BLIND_CUT = 12.0  # for a clipped plate: one that was only just clipped still shows afterwards
 GENTLE_CUT = 2.0

@@ -26,6 +26,7 @@ class Station:
         self._follower = EndFollower(self._gauge)
         background_path = assignment.state_folder / f"{self.status.camera}.background.npz"
         self._watch = KnockWatch(self._calibration, config.calibration, background_path)
+        self._latest: tuple[Frame, Reading] | None = None
         self._judged_s = -math.inf
         self._doubted_s, self._doubt = -math.inf, ""
 
@@ -52,7 +53,10 @@ class Station:
 
     def finish(self) -> list[Sighting]:
         """The ends that are still in view."""
-        return self._follower.flush()
+        sightings = self._follower.flush()
+        if sightings and self._latest:
+            self._judge_mounting(*self._latest)
+        return sightings
 
     def distrust(self, sighting: Sighting) -> str:
         """Why this end's measurement must not be used, or nothing."""
@@ -64,13 +68,16 @@ class Station:
     def _judge_mounting(self, frame: Frame, reading: Reading) -> None:
         self._judged_s = frame.time_s
         verdict = self._watch.judge(frame.pixels, reading.outlines_px, frame.time_s)
+        if not verdict.trusted:
+            self._doubted_s, self._doubt = frame.time_s, verdict.reason
         self.update(mounting=verdict, storage_problem=self._watch.storage_problem or "")
 
     def _note_measured(self, frame: Frame, reading: Reading) -> None:
         verdict = self.status.mounting
         assert verdict  # the first frame is always judged
         if not verdict.trusted:
-            self._doubted_s, self._doubt = frame.time_s, verdict.reason
+            self._doubted_s = frame.time_s  # a doubt lasts until the next look
+        self._latest = frame, reading
         knocked = verdict.state == "knocked"
         self.update(
             state="knocked" if knocked else "running",

@@ -61,7 +61,7 @@ def test_any_plate_is_well_exposed_soon_after_any_other(late_frames):
         camera.film([before_c] * 30 + [None] * 30)
         levels = camera.film([now_c] * 30)
         assert frames_to_settle(levels) <= (4 if abs(now_c - before_c) <= 25 else 13), (before_c, now_c)
-        assert 0.5 <= levels[-1] <= 0.85
+        assert 0.45 <= levels[-1] <= 0.8
         assert np.sum(levels >= 0.97) <= 1  # only the frame in which the head first shows
 
 
