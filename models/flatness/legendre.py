@@ -1,0 +1,79 @@
+"""A flatness profile as Legendre modes, and the defect that they name.
+
+Positions run from -1 at the first channel to +1 at the last. Values are in the gauge's unit, usually I-units.
+"""
+
+from typing import Literal
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from pydantic import BaseModel, ConfigDict, Field
+
+from platevision.core.arrays import Array
+from platevision.models.tabular.inputs import rows_by_pattern
+
+COEFFICIENTS = ("c1", "c2", "c3", "c4")
+DESCRIPTORS = (*COEFFICIENTS, "PLA")
+MIN_CHANNELS = 2
+
+# By mode: the defect when its coefficient is negative, and when positive, if long fibres read positive.
+_DEFECTS = np.array(
+    [
+        ["one-sided wave, first-channel side", "one-sided wave, last-channel side"],
+        ["centre buckle", "edge wave"],
+        ["one-sided quarter buckle, last-channel side", "one-sided quarter buckle, first-channel side"],
+        ["quarter buckle", "edge wave with centre buckle"],
+    ]
+)
+
+
+class FlatnessGauge(BaseModel):
+    """Where a gauge's channels lie, and how to read them."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    positions: list[float] = Field(min_length=MIN_CHANNELS)
+    positive: Literal["long", "tight"] = "long"  # a long fibre is slack, and buckles
+    flat_below: float = 1.0  # peak to valley
+
+    @property
+    def mode_count(self) -> int:
+        """n channels tell a constant and n - 1 modes apart."""
+        return min(len(COEFFICIENTS), len(self.positions) - 1)
+
+    @property
+    def descriptors(self) -> list[str]:
+        return [*COEFFICIENTS[: self.mode_count], "PLA"]
+
+    def describe(self, channels: Array) -> Array:
+        """From (rows, channels), with NaN for gaps, to (rows, descriptors); NaN where too few channels read.
+
+        The coefficients are a least-squares fit with a constant term: on a few points the modes are not orthogonal,
+        so projecting onto each would mix them. PLA is the channels' sample standard deviation.
+        """
+        described = np.full((len(channels), self.mode_count + 1), np.nan)
+        for present, rows in rows_by_pattern(np.isfinite(channels)):
+            # Channels that are empty at both edges lie beyond a narrow strip, whose own edges are then -1 and +1.
+            beyond = min(present.argmax(), present[::-1].argmax())
+            if present.sum() < max(self.mode_count + 1, (len(present) - 2 * beyond) / 2):
+                continue
+            edges = self.positions[beyond], self.positions[-1 - beyond]
+            modes = legvander(np.interp(self.positions, edges, (-1, 1))[present], self.mode_count)
+            values = channels[np.ix_(rows, present)]
+            described[rows, :-1] = values @ np.linalg.pinv(modes)[1:].T
+            described[rows, -1] = values.std(axis=1, ddof=1)
+        return described
+
+    def profiles(self, coefficients: Array) -> Array:
+        """From (rows, modes) to (rows, channels), about the channels' mean."""
+        modes = legvander(self.positions, self.mode_count)[:, 1:]
+        return np.asarray(coefficients @ (modes - modes.mean(axis=0)).T)
+
+    def defects(self, coefficients: Array) -> list[str]:
+        """Name each row after the mode with the largest root mean square over the width; "" for a row of NaN."""
+        long_fibres = coefficients if self.positive == "long" else -coefficients
+        strongest = (np.abs(long_fibres) / np.sqrt(2 * np.arange(1, self.mode_count + 1) + 1)).argmax(axis=1)
+        is_positive = long_fibres[np.arange(len(strongest)), strongest] > 0
+        heights = np.ptp(self.profiles(coefficients), axis=1)
+        names = np.where(heights <= self.flat_below, "flat", _DEFECTS[strongest, is_positive.astype(int)])
+        return [str(name) for name in np.where(np.isnan(heights), "", names)]

@@ -1,0 +1,1 @@
+"""Training of the flatness model. The service never imports this."""

@@ -1,0 +1,1 @@
+"""Converter oxygen: a model for each part of a recursively divided feature space."""

@@ -1,0 +1,1 @@
+"""Training of the converter oxygen model. The service never imports this."""

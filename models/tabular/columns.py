@@ -1,0 +1,94 @@
+"""Finding columns of a plant table by name, and telling its labels from its measurements."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.core.errors import InputError
+from platevision.core.tables import MISSING, Table
+
+ID, TIME, TEXT = "an id", "a date or time", "text"
+NAMES_SHOWN = 6
+MIN_ROWS_FOR_COUNTER = 20  # fewer whole numbers may well rise by chance
+
+_ID_WORDS = frozenset({"id", "no", "nr", "num", "number", "index", "idx", "key", "serial", "seq", "#"})
+_ID_NAMES = frozenset({"coil", "heat", "slab", "strip", "batch", "lot", "order", "row", "sample"})
+_DATE_WORDS = frozenset({"date", "datetime", "timestamp", "epoch"})
+_WRITTEN_TIME = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}:\d\d")
+# Clocks as numbers, since about 1995: spreadsheet days; yyyymmdd; Unix seconds, and anything longer.
+_CLOCK_RANGES = ((35_000, 60_000), (19_950_101, 20_991_231), (8e8, np.inf))
+
+
+def listed(names: Sequence[object]) -> str:
+    more = len(names) - NAMES_SHOWN
+    return ", ".join(map(str, names[:NAMES_SHOWN])) + (f" and {more:,} more" if more > 0 else "")
+
+
+def match_columns(table: Table, patterns: str) -> list[str]:
+    """The columns named by a list with commas, in its order. Each entry is a name or a pattern such as flat_*."""
+    found: list[str] = []
+    for pattern in [patterns] if patterns in table else filter(None, map(str.strip, patterns.split(","))):
+        matches = [name for name in table.columns if fnmatchcase(_folded(name), _folded(pattern))]
+        # Given a name that it does not have, the table raises an error that lists those it has.
+        found += matches if matches and pattern not in table else [table.columns[table.index(pattern)]]
+    if not found:
+        raise InputError(f"{table.path}: '{patterns}' names no column")
+    return list(dict.fromkeys(found))
+
+
+def numbers_of(table: Table, names: Sequence[str]) -> Array:
+    """Shape (rows, names), with NaN for gaps and for words such as 'Bad', which historians write in their place."""
+    return table.numbers(names, allow_gaps=True, allow_text=True)
+
+
+def words_in(table: Table, name: str, values: Array) -> list[str]:
+    """The cells of a column that are neither numbers nor gaps."""
+    cells = table.cells[np.isnan(values), table.index(name)].tolist()
+    return [cell.strip() for cell in cells if cell.strip().lower() not in MISSING]
+
+
+def label_kind(table: Table, name: str, values: Array) -> str:
+    """ID, TIME or TEXT if the column names its row and measures nothing; else "".
+
+    A model that is given a counter or a clock learns when a row was made, which says nothing of the next one.
+    """
+    numbers, words = values[~np.isnan(values)], words_in(table, name, values)
+    name_parts = re.findall(r"[a-z]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
+    named_as_id = name_parts[-1] in _ID_WORDS or name_parts[0] == "id" or "".join(name_parts) in _ID_NAMES
+    if len(words) > len(numbers):
+        if _WRITTEN_TIME.match(words[0]):
+            return TIME
+        return ID if named_as_id or len(set(words)) > max(0.9 * len(words), 1) else TEXT
+    if not len(numbers):
+        return ""
+    if _is_clock(numbers, name_parts):
+        return TIME
+    if (numbers != numbers.round()).any():
+        return ""
+    # A few repeated numbers, such as a furnace's, may matter. Many, or one for each row, cannot.
+    distinct = len(np.unique(numbers))
+    if named_as_id and distinct > min(MIN_ROWS_FOR_COUNTER, len(numbers) / 2):
+        return ID
+    counts_rows = distinct > 0.95 * len(numbers) and (_in_order(numbers) or np.ptp(numbers) < 1.5 * distinct)
+    return ID if counts_rows and distinct >= MIN_ROWS_FOR_COUNTER else ""
+
+
+def _is_clock(numbers: Array, name_parts: list[str]) -> bool:
+    """'Time' alone proves nothing: a blowing time is a measurement."""
+    if name_parts[-1] in _DATE_WORDS:
+        return True
+    like_dates = any(low <= numbers.min() < numbers.max() <= high for low, high in _CLOCK_RANGES)
+    runs_on = len(numbers) >= MIN_ROWS_FOR_COUNTER and _in_order(numbers)
+    return like_dates + runs_on + bool({"time", "date", "at"} & set(name_parts)) >= 2
+
+
+def _in_order(numbers: Array) -> bool:
+    steps = np.diff(numbers)
+    return bool(steps.any() and min((steps < 0).sum(), (steps > 0).sum()) <= 0.02 * np.count_nonzero(steps))
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_]+", "_", name.casefold())

@@ -1,0 +1,1 @@
+"""Training on plant tables. The service never imports this."""

@@ -1,0 +1,156 @@
+"""From a plant table to inputs and targets, with an account of all that was left out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.core.errors import InputError
+from platevision.core.tables import Table
+from platevision.models.tabular.columns import TEXT, label_kind, listed, match_columns, numbers_of, words_in
+from platevision.models.tabular.predictor import MIN_USABLE_SHARE
+
+MIN_ROWS = 30
+MAX_ROWS = 60_000  # of a longer table, the last ones
+MAX_INPUTS = 1000
+MAX_TARGETS = 64
+HELD_OUT_SHARE = 0.2
+COPY_CORRELATION = 0.99999  # the target again, in another unit
+LARGEST_NUMBER = 1e30  # historians write the largest float for "no value", and its square overflows
+SIMULATED = "simulated"
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user may decide about any training."""
+
+    inputs: str | None = None  # names or patterns, with commas
+    ignore: str | None = None
+    shuffle: bool = False  # hold out random rows in place of the last
+    sigmas: float | None = None  # the outlier limit; by default, chosen by validation
+    model: str | None = None  # the one to save; by default, the best on validation
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    path: Path
+    inputs: list[str]
+    targets: list[str]
+    units: dict[str, str]
+    x: Array  # (rows, inputs), NaN for gaps
+    y: Array  # (rows, targets)
+    lines: Array
+    held_out: Array  # a flag for each row
+    labels: list[str]
+    remarks: list[str]
+    simulated: bool
+
+
+def read_targets(table: Table, names: list[str]) -> dict[str, Array]:
+    if len(names) > MAX_TARGETS:
+        raise InputError(f"{table.path}: {len(names)} targets are more than the limit of {MAX_TARGETS}")
+    targets = dict(zip(names, numbers_of(table, names).T, strict=True))
+    for name, values in targets.items():
+        if np.isnan(values).all():
+            raise InputError(f"{table.path}, column {name}: holds no numbers, so it cannot be a target")
+    return targets
+
+
+def build_dataset(table: Table, targets: Mapping[str, Array], reserved: Mapping[str, str], choices: Choices) -> Dataset:
+    """`reserved` holds the columns that may not be inputs, each with the reason."""
+    y = np.column_stack(list(targets.values()))
+    remarks: list[str] = []
+    lines = np.array(table.lines)
+
+    def without(rows: Array, unwanted: Array, reason: str) -> Array:
+        if unwanted.any():
+            remarks.append(rows_remark(lines[rows[unwanted]], reason))
+        if (left := (~unwanted).sum()) < MIN_ROWS:
+            causes = "".join(f". {remark}" for remark in remarks)
+            raise InputError(f"{table.path}: has {left} usable rows, and training needs {MIN_ROWS}{causes}")
+        return np.asarray(rows[~unwanted])
+
+    rows = without(np.arange(len(y)), ~(np.abs(y) < LARGEST_NUMBER).all(axis=1), "no number for a target")
+    rows = without(rows, np.arange(len(rows)) < len(rows) - MAX_ROWS, f"before the last {MAX_ROWS:,}")
+    inputs, labels, column_remarks = _choose_inputs(table, rows, y, reserved, choices)
+    remarks += column_remarks
+    x = np.column_stack(list(inputs.values()))
+    rows = without(rows, np.isfinite(x[rows]).mean(axis=1) < MIN_USABLE_SHARE, "most inputs missing")
+    # A row on both sides of the split would be scored on what was learnt by heart.
+    rows = without(rows, _repeats(np.hstack([x, y])[rows]), "the same numbers as an earlier row")
+
+    order = np.random.default_rng(choices.seed).permutation(len(rows)) if choices.shuffle else np.arange(len(rows))
+    held_out = order >= round((1 - HELD_OUT_SHARE) * len(rows))
+    if not np.ptp(y[rows][~held_out], axis=0).any():
+        raise InputError(f"{table.path}: {listed(list(targets))} never varies in the training rows")
+    units = {name: unit for name in [*inputs, *targets] if name in table and (unit := table.unit(name))}
+    simulated = SIMULATED in table and bool({cell.lower() for cell in table.text(SIMULATED)} - {"", "0", "false", "no"})
+    return Dataset(
+        table.path, [*inputs], [*targets], units, x[rows], y[rows], lines[rows], held_out, labels, remarks, simulated
+    )
+
+
+def rows_remark(lines: Array, reason: str) -> str:
+    rows, where = ("1 row", "line") if len(lines) == 1 else (f"{len(lines):,} rows", "lines")
+    return f"Left out {rows} ({reason}): {where} {listed(lines.tolist())}"
+
+
+def _choose_inputs(
+    table: Table, rows: Array, y: Array, reserved: Mapping[str, str], choices: Choices
+) -> tuple[dict[str, Array], list[str], list[str]]:
+    """The inputs' values by name, the id and time columns, and remarks."""
+    named = match_columns(table, choices.inputs) if choices.inputs else None
+    ignored = match_columns(table, choices.ignore) if choices.ignore else []
+    inputs, labels, gaps = {}, [], []
+    left_out: dict[str, list[str]] = {}
+    for name in table.columns:
+        reason = reserved.get(name) or ("named in --ignore" if name in ignored else "")
+        if name.casefold() == SIMULATED:
+            reason = "marks simulated data"
+        if not reason:
+            values = numbers_of(table, [name])[:, 0]
+            kind = label_kind(table, name, values)
+            values[np.abs(values) >= LARGEST_NUMBER] = np.nan
+            labels += [name] if kind not in ("", TEXT) else []
+            # The user's own list outranks the guess that a column of numbers is a label.
+            reason = kind if named is None else "" if name in named else "not named in --inputs"
+            reason = reason or _uselessness(values[rows], y[rows])
+        if reason:
+            left_out.setdefault(reason, []).append(name)
+            continue
+        inputs[name] = values
+        if count := np.isnan(values[rows]).sum():
+            words = words_in(table, name, values)
+            gaps.append(f"{name} ({count:,}" + (f", with text such as '{words[0][:20]}')" if words else ")"))
+        if len(inputs) > MAX_INPUTS:
+            raise InputError(f"{table.path}: has more than {MAX_INPUTS:,} input columns; choose some with --inputs")
+    remarks = [f"Not used as input ({reason}): {', '.join(names)}" for reason, names in left_out.items()]
+    if not inputs:
+        raise InputError(f"{table.path}: has no column to predict from. {'. '.join(remarks)}")
+    return inputs, labels, remarks + ([f"Gaps estimated from the other inputs: {listed(gaps)}"] if gaps else [])
+
+
+def _uselessness(values: Array, y: Array) -> str:
+    present = ~np.isnan(values)
+    if present.mean() < MIN_USABLE_SHARE:
+        return "mostly without numbers" if present.any() else "no numbers"
+    if np.ptp(values[present]) == 0:
+        return "constant"
+    if any(is_copy(values, target) for target in y.T):
+        return "a copy of a target"
+    return ""
+
+
+def is_copy(first: Array, second: Array, least_correlation: float = COPY_CORRELATION) -> bool:
+    both = np.isfinite(first) & np.isfinite(second)
+    if not both.any() or not (np.ptp(first[both]) and np.ptp(second[both])):
+        return False
+    return bool(abs(np.corrcoef(first[both], second[both])[0, 1]) > least_correlation)
+
+
+def _repeats(values: Array) -> Array:
+    first_seen: dict[bytes, int] = {}
+    return np.array([first_seen.setdefault(row.tobytes(), index) != index for index, row in enumerate(values)])

@@ -1,0 +1,73 @@
+"""Fitted estimators as ONNX operations."""
+
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import RidgeCV
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import Pipeline
+
+from platevision.core.arrays import Array
+from platevision.models.onnx_graphs import Graph
+from platevision.models.tabular.training.cleaning import Scaling
+from platevision.models.tabular.training.projections import Projection
+from platevision.models.tabular.training.svr import MultiOutputSVR
+
+
+def export_mean(estimators: list[Any], scaling: Scaling, floors: Array) -> bytes:
+    """The mean of estimators that work on standardised values, as one graph in the user's units.
+
+    It is in double precision: a wide kernel's weights are huge and cancel, which single precision turns into noise.
+    """
+    graph, inputs = Graph(np.float64), scaling.inputs
+    x = graph.op("Div", graph.op("Sub", graph.input("inputs", ["rows", len(inputs.mean)]), inputs.mean), inputs.scale)
+    total = graph.op("Sum", *(add_to_graph(estimator, graph, x) for estimator in estimators))
+    y = graph.op("Add", graph.op("Mul", total, scaling.target_scale / len(estimators)), scaling.target_mean)
+    return graph.serialise(targets=(graph.op("Max", y, floors), ["rows", len(floors)]))
+
+
+@singledispatch
+def add_to_graph(estimator: Any, graph: Graph, x: str) -> str:
+    """Add what the estimator does to the tensor `x`, and return the result, of shape (rows, outputs)."""
+    raise TypeError(f"no ONNX form is known for {type(estimator).__name__}")
+
+
+@add_to_graph.register(Pipeline)
+def _pipeline(pipeline: Pipeline, graph: Graph, x: str) -> str:
+    for _, step in pipeline.steps:
+        x = add_to_graph(step, graph, x)
+    return x
+
+
+@add_to_graph.register(DummyRegressor)
+def _constant(model: DummyRegressor, graph: Graph, x: str) -> str:
+    return graph.affine(x, np.zeros((model.n_features_in_, model.n_outputs_)), model.constant_)
+
+
+@add_to_graph.register(RidgeCV)
+def _linear(model: RidgeCV, graph: Graph, x: str) -> str:
+    return graph.affine(x, np.atleast_2d(model.coef_).T, model.intercept_)
+
+
+@add_to_graph.register(Projection)
+def _projection(projection: Projection, graph: Graph, x: str) -> str:
+    return graph.affine(x, projection.matrix_, -projection.mean_ @ projection.matrix_)
+
+
+@add_to_graph.register(MultiOutputSVR)
+def _svr(model: MultiOutputSVR, graph: Graph, x: str) -> str:
+    landmarks, rate = model.landmarks_, 1 / (2 * model.width**2)
+    own_part = graph.op("MatMul", graph.op("Mul", x, x), np.full((landmarks.shape[1], 1), rate))
+    other_parts = graph.affine(x, 2 * rate * landmarks.T, -rate * (landmarks**2).sum(axis=1))
+    kernel = graph.op("Exp", graph.op("Sub", other_parts, own_part))
+    return graph.affine(kernel, model.dual_coef_.reshape(len(landmarks), -1), model.intercept_)
+
+
+@add_to_graph.register(MLPRegressor)
+def _mlp(model: MLPRegressor, graph: Graph, x: str) -> str:
+    *hidden, last = zip(model.coefs_, model.intercepts_, strict=True)
+    for layer in hidden:
+        x = graph.op("Relu", graph.affine(x, *layer))
+    return graph.affine(x, *last)

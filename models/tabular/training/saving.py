@@ -1,0 +1,51 @@
+"""The contest's winner, fitted once more to all the rows and written as a bundle."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from platevision.models.bundles import Manifest, write_bundle
+from platevision.models.flatness.legendre import FlatnessGauge
+from platevision.models.tabular.predictor import BUNDLE_KIND, NETWORK, Kind, TableDetails
+from platevision.models.tabular.training.cleaning import pauta_distances, value_range
+from platevision.models.tabular.training.contest import Contest, fitted
+from platevision.models.tabular.training.export import export_mean
+from platevision.models.tabular.training.summary import Summary
+
+
+def save_winner(
+    contest: Contest, summary: Summary, kind: Kind, folder: Path, report_html: str, gauge: FlatnessGauge | None = None
+) -> None:
+    """The held-out rows are the latest, and so the most like tomorrow's: once scored, they are learnt from too."""
+    data = contest.data
+    kept = pauta_distances(data.x, data.y) <= contest.sigmas
+    kept[contest.kept] = True
+    low, high = value_range(data.x[kept])
+    # Mean and scale stay, since the chosen settings and splits are expressed in them.
+    inputs = replace(contest.scaling.inputs, low=low, high=high)
+    x, y = replace(contest.scaling, inputs=inputs).standardise(data.x[kept], data.y[kept])
+    estimators = [fitted(estimator, x, y) for estimator in contest.winner.estimators]
+    floors = np.array([0.0 if gauge and name == "PLA" else -np.inf for name in data.targets])
+
+    details = TableDetails(
+        kind=kind,
+        method=summary.method,
+        inputs=data.inputs,
+        targets=data.targets,
+        units=data.units,
+        labels=data.labels,
+        unskilled_targets=contest.unskilled_targets(),
+        gauge=gauge,
+        mean=inputs.mean.tolist(),
+        scale=inputs.scale.tolist(),
+        precision=inputs.precision.tolist(),
+    )
+    manifest = Manifest(
+        kind=BUNDLE_KIND,
+        simulated=data.simulated,
+        training_range={name: (low[index], high[index]) for index, name in enumerate(data.inputs)},
+        scores={**summary.scores},
+        details=details,
+    )
+    write_bundle(folder, manifest, {NETWORK: export_mean(estimators, contest.scaling, floors)}, report_html)

@@ -1,0 +1,139 @@
+"""Multi-output support vector regression (MSVR), solved by iteratively reweighted least squares.
+
+    minimise  |W|² / 2 + C * sum over rows of L(u),   u = |y - W'φ(x) - b|,   L(u) = max(u - ε, 0)²
+
+The tube is a sphere around all the outputs together, so they share their support vectors.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from platevision.core.arrays import Array
+from platevision.models.tabular.training.kernels import KernelFeatures, gaussian_kernel, some_rows
+
+MAX_REWEIGHTINGS = 100
+STEPS_PER_FACTOR = 5
+MAX_HALVINGS = 30
+ROWS_PER_BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class TubeLoss:
+    """C * L(u). From `linear_beyond` outside the tube it grows in a straight line, so that wild rows pull less."""
+
+    penalty: float
+    epsilon: float
+    linear_beyond: float = np.inf
+
+    def total(self, errors: Array) -> float:
+        excess = np.maximum(np.linalg.norm(errors, axis=1) - self.epsilon, 0)
+        curved = np.minimum(excess, self.linear_beyond)
+        return float(self.penalty * curved @ (2 * excess - curved))
+
+    def row_weights(self, errors: Array) -> Array:
+        """C * L'(u) / u: the weights whose least-squares problem has this loss's gradient. 0 inside the tube."""
+        distances = np.maximum(np.linalg.norm(errors, axis=1), 1e-300)
+        return np.asarray(2 * self.penalty * np.clip(distances - self.epsilon, 0, self.linear_beyond) / distances)
+
+
+def solve_tube(features: Array, y: Array, loss: TubeLoss, tol: float, start: Array | None = None) -> Array:
+    """The optimal W with b as a last row, of shape (features + 1, outputs).
+
+    Factoring a weighted least-squares problem costs as much as dozens of steps, so each factor serves several.
+    """
+    solution = np.vstack([np.zeros((features.shape[1], y.shape[1])), y.mean(axis=0)]) if start is None else start
+    errors = y - apply_solution(features, solution)
+    for _ in range(MAX_REWEIGHTINGS):
+        factor = _factor_normal_equations(features, loss.row_weights(errors))
+        for step in range(STEPS_PER_FACTOR):
+            pull = errors * loss.row_weights(errors)[:, None]
+            downhill = np.vstack([features.T @ pull - solution[:-1], pull.sum(axis=0)])
+            direction = cho_solve(factor, downhill, check_finite=False)
+            solution, errors, gain = _backtrack(solution, errors, direction, apply_solution(features, direction), loss)
+            if gain <= tol and step == 0:
+                return solution
+            if gain <= tol:
+                break
+    return solution
+
+
+def apply_solution(features: Array, solution: Array) -> Array:
+    return np.asarray(features @ solution[:-1] + solution[-1])
+
+
+def _factor_normal_equations(features: Array, row_weights: Array) -> Any:
+    # The bias has no penalty; its trace of one keeps the system solvable when every row is inside the tube.
+    normal = np.diag(np.append(np.ones(features.shape[1]), 1e-6))
+    support = np.flatnonzero(row_weights)
+    for first in range(0, len(support), ROWS_PER_BLOCK):
+        rows = support[first : first + ROWS_PER_BLOCK]
+        block = np.column_stack([features[rows], np.ones(len(rows))])
+        block *= np.sqrt(row_weights[rows])[:, None]
+        normal += block.T @ block
+    return cho_factor(normal, overwrite_a=True, check_finite=False)
+
+
+def _backtrack(
+    solution: Array, errors: Array, direction: Array, change: Array, loss: TubeLoss
+) -> tuple[Array, Array, float]:
+    """Halve the step while that helps. Returns the new solution, its errors and the share of the objective saved."""
+
+    def objective(step: float) -> float:
+        return float(((solution + step * direction)[:-1] ** 2).sum()) / 2 + loss.total(errors - step * change)
+
+    before = least = objective(0.0)
+    best_step = 0.0
+    for step in 2 * 0.5 ** np.arange(MAX_HALVINGS):
+        if (value := objective(step)) < least:
+            least, best_step = value, step
+        elif best_step:
+            break
+    return solution + best_step * direction, errors - best_step * change, (before - least) / (before or 1.0)
+
+
+class MultiOutputSVR(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """MSVR with a Gaussian kernel. `penalty` is C and `width` is the kernel's δ.
+
+    With up to `rank` rows the solution is exact. With more, the kernel is spanned by `rank` of them, so that a fit
+    costs rows * rank² in place of rows³.
+    """
+
+    def __init__(
+        self,
+        penalty: float = 1.0,
+        width: float = 1.0,
+        epsilon: float = 0.1,
+        linear_beyond: float = np.inf,
+        rank: int = 600,
+        tol: float = 1e-4,
+        random_state: int | None = 0,
+    ) -> None:
+        self.penalty = penalty
+        self.width = width
+        self.epsilon = epsilon
+        self.linear_beyond = linear_beyond
+        self.rank = rank
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, x: Array, y: Array) -> Self:
+        x, y = validate_data(self, x, y, dtype=np.float64, multi_output=True, y_numeric=True)
+        if not (min(self.penalty, self.width, self.linear_beyond, self.rank) > 0 and self.epsilon >= 0):
+            raise ValueError("penalty, width, linear_beyond and rank must be above 0, and epsilon at least 0")
+        kernel = KernelFeatures(x[some_rows(len(x), self.rank, self.random_state)], self.width)
+        loss = TubeLoss(self.penalty, self.epsilon, self.linear_beyond)
+        solution = solve_tube(kernel(x), y.reshape(len(y), -1).astype(float), loss, self.tol)
+        self.landmarks_ = kernel.landmarks
+        self.dual_coef_ = kernel.landmark_weights(solution[:-1]).reshape(-1, *y.shape[1:])
+        self.intercept_ = solution[-1].reshape(y.shape[1:])
+        return self
+
+    def predict(self, x: Array) -> Array:
+        check_is_fitted(self)
+        x = validate_data(self, x, dtype=np.float64, reset=False)
+        return np.asarray(gaussian_kernel(x, self.landmarks_, self.width) @ self.dual_coef_ + self.intercept_)

@@ -1,0 +1,81 @@
+"""`platevision oxygen`: predict the oxygen that a converter heat needs."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from platevision.cli import table_models as shared
+from platevision.cli.options import Encoding, Seed
+from platevision.cli.terminal import progress
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="Predict the oxygen that a converter heat needs.\n\nExample: platevision oxygen example -o heats.csv",
+)
+
+
+@app.command()
+def example(output: shared.OutputTable, rows: shared.Rows = 1400, seed: Seed = 0) -> None:
+    """Write simulated converter heats, with their oxygen in the column oxygen_m3.
+
+    Example: platevision oxygen example -o heats.csv
+    """
+    import numpy as np
+
+    from platevision.simulator.heats import simulate_heats
+
+    shared.write_columns(output, simulate_heats(rows, np.random.default_rng(seed)))
+
+
+@app.command()
+def train(
+    source: shared.TableFile,
+    target: Annotated[str, typer.Option(help="The column to predict.")],
+    output: shared.OutputFolder,
+    tolerance: Annotated[
+        float,
+        typer.Option(callback=shared.finite, help="Report the share of errors within this, in the target's unit."),
+    ] = 800.0,
+    inputs: shared.Inputs = None,
+    ignore: shared.Ignore = None,
+    depth: Annotated[int, typer.Option(min=1, max=4, help="How many times to divide.")] = 2,
+    min_rows: Annotated[int, typer.Option(min=10, help="The fewest training rows in a part.")] = 100,
+    family: Annotated[Literal["best", "svr", "mlp"], typer.Option(help="The kind of model in each part.")] = "best",
+    grids: Annotated[
+        Literal["wide", "paper"], typer.Option(help="Widen the published grids where validation gains, or keep them.")
+    ] = "wide",
+    sigmas: shared.Sigmas = None,
+    shuffle: shared.Shuffle = False,
+    model: shared.Model = None,
+    seed: Seed = 0,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Divide the heats, fit a model to each part, compare with an undivided model, and save the best.
+
+    Example: platevision oxygen train heats.csv --target oxygen_m3 -o oxygen-model
+    """
+    from platevision.core.tables import read_table
+    from platevision.models.bundles import check_replaceable
+    from platevision.models.oxygen.training.division import DividedRegressor
+    from platevision.models.oxygen.training.train import train_oxygen
+    from platevision.models.tabular.training.dataset import Choices
+
+    check_replaceable(output)
+    table = read_table(source, encoding, expected=[target])
+    method = DividedRegressor(depth, min_rows, family, widen=grids == "wide", random_state=seed % 2**32)
+    choices = Choices(inputs, ignore, shuffle, sigmas, model, seed)
+    with progress() as report:
+        results = train_oxygen(table, target, output, method, tolerance, choices, report)
+    shared.show_training(*results, output)
+
+
+@app.command()
+def predict(
+    folder: shared.ModelFolder, source: shared.TableFile, output: shared.OutputTable, encoding: Encoding = "utf-8"
+) -> None:
+    """Predict each heat's oxygen, and flag heats outside the training range.
+
+    Example: platevision oxygen predict oxygen-model heats.csv -o predicted.csv
+    """
+    shared.predict_file("oxygen", folder, source, output, encoding)

@@ -1,0 +1,86 @@
+"""What the flatness and oxygen commands share."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from platevision.cli.terminal import print_table, say
+from platevision.core.errors import InputError
+
+if TYPE_CHECKING:
+    from platevision.core.table_files import Cell
+    from platevision.models.tabular.predictor import Kind
+    from platevision.models.tabular.training.summary import Summary, TextTable
+
+MAX_EXAMPLE_ROWS = 300_000
+
+
+def above_zero(value: float | None) -> float | None:
+    if value is not None and not value > 0:
+        raise typer.BadParameter("must be above 0")
+    return value
+
+
+def finite(value: float) -> float:
+    if not 0 <= value < math.inf:
+        raise typer.BadParameter("must be a number, 0 or more")
+    return value
+
+
+TableFile = Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV, TSV or xlsx file.")]
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The folder that train wrote.")]
+OutputTable = Annotated[Path, typer.Option("--output", "-o", help="The table to write: .csv, .tsv or .xlsx.")]
+OutputFolder = Annotated[Path, typer.Option("--output", "-o", help="The folder for the model and its report.")]
+Rows = Annotated[int, typer.Option(min=1, max=MAX_EXAMPLE_ROWS, help="How many rows to simulate.")]
+Inputs = Annotated[str | None, typer.Option(help="Use only these columns: names or patterns, with commas.")]
+Ignore = Annotated[str | None, typer.Option(help="Columns not to use, such as those known only afterwards.")]
+Shuffle = Annotated[bool, typer.Option("--shuffle", help="Score on a random fifth of the rows, not on the last.")]
+Sigmas = Annotated[
+    float | None,
+    typer.Option(
+        callback=above_zero,
+        help="Leave out training rows this many standard deviations out. Default: 3, or more if validation gains.",
+    ),
+]
+Model = Annotated[str | None, typer.Option(help="Save this row of the comparison, not the best on validation.")]
+
+
+def write_columns(path: Path, columns: "dict[str, list[Cell]]") -> None:
+    from platevision.core.table_files import write_table
+
+    write_table(path, list(columns), zip(*columns.values(), strict=True))
+    say(f"Wrote {len(next(iter(columns.values()))):,} rows to {path}")
+
+
+def check_distinct(source: Path, output: Path) -> None:
+    if output.exists() and source.exists() and output.samefile(source):
+        raise InputError(f"{output}: is the input table; name another file to write")
+
+
+def show_training(summary: "Summary", details: "TextTable", folder: Path) -> None:
+    from platevision.models.bundles import REPORT_FILE
+
+    typer.echo("\n".join([*summary.remarks, summary.split, ""]))
+    print_table(*summary.comparison)
+    typer.echo()
+    print_table(*details)
+    typer.echo("\n".join(["", *summary.warnings, f"Saved: {summary.method}. Report: {folder / REPORT_FILE}"]))
+
+
+def predict_file(kind: "Kind", folder: Path, source: Path, output: Path, encoding: str) -> None:
+    from platevision.core.tables import read_table
+    from platevision.models.tabular.columns import listed
+    from platevision.models.tabular.predictor import TableModel
+
+    check_distinct(source, output)
+    model = TableModel.load(folder, kind)
+    columns = model.predict_table(read_table(source, encoding, expected=model.inputs))
+    write_columns(output, columns)
+    if model.simulated:
+        say("warning: the model was trained on simulated data")
+    if model.details.unskilled_targets:
+        say(f"warning: the model has no skill for {listed(model.details.unskilled_targets)}")
+    if noted := sum(map(bool, columns["note"])):
+        say(f"warning: rows with a note: {noted:,}; outside the training range: {columns['out_of_range'].count(1):,}")
