@@ -5,12 +5,19 @@ from typing import Annotated
 
 import typer
 
-from platevision.cli import active_model, certificates, flatness, history, oxygen, service
+from platevision.cli import active_model, certificates, flatness, history, oxygen, plan_view, service
 from platevision.cli.cameras import cameras
+from platevision.cli.demo import demo, example
 from platevision.cli.terminal import BAD_INPUT, say
 from platevision.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(demo)
+app.command()(example)
+app.command()(plan_view.train)
+app.command()(plan_view.predict)
+app.command()(plan_view.recommend)
+app.command()(plan_view.trials)
 app.command()(service.init)
 app.command()(service.check)
 app.command()(service.run)

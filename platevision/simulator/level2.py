@@ -47,7 +47,7 @@ class Level2:
         """The oldest message of this class with these values, such as take(Measurement, piece_id="A1", end="head")."""
         while (message := self.take_if_here(message_class, **values)) is None:
             if self._writer.is_closing():
-                raise ConnectionError("the service closed the connection")
+                raise ConnectionResetError("the service closed the connection")
             self._news.clear()
             await self._news.wait()
         return message

@@ -1,0 +1,143 @@
+"""The demo's table, its summary, and its verdict on whether the chain really worked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import typer
+
+from platevision.core.arrays import Array
+from platevision.core.contours import END_NAMES, irregular_area_mm2, symmetric
+from platevision.core.pieces import Piece
+from platevision.simulator.line import DRIFTED_MILL, HOLDING_SLABS, Outcome
+from platevision.simulator.rolling import EXAMPLE_LIMITS
+
+MM2_PER_M2 = 1e6
+LEAST_SHARE_COMPLETE = 0.5  # steam may hide an end, and the model may decline a slab; but not most of the time
+WORST_MEASUREMENT_MM = 2.0  # mean distance of a contour from the simulated truth
+WORST_PREDICTION_MM = 10.0  # the same, averaged over all plates
+
+HEADER = """
+                       Settings rolled, mm           Crop of both ends, m²
+Slab    Plate, mm   L1_b  L2_b  Dh_b   G_b    predicted  measured  mill's table  Saving"""
+ROW = "{:6}  {:>9}   {:4.0f}  {:4.0f}  {:4.2f}  {:4.2f}    {:>9}  {:>8}  {:>12}  {:>6}"
+
+
+@dataclass(frozen=True)
+class _Score:
+    """Of a plate whose finished ends were both measured."""
+
+    drifted: bool
+    crop_mm2: float
+    table_crop_mm2: float
+    plate_mm2: float
+    measurement_error_mm: float
+    prediction_error_mm: float | None
+
+
+class Scoreboard:
+    def __init__(self) -> None:
+        self._scores: list[_Score] = []
+        self._plate_count = self._applied_count = 0
+        self._drifted = False
+        self._faults: list[str] = []
+
+    def introduce(self) -> None:
+        typer.echo(
+            f"\nSimulated mill. Each slab is measured after roughing, and finished {HOLDING_SLABS} slabs later."
+            "\nThe prediction is of symmetric ends: any skew adds a little to the measured crop."
+            "\n\"mill's table\" is the crop that the same slab would have had on the mill's own settings."
+        )
+        typer.echo(HEADER)
+
+    def add(self, outcome: Outcome) -> None:
+        rolled, setup = outcome.rolled, outcome.setup
+        if outcome.drifted and not self._drifted:
+            self._drifted = True
+            shrink = 1 - DRIFTED_MILL.tongue_drift
+            typer.echo(f"--- the mill drifts: tongues shrink by {shrink:.0%}, and only the cameras can tell ---")
+        self._plate_count += 1
+        self._applied_count += setup.apply
+        broken = EXAMPLE_LIMITS.violations(rolled.settings, outcome.twin.settings, rolled.slab.plate_width_mm)
+        self._faults += [f"{rolled.piece_id}: {limit}" for limit in broken]
+        if score := _score(outcome):
+            self._scores.append(score)
+            if score.measurement_error_mm > WORST_MEASUREMENT_MM:
+                self._faults.append(f"{rolled.piece_id} was measured {score.measurement_error_mm:.1f} mm off")
+        typer.echo(_row(outcome, score))
+        if not setup.apply:
+            typer.echo(f"        kept the mill's own settings: {setup.reason}")
+
+    def summarise(self) -> None:
+        if not self._scores:
+            return
+        scores = self._scores
+        saved_mm2 = sum(score.table_crop_mm2 - score.crop_mm2 for score in scores)
+        steel = saved_mm2 / sum(score.plate_mm2 for score in scores)
+        typer.echo(f"\nSimulated result: {self._plate_count} rolled, {len(scores)} measured at both ends")
+        typer.echo(f"  Crop saved against the mill's table  {_saving(scores):.0%}, or {steel:.2%} of the plates' area")
+        before, after = ([score for score in scores if score.drifted == drifted] for drifted in (False, True))
+        if before and after:
+            typer.echo(f"  Before and after the drift           {_saving(before):.0%} and {_saving(after):.0%}")
+        measurement_error_mm = np.mean([score.measurement_error_mm for score in scores])
+        typer.echo(f"  Measured contour against the truth   {measurement_error_mm:.2f} mm off on average")
+        if errors_mm := self._prediction_errors_mm():
+            typer.echo(f"  Predicted contour against measured   {np.mean(errors_mm):.2f} mm off on average")
+
+    def problems(self) -> list[str]:
+        errors_mm, problems = self._prediction_errors_mm(), list(self._faults)
+        counts = {
+            "were measured at both ends": len(self._scores),
+            "were predicted and measured": len(errors_mm),
+            "were rolled with recommended settings": self._applied_count,
+        }
+        for what, count in counts.items():
+            if count < LEAST_SHARE_COMPLETE * self._plate_count:
+                problems.append(f"only {count} of {self._plate_count} plates {what}")
+        if errors_mm and np.mean(errors_mm) > WORST_PREDICTION_MM:
+            problems.append(f"predictions were {np.mean(errors_mm):.1f} mm off")
+        return problems
+
+    def _prediction_errors_mm(self) -> list[float]:
+        return [score.prediction_error_mm for score in self._scores if score.prediction_error_mm is not None]
+
+
+def _row(outcome: Outcome, score: _Score | None) -> str:
+    rolled, prediction = outcome.rolled, outcome.prediction
+    size = f"{rolled.slab.target_thickness_mm:.0f} x {rolled.slab.plate_width_mm:.0f}"
+    predicted = _m2(prediction.head_area_mm2 + prediction.tail_area_mm2) if prediction else "-"
+    measured, saving = (_m2(score.crop_mm2), f"{_saving([score]):.0%}") if score else ("refused", "-")
+    table = _m2(_true_crop_mm2(outcome.twin))
+    return ROW.format(rolled.piece_id, size, *rolled.settings.as_array(), predicted, measured, table, saving)
+
+
+def _score(outcome: Outcome) -> _Score | None:
+    if outcome.measured is None:
+        return None
+    measured_mm = np.array([outcome.measured[end].contour_mm for end in END_NAMES])
+    prediction, slab = outcome.prediction, outcome.rolled.slab
+    missed_mm = np.abs(symmetric(measured_mm) - [prediction.head_mm, prediction.tail_mm]) if prediction else None
+    return _Score(
+        drifted=outcome.drifted,
+        crop_mm2=sum(end.area_mm2 for end in outcome.measured.values()),
+        table_crop_mm2=_true_crop_mm2(outcome.twin),
+        plate_mm2=slab.plate_width_mm * slab.plate_length_mm,
+        measurement_error_mm=float(np.abs(measured_mm - _true_contours_mm(outcome.rolled)).mean()),
+        prediction_error_mm=None if missed_mm is None else float(missed_mm.mean()),
+    )
+
+
+def _true_contours_mm(piece: Piece) -> Array:
+    assert piece.finished
+    return np.array([piece.finished.head_mm, piece.finished.tail_mm])
+
+
+def _true_crop_mm2(piece: Piece) -> float:
+    return float(irregular_area_mm2(_true_contours_mm(piece), piece.slab.plate_width_mm).sum())
+
+
+def _saving(scores: list[_Score]) -> float:
+    return 1 - sum(score.crop_mm2 for score in scores) / sum(score.table_crop_mm2 for score in scores)
+
+
+def _m2(area_mm2: float) -> str:
+    return f"{area_mm2 / MM2_PER_M2:.3f}"

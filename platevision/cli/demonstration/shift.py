@@ -1,0 +1,125 @@
+"""Trains a model, starts the real service, and has the simulated line roll against it."""
+
+import asyncio
+import logging
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from platevision.calibration.camera import Calibration
+from platevision.cli.demonstration.scoreboard import Scoreboard
+from platevision.cli.terminal import CHECK_FAILED, INTERRUPTED, progress, say
+from platevision.core.errors import InputError
+from platevision.core.frame_feed import FrameFeed
+from platevision.core.messages import Stand
+from platevision.core.yaml_files import write_yaml
+from platevision.edge.service.config import ServiceConfig
+from platevision.edge.service.service import Service
+from platevision.models.plan_view.training.train import train
+from platevision.simulator.examples import example_history, write_examples, write_line_files
+from platevision.simulator.level2 import connect
+from platevision.simulator.line import PATIENCE_S, Camera, LineStoppedError, SimulatedLine
+from platevision.simulator.rolling import EXAMPLE_LIMITS
+
+LATEST_DRIFT = 12  # the mill drifts half-way, or after this many slabs
+CONFIG_FILE = "platevision.yaml"
+CONFIG = {
+    "data_folder": "data",
+    "limits": "limits.yaml",
+    "model": "model",
+    "mode": "closed_loop",
+    "cameras": {
+        stand: {"calibration": "camera.yaml", "feed": f"feeds/{stand}", "timeout_s": PATIENCE_S}
+        for stand in ("roughing", "finishing")
+    },
+    "links": {"tcp": {"json_port": 0, "telegram_port": 0}, "opcua": {"port": 0}},
+    "tracking": {"clearing_s": 0},  # simulated slabs follow each other within a second
+    "history": {"max_gb": 0.5},
+}
+
+
+def run_demo(plates: int | None, keep: Path | None, seed: int) -> int:
+    """Returns the exit code."""
+    logging.basicConfig(level=logging.WARNING, format="service: %(message)s")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C does, it lets the folder be removed
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+    board = Scoreboard()
+    try:
+        with _workplace(keep, seed) as folder:
+            ran_to_end = asyncio.run(_roll(_prepare(folder, seed), plates, seed, board))
+    except (LineStoppedError, ConnectionResetError) as error:
+        say(f"failed: {error}")
+        return CHECK_FAILED
+    board.summarise()
+    if keep:
+        say(f"Kept in {keep}. Try: platevision export {keep / CONFIG_FILE} -o pieces.csv")
+    if not ran_to_end:
+        return INTERRUPTED
+    for problem in board.problems():
+        say(f"failed: {problem}")
+    return CHECK_FAILED if board.problems() else 0
+
+
+@contextmanager
+def _workplace(keep: Path | None, seed: int) -> Iterator[Path]:
+    if keep is None:
+        with tempfile.TemporaryDirectory(prefix="platevision-demo-") as scratch:
+            write_line_files(Path(scratch))
+            yield Path(scratch)
+    elif keep.exists() and any(keep.iterdir()):
+        raise InputError(f"{keep}: is not empty; name a new folder")
+    else:
+        write_examples(keep, seed)
+        yield keep
+
+
+def _prepare(folder: Path, seed: int) -> ServiceConfig:
+    history = example_history(seed)
+    with progress() as report:
+
+        def on_progress(_step: str, share_done: float) -> None:
+            report(f"Training on {len(history)} simulated plates", share_done)
+
+        train(history, EXAMPLE_LIMITS, folder / "model", seed=seed, report=False, quick=True, progress=on_progress)
+    write_yaml(folder / CONFIG_FILE, CONFIG)
+    return ServiceConfig.load(folder / CONFIG_FILE)
+
+
+async def _roll(config: ServiceConfig, plates: int | None, seed: int, board: Scoreboard) -> bool:
+    """False if a signal cut it short."""
+    say("Starting the service in closed loop...")
+    service = Service(config, simulated_mill=True)
+    service.stop_on_signals()
+    async with service:
+        say("It listens on 127.0.0.1: " + ", ".join(f"{link.name} port {link.port}" for link in service.links))
+        rolling = asyncio.create_task(_play_the_mill(service, plates, seed, board))
+        stopped = asyncio.create_task(service.run_until_stopped())
+        await asyncio.wait([rolling, stopped], return_when=asyncio.FIRST_COMPLETED)
+        stopped.cancel()
+        rolling.cancel()
+        await asyncio.wait([rolling])
+        return not rolling.cancelled() and rolling.result()
+
+
+async def _play_the_mill(service: Service, plates: int | None, seed: int, board: Scoreboard) -> bool:
+    cameras = {
+        stand: Camera(Calibration.load(camera.calibration), FrameFeed(feed), partial(_has_reported, service, stand))
+        for stand, camera in service.config.cameras.items()
+        if (feed := camera.feed)
+    }
+    drift_after = min((plates + 1) // 2, LATEST_DRIFT) if plates else LATEST_DRIFT
+    async with connect(next(link.port for link in service.links if link.name == "json")) as level2:
+        board.introduce()
+        async for outcome in SimulatedLine(level2, cameras, seed).roll(plates, drift_after):
+            board.add(outcome)
+    return True
+
+
+def _has_reported(service: Service, stand: Stand, time_s: float) -> bool:
+    """A camera's status follows the ends from the same frame, which by then are stored and published."""
+    last_frame_s = service.stations[stand].camera.status.last_frame_s
+    return last_frame_s is not None and last_frame_s >= time_s

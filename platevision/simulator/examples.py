@@ -1,0 +1,85 @@
+"""Simulated files to try the commands on."""
+
+import filecmp
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from platevision.calibration.camera import Calibration
+from platevision.core.errors import InputError
+from platevision.core.images import write_image
+from platevision.core.piece_tables import write_pieces
+from platevision.core.pieces import Piece
+from platevision.core.table_files import write_table
+from platevision.core.yaml_files import write_yaml
+from platevision.simulator.frames import Renderer, mill_camera
+from platevision.simulator.line import DRIFTED_MILL
+from platevision.simulator.passages import passage, plate_after
+from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+
+HISTORY_PIECES = 600
+NEW_PIECES = 12
+FRAME_THICKNESS_MM = 60.0
+CLICK_ERROR_PX = 0.2
+
+CONTENTS = {
+    "history.csv": f"{HISTORY_PIECES} rolled pieces with their contours, for train",
+    "limits.yaml": "what the mill may be asked for",
+    "slabs.csv": f"{NEW_PIECES} more slabs, for predict and recommend",
+    "recent.csv": f"{NEW_PIECES} pieces roughed after the mill drifted, for recommend --recent",
+    "frames": f"a slab {FRAME_THICKNESS_MM:g} mm thick passing the camera, for measure",
+    "camera.yaml": "that camera's true calibration",
+    "lens.yaml": "its lens alone",
+    "survey.csv": "30 surveyed points in its view, for calibrate table",
+}
+
+
+def example_history(seed: int) -> list[Piece]:
+    return RollingMill().history(HISTORY_PIECES, np.random.default_rng(seed))
+
+
+def write_line_files(folder: Path) -> None:
+    """What a service needs to know of the simulated line."""
+    write_yaml(folder / "limits.yaml", EXAMPLE_LIMITS.model_dump(mode="json"))
+    mill_camera().save(folder / "camera.yaml")
+
+
+def write_examples(folder: Path, seed: int) -> None:
+    """Write all of CONTENTS or, if that would replace a file with a different one, nothing."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".example.", dir=folder) as scratch:
+        drafts = Path(scratch)
+        _write_all(drafts, seed)
+        targets = {draft: folder / draft.relative_to(drafts) for draft in sorted(drafts.rglob("*"))}
+        for draft, target in targets.items():
+            same = target.is_dir() if draft.is_dir() else target.is_file() and filecmp.cmp(draft, target, False)
+            if target.exists() and not same:
+                raise InputError(f"{target}: exists already; move it, or name another folder")
+        for draft, target in targets.items():
+            if draft.exists() and not target.exists():  # a folder takes its files along
+                draft.rename(target)
+
+
+def _write_all(folder: Path, seed: int) -> None:
+    rng, camera = np.random.default_rng([seed, 2]), mill_camera()
+    write_line_files(folder)
+    write_pieces(folder / "history.csv", example_history(seed))
+    for name, mill, prefix in (("slabs.csv", RollingMill(), "S"), ("recent.csv", DRIFTED_MILL, "R")):
+        pieces = mill.history(NEW_PIECES, rng, varied=False, prefix=prefix)
+        write_pieces(folder / name, (replace(piece, finished=None) for piece in pieces))
+    slab = replace(RollingMill().order(rng, "filmed"), mid_thickness_mm=FRAME_THICKNESS_MM)
+    plate = plate_after("roughing", RollingMill().roll(slab, rng), rng)
+    for number, frame in enumerate(passage("roughing", plate, Renderer(camera), rng), start=1):
+        write_image(folder / "frames" / f"frame{number}.png", frame)
+    lens = {name: np.asarray(getattr(camera, name)).tolist() for name in ("image_size", "camera_matrix", "dist_coeffs")}
+    write_yaml(folder / "lens.yaml", lens | {"rms_px": 0.0})
+    _write_survey(folder / "survey.csv", camera, rng)
+
+
+def _write_survey(path: Path, camera: Calibration, rng: np.random.Generator) -> None:
+    x_mm, y_mm = np.meshgrid(np.linspace(-1500, 1500, 5), np.linspace(-1900, 1900, 6))
+    points_mm = np.c_[x_mm.ravel(), y_mm.ravel(), np.zeros(x_mm.size)]
+    pixels = rng.normal(camera.pixels_from_table(points_mm), CLICK_ERROR_PX)
+    write_table(path, ["u", "v", "x_mm", "y_mm", "z_mm"], np.c_[pixels, points_mm].round(2).tolist())
