@@ -9,7 +9,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.limits import SETTING_COLUMNS
 from platevision.core.piece_tables import SLAB_COLUMNS
-from platevision.core.pieces import Piece
+from platevision.core.pieces import Piece, Settings, Slab
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,10 @@ class Batch:
             np.array([piece.settings.as_array() for piece in pieces], dtype=float).reshape(-1, 4),
             np.array([piece.mid_thickness_mm for piece in pieces], dtype=float),
         )
+
+    def as_slabs(self) -> list[Piece]:
+        """Nameless pieces, as they were before rolling."""
+        return [Piece("", Slab(*slab), Settings(*own)) for slab, own in zip(self.slabs, self.settings, strict=True)]
 
     def __len__(self) -> int:
         return len(self.slabs)

@@ -58,10 +58,11 @@ class Controller:
         steps[:, :1], inside[:, 0] = region.own, False
         crop_mm, doubt_mm = outlook.crop_and_doubt_mm(steps)
         saving_mm = crop_mm[:, :1] - crop_mm
-        sure_mm = np.where(inside, saving_mm - DOUBT_SIGMAS * doubt_mm, -np.inf)
+        sure = saving_mm - DOUBT_SIGMAS * doubt_mm >= LEAST_SAVING * crop_mm[:, :1]
+        chosen = np.lexsort([saving_mm - doubt_mm, sure, inside])[:, -1]  # the last key counts most
         widths_mm = usable_width_mm(batch.plate_width_mm, self._trim_mm)
         proposals = []
-        for slab, step in enumerate(sure_mm.argmax(axis=1)):
+        for slab, step in enumerate(chosen):
             share, doubt = saving_mm[slab, step] / crop_mm[slab, 0], doubt_mm[slab, step] / crop_mm[slab, 0]
             area_mm2 = saving_mm[slab, step] * widths_mm[slab]
             verdict = _verdict(steps[slab, step], float(area_mm2), float(share), DOUBT_SIGMAS * float(doubt), drift)
@@ -84,8 +85,9 @@ class _Outlook:
     def __init__(self, forward: Forward, feedback: Feedback, drift: Drift, batch: Batch) -> None:
         self._forward, self._slabs = forward, forward.inputs(batch)
         baseline = forward.baseline(self._slabs, batch.settings)
-        self._gain, offsets = feedback.correction(drift, self._slabs.size, baseline)
-        self._offsets = offsets[:, None].astype(np.float32)
+        gains, offsets = feedback.correction(np.vstack([drift.amounts, drift.errors]), self._slabs.size, baseline)
+        self._gain, self._offsets = 1 + float(gains[0]), offsets[:, :1].astype(np.float32)
+        self._gain_errors, self._offset_errors = gains[1:, None, None], offsets[:, None, 1:]
         scattered = np.einsum("cd,sed,emd->cesm", _SCENARIOS, baseline.scatter[..., :3], forward.axes[..., :3])
         self._scatter_mm = np.einsum("lm,cesm->lces", _EVERY_OTHER_LANE, scattered).astype(np.float32)[..., None]
 
@@ -102,8 +104,11 @@ class _Outlook:
     def crop_and_doubt_mm(self, settings: Array) -> tuple[Array, Array]:
         """The crop under each of `settings`, and the standard deviation of its difference from the first one's."""
         modes = self.modes(settings)
-        others = modes[:, :, None] + self._forward.doubts(self._slabs, settings)
+        of_model = self._forward.doubts(self._slabs, settings)
+        of_drift = self._gain_errors * modes[:, :, None] + self._offset_errors
+        others = modes[:, :, None] + np.concatenate([of_model, of_drift], axis=2, dtype=np.float32)
         crops_mm = self.crop_mm(others.reshape(len(modes), -1, 2, MODES)).reshape(others.shape[:3])
         crop_mm = self.crop_mm(modes)
         errors_mm = crops_mm - crop_mm[..., None]
-        return crop_mm, np.sqrt(np.mean((errors_mm - errors_mm[:, :1]) ** 2, axis=-1))
+        squares, draws = (errors_mm - errors_mm[:, :1]) ** 2, of_model.shape[2]
+        return crop_mm, np.sqrt(squares[..., :draws].mean(axis=-1) + squares[..., draws:].sum(axis=-1))

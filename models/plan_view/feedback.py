@@ -26,23 +26,25 @@ TAIL_WEIGHT = 4  # the degrees of freedom of Student's t
 MAX_DRIFT = 0.75  # of the natural shape or of the settings' effect; past it this is another mill
 
 # What may drift, and by about how much: the natural shape's size at both ends and between them, the settings'
-# effect, and the first modes of the shape itself, at both ends and between them.
-OFFSET_MODES = 4
-_OFFSET_SPREADS = 0.1 / 2.0 ** np.arange(OFFSET_MODES)
-_PRIOR_PRECISION = np.diag(np.r_[0.25, 0.05, 0.1, _OFFSET_SPREADS, _OFFSET_SPREADS / 2] ** -2.0)
+# effect, and the first modes of the shape itself: growing with the plate, between the ends, and alike for all plates.
+OFFSET_MODES = 3
+_OFFSET_SPREADS = np.outer([0.1, 0.05, 0.1], 0.4 ** np.arange(OFFSET_MODES)).ravel()
+_PRIOR_PRECISION = np.diag(np.r_[0.25, 0.05, 0.1, _OFFSET_SPREADS] ** -2.0)
 _EFFECT = 2
 _BETWEEN_ENDS = np.array([[1.0], [-1.0]])
 _UNIT_OFFSETS = np.eye(OFFSET_MODES, MODES)[:, None] * np.ones((2, 1))
-_OFFSETS = np.concatenate([_UNIT_OFFSETS, _UNIT_OFFSETS * _BETWEEN_ENDS])
+_OFFSETS = np.concatenate([_UNIT_OFFSETS, _UNIT_OFFSETS * _BETWEEN_ENDS, _UNIT_OFFSETS])
+_GROWTH = np.repeat([1, 1, 0], OFFSET_MODES)[:, None, None]  # each offset's power of the plate's size
 
 
 class Drift(NamedTuple):
     amounts: Array  # of each kind, in the order of _PRIOR_PRECISION
+    errors: Array  # (kinds, kinds): independent ways in which `amounts` may be off, by one standard deviation each
     pieces: int = 0  # that the estimate rests on
     objection: str = ""  # why the model should not be trusted now
 
 
-NO_DRIFT = Drift(np.zeros(len(_PRIOR_PRECISION)))
+NO_DRIFT = Drift(np.zeros(len(_PRIOR_PRECISION)), np.zeros((0, len(_PRIOR_PRECISION))))
 
 
 class Feedback:
@@ -59,22 +61,22 @@ class Feedback:
         evidence = [each for piece in latest if (each := self._evidence[piece]) is not None]
         return _robust_fit(np.array(evidence)) if len(evidence) >= LEAST_PIECES else NO_DRIFT
 
-    def correction(self, drift: Drift, size: Array, baseline: Baseline) -> tuple[float, Array]:
-        """The gain and the offsets, (slabs, 2, MODES), that turn the model's modes into today's."""
+    def correction(self, amounts: Array, size: Array, baseline: Baseline) -> tuple[Array, Array]:
+        """For `amounts`, (drifts, kinds): each drift adds gain x modes + offsets, (slabs, drifts, 2, MODES)."""
         no_effect = baseline._replace(effect=-baseline.natural)  # the gain is to act on all but the natural shape
-        return 1 + float(drift.amounts[_EFFECT]), np.einsum("k,skem->sem", drift.amounts, self._kinds(size, no_effect))
+        return amounts[:, _EFFECT], np.einsum("dk,skem->sdem", amounts, self._kinds(size, no_effect))
 
     def _kinds(self, size: Array, baseline: Baseline) -> Array:
         """What one unit of each kind of drift does: (slabs, kinds, 2, MODES)."""
         gains = np.stack([baseline.natural, baseline.natural * _BETWEEN_ENDS, baseline.effect], axis=1)
-        return np.concatenate([gains, self._forward.natural_size_mm * size[..., None] * _OFFSETS], axis=1)
+        return np.concatenate([gains, self._forward.natural_size_mm * size[..., None] ** _GROWTH * _OFFSETS], axis=1)
 
     def _examine(self, pieces: list[Piece]) -> list[Array | None]:
         """For each piece, the kinds of drift and lastly its residual, in standard deviations: (2, MODES, kinds + 1)."""
         with np.errstate(all="ignore"):  # a piece with absurd sizes is dropped below
             batch = Batch.of(pieces)
             contours_mm = stacked(piece.finished for piece in pieces)
-            if (waiting := np.isnan(contours_mm).any(axis=(1, 2))).any():
+            if (waiting := np.flatnonzero(np.isnan(contours_mm).any(axis=(1, 2)))).size:
                 intermediate_mm = stacked(piece.intermediate for piece in pieces)
                 contours_mm[waiting] = self._finishing(batch[waiting], intermediate_mm[waiting])
             slabs = self._forward.inputs(batch)
@@ -106,4 +108,5 @@ def _robust_fit(evidence: Array) -> Drift:
         objection = "the latest pieces do not fit the model: check the cameras, or train again"
     elif np.abs(amounts).max() > MAX_DRIFT:
         objection = "the mill has drifted too far from its history: train again"
-    return Drift(amounts, int(kept.reshape(-1, 2).any(axis=1).sum()), objection)
+    errors = np.linalg.inv(np.linalg.cholesky(sums[:, :-1] + _PRIOR_PRECISION))
+    return Drift(amounts, errors, int(kept.reshape(-1, 2).any(axis=1).sum()), objection)

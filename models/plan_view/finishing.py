@@ -12,9 +12,17 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.models.bundles import Network
 from platevision.models.plan_view.batches import Batch
-from platevision.models.plan_view.shapes import HALF_LANES, MODES_FROM_HALF, POSITIONS, blur, to_contour, to_half
+from platevision.models.plan_view.shapes import (
+    HALF_FROM_MODES,
+    HALF_LANES,
+    MODES_FROM_HALF,
+    POSITIONS,
+    blur,
+    to_contour,
+    to_half,
+)
 
-_NEAR, _FAR = blur(0.03), blur(0.18)
+_SURROUNDINGS = blur(0.18)
 
 
 class FinishingInputs(NamedTuple):
@@ -35,8 +43,8 @@ def finishing_inputs(batch: Batch, intermediate_mm: Array) -> FinishingInputs:
     mixed = (modes[:, :3, None] * context[:, None, 1:]).reshape(len(modes), -1)
     whole = np.hstack([modes, modes * log_stretch, mixed, context, context * log_stretch])
 
-    near = stretched @ _NEAR
-    by_lane = [near, near - stretched @ _FAR, POSITIONS, modes[:, :1], *context.T[:, :, None]]
+    smooth = modes @ HALF_FROM_MODES
+    by_lane = [smooth, smooth - smooth @ _SURROUNDINGS, POSITIONS, modes[:, :1], *context.T[:, :, None]]
     return FinishingInputs(stretched, whole, np.stack(np.broadcast_arrays(*by_lane), axis=-1, dtype=np.float32))
 
 

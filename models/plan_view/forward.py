@@ -18,7 +18,7 @@ from platevision.models.plan_view.shapes import MODES, MODES_FROM_HALF, POSITION
 # Each row picks three factors from (1, slab_logs): the constant first, then the terms of degree 1, 2 and 3.
 MONOMIALS = np.array(list(combinations_with_replacement(range(6), 3)))
 RAMP_FACTORS = 5  # what the ramp's effect may depend on, beyond constant volume
-PROFILE_FEATURES = (RAMP_FACTORS + 1) * MODES
+PROFILE_FEATURES = (RAMP_FACTORS + 3) * MODES
 
 # These only bring features near 0 and 1. No result depends on them.
 _TYPICAL_SETTINGS = np.array([100, 500, 4, 0.5], dtype=np.float32)
@@ -41,7 +41,7 @@ class SlabInputs(NamedTuple):
 
 def slab_logs(batch: Batch) -> Array:
     thickness_mm, _, length_mm, _, width_ratio, length_ratio = batch.slabs.T
-    return np.log(np.column_stack([batch.plate_width_mm, thickness_mm, length_ratio, width_ratio, length_mm]))
+    return np.asarray(np.log([batch.plate_width_mm, thickness_mm, length_ratio, width_ratio, length_mm]).T)
 
 
 def slab_inputs(batch: Batch, typical_slab: Array) -> SlabInputs:
@@ -57,8 +57,9 @@ def slab_inputs(batch: Batch, typical_slab: Array) -> SlabInputs:
 def setting_inputs(slabs: SlabInputs, settings: Array) -> tuple[Array, Array]:
     """For `settings`, (slabs, candidates, 4): the inputs of the linear path and of the hidden layers.
 
-    The first are 0 without a profile. They hold the modes that constant volume expects of the ramp, times each of
-    RAMP_FACTORS, and of the addition; then plain products, with which the data can overrule that assumed curve.
+    The first are 0 without a profile. They start with the modes that constant volume expects: of the ramp, times each
+    of RAMP_FACTORS; of a bow in the ramp; and of the addition, were it at the sides or at the centre. Plain products
+    follow, with which the data can overrule all of those curves.
     """
     settings = settings.astype(np.float32)
     plateau, ramp, height, addition = (settings[..., index : index + 1] for index in range(4))
@@ -72,9 +73,11 @@ def setting_inputs(slabs: SlabInputs, settings: Array) -> tuple[Array, Array]:
     hidden[..., :5], hidden[..., 5:] = slabs.logs, (settings - _TYPICAL_SETTINGS) / _SETTING_UNITS
     one, width, ramp_level = np.ones_like(ramp), hidden[..., :1], hidden[..., 6:7]
     factors = np.concatenate([one, hidden[..., :3], hidden[..., 7:8]], axis=-1)
-    ramp_modes = factors[..., None] * (lift_mm * _modes(ramp_shape))[..., None, :]
+    ramp_modes = _modes(ramp_shape)
     parts = [
-        ramp_modes.reshape(*settings.shape[:2], -1),
+        ((lift_mm * factors)[..., None] * ramp_modes[..., None, :]).reshape(*settings.shape[:2], -1),
+        lift_mm * _modes(ramp_shape * (1 - ramp_shape)),
+        dip_mm * ramp_modes,
         dip_mm * _modes(centre_shape),
         lift_mm * np.concatenate([one, hidden, ramp_level * ramp_level, ramp_level * width], axis=-1),
         dip_mm * np.concatenate([factors, ramp_level], axis=-1),
@@ -84,7 +87,7 @@ def setting_inputs(slabs: SlabInputs, settings: Array) -> tuple[Array, Array]:
 
 def scatter_causes(size: Array, natural: Array, effect: Array) -> Array:
     """What an end's variance may grow with, (..., 4), for modes of shape (..., MODES)."""
-    causes = [1.0, size**2, (natural**2).sum(axis=-1), (effect**2).sum(axis=-1)]
+    causes = [np.ones(1), size**2, (natural**2).sum(axis=-1), (effect**2).sum(axis=-1)]
     return np.stack(np.broadcast_arrays(*causes), axis=-1)
 
 

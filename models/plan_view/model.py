@@ -93,6 +93,11 @@ class PlanViewModel:
             yield _checked(piece, Proposal(None, f"unfamiliar: {why}") if why else next(proposals), all_limits)
 
 
+def is_predictable(piece: Piece) -> bool:
+    sizes = [*vars(piece.slab).values(), piece.mid_thickness_mm or 0]
+    return piece.intermediate is not None and all(size > 0 for size in sizes)
+
+
 def predicted_ends(batch: Batch, contours_mm: Array, intervals: Intervals, trim_mm: float) -> list[Array]:
     """The fields of PredictedEnd, in order, each for all pieces and both ends."""
     errors_mm = error_causes(batch, contours_mm) @ intervals.error_terms

@@ -52,7 +52,7 @@ class Region:
         tallest = np.floor(self.max_slope * ramp * STEPS_PER_MM[2] + ROUNDING_MM) / STEPS_PER_MM[2]
         np.clip(height, -tallest, tallest, out=height)
         inside = (settings >= self.low - ROUNDING_MM) & (settings <= self.high + ROUNDING_MM)
-        return settings, inside.all(axis=-1)
+        return settings, np.asarray(inside.all(axis=-1))
 
 
 class SupportedRegion:

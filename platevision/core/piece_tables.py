@@ -16,6 +16,7 @@ from platevision.core.table_files import Cell, write_table
 from platevision.core.tables import Table, read_table
 
 SLAB_COLUMNS = ("Plt_thk", "Plt_wid", "Plt_len", "Tar_thk", "Ratio_width", "Ratio_length")
+OTHER_UNITS = frozenset({"m", "cm", "um", "µm", "in", "inch", "ft", "%"})
 
 # How far a piece has come: not yet rolled, seen after the roughing mill, or seen after the finishing mill too.
 Stage = Literal["slab", "roughed", "finished"]
@@ -27,15 +28,20 @@ def contour_columns(prefix: str = "") -> list[str]:
 
 
 def read_pieces(path: Path, stage: Stage, encoding: str = "utf-8") -> list[Piece]:
-    """One piece a row. The columns that `stage` needs must exist; a row with gaps in them lacks those ends."""
+    """One piece a row. The columns that `stage` needs must exist.
+
+    Slabs yet to be rolled must be complete. In a record of rolled pieces, a gap in a contour leaves the piece without
+    those ends, and any other gap, or a size of 0, is NaN.
+    """
     table = read_table(path, encoding, expected=SLAB_COLUMNS)
-    slabs = _positive(table, SLAB_COLUMNS, allow_gaps=False).tolist()
-    settings = table.numbers(SETTING_COLUMNS).tolist()
+    _check_units(table)
+    slabs = _sizes(table, SLAB_COLUMNS, allow_gaps=stage != "slab").tolist()
+    settings = table.numbers(SETTING_COLUMNS, allow_gaps=stage != "slab").tolist()
     mid_thicknesses: list[float | None] = [None] * len(table)
     intermediate: list[Ends | None] = [None] * len(table)
     finished = intermediate
     if stage != "slab":
-        mid_thicknesses = [None if np.isnan(mm) else float(mm) for mm in _positive(table, ("Mid_thk",), True)[:, 0]]
+        mid_thicknesses = [None if np.isnan(mm) else float(mm) for mm in _sizes(table, ("Mid_thk",), True)[:, 0]]
         intermediate = _read_ends(table, "mid_")
     if stage == "finished" or (stage == "roughed" and "head_1" in table):
         finished = _read_ends(table, "")
@@ -67,8 +73,16 @@ def _read_ends(table: Table, prefix: str) -> list[Ends | None]:
     return [None if np.isnan(row).any() else Ends(row[:LANES], row[LANES:]) for row in points]
 
 
-def _positive(table: Table, columns: tuple[str, ...], allow_gaps: bool) -> Array:
+def _check_units(table: Table) -> None:
+    for column in [*SLAB_COLUMNS, *SETTING_COLUMNS, "Mid_thk", "mid_head_1", "mid_tail_1", "head_1", "tail_1"]:
+        if column in table and (unit := table.unit(column)).lower() in OTHER_UNITS:
+            raise InputError(f"{table.path}: {column} is in {unit}; give lengths in mm, and ratios as plain numbers")
+
+
+def _sizes(table: Table, columns: tuple[str, ...], allow_gaps: bool) -> Array:
     values = table.numbers(columns, allow_gaps)
+    if allow_gaps:
+        return np.where(values > 0, values, np.nan)  # historians write 0 or -1 for a value that never came
     for row, column in np.argwhere(values <= 0)[:1]:
         raise InputError(f"{table.place(row, columns[column])}: must be above 0, not {values[row, column]:g}")
     return values

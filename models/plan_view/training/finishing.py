@@ -12,12 +12,13 @@ from platevision.models.networks.perceptron import Examples, Perceptron
 from platevision.models.onnx_graphs import Graph
 from platevision.models.plan_view.finishing import FinishingInputs, finishing_inputs
 from platevision.models.plan_view.shapes import HALF_FROM_MODES, HALF_LANES, MODES_FROM_HALF, centred, to_half
-from platevision.models.plan_view.training.hidden_layers import LEAST_GAIN, Effort, Learning, starting_parameters
+from platevision.models.plan_view.training.hidden_layers import Effort, Learning, starting_parameters
 from platevision.models.plan_view.training.history import History
 from platevision.models.plan_view.training.ridge import ridge
 
 HIDDEN_SIZES = (32, 32)
-TURNS = (Schedule(1200, 12, 1e-2), Schedule(800, 12, 4e-3), Schedule(800, 12, 2e-3))
+TURNS = (Schedule(steps=8000, batch=16, rate=2e-2), Schedule(steps=2000, batch=16, rate=2e-3))
+FULL_LENGTH_PIECES = 2000  # a shorter history gets fewer steps, and a longer one up to twice as many
 OUTLIER_FACTOR = 3.0  # an end with this many times the median error counts half
 ENDS_AT_ONCE = 256
 
@@ -68,8 +69,9 @@ def fit_finishing(
     linear = _LinearPath(alone.passing, np.zeros_like(alone.weights), np.zeros_like(alone.bias))
     parameters = starting_parameters(network, examples(lanes, halves - linear(inputs), trust), 32, effort)
     held_trust, curve = _trust(held_halves - alone(held_inputs)), []
+    share_of_steps = effort.share_of_steps * float(np.clip(len(training) / FULL_LENGTH_PIECES, 0.25, 2))
     for turn, full in enumerate(TURNS):
-        schedule = Schedule(round(full.steps * effort.share_of_steps), full.batch, full.rate)
+        schedule = Schedule(round(full.steps * share_of_steps), full.batch, full.rate)
         fitted = examples(lanes, halves - linear(inputs), trust)
         held = examples(held_lanes, held_halves - linear(held_inputs), held_trust)
         parameters, checks = fit(network, parameters, fitted, held, schedule, rng)
@@ -80,15 +82,16 @@ def fit_finishing(
         progress((turn + 1) / len(TURNS))
 
     with_hidden_mm = held_trust @ _errors_mm(held_halves - linear(held_inputs) - hidden_mm(held_lanes))
-    used = bool(with_hidden_mm < (1 - LEAST_GAIN) * held_trust @ _errors_mm(held_halves - alone(held_inputs)))
+    without_mm = held_trust @ _errors_mm(held_halves - alone(held_inputs))
+    learning = Learning("Finishing model", curve, float(1 - with_hidden_mm / (without_mm + 1e-12)))
 
     def add_hidden(graph: Graph, lanes: str) -> str:
         outputs = network.add_to(graph, parameters, scaling.add_to(graph, lanes))
         return graph.op("Mul", graph.op("Squeeze", outputs, np.array([2])), np.array(unit_mm))
 
     linear_onnx = _export(inputs, alone, None)
-    onnx = _export(inputs, linear, add_hidden) if used else linear_onnx
-    return FittedFinishing(onnx, linear_onnx, Learning("Finishing model", curve, used))
+    onnx = _export(inputs, linear, add_hidden) if learning.used else linear_onnx
+    return FittedFinishing(onnx, linear_onnx, learning)
 
 
 def _examples(history: History) -> tuple[FinishingInputs, Array]:

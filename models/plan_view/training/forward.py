@@ -14,7 +14,7 @@ from platevision.models.onnx_graphs import Graph
 from platevision.models.plan_view.details import Control, Scatter
 from platevision.models.plan_view.forward import setting_inputs, slab_inputs, slab_logs
 from platevision.models.plan_view.shapes import MODES, MODES_FROM_HALF, to_half
-from platevision.models.plan_view.training.hidden_layers import LEAST_GAIN, Effort, Learning, starting_parameters
+from platevision.models.plan_view.training.hidden_layers import Effort, Learning, starting_parameters
 from platevision.models.plan_view.training.history import History
 from platevision.models.plan_view.training.linear_path import LinearPath, Matrices, fit_linear_path
 from platevision.models.plan_view.training.support import find_support
@@ -30,7 +30,6 @@ class FittedForward(NamedTuple):
     doubt_onnx: bytes
     control: Control
     learning: Learning
-    hidden_gain: float  # the share of the linear path's squared error that the hidden layers remove, on validation
     outliers: Array  # for each piece, whether an end of it was disbelieved
 
 
@@ -51,26 +50,26 @@ def fit_forward(history: History, effort: Effort, progress: Callable[[float], No
     for end in range(2):
         paths.append(fit_linear_path(slabs, linear_inputs, modes[:, end]))
         progress((end + 1) / 3)
-    hidden, learning, gain = _fit_hidden(paths, hidden_inputs, slabs.size[:, 0], effort)
+    hidden, learning = _fit_hidden(paths, hidden_inputs, slabs.size[:, 0], effort)
 
     mean, rng = _side_by_side([path.mean() for path in paths]), np.random.default_rng(effort.seed)
     draws = _side_by_side([path.draw_offset(rng) for _ in range(DRAWS) for path in paths])
     natural_mm = np.linalg.norm((slabs.natural[:, 0] @ mean.natural).reshape(-1, 2, MODES), axis=-1)
+    outliers = np.any([path.precision[:, 0] == 0 for path in paths], axis=0)
     control = Control(
         typical_slab=typical_slab.tolist(),
-        support=find_support(batch),
+        support=find_support(batch[~outliers]),
         scatter=Scatter(
             axes=[path.posterior.axes.tolist() for path in paths],
             variance_terms=[path.variance_terms.tolist() for path in paths],
         ),
         natural_size_mm=float(np.mean(natural_mm / batch.length_ratio[:, None])),
     )
-    outliers = np.any([path.precision[:, 0] == 0 for path in paths], axis=0)
     onnx = _export(mean, hidden_inputs.shape[1], hidden if learning.used else None)
-    return FittedForward(onnx, _export_doubt(draws), control, learning, gain, outliers)
+    return FittedForward(onnx, _export_doubt(draws), control, learning, outliers)
 
 
-def _fit_hidden(paths: list[LinearPath], inputs: Array, size: Array, effort: Effort) -> tuple[_Hidden, Learning, float]:
+def _fit_hidden(paths: list[LinearPath], inputs: Array, size: Array, effort: Effort) -> tuple[_Hidden, Learning]:
     residuals = np.hstack([path.residuals for path in paths])
     precision = np.hstack([path.precision for path in paths])
     units_mm = 1 / np.sqrt(np.mean(precision * size**2, axis=0))
@@ -83,9 +82,9 @@ def _fit_hidden(paths: list[LinearPath], inputs: Array, size: Array, effort: Eff
     schedule = Schedule(round(SCHEDULE.steps * effort.share_of_steps), SCHEDULE.batch, SCHEDULE.rate)
     start = starting_parameters(network, training, 256, effort)
     parameters, curve = fit(network, start, training, validation, schedule, np.random.default_rng(effort.seed))
-    gain = 1 - network.loss(parameters, validation) / (network.loss(0 * parameters, validation) + 1e-12)
+    gain = 1 - (network.loss(parameters, validation) / (network.loss(0 * parameters, validation) + 1e-12)) ** 0.5
     to_modes = units_mm[:, None] * block_diag(*(path.posterior.axes.T for path in paths))
-    return _Hidden(network, parameters, scaling, to_modes), Learning("Forward model", curve, gain > LEAST_GAIN), gain
+    return _Hidden(network, parameters, scaling, to_modes), Learning("Forward model", curve, gain)
 
 
 def _side_by_side(parts: list[Matrices]) -> Matrices:

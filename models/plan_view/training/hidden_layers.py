@@ -27,7 +27,11 @@ class Learning:
 
     name: str
     curve: list[Check]
-    used: bool = True  # False if it did no better on the validation pieces than the linear path alone
+    gain: float | None = None  # the share of the linear path's validation error that the hidden layers remove
+
+    @property
+    def used(self) -> bool:
+        return self.gain is None or self.gain > LEAST_GAIN
 
 
 def starting_parameters(network: Perceptron, training: Examples, sample_rows: int, effort: Effort) -> Array:

@@ -56,7 +56,7 @@ def split_by_time(history: History) -> Split:
     return Split(history[: -2 * held_out], history[-2 * held_out : -held_out], history[-held_out:])
 
 
-def learnable(pieces: Sequence[Piece], limits: Limits) -> tuple[History, Counter[str]]:
+def learnable(pieces: Sequence[Piece], limits: Limits, source: str) -> tuple[History, Counter[str]]:
     """The usable pieces in their order, and how many were left out for each reason."""
     left_out = Counter({f"older than the latest {MOST_PIECES:,}": len(pieces) - MOST_PIECES})
     pieces = pieces[-MOST_PIECES:]
@@ -81,7 +81,7 @@ def learnable(pieces: Sequence[Piece], limits: Limits) -> tuple[History, Counter
     left_out = +left_out
     if len(history) < LEAST_PIECES:
         causes = "".join(f"; {count} left out: {reason}" for reason, count in left_out.items())
-        raise InputError(f"training needs {LEAST_PIECES} usable pieces, but there are {len(history)}{causes}")
+        raise InputError(f"{source}: training needs {LEAST_PIECES} usable pieces, but there are {len(history)}{causes}")
     return history, left_out
 
 

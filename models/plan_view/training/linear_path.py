@@ -14,12 +14,12 @@ ROUNDS = 4
 ERAS = 10  # the mill may have drifted between any two; the model is of the last
 LEAST_ERA_PIECES = 25
 TAIL_WEIGHT = 8  # the degrees of freedom of Student's t
-OUTLIER_SIGMAS = 4.0  # RMS over an end's modes
+OUTLIER_SIGMAS = 5.0  # RMS over an end's modes
 LEAST_SCATTER_MM = 0.15
 
 # Steel flows sideways as it is rolled, so the profile's effect is a blend of sharp and blurred copies of it.
 FILTERS = np.array([np.eye(MODES), *(HALF_FROM_MODES @ blur(width) @ MODES_FROM_HALF for width in (0.07, 0.2))])
-_GAIN_SPREADS = np.repeat([1.0, *[0.2] * (RAMP_FACTORS - 1), 1.0], len(FILTERS))
+_GAIN_SPREADS = np.repeat([1.0, *[0.2] * (RAMP_FACTORS - 1), 0.3, 1.0, 1.0], len(FILTERS))
 
 
 class Matrices(NamedTuple):

@@ -1,7 +1,7 @@
 """The two ways to learn from a history: the default, and the paper's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from platevision.core.limits import SETTING_COLUMNS, Limits
 from platevision.models.bundles import Network
@@ -26,7 +26,7 @@ class Fitted:
     learning: list[Learning]
     believed: History  # the pieces that define what is familiar
     notes: list[str]
-    simpler: dict[str, Predictor] = field(default_factory=dict)  # by-products to compare with
+    linear_alone: Predictor | None = None
 
 
 def fit_default(history: History, limits: Limits, effort: Effort, progress: Progress) -> Fitted:
@@ -35,15 +35,13 @@ def fit_default(history: History, limits: Limits, effort: Effort, progress: Prog
     finishing = fit_finishing(
         training, validation, effort, lambda share: progress("Learning the finishing mill", share / 3)
     )
-    # No score is quoted for the forward model on the test pieces, and the latest matter most to it, so it gets them all.
+    # The latest pieces say most about today's mill, so the forward model learns from them too.
     progress("Learning what the settings do", 1 / 3)
     forward = fit_forward(history, effort, lambda share: progress("Learning what the settings do", (1 + share) / 3))
 
     notes = _unvaried_notes(forward.control, limits)
     if forward.outliers.any():
-        notes.append(
-            f"{forward.outliers.sum()} pieces have an end that fits neither slab nor settings; it was ignored."
-        )
+        notes.append(f"{forward.outliers.sum():,} ignored as outliers: an end fits neither the slab nor its settings.")
     return Fitted(
         networks={"finishing": finishing.onnx, "forward": forward.onnx, "doubt": forward.doubt_onnx},
         control=forward.control,
@@ -51,7 +49,7 @@ def fit_default(history: History, limits: Limits, effort: Effort, progress: Prog
         learning=[finishing.learning, forward.learning],
         believed=history[~forward.outliers],
         notes=notes,
-        simpler={"Linear path alone": Finishing(Network(finishing.linear_onnx))},
+        linear_alone=Finishing(Network(finishing.linear_onnx)),
     )
 
 

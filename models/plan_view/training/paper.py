@@ -41,7 +41,7 @@ Fitted = tuple[bytes, Learning]
 
 def symmetric_enough(history: History) -> History:
     ratios = symmetry_ratio(history.finished_mm)
-    kept = history[((ratios >= SYMMETRY_RANGE[0]) & (ratios <= SYMMETRY_RANGE[1])).all(axis=1)]
+    kept = history[np.flatnonzero(((ratios >= SYMMETRY_RANGE[0]) & (ratios <= SYMMETRY_RANGE[1])).all(axis=1))]
     if len(kept) < LEAST_SYMMETRIC_PIECES:
         raise InputError(f"the paper's symmetry filter leaves only {len(kept)} pieces; use the default method")
     return kept

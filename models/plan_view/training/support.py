@@ -10,7 +10,7 @@ from platevision.models.plan_view.details import Support
 
 LEAST_CHANGE_MM = np.array([5, 10, 0.12, 0.04])  # smaller departures from the table are rounding
 LEAST_CHANGED_PIECES = 12
-STRETCH = 1.25  # recommendations may go this many times as far as history did
+STRETCH = 1.5  # recommendations may go this many times as far as history did
 SAMPLE_PIECES = 4000
 
 
@@ -24,7 +24,7 @@ def find_support(batch: Batch) -> Support:
     changes *= varied
 
     # The few most extreme pieces are not enough to learn from.
-    tail = np.clip(0.01 * len(batch), 2, LEAST_CHANGED_PIECES) / len(batch)
+    tail = min(0.005, LEAST_CHANGED_PIECES / len(batch))
     below_mm, above_mm = STRETCH * np.abs(np.quantile(changes, [tail, 1 - tail], axis=0))
     units_mm = np.where(varied, changes.std(axis=0), 1)
     axes = np.linalg.eigh(np.cov(changes / units_mm, rowvar=False))[1]

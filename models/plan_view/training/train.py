@@ -14,6 +14,8 @@ from platevision.models.plan_view.details import KIND, Details, Method
 from platevision.models.plan_view.training.hidden_layers import Effort
 from platevision.models.plan_view.training.history import learnable, split_by_time
 from platevision.models.plan_view.training.methods import Progress, fit_default, fit_paper
+from platevision.models.plan_view.training.report import report_html
+from platevision.models.plan_view.training.rivals import compare
 from platevision.models.plan_view.training.scores import accuracy, calibrate, coverage
 
 QUICK_SHARE_OF_STEPS = 0.25
@@ -32,6 +34,7 @@ def train(
     limits: Limits,
     folder: Path,
     *,
+    source: str = "the history",
     method: Method = "default",
     seed: int = 0,
     trim_mm: float = DEFAULT_TRIM_MM,
@@ -40,10 +43,13 @@ def train(
     quick: bool = False,
     progress: Progress | None = None,
 ) -> Summary:
-    """Learn from `pieces`, oldest first, and write the bundle. `quick` trains the hidden layers for less long."""
+    """Learn from `pieces`, oldest first, and write the bundle. Errors call the pieces `source`.
+
+    `quick` gives the hidden layers a quarter of their usual steps.
+    """
     check_replaceable(folder)
     progress = progress or (lambda step, share: None)
-    history, left_out = learnable(pieces, limits)
+    history, left_out = learnable(pieces, limits, source)
     split, effort = split_by_time(history), Effort(seed, QUICK_SHARE_OF_STEPS if quick else 1.0)
     # Matrices this small gain nothing from threads, and sums then come out the same on any number of cores.
     with threadpool_limits(1):
@@ -71,4 +77,9 @@ def train(
         )
         notes = [f"{count:,} left out: {reason}." for reason, count in left_out.items()] + fitted.notes
         html = None
+        if report:
+            progress("Comparing with simpler models", 2 / 3)
+            rivals = compare(fitted, split, method, effort, slow_baselines)
+            progress("Writing the report", 0.95)
+            html = report_html(manifest, fitted, split, rivals, notes)
     return Summary(write_bundle(folder, manifest, fitted.networks, html), len(history), scores, notes)

@@ -67,10 +67,18 @@ class Page:
         """Yield a flat list of matplotlib axes to draw on. The figure joins the page when the block ends."""
         import matplotlib
         from matplotlib.figure import Figure
+        from matplotlib.ticker import LogFormatter
 
         with matplotlib.rc_context(CHART_STYLE):
             figure = Figure(figsize=(PAGE_WIDTH_IN, height_in), layout="constrained")
             yield list(figure.subplots(rows, columns, squeeze=False).flat)
+            for axis in (each for plot in figure.axes for each in (plot.xaxis, plot.yaxis)):
+                for set_formatter, formatter in (
+                    (axis.set_major_formatter, axis.get_major_formatter()),
+                    (axis.set_minor_formatter, axis.get_minor_formatter()),
+                ):
+                    if isinstance(formatter, LogFormatter):
+                        set_formatter(LogFormatter())  # the usual one writes mathtext, which is switched off
             picture = io.BytesIO()
             figure.savefig(picture, format="png", dpi=140, metadata={"Software": None})
         self.image(picture.getvalue(), caption)

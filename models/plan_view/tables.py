@@ -1,0 +1,50 @@
+"""Predictions, recommendations and trial plans as tables."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple
+from pathlib import Path
+
+import numpy as np
+
+from platevision.core.limits import SETTING_COLUMNS
+from platevision.core.piece_tables import contour_columns
+from platevision.core.pieces import Piece, Settings
+from platevision.core.table_files import Cell, write_table
+from platevision.models.plan_view.answers import Prediction, Recommendation
+
+AREA_COLUMNS = ("Sh", "St", "Sh_low", "Sh_high", "St_low", "St_high")
+CURVE_COLUMNS = tuple(f"curve_{name}_{point}" for point in range(1, 8) for name in ("at", "extra"))
+NOT_PREDICTED = "not predicted: a size, Mid_thk or a contour point is missing"
+
+
+def write_predictions(path: Path, pieces: Sequence[Piece], predictions: Iterable[Prediction | None]) -> None:
+    header = ["piece_id", *AREA_COLUMNS, "head_margin", "tail_margin", "warning", *contour_columns()]
+
+    def row(piece: Piece, prediction: Prediction | None) -> list[Cell]:
+        if prediction is None:
+            return [piece.piece_id, *[None] * 8, NOT_PREDICTED, *[None] * len(contour_columns())]
+        head, tail = ends = prediction.head, prediction.tail
+        bounds = [bound for end in ends for bound in (end.area_low_mm2, end.area_high_mm2)]
+        margins = [round(float(end.high_mm[0] - end.contour_mm[0]), 2) for end in ends]
+        warning = prediction.unfamiliar and f"unfamiliar: {prediction.unfamiliar}"
+        points = np.concatenate([head.contour_mm, tail.contour_mm]).round(2).tolist()
+        return [piece.piece_id, *map(round, [head.area_mm2, tail.area_mm2, *bounds]), *margins, warning, *points]
+
+    write_table(path, header, map(row, pieces, predictions))
+
+
+def write_recommendations(path: Path, recommendations: Iterable[Recommendation]) -> None:
+    header = ["piece_id", *SETTING_COLUMNS, "declined", "reason", "saving_mm2", "saving_percent", *CURVE_COLUMNS]
+
+    def row(each: Recommendation) -> list[Cell]:
+        saving = [round(each.expected_saving_mm2), round(100 * each.expected_saving_share, 1)]
+        curve = [round(value, 2) + 0.0 for point in each.curve for value in point]  # adding 0 turns -0 into 0
+        return [each.piece_id, *astuple(each.settings), int(each.declined), each.reason, *saving, *curve]
+
+    write_table(path, header, map(row, recommendations))
+
+
+def write_trials(path: Path, pieces: Sequence[Piece], planned: Sequence[Settings]) -> None:
+    header = ["piece_id", *SETTING_COLUMNS, *(f"own_{name}" for name in SETTING_COLUMNS)]
+    pairs = zip(pieces, planned, strict=True)
+    write_table(path, header, ([piece.piece_id, *astuple(trial), *astuple(piece.settings)] for piece, trial in pairs))

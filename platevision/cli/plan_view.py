@@ -1,0 +1,172 @@
+"""The plan-view commands: train, predict, recommend and trials."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from platevision.cli.options import Encoding, Seed
+from platevision.cli.terminal import CHECK_FAILED, print_table, progress, say
+from platevision.core.errors import InputError
+
+if TYPE_CHECKING:
+    from platevision.models.plan_view.model import PlanViewModel
+
+Bundle = Annotated[Path, typer.Argument(help="The folder that `platevision train` wrote.")]
+Slabs = Annotated[Path, typer.Argument(help="A table of slabs yet to be rolled, with the mill's own settings.")]
+LimitsFile = Annotated[Path, typer.Option(help="YAML: the range of each setting, and the steepest slope.")]
+OutputTable = Annotated[Path, typer.Option("--output", "-o", help="The table to write: .csv, .tsv or .xlsx.")]
+
+
+def train(
+    history: Annotated[Path, typer.Argument(help="A table of pieces, oldest first, or the service's database.")],
+    limits: LimitsFile,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the model bundle.")],
+    method: Annotated[Literal["default", "paper"], typer.Option(help="`paper` is the published system.")] = "default",
+    trim: Annotated[
+        float, typer.Option(min=0, max=300, help="A table's side trim, mm. A database knows its own.")
+    ] = 25,
+    slow_baselines: Annotated[bool, typer.Option("--slow-baselines", help="Also compare with a plain DNN.")] = False,
+    seed: Seed = 0,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Learn to predict finished ends and to choose settings, and write a model bundle with its report.
+
+    Example: platevision train history.csv --limits limits.yaml -o model
+    """
+    from platevision.core.limits import Limits
+    from platevision.core.piece_tables import read_pieces
+    from platevision.edge.history.reading import history_trim_mm, is_history, learnable_pieces
+    from platevision.models.bundles import REPORT_FILE, check_replaceable
+    from platevision.models.plan_view.answers import COVERAGE
+    from platevision.models.plan_view.training import train as training
+
+    mill_limits = Limits.load(limits)
+    check_replaceable(output)
+    with progress() as step:
+        step("Reading the history", 0)
+        if is_history(history):
+            pieces, trim = learnable_pieces(history), history_trim_mm(history)
+        else:
+            pieces = read_pieces(history, "finished", encoding)
+        summary = training.train(
+            pieces,
+            mill_limits,
+            output,
+            source=str(history),
+            method=method,
+            seed=seed,
+            trim_mm=trim,
+            slow_baselines=slow_baselines,
+            progress=step,
+        )
+    for note in summary.notes:
+        say(f"note: {note}")
+    scores = summary.scores
+    typer.echo(f"Model {summary.bundle_id} learned from {summary.pieces:,} pieces. On the latest, held out:")
+    typer.echo(f"  finished contours are {scores['mae_mm']:.2f} mm off on average (R2 {scores['r_squared']:.4f})")
+    typer.echo(f"  their {COVERAGE:.0%} intervals hold {scores['contour_coverage']:.0%} of points")
+    typer.echo(f"Report: {output / REPORT_FILE}")
+
+
+def predict(
+    bundle: Bundle,
+    pieces: Annotated[Path, typer.Argument(help="A table of pieces with Mid_thk and intermediate contours.")],
+    output: OutputTable,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Predict the finished ends, with intervals, of pieces that have left the roughing mill.
+
+    Example: platevision predict model slabs.csv -o predicted.csv
+    """
+    from platevision.core.piece_tables import read_pieces
+    from platevision.models.plan_view.model import is_predictable
+    from platevision.models.plan_view.tables import NOT_PREDICTED, write_predictions
+
+    _protect(output, pieces)
+    model = _load(bundle)
+    with progress() as step:
+        step("Predicting", 0)
+        rows = read_pieces(pieces, "roughed", encoding)
+        complete = [piece for piece in rows if is_predictable(piece)]
+        step("Predicting", 0.5)
+        predictions = dict(zip(complete, model.predict(complete), strict=True))
+        write_predictions(output, rows, map(predictions.get, rows))
+    unfamiliar = sum(bool(each.unfamiliar) for each in predictions.values())
+    typer.echo(f"{output}: {len(complete):,} predicted, {unfamiliar:,} of them unfamiliar")
+    if len(complete) < len(rows):
+        say(f"{pieces}: {len(rows) - len(complete):,} {NOT_PREDICTED}")
+        raise typer.Exit(CHECK_FAILED)
+
+
+def recommend(
+    bundle: Bundle,
+    slabs: Slabs,
+    output: OutputTable,
+    recent: Annotated[Path | None, typer.Option(help="The latest pieces, oldest first, to follow drift by.")] = None,
+    limits: Annotated[Path | None, typer.Option(help="Further limits, to hold as well as the bundle's.")] = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Choose settings for each slab, or keep the mill's own and say why.
+
+    Example: platevision recommend model slabs.csv -o settings.csv --recent recent.csv
+    """
+    from platevision.core.limits import Limits
+    from platevision.core.piece_tables import read_pieces
+    from platevision.models.plan_view.tables import write_recommendations
+
+    _protect(output, slabs, recent, limits)
+    model = _load(bundle)
+    further_limits = Limits.load(limits) if limits else None
+    latest = read_pieces(recent, "roughed", encoding) if recent else []
+    pieces, advice = read_pieces(slabs, "slab", encoding), []
+    with progress() as step:
+        for start in range(0, len(pieces), 1024):
+            step("Choosing settings", start / len(pieces))
+            advice += model.recommend(pieces[start : start + 1024], latest, further_limits)
+    write_recommendations(output, advice)
+    outcomes = Counter(f"the mill's own: {each.reason.split(':')[0]}" if each.declined else "new" for each in advice)
+    print_table(["Slabs", "Settings"], ([f"{count:,}", outcome] for outcome, count in outcomes.most_common()))
+    typer.echo(f"{output}: expected saving {sum(each.expected_saving_mm2 for each in advice) / 1e6:,.1f} m2 of crop")
+
+
+def trials(
+    slabs: Slabs,
+    limits: LimitsFile,
+    output: OutputTable,
+    size: Annotated[float, typer.Option(min=0.05, max=0.5, help="Each change, as a share of its range.")] = 0.1,
+    seed: Seed = 0,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Plan small trials around the mill's own settings, so that `train` can learn what the settings do.
+
+    Example: platevision trials slabs.csv --limits limits.yaml -o trials.csv
+    """
+    import numpy as np
+
+    from platevision.core.limits import Limits
+    from platevision.core.piece_tables import read_pieces
+    from platevision.models.plan_view.tables import write_trials
+    from platevision.models.plan_view.trials import plan_trials
+
+    _protect(output, slabs, limits)
+    pieces = read_pieces(slabs, "slab", encoding)
+    planned = plan_trials(pieces, Limits.load(limits), size, np.random.default_rng(seed))
+    write_trials(output, pieces, planned)
+    changed = sum(trial != piece.settings for trial, piece in zip(planned, pieces, strict=True))
+    typer.echo(f"{output}: trials for {changed:,} of {len(pieces):,} slabs. Roll about 150, then train again.")
+
+
+def _load(bundle: Path) -> "PlanViewModel":
+    from platevision.models.plan_view.model import PlanViewModel
+
+    model = PlanViewModel.load(bundle)
+    if model.simulated:
+        say(f"note: {bundle} learned from simulated pieces; do not roll by it")
+    return model
+
+
+def _protect(output: Path, *inputs: Path | None) -> None:
+    if output.resolve() in [path.resolve() for path in inputs if path]:
+        raise InputError(f"{output}: is also an input; name another file to write")
