@@ -6,14 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from platevision.core.arrays import Array
+from platevision.edge.gauge.axes import median
 from platevision.edge.gauge.scans import Steps
 
-CERTAIN = 5.0  # a step's merit when nothing else explains it: more than the sharpest bend costs
+# The merit of taking a step as the edge.
+CERTAIN = 9.0  # nothing else explains it: worth more than two sharp bends, but not the three of a lone spike
+LIKELY = 2.0
+POSSIBLE = 0.3
+
 SHARPEST_BEND_COST = 4.0
-BEND_SCALE_RAD = 0.45  # a bend of this much between neighbouring scans costs 1
-BEAM_WIDTH = 5
+BEND_SCALE_RAD = 0.3  # a bend of this much costs 1
+HEADING_MEMORY = 5.0  # strides: over less than this, a change of heading is mostly noise
 SIDE_TOLERANCE = 1.5  # strides
-_SHUFFLE = 0.01 * (np.arange(4096) * 0.618 % 1)  # spreads equally good picks along the side
+_SHUFFLE = 0.01 * (np.arange(4096) * 0.618 % 1)  # spreads equally good picks along a side
 
 
 class _Path(NamedTuple):
@@ -25,63 +30,81 @@ class _Path(NamedTuple):
     before: "_Path | None"
 
 
+_START = _Path(0.0, -1, 0.0, 0.0, None, None)
+
+
 def merits(steps: Steps, wall_strides: float, darkest_patch: float | None) -> Array:
-    """How much it is worth to take each step as the edge."""
-    merit = 0.25 + 0.15 * steps.strength
-    merit[steps.stair_width < np.inf] = 0.25
+    if not len(steps.scan):
+        return np.empty(0)
+    is_strongest, is_stair = steps.strength == 1, steps.stair_width < np.inf
+    merit = np.where(is_stair, POSSIBLE, POSSIBLE + 0.2 * steps.strength)
     merit[steps.stair_width < wall_strides] = 0.05  # the top of a dark wall; the silhouette is its foot
-    rivals = np.bincount(steps.scan, steps.strength)[steps.scan] - steps.strength
-    certain = (steps.strength == 1) & (steps.stair_width == np.inf)
-    if darkest_patch is None:
-        certain &= rivals < 0.5
-    else:
-        certain &= (steps.fall < 0.75 * darkest_patch) & (rivals < 0.7)
-    return np.where(certain, CERTAIN, merit)
+    merit[steps.is_past_gap] = 0.1  # a guide, a spark or the next plate
+    unrivalled = (
+        is_strongest & ~is_stair & ~steps.is_past_gap & (np.bincount(steps.scan, steps.strength)[steps.scan] < 1.5)
+    )
+    if darkest_patch is not None:
+        unrivalled &= steps.outside < 0.7 * darkest_patch * steps.inside  # too dark beyond to be scale
+    brightness = steps.inside / median(steps.inside[is_strongest])
+    merit[unrivalled & (brightness < 1.3)] = LIKELY
+    merit[unrivalled & (np.abs(brightness - 1) < 0.2)] = CERTAIN
+    return merit
 
 
 def straightest_edge(scan: Array, offset: Array, merit: Array) -> tuple[float, float] | None:
     """The line through two steps that the most merit agrees with: its offset on scan 0, and its slope a scan."""
-    merit = np.minimum(merit, 0.5)
+    merit = np.minimum(merit, 0.6)
     picks = np.argsort(-merit - _SHUFFLE[: len(merit)])[:12]
-    run = scan[picks, None] - scan[picks]
+    picked_scan, picked_offset = scan[picks], offset[picks]
+    run = picked_scan[:, None] - picked_scan
     first, second = np.nonzero(run >= 3)
     if not len(first):
         return None
-    slopes = (offset[picks[first]] - offset[picks[second]]) / run[first, second]
-    starts = offset[picks[first]] - slopes * scan[picks[first]]
+    slopes = (picked_offset[first] - picked_offset[second]) / run[first, second]
+    starts = picked_offset[first] - slopes * picked_scan[first]
     misses = starts[:, None] + slopes[:, None] * scan - offset
-    best = (np.maximum(1 - (misses / SIDE_TOLERANCE) ** 2, 0) @ merit).argmax()
+    best = (np.maximum(SIDE_TOLERANCE**2 - misses**2, 0) @ merit).argmax()
     return float(starts[best]), float(slopes[best])
 
 
 def smoothest_edge(scan: Array, across: Array, along: Array, merit: Array) -> Array:
     """The indices of the steps, at most one a scan, with the most merit less the cost of the bends between them.
 
-    A beam search. It keeps a real notch, whose steps are certain, and passes by a bite of scale, whose are not.
+    A beam search, over positions in strides. It keeps a real notch, whose steps are certain, and passes by a bite
+    of scale, whose steps are not.
     """
-    if (merit == CERTAIN).all():
-        return np.arange(len(merit))
-    beam = [_Path(0.0, -1, 0.0, 0.0, None, None)]
+    likely = np.flatnonzero(merit >= LIKELY)
+    if len(likely) > np.count_nonzero(scan[1:] != scan[:-1]):
+        headings = np.arctan2(np.diff(along[likely]), np.diff(across[likely]))
+        if (np.abs(np.diff(headings)) < 0.5).all():
+            return likely  # one on every scan, and no kink: nothing to choose
+    beam = [_START]
     grown: list[_Path] = []
-    last_on_scan = np.append(scan[1:] != scan[:-1], True).tolist()
-    for step, (x, y, worth, is_last) in enumerate(
-        zip(across.tolist(), along.tolist(), merit.tolist(), last_on_scan, strict=True)
-    ):
-        best_score, best_heading, best = -math.inf, None, beam[0]
-        for path in beam:
-            score = path.score
-            if score <= best_score:
-                break
-            heading = math.atan2(y - path.along, x - path.across) if path.before else None
-            if heading is not None and path.heading is not None:
-                score -= min(((heading - path.heading) / BEND_SCALE_RAD) ** 2, SHARPEST_BEND_COST)
-            if score > best_score:
-                best_score, best_heading, best = score, heading, path
-        grown.append(_Path(best_score + worth, step, x, y, best_heading, best))
+    last_on_scan = np.append(scan[1:] != scan[:-1], True)[: len(scan)].tolist()
+    steps = zip(across.tolist(), along.tolist(), merit.tolist(), last_on_scan, strict=True)
+    for step, (x, y, worth, is_last) in enumerate(steps):
+        score, heading, before = _best_way_to(x, y, beam)
+        grown.append(_Path(score + worth, step, x, y, heading, before))
         if is_last:
-            beam, grown = sorted(beam + grown, reverse=True)[:BEAM_WIDTH], []
+            beam, grown = sorted(beam[:3] + grown, reverse=True), []
     chosen, path = [], beam[0]
     while path.before:
         chosen.append(path.step)
         path = path.before
     return np.array(chosen[::-1], int)
+
+
+def _best_way_to(x: float, y: float, beam: list[_Path]) -> tuple[float, float | None, _Path]:
+    best_score, best_heading, best = 0.0, None, _START
+    for path in beam:
+        score, _, across, along, old_heading, before = path
+        if score <= best_score:
+            break
+        heading = math.atan2(y - along, x - across) if before else None
+        if heading is not None and old_heading is not None:
+            length = math.hypot(y - along, x - across)
+            bend = (heading - old_heading) * length / (length + HEADING_MEMORY)
+            score, heading = score - min((bend / BEND_SCALE_RAD) ** 2, SHARPEST_BEND_COST), old_heading + bend
+        if score > best_score:
+            best_score, best_heading, best = score, heading, path
+    return best_score, best_heading, best

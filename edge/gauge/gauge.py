@@ -56,7 +56,7 @@ class Gauge:
         for outline in outlines:
             tracer = Tracer(picture, self.calibration, thickness_mm, outline.darkest_patch)
             ends = rough_ends(outline, self.calibration, thickness_mm)
-            if ends is None:
+            if ends is None or (not picture.lighting.is_vivid and any(rough.side_cut_off for rough in ends)):
                 continue
             plates.append(outline.points_px)
             views += [self._view(rough.position_mm, tracer.trace(rough), thickness_mm) for rough in ends]

@@ -13,32 +13,42 @@ from platevision.edge.gauge.readings import Refusal
 from platevision.edge.gauge.traces import SIDE_NAMES, SIDE_SCANS, Trace
 
 NODES_PER_LANE = 3
-NODES = NODES_PER_LANE * (LANES - 1) + 1
-NODE_POSITIONS = np.linspace(-1, 1, NODES)  # in half usable widths
+NODES_IN_TRIM = 2  # on each side, to steady the outermost lanes
+NODES = NODES_PER_LANE * (LANES - 1) + 1 + 2 * NODES_IN_TRIM
+USABLE_NODES = slice(NODES_IN_TRIM, -NODES_IN_TRIM)
+LANE_NODES = slice(NODES_IN_TRIM, -NODES_IN_TRIM, NODES_PER_LANE)
 LEAST_SIDE_POINTS = 5
-LEAST_SIDE_LENGTH = 0.08  # of the width
-_ON_LEFT = np.repeat([0, 1], SIDE_SCANS)
+LEAST_SIDE_LENGTH = 0.15  # of the width
+LEAST_WIDTH_PX = 150
+_NODE_NUMBERS = np.arange(NODES) - NODES // 2
+_ON_LEFT = np.repeat([False, True], SIDE_SCANS)
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What one frame, or several, showed of an end."""
+    """What one frame, or several, showed of an end. Its nodes lie evenly across the plate, three to a lane."""
 
     axes: PlateAxes
     width_mm: float
     side_error_mm: float  # of a side's place, at the rim
+    node_mm: float
     reach_mm: Array  # (NODES,), along the plate
     errors_mm: Array  # (NODES,): infinite where no edge showed
+    is_doubtful: Array  # (NODES,): whether scale or light could have made the edge there
     pixel_mm: float
+    shared_error_mm: float
     is_cut_off: bool
     outline_px: Array
 
 
 def evidence_from(trace: Trace, calibration: Calibration, thickness_mm: float, trim_mm: float) -> Evidence | Refusal:
+    width_px = math.dist(trace.points_px[SIDE_SCANS // 2], trace.points_px[SIDE_SCANS + SIDE_SCANS // 2])
+    if width_px < LEAST_WIDTH_PX:
+        return Refusal(trace.end, "implausible", f"only {width_px:.0f} pixels wide: too few for {LANES} lanes")
     camera_mm, height_mm = calibration.position_mm[:2], calibration.position_mm[2]
     slopes = calibration.ray_slopes(trace.points_px)
     tops, feet = camera_mm + slopes * (height_mm - thickness_mm), camera_mm + slopes * height_mm
-    pixel_mm = math.dist(tops[0], tops[SIDE_SCANS]) / math.dist(trace.points_px[0], trace.points_px[SIDE_SCANS])
+    pixel_mm = math.dist(tops[SIDE_SCANS // 2], tops[SIDE_SCANS + SIDE_SCANS // 2]) / width_px
     errors_mm, count = trace.errors_px * pixel_mm, 2 * SIDE_SCANS
 
     # A ray that grazes the plate touches its top edge or its foot: whichever lies further in.
@@ -50,14 +60,27 @@ def evidence_from(trace: Trace, calibration: Calibration, thickness_mm: float, t
     if width_mm < 2.2 * trim_mm:
         return Refusal(trace.end, "implausible", f"a width of {width_mm:.0f} mm leaves nothing after the side trim")
 
-    nodes_mm = NODE_POSITIONS * (width_mm / 2 - trim_mm)
-    seen = count + np.flatnonzero(errors_mm[count:] < np.inf)
+    seen = np.flatnonzero(errors_mm[count:] < 1.5 * pixel_mm)
     if len(seen) < 4 * NODES_PER_LANE:
         return Refusal(trace.end, "hidden", "the end shows no sharp edge")
-    top, top_errors = _reach(*axes.plate_from_table(tops[seen]), errors_mm[seen], nodes_mm)
-    foot, foot_errors = _reach(*axes.plate_from_table(feet[seen]), errors_mm[seen], nodes_mm)
-    reach_mm, errors_mm = np.minimum(top, foot), np.where(top < foot, top_errors, foot_errors)
-    return Evidence(axes, width_mm, side_error_mm, reach_mm, errors_mm, pixel_mm, trace.is_cut_off, trace.outline_px)
+    node_mm = (width_mm - 2 * trim_mm) / (NODES_PER_LANE * (LANES - 1))
+    rim = np.array([seen, errors_mm[count + seen], trace.doubt[seen]])
+    top = _at_nodes(*axes.plate_from_table(tops[count + seen]), rim, node_mm, width_mm / 2 - 2 * pixel_mm)
+    foot = _at_nodes(*axes.plate_from_table(feet[count + seen]), rim, node_mm, width_mm / 2 - 2 * pixel_mm)
+    reach_mm, errors_mm, doubt = np.where(top[0] < foot[0], top, foot)
+    return Evidence(
+        axes=axes,
+        width_mm=width_mm,
+        side_error_mm=side_error_mm,
+        node_mm=node_mm,
+        reach_mm=reach_mm,
+        errors_mm=errors_mm,
+        is_doubtful=doubt > 0,
+        pixel_mm=pixel_mm,
+        shared_error_mm=trace.shared_error_px * pixel_mm,
+        is_cut_off=trace.is_cut_off,
+        outline_px=trace.outline_px,
+    )
 
 
 def _fit_sides(
@@ -65,49 +88,50 @@ def _fit_sides(
 ) -> tuple[PlateAxes, float, float] | Refusal:
     """Two parallel lines, with little weight on what strays from them, as sides do near a corner."""
     x, y = points_mm.T.reshape(2, 2, SIDE_SCANS)
-    variances = (errors_mm**2 + (0.03 * pixel_mm) ** 2).reshape(2, SIDE_SCANS)
+    variances = (errors_mm**2 + (0.02 * pixel_mm) ** 2).reshape(2, SIDE_SCANS)
     seen = variances < np.inf
     for side, count in enumerate(seen.sum(axis=1).tolist()):
         if count < LEAST_SIDE_POINTS:
             return Refusal(trace.end, "hidden", f"the {SIDE_NAMES[side]} side shows no sharp edge")
-    weights = 1 / (variances + pixel_mm**2)
+    weights = 1 / (variances + (0.3 * pixel_mm) ** 2)
     for _ in range(4):
-        totals = weights.sum(axis=1, keepdims=True)
-        dx = x - (weights * x).sum(axis=1, keepdims=True) / totals
+        shares = weights / weights.sum(axis=1, keepdims=True)
+        dx = x - np.vecdot(shares, x)[:, None]
         weighted_dx = weights * dx
-        slope = np.vdot(weighted_dx, y) / np.vdot(weighted_dx, dx)
+        slope = np.vdot(weighted_dx, y) / (np.vdot(weighted_dx, dx) + 1e-12)
         level = y - slope * x
-        offsets = (weights * level).sum(axis=1, keepdims=True) / totals
-        misses = (level - offsets) ** 2
-        typical = median(misses[seen])
-        weights = 1 / (variances + typical) / (1 + misses / (4 * (variances + typical))) ** 2
+        offsets = np.vecdot(shares, level)
+        misses = (level - offsets[:, None]) ** 2
+        expected = variances + median(misses[seen])
+        weights = 1 / (expected * (1 + misses / (4 * expected)) ** 2)
 
-    cos = 1 / math.hypot(1, slope)
-    right_mm, left_mm = (offsets.ravel() * cos).tolist()
+    right_mm, left_mm = (offsets / math.hypot(1, slope)).tolist()
     width_mm = left_mm - right_mm
-    spread_mm = math.sqrt(np.vdot(weights * dx, dx) / weights.sum())
-    if spread_mm * math.sqrt(12) < LEAST_SIDE_LENGTH * width_mm:
-        return Refusal(trace.end, "clipped" if trace.is_cut_off else "hidden", "too little of the sides shows")
-    if typical > (2 * pixel_mm) ** 2 + (0.002 * width_mm) ** 2:
+    if max(median(misses[side][seen[side]]) for side in (0, 1)) > (0.3 * pixel_mm) ** 2 + (0.001 * width_mm) ** 2:
         return Refusal(trace.end, "implausible", "the sides are not straight and parallel")
-    lever = float(np.abs(dx[:, -1]).max()) / spread_mm
-    error_mm = math.sqrt((1 + lever**2 / 2) / weights.sum(axis=1).min())
+    totals = weights.sum(axis=1)
+    spreads_mm = np.sqrt(np.vecdot(weights, dx**2) / totals)
+    lengths = spreads_mm * math.sqrt(12) / width_mm
+    if lengths.max() < LEAST_SIDE_LENGTH or lengths.min() < LEAST_SIDE_LENGTH / 2:
+        return Refusal(trace.end, "clipped", "too little of the sides is in view")
+    slope_variance = 1 / (totals @ spreads_mm**2)
+    error_mm = math.sqrt((1 / totals + dx[:, -1] ** 2 * slope_variance).max())
     return PlateAxes(trace.end, math.atan(slope), (left_mm + right_mm) / 2), width_mm, error_mm
 
 
-def _reach(along_mm: Array, across_mm: Array, errors_mm: Array, nodes_mm: Array) -> tuple[Array, Array]:
-    """The rim's reach and its error at each node. A node between points over a lane apart is not seen."""
+def _at_nodes(along_mm: Array, across_mm: Array, rim: Array, node_mm: float, corner_mm: float) -> Array:
+    """The rim's reach, error and doubt at each node, (3, NODES). `rim` has each point's number, error and doubt."""
     order = across_mm.argsort()
-    along_mm, across_mm, errors_mm = along_mm[order], across_mm[order], errors_mm[order]
-    after = across_mm.searchsorted(nodes_mm).clip(1, len(across_mm) - 1)
-    before = after - 1
-    gap_mm = across_mm[after] - across_mm[before] + 1e-9
-    share = (nodes_mm - across_mm[before]) / gap_mm
-    rise_mm = along_mm[after] - along_mm[before]
-    node_mm = nodes_mm[1] - nodes_mm[0]
-    is_seen = (gap_mm < 1.1 * NODES_PER_LANE * node_mm) & (
-        np.abs(share - 0.5) < 0.5 + node_mm / 2 / np.maximum(gap_mm, node_mm)
-    )
-    stretch = np.hypot(1, rise_mm / np.maximum(gap_mm, node_mm / 3))  # errors are square to the rim, lanes are not
-    errors = np.maximum(errors_mm[before], errors_mm[after]) * stretch
-    return along_mm[before] + share.clip(-0.5, 1.5) * rise_mm, np.where(is_seen, errors, np.inf)
+    points = np.concatenate([[along_mm, across_mm], rim])[:, order]
+    nodes_mm = _NODE_NUMBERS * node_mm
+    after = points[1].searchsorted(nodes_mm).clip(1, len(order) - 1)
+    before, after = points[:, after - 1], points[:, after]
+    rise_mm, gap_mm, points_apart = after[:3] - before[:3]
+    past_mm = nodes_mm - before[1]
+    is_seen = (np.abs(points_apart) < 2.5) | (np.hypot(gap_mm, rise_mm) < NODES_PER_LANE * node_mm)
+    is_seen &= (np.abs(past_mm - gap_mm / 2) < (gap_mm + 0.3 * node_mm) / 2) & (np.abs(nodes_mm) < corner_mm)
+    slope = rise_mm / np.maximum(gap_mm, 0.05 * node_mm)
+    errors_mm, doubt = np.maximum(before[3:], after[3:])
+    errors_mm *= np.hypot(1, slope)  # errors lie square to the rim, and lanes do not
+    reach_mm = before[0] + slope * past_mm.clip(-node_mm, gap_mm + node_mm)
+    return np.array([reach_mm, np.where(is_seen, errors_mm, np.inf), np.where(is_seen, doubt, 1.0)])

@@ -7,7 +7,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.edge.gauge.axes import median
-from platevision.edge.gauge.lanes import NODES, Evidence
+from platevision.edge.gauge.lanes import Evidence
 from platevision.edge.gauge.readings import Refusal
 
 LEAST_OVERLAP = 12  # nodes that a frame must share with the others to be lined up with them
@@ -27,7 +27,7 @@ def merge(frames: Sequence[Evidence]) -> Evidence | Refusal:
 
     side_errors_mm = np.array([frame.side_error_mm for frame in agreeing])
     # A frame that is unsure of the sides is unsure of the rim too, wherever the rim is steep.
-    slopes = np.abs(np.gradient(reaches_mm, axis=1)).clip(max=3 * usual_width_mm / NODES) * NODES / usual_width_mm
+    slopes = np.abs(np.gradient(reaches_mm, agreeing[0].node_mm, axis=1)).clip(max=3)
     errors_mm = np.hypot([frame.errors_mm for frame in agreeing], (0.5 + slopes) * side_errors_mm[:, None])
     reach_mm, error_mm = _robust_mean(reaches_mm, errors_mm, tolerance_mm)
     widths_mm = np.array([[frame.width_mm] for frame in agreeing])
@@ -40,6 +40,7 @@ def merge(frames: Sequence[Evidence]) -> Evidence | Refusal:
         side_error_mm=float(side_error_mm[0]),
         reach_mm=reach_mm,
         errors_mm=error_mm,
+        is_doubtful=np.all([frame.is_doubtful for frame in agreeing], axis=0),
         is_cut_off=all(frame.is_cut_off for frame in agreeing),
     )
 

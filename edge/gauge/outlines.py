@@ -11,8 +11,9 @@ from platevision.core.arrays import Array
 REDUCED_SIDE_PX = 280
 TABLE_BELOW = 0.6  # of the frame's top level
 TABLE_AFTER_GAMMA = 0.2
-PLATE_ABOVE = 0.6  # of the brightest level nearby, after gamma
+PLATE_ABOVE = 0.7  # of the brightest level nearby, after gamma
 NEARBY = np.ones((25, 25), np.uint8)
+WITHIN_REACH = np.ones((9, 9), np.uint8)  # well inside what the scans of the raw frame cover
 DIMMEST_PLATE = 110  # after gamma, of 255
 CANNY_THRESHOLDS = (50, 100)
 LEAST_AREA = 0.0005  # of the frame
@@ -31,6 +32,12 @@ class Lighting:
     channel_weights: Array | None  # how blue, green and red make grey; None for a grey frame
     table: float  # the brighter parts of the table
     top: float  # the brightest steel
+    saturation: float  # the level at which the camera clips, if the steel reaches it; else infinite
+
+    @property
+    def is_vivid(self) -> bool:
+        """Whether something outshines the table by more than its own rolls and steam ever do."""
+        return self.top > 3 * self.table
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +59,7 @@ def find_outlines(frame: Array) -> tuple[Lighting, list[Outline]]:
     top = float(levels[int(0.9995 * len(levels))])
     dark_count = int(levels.searchsorted(levels.dtype.type(TABLE_BELOW * top)))
     table = max(float(levels[dark_count // 2]), 0.01 * top)
-    lighting = Lighting(weights, min(float(levels[int(0.85 * dark_count)]), 1.7 * table), top)
+    lighting = Lighting(weights, min(float(levels[int(0.85 * dark_count)]), 1.7 * table), top, _saturation(levels))
     if dark_count < 0.01 * len(levels):
         return lighting, []
 
@@ -60,7 +67,11 @@ def find_outlines(frame: Array) -> tuple[Lighting, list[Outline]]:
     if weights is not None and weights[0, 0] > weights[0, 2]:
         enhanced = _without_daylight(enhanced, reduced)
     edges = sharp_edges(enhanced)
-    mask = cv2.morphologyEx(fill_to_edges(bright_parts(enhanced), edges, grey, lighting), cv2.MORPH_OPEN, _3X3)
+    mask = cv2.morphologyEx(
+        fill_to_edges(cv2.morphologyEx(bright_parts(enhanced), cv2.MORPH_OPEN, _3X3), edges, grey, lighting),
+        cv2.MORPH_OPEN,
+        _3X3,
+    )
     scale = np.array([width / grey.shape[1], height / grey.shape[0]])
     outlines = [
         Outline((points + 0.5) * scale - 0.5, on_border, _darkest_patch(points, grey, edges))
@@ -95,7 +106,7 @@ def fill_to_edges(mask: Array, edges: Array, grey: Array, lighting: Lighting) ->
     )
     inside = np.zeros_like(mask)
     cv2.drawContours(inside, fences, -1, 255, cv2.FILLED)
-    return np.asarray(mask | (inside & above_table))
+    return np.asarray(mask | (inside & above_table & cv2.dilate(mask, WITHIN_REACH)))
 
 
 def _plate_blobs(mask: Array, edges: Array) -> list[tuple[Array, Array]]:
@@ -113,6 +124,17 @@ def _plate_blobs(mask: Array, edges: Array) -> list[tuple[Array, Array]]:
         if np.count_nonzero(near_edge[y, x][~on_border]) > LEAST_SHARP_SHARE * np.count_nonzero(~on_border):
             found.append((points, on_border))
     return found
+
+
+def _saturation(sorted_levels: Array) -> float:
+    """A plate that clips is one flat level, at the end of the range."""
+    top = int(sorted_levels[-1])
+    is_flat = sorted_levels[-1 - len(sorted_levels) // 100] == top
+    return top - 0.5 if is_flat and _is_full_scale(top) else math.inf
+
+
+def _is_full_scale(level: int) -> bool:
+    return level > 240 and level > 0.95 * 2 ** level.bit_length()
 
 
 def _darkest_patch(points: Array, grey: Array, edges: Array) -> float | None:
@@ -134,6 +156,7 @@ def _without_daylight(enhanced: Array, reduced: Array) -> Array:
 def _channel_weights(reduced: Array) -> Array:
     """Red saturates first on hot steel, and then shows its glow as brightly as the steel: leave out what clips."""
     sample = reduced[::4, ::4].reshape(-1, 3)
-    clipped = (sample >= 0.98 * sample.max()).sum(axis=0)
+    top = int(sample.max())
+    clipped = (sample >= 0.98 * top).sum(axis=0) * _is_full_scale(top)
     usable = clipped <= clipped.min() + 0.0005 * len(sample)
     return np.asarray(usable / usable.sum(), np.float32).reshape(1, 3)

@@ -76,8 +76,8 @@ def rough_ends(outline: Outline, calibration: Calibration, thickness_mm: float) 
         facing = facing[across[facing].argsort()]
         if len(facing) < 5:
             continue
-        cut_off_share = float(np.diff(across[facing]) @ on_border[facing[1:]] / width_mm)
-        if cut_off_share < 0.8:
+        cut_off_share = float(abs(forward[facing, 1] @ on_border[facing]) / (6 * width_mm))
+        if cut_off_share < 0.5:
             axes, sides_mm = PlateAxes(end, skew_rad, centre_mm), np.sort(outward * spans_mm)
             ends.append(
                 RoughEnd(axes, width_mm, across[facing], reach_mm[facing], sides_mm, cut_off_share, any(cut_off))

@@ -12,7 +12,8 @@ SEARCH_SAMPLES = 49  # each way
 SEARCH_SPACING = 1.5  # in the picture's sample spacings
 LEAST_STEP = 4.0  # in noise
 LEAST_SHARE_OF_STRONGEST = 0.1
-_STEP = np.array([[1, 1, 0.5, 0, -0.5, -1, -1]], np.float32) / 2.5
+_STEP = np.array([[1, 1, 0, -1, -1]], np.float32) / 2
+_SPARK_WIDTH = np.ones((1, 5), np.uint8)
 _5_WIDE = np.ones((1, 5), np.uint8)
 
 
@@ -54,8 +55,10 @@ class Steps:
     scan: Array
     offset: Array  # in strides from the scan's centre
     strength: Array  # its height over that of the highest on its scan
-    fall: Array  # the level after it over the level before it
+    inside: Array  # the level before it
+    outside: Array  # and after
     stair_width: Array  # strides to a further step, if the level stays up until then; else infinite
+    is_past_gap: Array  # whether the step before it already fell to the table's level
 
 
 def noise_level(levels: Array) -> float:
@@ -69,6 +72,7 @@ def find_steps(picture: Picture, centres_px: Array, strides_px: Array) -> tuple[
     """The steps on each scan, and the noise of the picture there."""
     levels = picture.scan(centres_px, strides_px, SEARCH_SAMPLES)
     noise = noise_level(levels)
+    levels = cv2.morphologyEx(levels, cv2.MORPH_OPEN, _SPARK_WIDTH)
     drops = cv2.filter2D(levels, -1, _STEP, borderType=cv2.BORDER_REPLICATE)
     peaks = (drops > LEAST_STEP * 0.85 * noise) & (drops >= cv2.dilate(drops, _5_WIDE))
     peaks[:, :5] = peaks[:, -5:] = False
@@ -90,12 +94,17 @@ def find_steps(picture: Picture, centres_px: Array, strides_px: Array) -> tuple[
     index, scan, height, inside = index[keep], scan[keep], sharp_height[keep], inside[keep]
     offset = index - scan * (2 * SEARCH_SAMPLES + 1) - SEARCH_SAMPLES + between[keep]
     outside = (levels[index + 2] + levels[index + 3]) / 2
+    on_same_scan = scan[1:] == scan[:-1]
     is_stair = (
-        (scan[1:] == scan[:-1])
+        on_same_scan
         & (height[1:] > 0.18 * height[:-1])
-        & (np.abs(inside[1:] - outside[:-1]) < 0.25 * outside[:-1])
+        & ((np.abs(inside[1:] - outside[:-1]) < 0.25 * outside[:-1]) | (offset[1:] - offset[:-1] < 6))
         & (inside[1:] > 1.25 * picture.lighting.table)
     )
     stair_width = np.full(len(scan), np.inf)
     stair_width[:-1][is_stair] = (offset[1:] - offset[:-1])[is_stair]
-    return Steps(scan, offset, height / strongest[scan], outside / inside, stair_width), noise
+    is_past_gap = np.zeros(len(scan), bool)
+    is_past_gap[1:] = (
+        on_same_scan & (np.abs(outside[:-1] - outside[1:]) < 0.15 * (inside[:-1] - outside[1:])) & ~is_stair
+    )
+    return Steps(scan, offset, height / strongest[scan], inside, outside, stair_width, is_past_gap), noise

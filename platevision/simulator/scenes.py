@@ -14,7 +14,7 @@ CONDITIONS = {
     "saturated": Conditions(glow=520),
     "scale": Conditions(scale=0.15),
     "water": Conditions(water=0.1),
-    "reflections": Conditions(reflection=0.55, guides=0.5),
+    "reflections": Conditions(reflection=0.55, guides=0.3),
     "steam": Conditions(steam=1.8),
     "sparks": Conditions(sparks=150, hot_pixels=2000),
     "daylight": Conditions(daylight=55),

@@ -1,0 +1,31 @@
+"""Calms the noise on a rim and bridges its gaps, without smoothing real shape away."""
+
+import numpy as np
+from scipy.linalg.lapack import dpbsv
+
+from platevision.core.arrays import Array
+
+RIM_WAVINESS = 0.002  # a typical third difference of a rim, in node spacings
+MOST_MOVE = 2.5  # of a node's own error
+# Row k: (-1, 3, -3, 1) times itself shifted by k. They make the bands of D'D, where D takes third differences.
+_PRODUCTS = np.array([[1, 9, 9, 1], [-3, -9, -3, 0], [3, 3, 0, 0], [-1, 0, 0, 0]], float)
+
+
+def smooth(reach_mm: Array, errors_mm: Array, node_mm: float) -> Array:
+    """A Whittaker smoother, run twice: the second time it is supple wherever the first found the rim to bend.
+
+    Nodes with an infinite error follow their neighbours.
+    """
+    weights = (RIM_WAVINESS * node_mm / errors_mm) ** 2
+    targets = weights * (reach_mm - reach_mm[0])
+    supple_mm = _solve(np.full(len(weights) - 3, 0.01), weights, targets)
+    waviness = np.diff(supple_mm, 3) / (RIM_WAVINESS * node_mm)
+    stiffness = 1 / (1 + np.convolve(waviness**2, np.full(5, 0.04), "same"))
+    smooth_mm = _solve(stiffness, weights, targets) + reach_mm[0]
+    return np.asarray(reach_mm + (smooth_mm - reach_mm).clip(-MOST_MOVE * errors_mm, MOST_MOVE * errors_mm))
+
+
+def _solve(stiffness: Array, weights: Array, targets: Array) -> Array:
+    bands = np.array([np.convolve(stiffness, products) for products in _PRODUCTS])
+    bands[0] += weights
+    return np.asarray(dpbsv(bands, targets, lower=1)[1])
