@@ -91,7 +91,7 @@ class Background:
         scale = frame.shape[1] / self.overview.shape[1]
         places = scale * np.array([(then[pair.queryIdx].pt, now[pair.trainIdx].pt) for pair in pairs])
         homography, _ = cv2.findHomography(places[:, 0], places[:, 1], cv2.USAC_DEFAULT, 2 * scale)
-        return homography
+        return None if homography is None else np.asarray(homography)
 
 
 def background_path(calibration_path: Path) -> Path:
@@ -153,7 +153,7 @@ def _stands_out(window: Array) -> bool:
     weakest, strongest = np.linalg.eigvalsh(np.cov(slopes))
     # Fourth differences of white noise have a mean size of 4.8 sigma; rounding alone leaves 0.3.
     noise = max(float(np.abs(np.diff(np.diff(window, 2, axis=0), 2, axis=1)).mean()) / 4.8, 0.3)
-    noise_slope = 0.075 * noise  # what _detail lets through of white noise
+    noise_slope = 0.087 * noise  # what _detail lets through of white noise
     return bool(weakest > (MIN_CONTRAST * noise_slope) ** 2 and weakest > MIN_SHARPNESS * strongest)
 
 
@@ -168,4 +168,4 @@ def _peak(likeness: Array) -> Array:
     least, greatest = np.linalg.eigvalsh(curvature)
     if least <= MIN_SHARPNESS / 2 * greatest:
         return np.full(2, np.nan)
-    return np.asarray(np.linalg.solve(curvature, [(right - left) / 2, (down - up) / 2]) + (x, y) - SEARCH_PX)
+    return np.asarray(np.linalg.solve(curvature, [(right - left) / 2, (down - up) / 2]) + np.array([x, y]) - SEARCH_PX)

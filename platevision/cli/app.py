@@ -5,15 +5,17 @@ from typing import Annotated
 
 import typer
 
-from platevision.cli import active_model, certificates, flatness, history, oxygen, plan_view, service
+from platevision.cli import active_model, calibrate, certificates, flatness, history, oxygen, plan_view, service
 from platevision.cli.cameras import cameras
 from platevision.cli.demo import demo, example
+from platevision.cli.measure import measure
 from platevision.cli.terminal import BAD_INPUT, say
 from platevision.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command()(example)
+app.command()(measure)
 app.command()(plan_view.train)
 app.command()(plan_view.predict)
 app.command()(plan_view.recommend)
@@ -23,6 +25,7 @@ app.command()(service.check)
 app.command()(service.run)
 app.command()(history.export)
 app.command()(history.replay)
+app.add_typer(calibrate.app, name="calibrate")
 app.add_typer(active_model.app, name="model")
 app.add_typer(certificates.app, name="certificates")
 app.add_typer(flatness.app, name="flatness")

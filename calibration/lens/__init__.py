@@ -1,0 +1,1 @@
+"""Calibrating a lens from photos of a printed board."""

@@ -1,0 +1,58 @@
+"""The survey file as the page edits it: points may still lack pixels, and the user's own columns are kept."""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from platevision.calibration.table.survey import COLUMNS, MAX_COORDINATE, Survey, name_column, read_point_table
+from platevision.core.table_files import write_table
+
+Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE, le=MAX_COORDINATE)] | None
+
+
+class Point(BaseModel):
+    name: str = ""
+    u: Coordinate = None
+    v: Coordinate = None
+    x_mm: Coordinate = None
+    y_mm: Coordinate = None
+    z_mm: Coordinate = 0.0
+    others: dict[str, str] = {}
+
+    @property
+    def values(self) -> list[float | None]:
+        return [self.u, self.v, self.x_mm, self.y_mm, self.z_mm]
+
+
+def read_points(path: Path, encoding: str) -> list[Point]:
+    table = read_point_table(path, encoding)
+    ours = [column for column in COLUMNS if column in table or column in ("x_mm", "y_mm")]
+    values = [[None if np.isnan(value) else value for value in row] for row in table.numbers(ours, True).tolist()]
+    named = name_column(table)
+    names = table.text(named) if named else [""] * len(table)
+    taken = {table.index(column) for column in [*ours, named] if column}
+    others = {column: table.text(column) for index, column in enumerate(table.columns) if index not in taken}
+    return [
+        Point(
+            name=names[row],
+            **dict(zip(ours, values[row], strict=True)),
+            others={key: others[key][row] for key in others},
+        )
+        for row in range(len(table))
+    ]
+
+
+def write_points(path: Path, points: list[Point]) -> None:
+    others = list(dict.fromkeys(column for point in points for column in point.others))
+    rows = ([point.name, *point.values, *map(point.others.get, others)] for point in points)
+    write_table(path, ["name", *COLUMNS, *others], rows)
+
+
+def survey_of(points: list[Point], source: str) -> tuple[Survey, list[int]]:
+    """The complete points, and where each stands in `points`."""
+    complete = [index for index, point in enumerate(points) if None not in point.values]
+    values = np.array([points[index].values for index in complete], float).reshape(-1, 5)
+    names = np.array([points[index].name or f"point {index + 1}" for index in complete])
+    return Survey(source, names, values[:, :2], values[:, 2:]), complete

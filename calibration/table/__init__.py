@@ -1,0 +1,1 @@
+"""Finding where the camera stands over the roller table."""

@@ -1,0 +1,56 @@
+"""Faults of a survey that show before any camera is fitted."""
+
+import numpy as np
+
+from platevision.calibration.table.survey import Survey
+from platevision.core.arrays import Array
+from platevision.core.errors import InputError
+
+MIN_POINTS = 4
+MIN_SPAN_MM = 30.0  # a table typed in metres spans less
+MIN_BREADTH = 0.03  # the points' spread across their main direction, over that along it
+
+
+def require_enough_in_frame(survey: Survey, image_size: tuple[int, int]) -> None:
+    if len(survey) < MIN_POINTS:
+        raise InputError(f"{survey.source}: has {len(survey)} points; {MIN_POINTS} is the least, and 20 to 30 are best")
+    outside = ~survey.in_frame(image_size)
+    if outside.sum() > len(survey) / 10 + 1 or (~outside).sum() < MIN_POINTS:
+        raise InputError(
+            f"{survey.source}: {outside.sum()} points lie outside a frame of {image_size[0]}x{image_size[1]}, such as "
+            f"{survey.names[outside][0]}; are they from a frame of another size, or are u and v swapped?"
+        )
+
+
+def require_sound_layout(survey: Survey) -> None:
+    flat_mm = survey.points_mm[:, :2]
+    spans_mm = np.ptp(flat_mm, axis=0)
+    if _breadth(survey.pixels) < MIN_BREADTH or _all_but_one_in_line(survey.pixels):
+        raise InputError(
+            f"{survey.source}: the points lie on one line (collinear), or all but one do; spread them over the table"
+        )
+    if spans_mm.min() < MIN_SPAN_MM:
+        raise InputError(
+            f"{survey.source}: the points span only {spans_mm[0]:g} in x and {spans_mm[1]:g} in y; "
+            "were metres typed for millimetres?"
+        )
+    if _breadth(flat_mm) < MIN_BREADTH / 10:
+        raise InputError(f"{survey.source}: x_mm and y_mm lie on one line (collinear), although u and v do not")
+    axes_px = np.linalg.lstsq(flat_mm - flat_mm.mean(axis=0), survey.pixels - survey.pixels.mean(axis=0))[0]
+    if np.linalg.det(axes_px) > 0:
+        raise InputError(
+            f"{survey.source}: the points are a mirror image of the frame. Looking downstream (+x), y must grow to "
+            "the left. Check the sign of y, whether two columns are swapped, and the camera's ReverseX and ReverseY"
+        )
+
+
+def _breadth(points: Array) -> float:
+    spreads = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
+    return float(spreads[1] / max(spreads[0], 1e-12))
+
+
+def _all_but_one_in_line(points: Array) -> bool:
+    """One point off a line cannot be checked by the others, and fixes no perspective."""
+    most_apart = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[0] ** 2
+    suspects = np.argsort(most_apart.sum(axis=1))[-MIN_POINTS:]
+    return any(_breadth(np.delete(points, index, axis=0)) < MIN_BREADTH for index in suspects)

@@ -1,0 +1,140 @@
+"""A finished table calibration, with all that should be said about it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from platevision.calibration.camera import Calibration
+from platevision.calibration.file_format import stamp
+from platevision.calibration.lens.model import Lens
+from platevision.calibration.table.adjustment import Adjustment, as_calibration
+from platevision.calibration.table.survey import COLUMNS, DIRECTIONS, Survey
+from platevision.calibration.table.uncertainty import among, expected_error_mm, points_seen, rms, view_grid
+from platevision.core.arrays import Array
+
+MAX_HEIGHT_DOUBT = 0.1  # beyond this, the parallax of a thick plate would be a guess
+REPORTED_LEVELS_MM = (0.0, 100.0)
+GOOD_COVERAGE = 0.4
+GOOD_POINT_COUNT = 12
+GOOD_ERROR_MM = 1.0
+LOW_CAMERA_MM = 1500.0
+
+
+@dataclass(frozen=True, eq=False)
+class TableFit:
+    survey: Survey
+    used: Array  # (n,) of bool; the others are blunders
+    adjustment: Adjustment
+    image_size: tuple[int, int]
+    lens: Lens | None
+
+    @cached_property
+    def camera(self) -> Calibration:
+        """The geometry alone."""
+        height_known = self.adjustment.height_doubt <= MAX_HEIGHT_DOUBT
+        level_mm = None if height_known else float(np.median(self.survey.points_mm[self.used, 2]))
+        return replace(as_calibration(self.adjustment.camera, self.image_size), only_level_mm=level_mm)
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """The geometry with the record of how it was made."""
+        quality = {
+            "rms_px": round(self.rms_px, 3),
+            "expected_error_mm": {f"at z = {z:g}": round(self.view_error_mm(z), 3) for z in self.levels_mm},
+            "notes": self.notes,
+        }
+        return replace(self.camera, record={**stamp(), "quality": quality, "inputs": self._inputs()})
+
+    @property
+    def levels_mm(self) -> tuple[float, ...]:
+        return REPORTED_LEVELS_MM if self.camera.only_level_mm is None else (self.camera.only_level_mm,)
+
+    @property
+    def rms_px(self) -> float:
+        return rms(self.errors_px[self.used])
+
+    @cached_property
+    def errors_px(self) -> Array:
+        return np.asarray(np.hypot(*(self.camera.pixels_from_table(self.survey.points_mm) - self.survey.pixels).T))
+
+    @cached_property
+    def errors_mm(self) -> Array:
+        """Where each point's pixel lies on the table, less where it was said to lie, (n, 2)."""
+        points_mm = self.survey.points_mm
+        return np.asarray(self.camera.table_from_pixels(self.survey.pixels, points_mm[:, 2]) - points_mm[:, :2])
+
+    @cached_property
+    def view_px(self) -> Array:
+        return view_grid(self.camera)
+
+    def view_error_mm(self, z_mm: float) -> float:
+        """The expected error, as RMS over the whole view."""
+        return rms(expected_error_mm(self.adjustment, points_seen(self.camera, self.view_px, z_mm)))
+
+    @property
+    def coverage(self) -> float:
+        return float(among(self.view_px, self.survey.pixels[self.used]).mean())
+
+    @property
+    def stance(self) -> str:
+        """What the user can hold against the mill itself. No fit reveals x pointing upstream, or centimetres."""
+        middle_mm = self.survey.points_mm[self.used].mean(axis=0)
+        here, downstream = self.camera.pixels_from_table(middle_mm + np.array([[0, 0, 0], [1, 0, 0]]))
+        direction = max(DIRECTIONS, key=lambda name: float((downstream - here) @ DIRECTIONS[name]))
+        tilt_deg = np.degrees(np.arccos(min(1.0, -self.camera.camera_from_table[2, 2])))
+        place = f"The camera is {self.camera.position_mm[2]:.0f} mm up, tilted by {tilt_deg:.0f} degrees. "
+        scale = (
+            f"A pixel is {1 / np.linalg.norm(downstream - here):.2f} mm, and downstream is {direction} in the frame."
+        )
+        return place + scale if self.camera.only_level_mm is None else scale
+
+    @property
+    def blunders(self) -> list[str]:
+        rows = zip(self.survey.names, self.survey.points_mm, self.errors_mm, self.used, strict=True)
+        return [
+            f"Left out {name}: it is given as x = {x:.1f}, y = {y:.1f}, "
+            f"but its pixel lies at x = {x + dx:.1f}, y = {y + dy:.1f}, {np.hypot(dx, dy):.1f} mm away."
+            for name, (x, y, _), (dx, dy), used in rows
+            if not used
+        ]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What this calibration cannot do, and how to mend that."""
+        count, level_mm = int(self.used.sum()), self.camera.only_level_mm
+        error_mm = self.view_error_mm(self.levels_mm[-1])
+        found = []
+        if count == 4 and not self.lens:
+            found.append(
+                "Four points give only a perspective transform: it cannot correct lens distortion, and a mistyped "
+                "point may pass unnoticed. Give --lens, or survey 20 points or more."
+            )
+        elif count < GOOD_POINT_COUNT:
+            guess = "" if self.lens else ", and the lens distortion is partly a guess"
+            found.append(f"With only {count} points a small slip may pass unnoticed{guess}.")
+        if level_mm is not None:
+            found.append(
+                "The points do not show how high the camera is, so plate thickness cannot be corrected: it will "
+                f"measure only {level_mm:g} mm above the rollers. Give --camera-height or --lens."
+            )
+        elif self.camera.position_mm[2] < LOW_CAMERA_MM:
+            found.append("The camera is very low for a mill. Were centimetres or inches typed for millimetres?")
+        if self.coverage < GOOD_COVERAGE:
+            found.append(f"The points span only {self.coverage:.0%} of the frame; the error grows outside them.")
+        if error_mm > GOOD_ERROR_MM:
+            found.append(f"Expect errors of about {error_mm:.1f} mm. More points, spread wider, bring that down.")
+        return found
+
+    def _inputs(self) -> dict[str, Any]:
+        marks = ["used" if used else "left out" for used in self.used]
+        rows = zip(self.survey.rows(), marks, self.survey.names.tolist(), strict=True)
+        return {
+            "source": self.survey.source,
+            "lens": self.lens and {"created": self.lens.record.get("created"), **self.lens.summary()},
+            "camera_height_mm": self.adjustment.problem.taped_height_mm,
+            # A string a point keeps even a large survey quick to load.
+            "columns": ", ".join([*COLUMNS, "use", "name"]),
+            "points": [", ".join(row) for row in rows],
+        }

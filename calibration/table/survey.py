@@ -1,0 +1,93 @@
+"""Points whose place is known both in the frame and on the table."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+
+from platevision.calibration.lens.boards import Board, BoardNotFoundError
+from platevision.core.arrays import Array
+from platevision.core.errors import InputError
+from platevision.core.tables import Table, read_table
+
+COLUMNS = ("u", "v", "x_mm", "y_mm", "z_mm")
+NAME_COLUMNS = ("name", "point", "id", "label")
+HEIGHT_LOOKALIKES = ("z", "z_m", "z_cm", "zmm", "height", "height_mm", "h_mm")
+MAX_POINTS = 2000
+MAX_COORDINATE = 1e10  # a national grid in mm
+MAX_BOARD_HEIGHT_MM = 2000.0
+DIRECTIONS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
+
+Direction = Literal["up", "down", "left", "right"]
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    source: str
+    names: Array  # (n,) of text
+    pixels: Array  # (n, 2)
+    points_mm: Array  # (n, 3)
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def only(self, chosen: Array) -> Self:
+        return replace(self, names=self.names[chosen], pixels=self.pixels[chosen], points_mm=self.points_mm[chosen])
+
+    def in_frame(self, image_size: tuple[int, int]) -> Array:
+        return np.asarray(((self.pixels >= -0.5) & (self.pixels <= np.array(image_size) - 0.5)).all(axis=1))
+
+    def rows(self) -> list[str]:
+        """Each point as 'u, v, x_mm, y_mm, z_mm'."""
+        return [", ".join(f"{value:.12g}" for value in row) for row in np.c_[self.pixels, self.points_mm].round(3)]
+
+
+def read_survey(path: Path, encoding: str = "utf-8") -> Survey:
+    table = read_point_table(path, encoding)
+    values = table.numbers(COLUMNS if "z_mm" in table else COLUMNS[:4])
+    if (huge := np.argwhere(np.abs(values) > MAX_COORDINATE)).size:
+        raise InputError(f"{table.place(huge[0, 0], COLUMNS[huge[0, 1]])}: is far too large")
+    values = np.pad(values, ((0, 0), (0, 5 - values.shape[1])))
+    column = name_column(table)
+    labels = table.text(column) if column else [""] * len(table)
+    names = [
+        f"{label} (line {line})" if label else f"line {line}" for label, line in zip(labels, table.lines, strict=True)
+    ]
+    return Survey(str(path), np.array(names), values[:, :2], values[:, 2:])
+
+
+def read_point_table(path: Path, encoding: str) -> Table:
+    table = read_table(path, encoding, expected=COLUMNS)
+    if len(table) > MAX_POINTS:
+        raise InputError(f"{path}: has {len(table):,} points; the limit is {MAX_POINTS:,}")
+    for column in COLUMNS[2:]:
+        if column in table and table.unit(column).lower() in ("m", "cm", "in", "inch", "ft"):
+            raise InputError(f"{path}: column {column} is marked as {table.unit(column)}; give millimetres")
+    # Heights that were passed over would silently count as 0.
+    if "z_mm" not in table and (lookalike := next((name for name in HEIGHT_LOOKALIKES if name in table), None)):
+        raise InputError(f"{path}: has a column {lookalike}; if it holds heights, name it z_mm and give millimetres")
+    return table
+
+
+def name_column(table: Table) -> str | None:
+    return next((column for column in NAME_COLUMNS if column in table), None)
+
+
+def survey_of_board(frame: Array, board: Board, height_mm: float, downstream: Direction, source: str) -> Survey:
+    """A board that lies square to the rollers. Its middle becomes the origin, and x its axis nearest `downstream`."""
+    if not 0 <= height_mm <= MAX_BOARD_HEIGHT_MM or 0 < height_mm < 0.5:
+        raise InputError(f"--height {height_mm:g}: give the height of the board's face in millimetres, not metres")
+    try:
+        corners = board.find(frame)
+    except BoardNotFoundError as error:
+        raise InputError(f"{source}: {error}") from error
+    on_board = corners.board_mm[:, :2] - (corners.board_mm[:, :2].min(axis=0) + corners.board_mm[:, :2].max(axis=0)) / 2
+    axes_px = np.linalg.lstsq(np.c_[on_board, np.ones(len(corners))], corners.pixels)[0][:2]
+    alignment = axes_px @ DIRECTIONS[downstream] / np.linalg.norm(axes_px, axis=1)
+    along = int(np.abs(alignment).argmax())
+    x_sign = np.sign(alignment[along])
+    # Seen from above, y lies anticlockwise of x; with v running down the frame, that makes the determinant negative.
+    y_sign = -x_sign * np.sign(np.linalg.det(axes_px[[along, 1 - along]]))
+    points_mm = np.c_[x_sign * on_board[:, along], y_sign * on_board[:, 1 - along], np.full(len(corners), height_mm)]
+    return Survey(source, np.array([f"corner {index + 1}" for index in range(len(corners))]), corners.pixels, points_mm)
