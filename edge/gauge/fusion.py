@@ -38,6 +38,7 @@ class Sighting:
     refusal: Refusal | None = None  # the commonest among its frames
 
     def measure(self, gauge: Gauge, thickness_mm: float) -> EndMeasurement | Refusal:
+        gauge.require_thickness(thickness_mm)
         results = [evidence_from(trace, gauge.calibration, thickness_mm, gauge.trim_mm) for trace in self.traces]
         frames = [result for result in results if isinstance(result, Evidence)]
         if not frames:

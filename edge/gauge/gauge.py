@@ -50,7 +50,8 @@ class Gauge:
     def inspect(self, frame: Array, thickness_mm: float) -> tuple[Reading, list[View]]:
         """The reading, and what lay behind it, for fusing with other frames."""
         frame = _checked_frame(frame)
-        self._check(frame, thickness_mm)
+        self.calibration.require_size(frame)
+        self.require_thickness(thickness_mm)
         picture, outlines = _look(frame, self.region_px)
         views, plates = [], []
         for outline in outlines:
@@ -69,6 +70,12 @@ class Gauge:
         )
         return reading, views
 
+    def require_thickness(self, thickness_mm: float) -> None:
+        most_mm = self.calibration.position_mm[2] / 2
+        if not 0 <= thickness_mm < most_mm:
+            raise InputError(f"the thickness must lie between 0 and {most_mm:.0f} mm, not {thickness_mm:g}")
+        self.calibration.require_level(thickness_mm)
+
     def _view(self, position_mm: float, trace: Trace | Refusal, thickness_mm: float) -> View:
         if isinstance(trace, Refusal):
             return View(position_mm, None, None, trace)
@@ -76,16 +83,6 @@ class Gauge:
         if isinstance(evidence, Refusal):
             return View(position_mm, None, None, evidence)
         return View(position_mm, trace, evidence, judge(evidence, self.trim_mm))
-
-    def _check(self, frame: Array, thickness_mm: float) -> None:
-        (height, width), expected = frame.shape[:2], self.calibration.image_size
-        if (width, height) != tuple(expected):
-            raise InputError(
-                f"the frame is {width}x{height} pixels, but the calibration is for {expected[0]}x{expected[1]}"
-            )
-        most_mm = self.calibration.position_mm[2] / 2
-        if not 0 <= thickness_mm < most_mm:
-            raise InputError(f"the thickness must lie between 0 and {most_mm:.0f} mm, not {thickness_mm:g}")
 
 
 def outline_only(frame: Array, region_px: Region | None = None) -> Reading:

@@ -1,5 +1,6 @@
 """What commands show: results on stdout, everything else on stderr."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -30,11 +31,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str, float], None]]:
+def progress(streaming: bool = False) -> Iterator[Callable[[str, float], None]]:
     """Yield a function that takes the step's name and the share of all work done.
 
-    A terminal gets a bar; a log gets one line for each step.
+    A terminal gets a bar; a log gets one line for each step. A command `streaming` results needs neither where
+    those results scroll by.
     """
+    if streaming and (sys.stdout.isatty() or not sys.stderr.isatty()):
+        yield lambda step, share_done: None
+        return
     from rich.console import Console
     from rich.progress import Progress
 
