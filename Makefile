@@ -20,6 +20,11 @@ lint: .venv/lint
 node-opcua:
 	cd tests/links/node_opcua && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
 
+# Kills, starves and floods the real service while a simulated mill rolls. It needs gcc.
+.PHONY: faults
+faults: .venv/test
+	$(BIN)/python -m tests.faults $(ARGS)
+
 # Each stamp records that one set of packages is installed.
 .venv/product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

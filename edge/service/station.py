@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import replace
 from functools import cache, partial
+from itertools import takewhile
 from typing import get_args
 
 from platevision.calibration.camera import Calibration
@@ -23,7 +24,15 @@ from platevision.edge.history.store import History
 from platevision.edge.service.clock import SteadyClock
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.tracking.events import EndShape, PassEvent, SeenEnd, Verdict
-from platevision.edge.tracking.tracker import MAX_ENDS, Interruption, Tracker, TrackingEvent
+from platevision.edge.tracking.tracker import (
+    KEPT_ENDS,
+    SPARE_ENDS,
+    Horizon,
+    Interruption,
+    Tracker,
+    TrackingEvent,
+    clears,
+)
 
 RESTORED_S = 900.0  # after a restart, late messages can still change verdicts of this age
 MAX_UNSAVED_ENDS = 500  # while the disk is full
@@ -128,20 +137,22 @@ class Station:
 
     def _restore(self, config: ServiceConfig) -> Tracker:
         connection, now_s = self._history.connection, self._clock.now().steady_s
-        settled_s = now_s - RESTORED_S
         latest = "stand = ? AND seen_s > ? ORDER BY seen_s DESC LIMIT ?"
-        ends = find_ends(connection, latest, self.stand, settled_s, MAX_ENDS + 1)
-        if len(ends) > MAX_ENDS:
-            settled_s = ends.pop().seen_s
-        for record in find_pieces(connection, "touched_s >= ? AND pass_count", settled_s - config.tracking.window_s):
+        ends = find_ends(connection, latest, self.stand, now_s - 2 * RESTORED_S, KEPT_ENDS + SPARE_ENDS)
+        old = [end for rank, end in enumerate(ends) if rank >= KEPT_ENDS or end.seen_s < now_s - RESTORED_S]
+        fallback = Horizon(old[0].seen_s if old else now_s - RESTORED_S)
+        horizon = next((Horizon(end.seen_s, True) for end in old if clears(end.end, end.verdict)), fallback)
+        for record in find_pieces(
+            connection, "touched_s >= ? AND pass_count", horizon.time_s - config.tracking.window_s
+        ):
             self._inbox += [event for event in record.passes if event.stand == self.stand]
-        for end in ends:
+        for end in takewhile(lambda end: end.seen_s > horizon.time_s, ends):
             self._records[end.id] = end
             self._inbox.append(SeenEnd(end.id, end.end, end.seen_s, end.travel_mm, partial(_as_stored, end)))
             if end.verdict.code == "interrupted":
                 self._inbox.append(Interruption(end.seen_s))
         self.tell(Interruption(now_s))
-        return Tracker(config.tracking, settled_s)
+        return Tracker(config.tracking, horizon)
 
 
 def _as_stored(end: EndRecord, thickness_mm: float) -> EndShape | Refusal:

@@ -18,7 +18,7 @@ def notify(*lines: str) -> None:
             sender.sendto("\n".join(map(_one_line, lines)).encode(), address)
 
 
-class _LineFormatter(logging.Formatter):
+class LineFormatter(logging.Formatter):
     """One line for each event, whatever a peer has put into its text."""
 
     def __init__(self) -> None:
@@ -35,7 +35,7 @@ class _LineFormatter(logging.Formatter):
 
 def set_up_logging() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_LineFormatter())
+    handler.setFormatter(LineFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("platevision").setLevel(logging.INFO)
 

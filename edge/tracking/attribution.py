@@ -5,6 +5,7 @@ that piece's last pass and no other pass, and if all the ends in the window coul
 on when things happened, not on when we heard of them, so a late message corrects it.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise, zip_longest
@@ -26,19 +27,18 @@ class Window:
     next_bite_s: float
     closes_s: float
     blind_from_s: float  # from here on, messages from Level 2 may have been lost
+    cleared: bool = False
     disturbed: bool = False  # something has come back up the table, so what follows may be any piece
     ends: list[SeenEnd] = field(default_factory=list)  # those that went forwards and fit this pass alone
     shapes: dict[EndName, EndShape] = field(default_factory=dict)
     contradiction: str = ""
 
-    @property
-    def tail_has_passed(self) -> bool:
-        return any(end.end == "tail" for end in self.ends)
-
     def covers(self, time_s: float) -> bool:
-        if time_s >= self.next_bite_s and self.tail_has_passed:
-            return False
         return self.event.bite_s <= time_s < self.closes_s
+
+    def clear(self) -> None:
+        """The piece has passed the camera, so it needs no time to leave after the next bite."""
+        self.cleared, self.closes_s = True, min(self.closes_s, self.next_bite_s)
 
 
 def open_windows(passes: Sequence[PassEvent], interruptions_s: Sequence[float], config: TrackingConfig) -> list[Window]:
@@ -58,9 +58,13 @@ def open_windows(passes: Sequence[PassEvent], interruptions_s: Sequence[float], 
 
 def attribute(windows: Sequence[Window], ends: Sequence[SeenEnd], config: TrackingConfig) -> dict[int, Verdict]:
     """A verdict for each end, by its id. Fills `windows` with their ends."""
-    verdicts = {}
+    verdicts, waiting = {}, deque(windows)
+    candidates: list[Window] = []
     for end in sorted(ends, key=lambda end: (end.seen_s, end.end)):
-        verdicts[end.id] = _judge(end, [window for window in windows if window.covers(end.seen_s)], config)
+        while waiting and waiting[0].event.bite_s <= end.seen_s:
+            candidates.append(waiting.popleft())
+        candidates = [window for window in candidates if window.covers(end.seen_s)]
+        verdicts[end.id] = _judge(end, candidates, config)
     for window in windows:
         if any((first.end, second.end) == ("tail", "head") for first, second in pairwise(window.ends)):
             window.contradiction = "a head followed a tail within one pass"
@@ -79,7 +83,7 @@ def _judge(end: SeenEnd, candidates: list[Window], config: TrackingConfig) -> Ve
     shape = _shape(end, finals[-1].event.thickness_mm)
     if end.travel_mm <= -MIN_TRAVEL_MM:
         for window in finals:
-            window.disturbed |= window.tail_has_passed or not _is_known(end, window)
+            window.disturbed |= window.cleared or not _is_known(end, window)
         return Verdict("wrong_direction", "it moved back towards the stand", shape=shape)
     if end.travel_mm < MIN_TRAVEL_MM:
         return Verdict("wrong_direction", "it stood still or was in one frame only", shape=shape)
@@ -89,9 +93,18 @@ def _judge(end: SeenEnd, candidates: list[Window], config: TrackingConfig) -> Ve
         return Verdict(
             "wrong_width", reason + (f", but it measures {shape.width_mm:.0f}" if shape else ""), shape=shape
         )
-    if len(fitting) > 1:
+    *older, newest = fitting
+    if not all(_follows_its_piece(end, window) for window in older):
         return Verdict("ambiguous", "it fits the passes of two pieces", shape=shape)
-    return _claim(end, fitting[0])
+    for window in older:
+        window.clear()
+    return _claim(end, newest)
+
+
+def _follows_its_piece(end: SeenEnd, window: Window) -> bool:
+    """Nothing overtakes between stand and camera: once a second head is there, the first one's piece has gone."""
+    measured = _shape(end, window.event.thickness_mm) is not None
+    return end.end == "head" and "head" in window.shapes and measured and not _is_known(end, window)
 
 
 def _claim(end: SeenEnd, window: Window) -> Verdict:
@@ -105,6 +118,8 @@ def _claim(end: SeenEnd, window: Window) -> Verdict:
     if window.disturbed:
         return Verdict("ambiguous", "a piece had come back up the table", shape=shape)
     window.ends.append(end)
+    if end.end == "tail":
+        window.clear()
     verdict = Verdict("attributed", "", window.event.piece, window.event.number, shape)
     if isinstance(measured, Refusal):
         return replace(verdict, code=measured.code, reason=measured.reason)

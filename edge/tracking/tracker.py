@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from itertools import takewhile
 from math import inf
 
+from platevision.core.contours import EndName
 from platevision.edge.tracking.attribution import Window, attribute, open_windows
 from platevision.edge.tracking.events import PassEvent, SeenEnd, TrackingConfig, Verdict
 
-MAX_ENDS = 100
+KEPT_ENDS = 60
+SPARE_ENDS = 40  # kept as well, while waiting for a tail to forget up to
 MAX_PASSES = 300
 
 
@@ -21,14 +23,22 @@ class Interruption:
 TrackingEvent = PassEvent | SeenEnd | Interruption
 
 
+@dataclass(frozen=True)
+class Horizon:
+    """Ends up to this time are forgotten, so windows that reach back to it are incomplete."""
+
+    time_s: float = -inf
+    cleared: bool = False  # an attributed tail passed just then, so no earlier piece can still be on its way
+
+
 class Tracker:
-    def __init__(self, config: TrackingConfig, settled_s: float = -inf) -> None:
+    def __init__(self, config: TrackingConfig, horizon: Horizon | None = None) -> None:
         self.missed_in_a_row = 0  # last passes of which we do not have both ends
         self._config = config
         self._passes: list[PassEvent] = []
         self._ends: list[SeenEnd] = []
         self._interruptions_s: list[float] = []
-        self._settled_s = settled_s  # events up to here are forgotten, so windows that reach back to it are incomplete
+        self._horizon = horizon or Horizon()
 
     def update(self, events: list[TrackingEvent]) -> dict[int, Verdict]:
         """Take in new events. Returns the verdict on each new end and on each that is still open to change."""
@@ -37,25 +47,33 @@ class Tracker:
         self._passes += [event for event in events if isinstance(event, PassEvent)]
         self._interruptions_s += [event.time_s for event in events if isinstance(event, Interruption)]
         windows = open_windows(self._passes, self._interruptions_s, self._config)
-        incomplete = [window for window in windows if window.event.bite_s <= self._settled_s]
+        incomplete = [window for window in windows if window.event.bite_s <= self._horizon.time_s]
         for window in incomplete:
             window.blind_from_s = -inf
+            if self._horizon.cleared:
+                window.clear()
         verdicts = attribute(windows, self._ends, self._config)
-        frozen_until_s = max([self._settled_s, *(window.closes_s for window in incomplete)])
+        frozen_until_s = max([self._horizon.time_s, *(window.closes_s for window in incomplete)])
         changeable = [end for end in self._ends if end.seen_s >= frozen_until_s] + new_ends
         self.missed_in_a_row = _missed_in_a_row(windows)
-        self._forget(windows)
+        self._forget(windows, verdicts)
         return {end.id: verdicts[end.id] for end in changeable}
 
-    def _forget(self, windows: list[Window]) -> None:
-        if len(self._ends) > MAX_ENDS:
-            self._settled_s = max(self._settled_s, self._ends[-MAX_ENDS - 1].seen_s)
-        if len(windows) > MAX_PASSES:
-            self._settled_s = max(self._settled_s, windows[-MAX_PASSES - 1].event.bite_s)
-        self._ends = [end for end in self._ends if end.seen_s > self._settled_s]
-        self._passes = [window.event for window in windows if window.closes_s > self._settled_s]
+    def _forget(self, windows: list[Window], verdicts: dict[int, Verdict]) -> None:
+        old_ends = self._ends[:-KEPT_ENDS]
+        horizons = [self._horizon]
+        horizons += [Horizon(end.seen_s, True) for end in old_ends if clears(end.end, verdicts[end.id])]
+        horizons += [Horizon(end.seen_s) for end in old_ends[:-SPARE_ENDS]]
+        horizons += [Horizon(window.event.bite_s) for window in windows[:-MAX_PASSES]]
+        self._horizon = max(horizons, key=lambda horizon: horizon.time_s)
+        self._ends = [end for end in self._ends if end.seen_s > self._horizon.time_s]
+        self._passes = [window.event for window in windows if window.closes_s > self._horizon.time_s]
         oldest_s = min((event.received_s for event in self._passes), default=inf)
         self._interruptions_s = [time_s for time_s in self._interruptions_s if time_s >= oldest_s][-MAX_PASSES:]
+
+
+def clears(end: EndName, verdict: Verdict) -> bool:
+    return end == "tail" and verdict.code == "attributed"
 
 
 def _missed_in_a_row(windows: list[Window]) -> int:

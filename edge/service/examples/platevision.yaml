@@ -1,7 +1,7 @@
 # The platevision service. Test this file with `platevision check`, then start it with `platevision run`.
 # Paths count from this file's folder. A key that is commented out shows its default or an example.
 
-data_folder: data  # the history, key frames and models; on a local disk
+data_folder: data  # the history, key frames and models; on a local disk. Under systemd: /var/lib/platevision
 limits: limits.yaml  # what the mill may be asked for
 
 # shadow: advice is only recorded. advisory: it is sent for an operator to take. closed_loop: the mill may apply it.

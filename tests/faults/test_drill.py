@@ -1,0 +1,45 @@
+import asyncio
+import shutil
+import sqlite3
+from dataclasses import asdict
+
+import pytest
+
+from platevision.core.messages import Setup
+from platevision.simulator.level2 import slab_request
+from tests.faults.drill import Drill
+from tests.faults.ledger import Ledger
+from tests.service import plant
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="the test cameras are built with gcc")
+def test_no_fault_loses_a_piece_or_gives_a_bad_setting(tmp_path):
+    drill = Drill(tmp_path, kills=2, bad_telegrams=200)
+    asyncio.run(drill.run())
+    assert drill.ledger.wrongs == []
+    assert len(drill.outcomes) == 7
+
+    database = tmp_path / "data" / "history.sqlite"
+    with sqlite3.connect(database) as connection:
+        connection.execute("DELETE FROM piece_records WHERE id = 1")
+    drill.ledger.audit(database)
+    assert "lost" in drill.ledger.wrongs[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "wrong"),
+    [
+        ({"valid_for_s": 3.0}, "stale"),
+        ({"fresh": True}, "doubled"),
+        ({"height_mm": 8.9}, "out of limits"),
+        ({"piece_id": "another"}, "wrong piece"),
+    ],
+)
+def test_the_ledger_notices(change, wrong):
+    (piece,) = plant.rolled_pieces(1)
+    request, ledger = slab_request("A", piece.slab, piece.settings), Ledger(lifetime_s=3)
+    flags = {"valid": True, "apply": True, "fresh": True, "mode": "closed_loop", "code": "recommended", "reason": ""}
+    first = Setup(piece_id="A", sequence=1, valid_for_s=3, expires_at_s=0, **flags, **asdict(piece.settings))
+    ledger.note_reply(request, first, 0, 0.1)
+    ledger.note_reply(request, first.model_copy(update={"fresh": False, "valid_for_s": 1.0} | change), 2, 2.1)
+    assert [entry.split(": ")[1] for entry in ledger.wrongs] == [wrong]

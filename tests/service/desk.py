@@ -1,0 +1,70 @@
+"""The service's decisions on a real database, with a clock that the test turns by hand."""
+
+from dataclasses import replace
+
+from platevision.core.contours import END_NAMES, irregular_area_mm2
+from platevision.edge.control.records import EndRecord, Moment
+from platevision.edge.control.setups import Conditions
+from platevision.edge.history.store import History
+from platevision.edge.service.line import Line
+from platevision.edge.tracking.events import EndShape, Verdict
+from platevision.models.plan_view.model import PlanViewModel
+from platevision.simulator.level2 import slab_request
+from platevision.simulator.rolling import EXAMPLE_LIMITS
+from tests.service import plant
+
+
+class Desk:
+    def __init__(self, folder, bundle, **conditions):
+        self.folder, self.published, self.tracked = folder, [], []
+        self.now = Moment(1000.0, 1.8e9)
+        self.model = PlanViewModel.load(bundle)
+        self.conditions = replace(Conditions("closed_loop", EXAMPLE_LIMITS, 300, 0, self.model.bundle_id), **conditions)
+        self._open()
+
+    def _open(self):
+        self.history = History(self.folder)
+        callbacks = (lambda: self.conditions, lambda: self.model, self.published.append, self.tracked.append)
+        self.line = Line(self.history, *callbacks)
+        self.line.restore()
+
+    def restart(self):
+        self.history.close()
+        self._open()
+
+    def wait(self, seconds):
+        self.now = Moment(self.now.steady_s + seconds, self.now.wall_s + seconds)
+
+    def change(self, **conditions):
+        self.conditions = replace(self.conditions, **conditions)
+
+    def send(self, message):
+        self.wait(0.01)
+        return self.line.handle(message, self.now)
+
+    def request(self, piece):
+        return self.send(slab_request(piece.piece_id, piece.slab, piece.settings))
+
+    def record(self, piece):
+        return self.history.latest_named(piece.piece_id)
+
+    def see(self, piece, stand, ends=END_NAMES, **pass_fields):
+        """Report the last pass, and store the piece's ends as attributed."""
+        event = plant.last_pass(piece, stand, **pass_fields)
+        self.send(event)
+        self.wait(5)
+        records = []
+        for end in ends:
+            contour_mm = getattr(plant.ends_at(piece, stand), f"{end}_mm").round(2)
+            area_mm2 = float(irregular_area_mm2(contour_mm, event.width_mm))
+            shape = EndShape(event.thickness_mm, event.width_mm, contour_mm.tolist(), area_mm2, 1, 0.2, 0, (0, 0), ())
+            verdict = Verdict("attributed", "", self.record(piece).id, event.number, shape)
+            records.append(EndRecord(next(self.history.end_ids), stand, end, *self.now, 2000, 9, "", None, verdict))
+        assert self.line.take_ends(records, self.now)
+        return records
+
+    def roll(self, piece):
+        self.request(piece)
+        self.send(plant.applied(piece))
+        self.see(piece, "roughing")
+        self.see(piece, "finishing")

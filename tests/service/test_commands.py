@@ -1,0 +1,105 @@
+"""The commands, as an engineer commissioning the service would use them."""
+
+import asyncio
+import csv
+import socket
+import urllib.request
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from platevision.core.frame_feed import FrameFeed
+from platevision.core.messages import Measurement, Prediction
+from platevision.core.piece_tables import read_pieces
+from platevision.simulator.level2 import connect, slab_request
+from tests.service import plant
+
+STANDS = ("roughing", "finishing")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+async def roll(piece, port, folder):
+    async with asyncio.timeout(plant.PATIENCE_S), connect(port) as level2:
+        await level2.request(slab_request(piece.piece_id, piece.slab, piece.settings))
+        await level2.request(plant.applied(piece))
+        for stand in STANDS:
+            frames, feed = plant.film([piece], stand), FrameFeed(folder / stand)
+            await level2.request(plant.last_pass(piece, stand))
+            for number in plant.passage(0):
+                feed.send(frames[number])
+            while not level2.take_if_here(Measurement, stand=stand, end="tail"):
+                feed.send(frames[0])
+                await asyncio.sleep(0.2)
+        return level2.take_if_here(Prediction)
+
+
+@pytest.fixture(scope="module")
+def shift(tmp_path_factory, platevision, bundle):
+    """The service measures one piece with no model and, after an activation, another."""
+    folder, metrics_port = tmp_path_factory.mktemp("shift"), free_port()
+    cameras = {stand: {"calibration": "camera.yaml", "feed": stand, "timeout_s": 60} for stand in STANDS}
+    config = plant.write_config(folder, cameras=cameras, metrics={"port": metrics_port}, tracking={"clearing_s": 0})
+    pieces = [replace(piece, piece_id=name) for piece, name in zip(plant.rolled_pieces(2), ("007", "=A1"), strict=True)]
+    with plant.ServiceProcess(config) as service:
+        service.wait_for_log("running in shadow mode")
+        predictions = [asyncio.run(roll(pieces[0], service.port(), folder))]
+        platevision("model", "activate", config, bundle)
+        service.wait_for_log("is active")
+        predictions.append(asyncio.run(roll(pieces[1], service.port(), folder)))
+        second = platevision("run", config, exit_code=2)
+        with urllib.request.urlopen(f"http://127.0.0.1:{metrics_port}/metrics") as page:
+            metrics = page.read().decode()
+        exit_code, log = service.stop(), service.log
+    return SimpleNamespace(**locals())
+
+
+def test_the_service_runs_and_stops_cleanly(shift):
+    assert shift.exit_code == 0 and shift.log.endswith("stopped\n") and "Traceback" not in shift.log
+    assert [prediction and prediction.piece_id for prediction in shift.predictions] == [None, "=A1"]
+    assert "another platevision service" in shift.second.stderr
+    assert 'platevision_ends_total{code="attributed",stand="roughing"} 4.0' in shift.metrics
+    assert len(list(shift.folder.glob("data/key-frames/*/*"))) == 8
+
+
+def test_export_writes_what_train_reads(shift, platevision, tmp_path):
+    platevision("export", shift.config, "-o", tmp_path / "history.csv")
+    for exported, true in zip(read_pieces(tmp_path / "history.csv", "finished"), shift.pieces, strict=True):
+        assert (exported.piece_id, exported.slab, exported.settings) == (true.piece_id, true.slab, true.settings)
+        assert np.abs(exported.finished.head_mm - true.finished.head_mm).mean() < 3
+    refused = platevision("export", shift.config, "-o", tmp_path / "none.csv", "--until", "2001-01-01", exit_code=2)
+    assert "none of the 0 pieces" in refused.stderr and not (tmp_path / "none.csv").exists()
+
+
+def test_replay_under_another_calibration(shift, platevision, tmp_path):
+    replace(plant.CAMERA, tvec_mm=plant.CAMERA.tvec_mm * 1.01).save(tmp_path / "further.yaml")
+    max(shift.folder.glob("data/key-frames/*/*")).unlink()
+    options = ("--finishing-calibration", tmp_path / "further.yaml", "-o", tmp_path / "replay.csv")
+    result = platevision("replay", shift.config, *options)
+    first, second = csv.DictReader((tmp_path / "replay.csv").read_text().splitlines())
+    assert float(first["replayed_width_mm"]) / float(first["recorded_width_mm"]) == pytest.approx(1.01, abs=0.001)
+    assert first["replayed_Dh_b"] and not first["recorded_Dh_b"]
+    assert "no longer kept" in second["note"]
+    assert "The advice differs for 1 of 2 pieces" in result.stdout
+
+
+def test_init_writes_a_file_that_check_finds_fault_with(platevision, tmp_path):
+    platevision("init", tmp_path)
+    config = tmp_path / "platevision.yaml"
+    assert "exists already" in platevision("init", tmp_path, exit_code=2).stderr
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        text = config.read_text().replace("4850", str(taken.getsockname()[1]))
+        config.write_text(text.replace("4851", "0").replace("4840", "0").replace("mode: shadow", "mode: closed_loop"))
+        lines = platevision("check", config, exit_code=1).stdout.splitlines()
+    failed = [line.split()[1] for line in lines if line.startswith("FAILED")]
+    assert failed == ["limits", "model", "json", "roughing", "finishing"]
+    assert not (tmp_path / "data").exists()
+
+
+def test_check_passes_a_sound_configuration(platevision, tmp_path):
+    assert "FAILED" not in platevision("check", plant.write_config(tmp_path)).stdout

@@ -1,0 +1,72 @@
+import asyncio
+import logging
+from contextlib import closing
+
+import pytest
+
+from platevision.core.errors import InputError
+from platevision.edge.history.store import History
+from platevision.edge.service import systemd
+from platevision.edge.service.config import ServiceConfig
+from platevision.edge.service.controls import Controls
+from tests.service import plant
+
+
+@pytest.fixture
+def start(tmp_path):
+    with closing(History(tmp_path / "data")) as history:
+
+        def start(without_steps=False, **keys):
+            config = ServiceConfig.load(plant.write_config(tmp_path, **keys))
+            if without_steps:
+                config.limits.write_text("{L1_b: [0, 200], L2_b: [0, 900], Dh_b: [0, 9], G_b: [0, 2], max_slope: 1}")
+            controls = Controls(config, history, simulated_mill=False)
+            asyncio.run(controls.follow_changes())
+            return controls
+
+        yield start
+
+
+def test_a_restart_keeps_the_operator_s_mode_until_the_file_is_edited(start):
+    start(mode="closed_loop").set_mode("shadow", "operator")
+    assert start(mode="closed_loop").mode == "shadow"
+    assert start(mode="advisory").mode == "advisory"
+
+
+def test_closed_loop_needs_a_step_limit_by_every_route(start):
+    with pytest.raises(InputError, match="closed loop needs max_step"):
+        start(without_steps=True, mode="closed_loop")
+    with pytest.raises(InputError, match="closed loop needs max_step"):
+        start(without_steps=True).set_mode("closed_loop", "operator")
+    start().set_mode("closed_loop", "operator")
+    assert start(without_steps=True).mode == "shadow"
+
+
+def test_a_restart_does_not_undo_a_rollback(start, bundle):
+    asyncio.run(start(model=str(bundle)).roll_back("operator"))
+    assert start(model=str(bundle)).model is None
+
+
+def test_a_damaged_bundle_is_named_and_the_service_goes_on(start, bundle, tmp_path):
+    active = start(model=str(bundle)).model.bundle_id
+    controls = start(model="nowhere")
+    assert "nowhere" in controls.model_problem and controls.model.bundle_id == active
+    next((tmp_path / "data" / "bundles" / active).glob("*.onnx")).write_bytes(b"rot")
+    controls = start(model="nowhere")
+    assert "is damaged" in controls.model_problem and controls.model is None
+    assert start(model=str(bundle)).model.bundle_id == active
+
+
+def test_a_model_for_another_trim_is_refused(start, bundle):
+    assert "side trim of 25 mm" in start(model=str(bundle), trim_mm=40).model_problem
+
+
+def test_no_key_allows_a_simulated_model(start, simulated_bundle):
+    assert start(model=str(simulated_bundle)).usable_model is None
+    with pytest.raises(InputError, match="simulated_mill: is not a known key"):
+        start(simulated_mill=True)
+
+
+def test_a_peer_s_text_cannot_forge_a_log_line():
+    record = logging.makeLogRecord({"msg": "piece %s", "args": ("A\n<2>all is lost\x1b",), "levelname": "INFO"})
+    assert systemd.LineFormatter().format(record).endswith(r"piece A\n<2>all is lost\x1b")

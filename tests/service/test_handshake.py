@@ -1,0 +1,167 @@
+import random
+from dataclasses import astuple, replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from platevision.core.messages import Accepted, Acknowledge, PieceLeft
+from platevision.core.pieces import Settings
+from platevision.edge.control.records import Advice, Moment, PieceRecord
+from platevision.edge.control.setups import Conditions, issue, setup_message
+from platevision.edge.tracking.tracker import Interruption
+from platevision.simulator.rolling import EXAMPLE_LIMITS
+from tests.service import plant
+
+
+def acknowledge(desk, setup):
+    return desk.send(Acknowledge(piece_id=setup.piece_id, sequence=setup.sequence))
+
+
+def corrected(piece):
+    return replace(piece, slab=replace(piece.slab, length_mm=piece.slab.length_mm + 50))
+
+
+@pytest.mark.parametrize(
+    ("conditions", "code", "valid", "apply"),
+    [
+        ({}, "recommended", True, True),
+        ({"mode": "advisory"}, "recommended", True, False),
+        ({"mode": "shadow"}, "shadow", False, False),
+        ({"hold_out_share": 1.0}, "held_out", False, False),
+        ({"obstacle": ("camera_sick", "unplugged")}, "camera_sick", False, False),
+    ],
+)
+def test_the_mill_keeps_its_own_settings_unless_all_is_well(desk, piece, conditions, code, valid, apply):
+    desk.change(**conditions)
+    setup = desk.request(piece)
+    assert (setup.code, setup.valid, setup.apply) == (code, valid, apply)
+    assert (setup.settings != piece.settings) == valid
+    assert (desk.record(piece).setup.advice is None) == (code == "camera_sick")
+
+
+ANY_NUMBER = st.floats() | st.floats(0, 10) | st.floats(50, 800)
+NEAR = st.tuples(st.floats(50, 170), st.floats(240, 710), st.floats(0, 9), st.floats(-0.1, 1.6))
+
+
+@given(NEAR | st.tuples(*[ANY_NUMBER] * 4), st.floats(700, 2000))
+def test_no_advice_gets_past_the_limits(piece, numbers, slab_width_mm):
+    slab, own, now = replace(piece.slab, width_mm=slab_width_mm), piece.settings, Moment(0, 0)
+    record = PieceRecord(1, "A", 0, 0, 0, slab=slab, own=own)
+    issued = issue(record, Advice(Settings(*numbers), ""), Conditions("closed_loop", EXAMPLE_LIMITS, 300), 1, now)
+    setup = setup_message(replace(record, setup=issued), now)
+    plateau, ramp, height, addition = numbers
+    in_range = 60 <= plateau <= 160 and 250 <= ramp <= 700 and 0 <= height <= 9 and -1e-9 <= addition <= 1.5
+    in_step = in_range and (np.abs(np.subtract(numbers, astuple(own))) <= [60, 250, 3.5, 1]).all()
+    allowed = in_step and height <= 0.02 * ramp and plateau + ramp <= slab.plate_width_mm / 2
+    assert (setup.valid, setup.settings) == ((True, Settings(*numbers)) if allowed else (False, own))
+
+
+def test_a_failing_model_leaves_the_mill_its_own_settings(desk, piece, monkeypatch):
+    monkeypatch.setattr(desk.model, "recommend", lambda *_: 1 / 0)
+    setup = desk.request(piece)
+    assert (setup.code, setup.settings) == ("declined", piece.settings)
+
+
+def test_a_set_is_fresh_once_and_its_time_runs_on_through_a_restart(desk, piece):
+    first = desk.request(piece)
+    desk.wait(100)
+    desk.restart()
+    again = desk.request(piece)
+    assert (first.fresh, again.fresh) == (True, False)
+    assert (again.sequence, again.settings) == (first.sequence, first.settings)
+    assert again.valid_for_s == pytest.approx(200, abs=0.1)
+    assert [setup.fresh for setup in desk.published] == [False]
+    assert desk.request(replace(piece, piece_id="next")).sequence == first.sequence + 1
+
+
+def test_a_repeat_over_a_link_with_fewer_digits_is_the_same_request(desk, piece):
+    first = desk.request(piece)
+    rounded = replace(piece, settings=Settings(*np.float32(astuple(piece.settings)).tolist()))
+    assert desk.request(rounded).sequence == first.sequence
+
+
+def test_corrected_slab_data_replaces_a_set_until_it_is_acknowledged(desk, piece):
+    first, second = desk.request(piece), desk.request(corrected(piece))
+    assert acknowledge(desk, first).code == "wrong_sequence"
+    assert isinstance(acknowledge(desk, second), Accepted)
+    assert desk.request(piece).code == "frozen"
+    desk.change(mode="shadow")
+    assert desk.request(corrected(piece)).settings == second.settings
+
+
+def test_an_expired_set_is_announced_and_cannot_be_taken(desk, piece):
+    setup = desk.request(piece)
+    desk.restart()
+    desk.wait(301)
+    desk.line.review(desk.now)
+    notice = desk.published[-1]
+    assert (notice.sequence, notice.valid, notice.code) == (setup.sequence, False, "expired")
+    assert acknowledge(desk, setup).code == "expired"
+    assert desk.request(piece).sequence == setup.sequence + 1
+
+
+def test_an_acknowledged_set_expires_and_gets_no_successor(desk, piece):
+    setup = desk.request(piece)
+    acknowledge(desk, setup)
+    desk.wait(301)
+    late = desk.request(piece)
+    assert (late.sequence, late.valid, late.settings) == (setup.sequence, False, piece.settings)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"mode": "shadow"}, {"model": "another"}, {"limits": EXAMPLE_LIMITS.model_copy(update={"max_slope": 1e-6})}],
+)
+def test_a_change_withdraws_what_was_not_acknowledged(desk, piece, change):
+    setup = desk.request(piece)
+    desk.change(**change)
+    desk.line.review(desk.now)
+    assert (desk.published[-1].code, desk.published[-1].apply) == ("withdrawn", False)
+    assert acknowledge(desk, setup).code == "expired"
+
+
+def test_a_slab_announced_after_rolling_gets_no_settings_but_is_learned_from(desk, piece):
+    desk.send(plant.applied(piece))
+    desk.see(piece, "roughing")
+    assert not desk.request(piece).valid
+    assert desk.record(piece).forecast
+
+
+def test_a_slab_back_from_the_furnace_is_a_new_piece_but_a_late_repeat_is_not(desk, piece):
+    first = desk.request(piece)
+    desk.send(PieceLeft(piece_id=piece.piece_id, rejected=True))
+    assert (desk.request(piece).sequence, desk.request(piece).valid) == (first.sequence, False)
+    desk.wait(3600)
+    assert desk.request(piece).valid
+    assert (desk.record(piece).id, desk.record(piece).rejected) == (2, False)
+
+
+def test_the_hold_out_is_drawn_once_whatever_the_advice(desk, piece):
+    desk.change(hold_out_share=0.3)
+    desk.line.draw = random.Random(0).random
+    unfamiliar = replace(piece, slab=replace(piece.slab, thickness_mm=900.0))
+    for slab, other_code in ((piece, "recommended"), (unfamiliar, "declined")):
+        pieces = [replace(slab, piece_id=f"{other_code}{number}") for number in range(50)]
+        codes = [desk.request(each).code for each in pieces]
+        assert set(codes) == {"held_out", other_code}
+        assert 8 <= codes.count("held_out") <= 22
+        assert [desk.request(corrected(each)).code for each in pieces] == codes
+
+
+def test_slabs_that_could_get_no_advice_are_outside_the_trial(desk, piece):
+    desk.change(hold_out_share=1.0, mode="shadow")
+    desk.request(piece)
+    assert (desk.record(piece).held_out, desk.record(piece).hold_out_share) == (False, 0)
+
+
+def test_what_cannot_be_stored_is_refused_and_not_published(desk, piece):
+    desk.history.connection.execute("PRAGMA query_only = ON")
+    assert desk.request(piece).code == "unavailable"
+    assert desk.line.storage_problem and not desk.published
+    assert isinstance(desk.tracked[-1], Interruption)
+    desk.history.connection.execute("PRAGMA query_only = OFF")
+    desk.line.probe_storage(desk.now)
+    assert not desk.line.storage_problem
+    assert desk.request(piece).sequence == 1

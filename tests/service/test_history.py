@@ -1,0 +1,162 @@
+import sqlite3
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from platevision.core.errors import InputError
+from platevision.core.messages import Measurement, PieceLeft, Prediction
+from platevision.core.pieces import Ends
+from platevision.edge.history import reading
+from platevision.edge.history.database import connect
+from platevision.edge.history.housekeeping import HistoryConfig, KeyFrames, tidy
+from platevision.edge.history.replay import Replay
+from platevision.edge.history.store import History
+from platevision.edge.service import clock
+from platevision.edge.tracking.events import Verdict
+from platevision.simulator.rolling import EXAMPLE_LIMITS
+from tests.service import plant
+
+
+def test_a_piece_is_learned_with_the_settings_that_were_rolled(desk, piece):
+    rolled = replace(piece, settings=replace(piece.settings, height_mm=4.4))
+    desk.request(piece)
+    desk.send(plant.applied(rolled))
+    desk.see(piece, "roughing")
+    desk.see(piece, "finishing")
+    (learned,) = reading.learnable_pieces(desk.folder)
+    assert (learned.slab, learned.settings) == (piece.slab, rolled.settings)
+    np.testing.assert_allclose(learned.finished.tail_mm, piece.finished.tail_mm, atol=0.01)
+    assert [type(message) for message in desk.published[2:]] == [Measurement] * 2 + [Prediction] + [Measurement] * 2
+    query = "SELECT followed, prediction_error_mm, crop_kg / area_mm2 / plate_thickness_mm FROM pieces"
+    followed, error_mm, density = desk.history.connection.execute(query).fetchone()
+    assert (followed, density) == (False, pytest.approx(7.6e-6))
+    assert 0 < error_mm < 10
+
+
+@pytest.mark.parametrize(
+    "mishap",
+    [
+        lambda piece: PieceLeft(piece_id=piece.piece_id, rejected=True),
+        lambda piece: plant.applied(replace(piece, settings=replace(piece.settings, height_mm=1.0))),
+        lambda piece: plant.last_pass(piece, "roughing", width_mm=1000.0),
+        lambda piece: plant.last_pass(piece, "finishing", number=7),
+    ],
+    ids=["rejected", "two applied sets", "two versions of a pass", "rolled again unseen"],
+)
+def test_a_doubtful_piece_is_not_learned_from(desk, piece, mishap):
+    desk.roll(piece)
+    for repeat in (plant.applied(piece), plant.last_pass(piece, "roughing", age_s=9.0)):
+        desk.send(repeat)
+    assert len(reading.learnable_pieces(desk.folder)) == 1
+    desk.send(mishap(piece))
+    assert reading.learnable_pieces(desk.folder) == []
+
+
+def test_a_piece_without_applied_settings_is_not_learned_from(desk, piece):
+    desk.request(piece)
+    desk.see(piece, "roughing")
+    desk.see(piece, "finishing")
+    assert reading.learnable_pieces(desk.folder) == desk.line.feedback.recent(desk.now.steady_s) == []
+
+
+@pytest.mark.parametrize("turned_deg", [90, 180])
+def test_a_piece_turned_between_the_cameras(desk, piece, turned_deg):
+    desk.request(piece)
+    desk.send(plant.applied(piece))
+    desk.see(piece, "roughing", turned_deg=90)
+    as_it_lay = Ends(piece.finished.tail_mm[::-1], piece.finished.head_mm[::-1])
+    desk.see(replace(piece, finished=as_it_lay), "finishing", turned_deg=90 + turned_deg)
+    heads_mm = [each.finished.head_mm.tolist() for each in reading.learnable_pieces(desk.folder)]
+    assert heads_mm == ([piece.finished.head_mm.round(2).tolist()] if turned_deg == 180 else [])
+
+
+def test_an_end_that_is_taken_back_leaves_feedback_forecast_and_counts(desk, piece):
+    desk.request(piece)
+    desk.send(plant.applied(piece))
+    head, _ = desk.see(piece, "roughing")
+    assert desk.line.feedback.recent(desk.now.steady_s)
+    desk.line.take_ends([replace(head, verdict=Verdict("ambiguous"))], desk.now)
+    assert (desk.published[-1].end, desk.published[-1].valid) == ("head", False)
+    assert not desk.line.feedback.recent(desk.now.steady_s) and not desk.record(piece).forecast
+    counts = desk.history.connection.execute("SELECT code, count FROM end_counts")
+    assert dict(counts) == {"ambiguous": 1, "attributed": 1}
+
+
+def test_a_shift_with_drift_delay_and_a_restart_replays_exactly(desk):
+    mill, rng, waiting = replace(plant.MILL, tongue_drift=0.8), np.random.default_rng(3), []
+    for number in range(14):
+        order = mill.order(rng, f"S{number}")
+        waiting.append(mill.roll(replace(order, settings=desk.request(order).settings), rng))
+        desk.send(plant.applied(waiting[-1]))
+        desk.see(waiting[-1], "roughing")
+        if len(waiting) > 3:
+            desk.see(waiting.pop(number % 2), "finishing")
+        if number == 8:
+            desk.restart()
+    records = reading.pieces_in(desk.history.connection, reading.ALL_TIME)
+    replayed = list(Replay(desk.folder, EXAMPLE_LIMITS, desk.model, {}).run(records))
+    assert len(replayed) == 14
+    for each in replayed:
+        assert each.advice.settings == each.recorded.setup.advice.settings
+        assert each.again.forecast == each.recorded.forecast
+    assert desk.model.recommend([order])[0].settings != replayed[-1].advice.settings  # so feedback did count
+
+
+def test_the_cap_takes_frames_first_then_the_oldest_pieces(desk, piece):
+    for number in range(60):
+        desk.roll(replace(piece, piece_id=f"S{number}"))
+    connection = desk.history.connection
+    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    database_gb = (desk.folder / "history.sqlite").stat().st_size / 1e9
+    roomy = HistoryConfig(max_gb=database_gb + 0.0025, keep_free_gb=0)
+    frames = KeyFrames(desk.folder, roomy)
+    names = [frames.save(end_id, bytes(10**6), ".jpg") for end_id in (998, 999, 1000, 1001)]
+    (desk.folder / "key-frames" / "0000000" / "notes.txt").write_text("mine")
+    tidy(connection, frames, roomy, desk.now.steady_s)
+    assert [(desk.folder / "key-frames" / name).exists() for name in names] == [False, False, True, True]
+    assert reading.count_pieces(connection) == (60, 60)
+
+    tight = HistoryConfig(max_gb=0.001, keep_free_gb=0)
+    tidy(connection, KeyFrames(desk.folder, tight), tight, desk.now.steady_s)
+    kept = [each.piece_id for each in reading.learnable_pieces(desk.folder)]
+    assert 0 < len(kept) < 60 and kept[-1] == "S59"
+    assert [path.name for path in desk.folder.glob("key-frames/*/*")] == ["notes.txt"]
+    assert (desk.folder / "history.sqlite").stat().st_size <= 10**6
+    assert desk.request(piece).sequence == 61
+
+
+def test_two_services_cannot_share_a_folder(desk):
+    with pytest.raises(InputError, match="another platevision service"):
+        History(desk.folder)
+
+
+def test_the_trim_is_fixed_once_ends_are_stored(desk, piece):
+    desk.history.fix_trim(30)
+    desk.history.fix_trim(25)
+    desk.roll(piece)
+    with pytest.raises(InputError, match="the history's is 25"):
+        desk.history.fix_trim(30)
+
+
+def test_other_files_are_refused_by_name(tmp_path, desk):
+    (tmp_path / "text").write_text("piece_id,Plt_thk\n" * 20)
+    sqlite3.connect(tmp_path / "other").execute("CREATE TABLE t (a)")
+    desk.history.connection.execute("PRAGMA user_version = 2")
+    for name, cause in [
+        ("text", "not a database"),
+        ("other", "not a platevision"),
+        ("data/history.sqlite", "version 2"),
+    ]:
+        with pytest.raises(InputError, match=f"{name}: .*{cause}"):
+            connect(tmp_path / name, create=True)
+
+
+def test_the_clock_runs_on_through_a_restart_and_leaps_at_a_reboot(desk, piece, tmp_path, monkeypatch):
+    desk.now = clock.SteadyClock(desk.history).now()
+    desk.wait(-0.1)
+    desk.request(piece)
+    assert desk.now.steady_s - 1 < clock.SteadyClock(desk.history).now().steady_s < desk.now.steady_s + 600
+    (tmp_path / "boot_id").write_text("another boot")
+    monkeypatch.setattr(clock, "BOOT_ID", tmp_path / "boot_id")
+    assert clock.SteadyClock(desk.history).now().steady_s > desk.now.steady_s + clock.REBOOT_GAP_S

@@ -1,0 +1,119 @@
+"""The whole service in this process, with a real camera process and real sockets."""
+
+import asyncio
+import logging
+import shutil
+import socket
+import threading
+from contextlib import asynccontextmanager
+
+import pytest
+
+from platevision.core.errors import InputError
+from platevision.core.messages import Health, ModelRequest
+from platevision.edge.history import changes
+from platevision.edge.history.database import opened
+from platevision.edge.service import housekeeper
+from platevision.edge.service import service as service_module
+from platevision.edge.service.config import ServiceConfig
+from platevision.edge.service.service import Service
+from platevision.simulator.level2 import connect, slab_request
+from tests.service import plant
+
+
+def in_loop(story):
+    asyncio.run(asyncio.wait_for(story(), plant.PATIENCE_S))
+
+
+@asynccontextmanager
+async def running(folder, simulated_mill=False, **keys):
+    config = ServiceConfig.load(plant.write_config(folder, **keys))
+    async with Service(config, simulated_mill) as service, connect(service.links[0].port) as level2:
+        yield service, level2
+
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.02)
+
+
+def alarms(service):
+    return {alarm.name: alarm for alarm in service.snapshot().alarms}
+
+
+def test_models_and_modes_change_without_a_restart(tmp_path, bundle, simulated_bundle, piece):
+    async def story():
+        async with running(tmp_path, mode="advisory") as (service, level2):
+
+            async def code(piece_id):
+                return (await level2.request(slab_request(piece_id, piece.slab, piece.settings))).code
+
+            await until(lambda: list(alarms(service)) == ["no_model"])
+            service.acknowledge_alarm("no_model", "operator")
+            assert alarms(service)["no_model"].acknowledged_by == "operator"
+            assert await code("1") == "no_model"
+            await service.activate_model(shutil.copytree(bundle, tmp_path / "copy"), "operator")
+            assert await code("2") == "recommended"
+            shutil.rmtree(tmp_path / "copy")
+            await service.activate_model(simulated_bundle, "operator")
+            assert await code("3") == "simulated_model"
+            with pytest.raises(InputError, match="not a model bundle"):
+                await service.activate_model(tmp_path, "operator")
+            await service.roll_back_model("operator")
+            assert await code("4") == "recommended"
+            service.set_mode("shadow", "operator")
+            assert await code("5") == "shadow"
+            await level2.take(Health, state="normal", mode="shadow")
+            for number in range(6):
+                await level2.request(plant.last_pass(piece, "roughing").model_copy(update={"piece_id": f"U{number}"}))
+            await level2.take(Health, state="failure")
+            assert await code("6") == "camera_sick"
+
+    in_loop(story)
+    with opened(tmp_path / "data") as connection:
+        logged = changes.changes_of(connection, "acknowledgement", "model", "rollback", "mode")
+    by_operator = [change.kind for change in logged if change.who == "operator"]
+    assert by_operator == ["acknowledgement", "model", "model", "rollback", "mode"]
+
+
+def test_a_stuck_job_starves_the_watchdog(tmp_path, monkeypatch):
+    stuck, freed = threading.Event(), threading.Event()
+    monkeypatch.setattr(housekeeper, "tidy", lambda *_: stuck.set() or int(freed.wait(plant.PATIENCE_S)))
+    monkeypatch.setattr(service_module, "STUCK_S", 0.0)
+    monkeypatch.setenv("NOTIFY_SOCKET", f"@{tmp_path.name}-{id(stuck)}")
+
+    async def story():
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+            systemd.bind(f"\0{tmp_path.name}-{id(stuck)}")
+            systemd.setblocking(False)
+            loop = asyncio.get_running_loop()
+            async with running(tmp_path):
+                try:
+                    heard = [await loop.sock_recv(systemd, 999) for _ in range(3)]
+                finally:
+                    freed.set()
+                assert stuck.is_set()
+                assert [each.split(b"=")[0] for each in heard] == [b"READY", b"STATUS", b"STATUS"]
+                while await loop.sock_recv(systemd, 999) != b"WATCHDOG=1":
+                    pass
+
+    in_loop(story)
+
+
+def test_a_sister_model_answers(tmp_path, platevision, caplog):
+    platevision("oxygen", "example", "-o", tmp_path / "heats.csv", "--rows", 150)
+    platevision("oxygen", "train", tmp_path / "heats.csv", "--target", "oxygen_m3", "-o", tmp_path / "oxygen")
+    names, values = (line.split(",") for line in (tmp_path / "heats.csv").read_text().splitlines()[:2])
+    heat = {name: float(text) for name, text in zip(names, values, strict=True) if text.replace(".", "").isdigit()}
+
+    async def story():
+        async with running(tmp_path, simulated_mill=True, sisters={"bof": "oxygen"}) as (_, level2):
+            answer = await level2.request(ModelRequest(model="bof", values=heat))
+            assert answer.values["oxygen_m3"] == pytest.approx(heat["oxygen_m3"], rel=0.2)
+            assert (await level2.request(ModelRequest(model="bof", values={}))).code == "malformed"
+            assert (await level2.request(ModelRequest(model="other", values=heat))).code == "unknown_model"
+        async with running(tmp_path, sisters={"bof": "oxygen"}) as (_, level2):
+            assert (await level2.request(ModelRequest(model="bof", values=heat))).code == "not_allowed"
+
+    in_loop(story)
+    assert not [record for record in caplog.records if record.levelno >= logging.ERROR]

@@ -1,0 +1,161 @@
+"""Each test is a short story at one stand. An end's contour tells which piece it truly is."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from platevision.core.contours import LANE_POSITIONS
+from platevision.edge.gauge.readings import Refusal
+from platevision.edge.tracking.events import EndShape, PassEvent, SeenEnd, TrackingConfig
+from platevision.edge.tracking.tracker import KEPT_ENDS, Interruption, Tracker
+
+END_IDS = itertools.count(1)
+A, B = 1, 2
+
+
+def bite(piece, time_s, number=5, last=True, width_mm=2400.0, direction="forward", thickness_mm=60.0):
+    return PassEvent(piece, "roughing", number, last, direction, thickness_mm, width_mm, 0, time_s, time_s)
+
+
+def seen(piece, end, time_s, travel_mm=2000.0, width_mm=2400.0, hidden=False):
+    contour_mm = (20.0 * piece * (1 - LANE_POSITIONS**2)).tolist()
+
+    def measure(thickness_mm):
+        apparent_mm = width_mm * (1 + (60 - thickness_mm) / 6000)  # it is 60 mm thick, under a camera 6 m up
+        shape = EndShape(thickness_mm, apparent_mm, contour_mm, piece, 1, 0.2, 0, (0, 0), ())
+        return Refusal(end, "hidden", "steam") if hidden else shape
+
+    return SeenEnd(next(END_IDS), end, time_s, travel_mm, measure)
+
+
+def plate(piece, time_s, **options):
+    return [seen(piece, "head", time_s, **options), seen(piece, "tail", time_s + 5, **options)]
+
+
+def outcome(*events, tracker=None):
+    """Feed events one by one. For each end: its piece if attributed, or else the verdict's code."""
+    tracker, verdicts = tracker or Tracker(TrackingConfig()), {}
+    for event in events:
+        verdicts |= tracker.update([event])
+    return [each.piece if each.code == "attributed" else each.code for _, each in sorted(verdicts.items())]
+
+
+def test_six_slabs_leave_holding_in_another_order():
+    order = [3, 1, 6, 2, 5, 4]
+    events = [
+        event for turn, piece in enumerate(order) for event in (bite(piece, 30 * turn), *plate(piece, 30 * turn + 2))
+    ]
+    assert outcome(*events) == np.repeat(order, 2).tolist()
+
+
+def test_only_the_last_pass_counts():
+    early = [bite(A, 0, 3, last=False), *plate(A, 1), bite(A, 10, 4, False, direction="reverse")]
+    events = [*early, seen(A, "tail", 11, -2000), bite(A, 20), *plate(A, 21)]
+    assert outcome(*events) == ["earlier_pass"] * 3 + [A, A]
+
+
+def test_a_further_pass_takes_back_the_ends_of_the_one_called_last():
+    assert outcome(bite(A, 0), *plate(A, 1), bite(A, 30, 7), *plate(A, 31)) == ["earlier_pass"] * 2 + [A, A]
+
+
+def test_a_missed_end_does_not_shift_the_next_piece():
+    assert outcome(bite(A, 0), seen(A, "head", 2), bite(B, 30), *plate(B, 32)) == [A, B, B]
+
+
+def test_a_late_message_claims_its_ends():
+    assert outcome(*plate(A, 2), bite(A, 0)) == [A, A]
+
+
+def test_a_late_message_takes_back_a_wrong_attribution():
+    events = [bite(A, 0), *plate(B, 42)]
+    assert outcome(*events) == [A, A]
+    assert outcome(*events, bite(B, 25)) == [B, B]
+
+
+@pytest.mark.parametrize(
+    ("story", "expected"),
+    [
+        (lambda: plate(A, 70), ["no_pass"] * 2),
+        (lambda: plate(B, 2, width_mm=2460), ["wrong_width"] * 2),
+        (lambda: plate(B, 2, travel_mm=-2000), ["wrong_direction"] * 2),
+        (lambda: plate(B, 2, travel_mm=0), ["wrong_direction"] * 2),
+        (lambda: plate(A, 2, hidden=True), ["hidden"] * 2),
+        (lambda: [*plate(A, 2), *plate(B, 30)], ["ambiguous"] * 4),
+        (lambda: [*plate(A, 2, hidden=True), *plate(B, 30)], ["ambiguous"] * 4),
+        (lambda: [seen(A, "head", 2), *plate(B, 30)], ["ambiguous"] * 3),
+        (lambda: [seen(B, "tail", 1), seen(A, "head", 2)], ["ambiguous"] * 2),
+        (lambda: [seen(A, "head", 2), Interruption(3), seen(B, "tail", 30)], [A, "interrupted"]),
+        (
+            lambda: [seen(A, "head", 2), seen(B, "tail", 4, -900), seen(B, "tail", 6)],
+            [A, "wrong_direction", "ambiguous"],
+        ),
+    ],
+)
+def test_doubtful_ends_are_not_attributed(story, expected):
+    assert outcome(bite(A, 0), *story()) == expected
+
+
+def test_an_oscillating_piece_keeps_its_ends():
+    there_and_back = [seen(A, "head", 2), seen(A, "head", 4, -2000), *plate(A, 6), seen(A, "tail", 20, -2000)]
+    assert outcome(bite(A, 0), *there_and_back, *plate(A, 30))[:4] == [A, "wrong_direction", "repeat", A]
+
+
+def test_a_held_piece_that_swings_into_view_spoils_nothing():
+    assert outcome(bite(A, 0), *plate(A, 2), seen(B, "tail", 20, -900), seen(B, "tail", 24))[:2] == [A, A]
+
+
+@pytest.mark.parametrize(("next_width_mm", "expected"), [(1900, A), (2400, "ambiguous")])
+def test_a_tail_after_the_next_bite_is_told_apart_by_width_alone(next_width_mm, expected):
+    next_piece = bite(B, 5, 1, last=False, width_mm=next_width_mm)
+    assert outcome(bite(A, 0), seen(A, "head", 2), next_piece, seen(A, "tail", 8)) == [A, expected]
+
+
+def test_width_is_judged_at_each_candidate_s_own_thickness():
+    slab = bite(B, 5, 1, last=False, thickness_mm=220)
+    assert outcome(bite(A, 0), seen(A, "head", 2), slab, seen(A, "tail", 8)) == [A, A]
+
+
+def test_a_camera_that_misses_piece_after_piece_is_noticed_and_forgiven():
+    tracker = Tracker(TrackingConfig())
+    outcome(*(bite(piece, 100 * piece) for piece in range(1, 8)), tracker=tracker)
+    assert tracker.missed_in_a_row == 6
+    outcome(*plate(7, 702), tracker=tracker)
+    assert tracker.missed_in_a_row == 0
+
+
+def test_forgetting_old_events_changes_no_verdict():
+    pieces = range(1, 2 * KEPT_ENDS)
+    events = [event for piece in pieces for event in (bite(piece, 20 * piece), *plate(piece, 20 * piece + 2))]
+    assert outcome(*events) == np.repeat(pieces, 2).tolist()
+
+
+PIECE = st.fixed_dictionaries(
+    {
+        "pause_s": st.floats(0, 80),
+        "travel_s": st.floats(0.1, 9),  # from the stand to the camera, within clearing_s
+        "missed": st.sets(st.sampled_from(["head", "tail"])),
+        "hidden": st.booleans(),
+        "late_s": st.sampled_from([0, 0, 3, 200]),
+        "swings_back": st.booleans(),
+    }
+)
+
+
+@given(st.lists(PIECE, min_size=2, max_size=8))
+def test_pieces_of_one_width_are_never_mixed_up(pieces):
+    arrivals, truth, time_s = [], {}, 0.0
+    for piece, fate in enumerate(pieces, 1):
+        arrivals.append((time_s + fate["late_s"], bite(piece, time_s)))
+        ends = plate(piece, time_s + fate["travel_s"], hidden=fate["hidden"])
+        if fate["swings_back"] and fate["pause_s"] > 20:
+            ends += [seen(piece, "tail", time_s + 16, -900), seen(piece, "tail", time_s + 18)]
+        truth |= {end.id: piece for end in ends}
+        arrivals += [(end.seen_s + 1, end) for end in ends if end.end not in fate["missed"]]
+        time_s += 5.1 + fate["pause_s"]
+    tracker, verdicts = Tracker(TrackingConfig()), {}
+    for _, event in sorted(arrivals, key=lambda arrival: arrival[0]):
+        verdicts |= tracker.update([event])
+    assert all(verdict.piece == truth[key] for key, verdict in verdicts.items() if verdict.code == "attributed")
