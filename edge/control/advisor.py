@@ -1,6 +1,9 @@
 """Asks the plan-view model, giving it the latest rolled pieces as feedback."""
 
 import logging
+from collections.abc import Iterable
+
+import numpy as np
 
 from platevision.core.limits import Limits
 from platevision.core.pieces import Piece
@@ -31,6 +34,11 @@ class Feedback:
             in_rolling_order = sorted(self._pieces.items(), key=lambda item: item[1][0])
             self._pieces = dict(in_rolling_order[-2 * RECENT_PIECES :])  # spares, for pieces that are taken back
 
+    def missing_in_a_row(self, records: Iterable[PieceRecord]) -> int:
+        """How many of these have been rolled since the last one that gave feedback."""
+        latest = max(self._pieces, default=0)
+        return sum(record.id > latest and record.is_past_setup and not record.rejected for record in records)
+
     def recent(self, now_s: float) -> list[Piece]:
         return [piece for roughed_s, _, piece in self._pieces.values() if now_s - roughed_s < FEEDBACK_AGE_S]
 
@@ -38,6 +46,7 @@ class Feedback:
 def advise(model: PlanViewModel, piece: Piece, recent: list[Piece], limits: Limits) -> Advice:
     try:
         (answer,) = model.recommend([piece], recent, limits)
+        np.asarray_chkfinite([*answer.settings.as_array(), answer.expected_saving_mm2])  # JSON cannot keep a NaN
     except Exception:  # whatever is wrong with the model, the mill is owed an answer
         log.exception("model %s failed on slab %s", model.bundle_id, piece.piece_id)
         return Advice(None, "the model failed on this slab; see the log")
@@ -54,6 +63,6 @@ def forecast(model: PlanViewModel, piece: Piece) -> Forecast | None:
 
 
 def _plain(end: PredictedEnd) -> ForecastEnd:
-    contours_mm = (mm.astype(float).round(2).tolist() for mm in (end.contour_mm, end.low_mm, end.high_mm))
-    contour_mm, low_mm, high_mm = contours_mm
-    return ForecastEnd(contour_mm, low_mm, high_mm, round(end.area_mm2))  # round() also refuses a NaN
+    contours_mm = np.asarray_chkfinite([end.contour_mm, end.low_mm, end.high_mm], float)
+    contour_mm, low_mm, high_mm = contours_mm.round(2).tolist()
+    return ForecastEnd(contour_mm, low_mm, high_mm, round(end.area_mm2))

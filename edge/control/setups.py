@@ -1,7 +1,6 @@
 """The one gate between a model's advice and the mill: modes, limits and expiry."""
 
 from dataclasses import asdict, dataclass, replace
-from math import isfinite
 
 from platevision.core.limits import Limits
 from platevision.core.messages import MAX_REASON_LENGTH, Mode, Setup, SetupCode
@@ -51,8 +50,6 @@ def _judge(record: PieceRecord, advice: Advice | None, conditions: Conditions) -
 
 def violations(record: PieceRecord, advice: Advice | None, limits: Limits) -> list[str]:
     assert record.slab and record.own and advice and advice.settings
-    if not isfinite(advice.expected_saving_mm2):
-        return ["the expected saving is not a number"]
     return limits.violations(advice.settings, record.own, record.slab.plate_width_mm)
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 from platevision.edge.control.records import Moment
 from platevision.edge.history.reading import read_fact
 from platevision.edge.history.store import History
+from platevision.edge.service.config import MAX_LIFETIME_S
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # No trustworthy clock tells how long a reboot took. Assume long enough for all settings and windows to have run out.
-REBOOT_GAP_S = 3600.0
+REBOOT_GAP_S = MAX_LIFETIME_S
 
 
 class SteadyClock:

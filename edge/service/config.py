@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress
+from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress, field_validator
 
 from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.errors import InputError
@@ -14,8 +14,9 @@ from platevision.edge.capture.config import CameraConfig
 from platevision.edge.config_paths import ConfigPath
 from platevision.edge.history.housekeeping import HistoryConfig
 from platevision.edge.links.config import LOOPBACK, LinksConfig, Port
-from platevision.edge.service.clock import REBOOT_GAP_S
 from platevision.edge.tracking.events import TrackingConfig
+
+MAX_LIFETIME_S = 3600.0
 
 _STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -32,17 +33,27 @@ class ServiceConfig(BaseModel):
 
     data_folder: ConfigPath
     limits: ConfigPath
-    cameras: dict[Stand, CameraConfig] = Field(min_length=1)
+    cameras: dict[Stand, CameraConfig]
     mode: Mode = "shadow"
     model: ConfigPath | None = None
-    hold_out_share: float = Field(0.0, ge=0, le=0.5)
-    setup_lifetime_s: float = Field(300.0, ge=1, le=REBOOT_GAP_S)
-    trim_mm: float = Field(DEFAULT_TRIM_MM, ge=0, le=500)
+    hold_out_share: float = Field(default=0.0, ge=0, le=0.5)
+    setup_lifetime_s: float = Field(default=300.0, ge=1, le=MAX_LIFETIME_S)
+    trim_mm: float = Field(default=DEFAULT_TRIM_MM, ge=0, le=500)
     links: LinksConfig = LinksConfig()
     tracking: TrackingConfig = TrackingConfig()
     history: HistoryConfig = HistoryConfig()
     sisters: dict[Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)], ConfigPath] = {}
     metrics: MetricsConfig | None = None
+
+    @field_validator("cameras")
+    @classmethod
+    def _has_its_cameras(cls, cameras: dict[Stand, CameraConfig]) -> dict[Stand, CameraConfig]:
+        if "roughing" not in cameras:
+            raise ValueError("the roughing camera is missing; settings rely on its feedback")
+        sources = [camera.serial or camera.feed for camera in cameras.values()]
+        if len(sources) > 1 and sources[0] and sources[0] == sources[1]:
+            raise ValueError(f"both stands name the same camera, {sources[0]}")
+        return cameras
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -5,9 +5,11 @@ from math import inf
 
 from platevision.edge.service.alarms import Alarm
 from platevision.edge.service.controls import Controls
+from platevision.edge.service.line import Line
 from platevision.edge.service.station import Station
 
 MISSED_PIECES = 5  # in a row, before a camera that delivers frames counts as blind
+PIECES_WITHOUT_FEEDBACK = 10
 DROPPED_FRAMES_LINGER_S = 60.0
 
 CAMERA_ADVICE = {
@@ -47,6 +49,14 @@ class CameraWatch:
         if now_s - self._lost_at_s < DROPPED_FRAMES_LINGER_S:
             problem = f"the {stand} camera has lost frames in the last minute, {lost_frames} in all"
             yield Alarm(f"{stand}_frames", "off_spec", problem, "Check its network and this computer's load.")
+
+
+def feedback_fault(line: Line) -> Alarm | None:
+    """Without feedback, a model can make things worse once the mill drifts."""
+    if (missing := line.feedback.missing_in_a_row(line.latest.values())) < PIECES_WITHOUT_FEEDBACK:
+        return None
+    problem = f"the last {missing} pieces lack their slab, their applied settings or an end after roughing"
+    return Alarm("no_feedback", "failure", problem, "Check that Level 2 reports each slab, pass and applied set.")
 
 
 def model_alarms(controls: Controls) -> Iterator[Alarm]:

@@ -1,10 +1,12 @@
 """The pieces on the line. Every change takes the same path: decide, commit, and only then tell anyone."""
 
+import logging
 import random
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from platevision.core.messages import Measurement, PieceMessage, Prediction, Publication, Reply, SlabRequest, refuse
 from platevision.core.pieces import Piece
@@ -18,7 +20,9 @@ from platevision.models.plan_view.model import PlanViewModel
 
 LATEST_PIECES = 60  # kept at hand for displays
 RESTORED_PIECES = 100
-ENDED_AT_ONCE = 20  # a slab request may have to wait for one such batch
+ENDED_AT_ONCE = 50  # a slab request may have to wait for one such batch
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -47,7 +51,7 @@ class Line:
         try:
             return self._handle(message, now)
         except sqlite3.Error as error:
-            self._note_failure(error)
+            self.storage_problem = str(error)
             self.track(Interruption(now.steady_s))
             return refuse("unavailable", f"the history cannot be written: {error}", message.request_id)
 
@@ -83,29 +87,27 @@ class Line:
             records = (self.history.piece(row) for row in sorted(filter(None, rows)))
             self._commit([(record, _with_ends(record, ends, now)) for record in records if record], now, ends)
         except sqlite3.Error as error:
-            self._note_failure(error)
+            self.storage_problem = str(error)
             return False
         return True
 
     def review(self, now: Moment) -> None:
         """End the settings that have expired or no longer hold."""
         conditions = self.conditions()
-        due = [
-            record
-            for record in self._live.values()
-            if conditions != self._reviewed_under or (record.setup and record.setup.expires_s <= now.steady_s)
-        ]
-        self._reviewed_under = conditions
-        ended = [(old, new) for old in due if (new := reviewed(old, conditions, now)) is not old]
-        for start in range(0, len(ended), ENDED_AT_ONCE):
-            batch = ended[start : start + ENDED_AT_ONCE]
-            try:
+        changed = conditions != self._reviewed_under
+        newest_first = reversed(self._live.values())
+        due = (old for old in newest_first if changed or (old.setup and old.setup.expires_s <= now.steady_s))
+        endings = ((old, new) for old in due if (new := reviewed(old, conditions, now)) is not old)
+        batch = list(islice(endings, ENDED_AT_ONCE))
+        self._reviewed_under = conditions if len(batch) < ENDED_AT_ONCE else None
+        try:
+            if batch:
                 self._commit(batch, now)
-            except sqlite3.Error as error:
-                # Taking settings back cannot wait for a disk. The next message about the piece ends them again.
-                self._note_failure(error)
-                for before, after in batch:
-                    self._announce(before, after, now)
+        except sqlite3.Error as error:
+            # Taking settings back cannot wait for a disk. The next message about the piece ends them again.
+            self.storage_problem = str(error)
+            for before, after in batch:
+                self._announce(before, after, now)
 
     def probe_storage(self, now: Moment) -> None:
         """After a failed write, find out whether the disk takes writes again."""
@@ -137,6 +139,10 @@ class Line:
         self._remember(after)
         for event in after.passes[len(before.passes) :]:
             self.track(event)
+        if after.doubt != before.doubt:
+            log.warning("piece %s will not be learned from: %s", after.piece_id, after.doubt)
+        for end in (end for end in after.ends if end not in before.ends):
+            log.info("%s %s %d belongs to piece %s", end.stand, end.end, end.id, after.piece_id)
         for message in _news(before, after, now):
             self.publish(message)
 
@@ -149,9 +155,6 @@ class Line:
         self.latest[record.id] = record
         if len(self.latest) > LATEST_PIECES:
             del self.latest[next(iter(self.latest))]
-
-    def _note_failure(self, error: sqlite3.Error) -> None:
-        self.storage_problem = str(error)
 
 
 def _with_ends(record: PieceRecord, changed: Sequence[EndRecord], now: Moment) -> PieceRecord:

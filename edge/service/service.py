@@ -220,6 +220,7 @@ class Service:
         yield from health.storage_alarms(self._line.storage_problem, keeper.problem, keeper.disk_is_low)
         for watch in self._watches:
             yield from watch.alarms(time.monotonic())
+        yield from filter(None, [health.feedback_fault(self._line)])
         yield from health.model_alarms(self._controls)
 
     def _conditions(self) -> Conditions:
@@ -234,8 +235,11 @@ class Service:
             return "no_model", "no model is active"
         if self._controls.usable_model is None:
             return "simulated_model", "the model was trained on simulated data"
-        faults = (health.camera_fault(station) for station in self.stations.values())
-        return next((("camera_sick", fault.problem) for fault in faults if fault), None)
+        for station in self.stations.values():
+            if fault := health.camera_fault(station):
+                return "camera_sick", fault.problem
+        fault = health.feedback_fault(self._line)
+        return ("no_feedback", fault.problem) if fault else None
 
     def _publish(self, message: Publication) -> None:
         for link in self.links:
@@ -249,6 +253,8 @@ class Service:
         stored = self._line.take_ends(ends, self._clock.now())
         for end in ends if stored else ():
             self._metrics.ends.labels(end.stand, end.verdict.code).inc()
+            if end.verdict.code not in ("attributed", "repeat", "earlier_pass"):
+                log.info("%s %s %d is not used: %s", end.stand, end.end, end.id, end.verdict.reason)
         return stored
 
 

@@ -1,29 +1,27 @@
 """One stand's camera and tracker. Measuring and writing frames happen in a thread, so slab requests do not wait."""
 
 import asyncio
-import logging
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import replace
-from functools import cache, partial
 from itertools import takewhile
-from typing import get_args
 
 from platevision.calibration.camera import Calibration
-from platevision.core.errors import InputError
 from platevision.core.messages import Stand
 from platevision.edge.capture.events import EndSeen
 from platevision.edge.capture.supervisor import CameraSupervisor
 from platevision.edge.control.records import EndRecord
 from platevision.edge.gauge.gauge import Gauge
-from platevision.edge.gauge.readings import Refusal, RefusalCode
+from platevision.edge.gauge.readings import Refusal
 from platevision.edge.history.housekeeping import KeyFrames
 from platevision.edge.history.reading import find_ends, find_pieces
 from platevision.edge.history.store import History
 from platevision.edge.service.clock import SteadyClock
 from platevision.edge.service.config import ServiceConfig
-from platevision.edge.tracking.events import EndShape, PassEvent, SeenEnd, Verdict
+from platevision.edge.tracking.events import PassEvent, SeenEnd, Verdict
+from platevision.edge.tracking.measuring import Measurer
 from platevision.edge.tracking.tracker import (
     KEPT_ENDS,
     SPARE_ENDS,
@@ -35,9 +33,8 @@ from platevision.edge.tracking.tracker import (
 )
 
 RESTORED_S = 900.0  # after a restart, late messages can still change verdicts of this age
+KEPT_SIGHTINGS = 16  # a late pass message can still have this many ends measured
 MAX_UNSAVED_ENDS = 500  # while the disk is full
-
-log = logging.getLogger(__name__)
 
 
 class Station:
@@ -61,6 +58,7 @@ class Station:
         self._turn, self._wake = asyncio.Lock(), asyncio.Event()
         self._inbox: list[TrackingEvent] = []
         self._records: dict[int, EndRecord] = {}  # the ends whose verdicts may still change
+        self._measurers: deque[Measurer] = deque()
         self._unsaved: dict[int, EndRecord] = {}
         self.tracker = self._restore(config)
 
@@ -104,10 +102,7 @@ class Station:
     def _changed_ends(self, events: list[TrackingEvent], new: tuple[int, EndSeen] | None) -> list[EndRecord]:
         if new:
             end_id, seen = new
-            sighting = seen.sighting
-            seen_s = self._clock.at(sighting.first_seen_s).steady_s
-            measure = cache(partial(self._measure, replace(seen, key_frame=b"")))
-            events = [*events, SeenEnd(end_id, sighting.end, seen_s, sighting.travel_mm, measure)]
+            events = [*events, self._seen_end(end_id, seen)]
         verdicts = self.tracker.update(events)
         before = self._records
         self._records = {key: replace(old, verdict=verdicts[key]) for key, old in before.items() if key in verdicts}
@@ -123,17 +118,15 @@ class Station:
         moved = (float(sighting.travel_mm), sighting.frame_count)
         return EndRecord(end_id, self.stand, sighting.end, seen_s, seen_at, *moved, self._calibration, frame, verdict)
 
-    def _measure(self, seen: EndSeen, thickness_mm: float) -> EndShape | Refusal:
-        if seen.distrust:
-            return Refusal(seen.sighting.end, "implausible", seen.distrust)
-        try:
-            measured = seen.sighting.measure(self._gauge, thickness_mm)
-            return measured if isinstance(measured, Refusal) else EndShape.of(measured, thickness_mm)
-        except InputError as error:
-            return Refusal(seen.sighting.end, "implausible", str(error))
-        except Exception:  # one strange end must not stop the settings for every other piece
-            log.exception("camera %s: an end could not be measured", self.stand)
-            return Refusal(seen.sighting.end, "implausible", "the gauge failed on this end; see the log")
+    def _seen_end(self, end_id: int, seen: EndSeen) -> SeenEnd:
+        sighting = seen.sighting
+        distrust = Refusal(sighting.end, "implausible", seen.distrust) if seen.distrust else None
+        self._measurers.append(measurer := Measurer(sighting.end, self._gauge, sighting, distrust))
+        if len(self._measurers) > KEPT_SIGHTINGS:
+            self._measurers.popleft().sighting = None
+        return SeenEnd(
+            end_id, sighting.end, self._clock.at(sighting.first_seen_s).steady_s, sighting.travel_mm, measurer
+        )
 
     def _restore(self, config: ServiceConfig) -> Tracker:
         connection, now_s = self._history.connection, self._clock.now().steady_s
@@ -148,19 +141,9 @@ class Station:
             self._inbox += [event for event in record.passes if event.stand == self.stand]
         for end in takewhile(lambda end: end.seen_s > horizon.time_s, ends):
             self._records[end.id] = end
-            self._inbox.append(SeenEnd(end.id, end.end, end.seen_s, end.travel_mm, partial(_as_stored, end)))
+            measurer = Measurer.restored(end.end, self._gauge, end.verdict)
+            self._inbox.append(SeenEnd(end.id, end.end, end.seen_s, end.travel_mm, measurer))
             if end.verdict.code == "interrupted":
                 self._inbox.append(Interruption(end.seen_s))
         self.tell(Interruption(now_s))
         return Tracker(config.tracking, horizon)
-
-
-def _as_stored(end: EndRecord, thickness_mm: float) -> EndShape | Refusal:
-    """An end from before a restart cannot be measured again."""
-    verdict = end.verdict
-    if verdict.shape and verdict.shape.thickness_mm == thickness_mm:
-        return verdict.shape
-    for code in get_args(RefusalCode):
-        if verdict.code == code:
-            return Refusal(end.end, code, verdict.reason)
-    return Refusal(end.end, "hidden", "it was seen before a restart, and its thickness was reported after it")

@@ -64,6 +64,7 @@ class EndShape:
 
     @classmethod
     def of(cls, measured: EndMeasurement, thickness_mm: float) -> "EndShape":
+        np.asarray_chkfinite([*measured.contour_mm, measured.width_mm, measured.uncertainty_mm])
         return cls(
             thickness_mm,
             round(float(measured.width_mm), 2),

@@ -31,6 +31,7 @@ SetupCode = Literal[
     "out_of_limits",
     "expired",
     "withdrawn",
+    "no_feedback",
 ]
 RefusalCode = Literal[
     "malformed",

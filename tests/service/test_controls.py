@@ -67,6 +67,14 @@ def test_no_key_allows_a_simulated_model(start, simulated_bundle):
         start(simulated_mill=True)
 
 
+@pytest.mark.parametrize(
+    ("stands", "cause"), [(["finishing"], "roughing camera is missing"), (["roughing", "finishing"], "same camera")]
+)
+def test_cameras_are_checked_together(start, stands, cause):
+    with pytest.raises(InputError, match=rf"line \d+: cameras: .*{cause}"):
+        start(cameras={stand: {"serial": "1", "calibration": "camera.yaml"} for stand in stands})
+
+
 def test_a_peer_s_text_cannot_forge_a_log_line():
     record = logging.makeLogRecord({"msg": "piece %s", "args": ("A\n<2>all is lost\x1b",), "levelname": "INFO"})
     assert systemd.LineFormatter().format(record).endswith(r"piece A\n<2>all is lost\x1b")

@@ -11,6 +11,7 @@ from platevision.core.pieces import Settings
 from platevision.edge.control.records import Advice, Moment, PieceRecord
 from platevision.edge.control.setups import Conditions, issue, setup_message
 from platevision.edge.tracking.tracker import Interruption
+from platevision.models.plan_view.answers import Recommendation
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.service import plant
 
@@ -58,10 +59,11 @@ def test_no_advice_gets_past_the_limits(piece, numbers, slab_width_mm):
     assert (setup.valid, setup.settings) == ((True, Settings(*numbers)) if allowed else (False, own))
 
 
-def test_a_failing_model_leaves_the_mill_its_own_settings(desk, piece, monkeypatch):
-    monkeypatch.setattr(desk.model, "recommend", lambda *_: 1 / 0)
-    setup = desk.request(piece)
-    assert (setup.code, setup.settings) == ("declined", piece.settings)
+@pytest.mark.parametrize("answers", [[], [Recommendation("A", Settings(100, 400, np.nan, 0), False, "", 0, 0, [])]])
+def test_a_failing_model_leaves_the_mill_its_own_settings(desk, piece, monkeypatch, answers):
+    monkeypatch.setattr(desk.model, "recommend", lambda *_: answers)
+    for setup in (desk.request(piece), desk.request(piece)):
+        assert (setup.code, setup.settings) == ("declined", piece.settings)
 
 
 def test_a_set_is_fresh_once_and_its_time_runs_on_through_a_restart(desk, piece):

@@ -6,6 +6,7 @@ import shutil
 import socket
 import threading
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -74,6 +75,21 @@ def test_models_and_modes_change_without_a_restart(tmp_path, bundle, simulated_b
         logged = changes.changes_of(connection, "acknowledgement", "model", "rollback", "mode")
     by_operator = [change.kind for change in logged if change.who == "operator"]
     assert by_operator == ["acknowledgement", "model", "model", "rollback", "mode"]
+
+
+def test_advice_stops_when_level_2_reports_no_passes(tmp_path, bundle, piece):
+    async def story():
+        async with running(tmp_path, mode="closed_loop", model=str(bundle)) as (service, level2):
+            await level2.take(Health, state="normal")
+            codes = []
+            for number in range(11):
+                each = replace(piece, piece_id=str(number))
+                codes.append((await level2.request(slab_request(each.piece_id, each.slab, each.settings))).code)
+                await level2.request(plant.applied(each))
+            assert codes == ["recommended"] * 10 + ["no_feedback"]
+            await until(lambda: "no_feedback" in alarms(service))
+
+    in_loop(story)
 
 
 def test_a_stuck_job_starves_the_watchdog(tmp_path, monkeypatch):
