@@ -1,15 +1,19 @@
-"""The handshake against an OPC UA stack that shares no code with ours."""
+"""The real service's handshake, against an OPC UA stack that shares no code with ours."""
 
 import asyncio
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from platevision.core import messages as m
-from tests.links.mill_side import PROPOSED, SETUP, SLAB, in_event_loop, serving
-from tests.links.opcua_client import request_values
+from platevision.core.pieces import Settings
+from platevision.edge.service.config import ServiceConfig
+from platevision.edge.service.service import Service
+from platevision.simulator.level2 import slab_request
+from tests.links.mill_side import OWN, in_event_loop, until
+from tests.service import plant
 
 CLIENT = Path(__file__).parent / "node_opcua"
 
@@ -23,22 +27,31 @@ pytestmark = pytest.mark.skipif(
 async def test_node_opcua_is_refused_until_trusted_and_then_completes_the_handshake(platevision, tmp_path):
     folder, outcome = tmp_path / "certificates", tmp_path / "outcome.json"
     platevision("certificates", "make", folder)
-    async with serving(opcua={"certificates": folder}) as (service, link):
+    plant.train_bundle(tmp_path / "model")
+    links = {"tcp": None, "opcua": {"port": 0, "certificates": "certificates"}}
+    config = ServiceConfig.load(plant.write_config(tmp_path, mode="closed_loop", model="model", links=links))
+    order = plant.MILL.order(np.random.default_rng(3), "0042")
+    slab = slab_request(order.piece_id, order.slab, order.settings)
 
-        async def handshake():
-            arguments = [tmp_path / "pki", folder / "server.der", SLAB.model_dump_json(), outcome]
-            endpoint = f"opc.tcp://127.0.0.1:{link.port}"
-            process = await asyncio.create_subprocess_exec("node", CLIENT / "handshake.js", endpoint, *arguments)
-            assert await process.wait() == 0
-            return json.loads(outcome.read_text())
+    async def handshake(port):
+        arguments = [f"opc.tcp://127.0.0.1:{port}", tmp_path / "pki", folder / "server.der", slab.model_dump_json()]
+        process = await asyncio.create_subprocess_exec("node", CLIENT / "handshake.js", *arguments, outcome)
+        assert await process.wait() == 0
+        return json.loads(outcome.read_text())
 
-        assert "BadCertificateUntrusted" in (await handshake())["error"]
-        assert service.requests == []
+    async with Service(config) as service:
+        assert "BadCertificateUntrusted" in (await handshake(service.links[0].port))["error"]
+        assert not service.snapshot().pieces
         [rejected] = (folder / "rejected").iterdir()
         platevision("certificates", "trust", folder, rejected, "--role", "level2")
-        seen = await handshake()
+        await until(lambda: service.snapshot().cameras["roughing"].healthy)
+        seen = await handshake(service.links[0].port)
+        assert "error" not in seen
+        [piece] = service.snapshot().pieces
 
-    assert seen.get("setup") == {"type": "setup", **request_values(SETUP)}, seen
+    setup = seen["setup"]
+    assert (setup["piece_id"], setup["code"], setup["apply"], setup["fresh"]) == ("0042", "recommended", True, True)
     assert (seen["acknowledged"]["type"], seen["applied"]["type"], seen["unit"]) == ("accepted", "accepted", "mm")
-    acknowledgement = m.Acknowledge(piece_id=SLAB.piece_id, sequence=SETUP.sequence)
-    assert service.requests == [SLAB, acknowledgement, m.Applied(piece_id=SLAB.piece_id, **PROPOSED)]
+    assert piece.setup.acknowledged
+    assert piece.applied == piece.setup.advice.settings == Settings(**{name: setup[name] for name in OWN})
+    assert piece.applied != order.settings

@@ -1,0 +1,65 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+
+import psutil
+import pytest
+
+from platevision.core.piece_tables import read_pieces
+
+
+@contextmanager
+def running_demo(scratch):
+    """The demo in a process group of its own, as in a terminal, with its temporary files in `scratch`."""
+    command, environment = [sys.executable, "-m", "platevision", "demo"], os.environ | {"TMPDIR": str(scratch)}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
+    with subprocess.Popen(command, cwd=scratch, env=environment, **options) as demo:
+        try:
+            yield demo
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(demo.pid, signal.SIGKILL)
+
+
+def read_up_to(demo, text):
+    assert any(text in line for line in demo.stdout), f"the demo ended before it said {text}"
+
+
+def test_the_demo_saves_crop_and_keeps_what_it_showed(platevision, tmp_path):
+    shown = platevision("demo", "--plates", 6, "--keep", "kept", cwd=tmp_path).stdout
+    rows = {line.split()[0]: line.split() for line in shown.splitlines() if re.match(r"S\d+ ", line)}
+    assert list(rows) == [f"S{number:05d}" for number in range(1, 7)]
+    assert shown.index("S00003") < shown.index("the mill drifts") < shown.index("S00004")
+    assert "Simulated result: 6 rolled" in shown
+    assert int(re.search(r"against the mill's table +(-?\d+)%", shown)[1]) >= 20
+
+    platevision("export", "kept/platevision.yaml", "-o", "pieces.csv", cwd=tmp_path)
+    stored = read_pieces(tmp_path / "pieces.csv", "finished")
+    assert len(stored) >= 4
+    for piece in stored:
+        assert piece.simulated
+        assert float(rows[piece.piece_id][6]) == pytest.approx(piece.settings.height_mm, abs=0.006)
+    assert "is not empty" in platevision("demo", "--keep", "kept", cwd=tmp_path, exit_code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("moment", "stop"),
+    [("S00001", signal.SIGINT), ("Starting the service", signal.SIGHUP), ("Training", signal.SIGTERM)],
+)
+def test_stopping_the_demo_leaves_nothing_behind(tmp_path, moment, stop):
+    with running_demo(tmp_path) as demo:
+        read_up_to(demo, moment)
+        children = psutil.Process(demo.pid).children(recursive=True)
+        assert list(tmp_path.iterdir())
+        os.killpg(demo.pid, stop)
+        said = demo.stdout.read()
+        assert demo.wait() == 130, said
+        assert "Traceback" not in said and "service:" not in said, said
+        assert not any(child.is_running() for child in children)
+        assert list(tmp_path.iterdir()) == []
+        if moment == "S00001":
+            assert len(children) >= 2
+            assert "Simulated result" in said

@@ -1,0 +1,43 @@
+import json
+
+import numpy as np
+import pytest
+
+from platevision.calibration.camera import Calibration
+from platevision.core.errors import InputError
+from platevision.core.piece_tables import read_pieces
+from platevision.simulator.examples import CONTENTS, write_examples
+
+
+@pytest.fixture(scope="module")
+def folder(platevision, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("example")
+    platevision("example", ".", cwd=folder)
+    assert {path.name for path in folder.iterdir()} == set(CONTENTS)
+    return folder
+
+
+def test_the_tables_are_marked_as_simulated(folder):
+    history = read_pieces(folder / "history.csv", "finished")
+    assert all(piece.simulated and piece.finished for piece in history)
+    for name in ("slabs.csv", "recent.csv"):
+        assert all(piece.simulated and piece.intermediate for piece in read_pieces(folder / name, "roughed"))
+
+
+def test_the_survey_gives_the_camera_that_measures_the_frames(platevision, folder, tmp_path):
+    camera = tmp_path / "camera.yaml"
+    platevision("calibrate", "table", "survey.csv", "--lens", "lens.yaml", "-o", camera, cwd=folder)
+    found, true = Calibration.load(camera), Calibration.load(folder / "camera.yaml")
+    assert np.linalg.norm(found.position_mm - true.position_mm) < 20
+    lines = platevision("measure", "frames", "--calibration", camera, "--thickness", 60, "--json", cwd=folder).stdout
+    assert [end["end"] for line in lines.splitlines() for end in json.loads(line)["ends"]] == 3 * ["head"] + 3 * [
+        "tail"
+    ]
+
+
+def test_a_users_file_is_never_replaced(folder, tmp_path):
+    write_examples(folder, seed=0)  # the same files again are no conflict
+    (tmp_path / "slabs.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"slabs\.csv: exists already"):
+        write_examples(tmp_path, seed=0)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("slabs.csv", "mine")]

@@ -1,0 +1,58 @@
+"""The demo must fail when the chain has not really worked."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from platevision.cli.demonstration.scoreboard import Scoreboard
+from platevision.core.contours import irregular_area_mm2, symmetric
+from platevision.core.pieces import Settings
+from platevision.simulator.line import Outcome
+from platevision.simulator.rolling import RollingMill
+from tests.links.mill_side import MEASUREMENT, PREDICTION, SETUP
+
+PIECE = RollingMill().history(1, np.random.default_rng(0), varied=False)[0]
+ENDS = {"head": PIECE.finished.head_mm, "tail": PIECE.finished.tail_mm}
+
+
+def measured(off_mm=0.0, share_of_area=1.0):
+    areas_mm2 = {end: share_of_area * irregular_area_mm2(mm, PIECE.slab.plate_width_mm) for end, mm in ENDS.items()}
+    return {
+        end: MEASUREMENT.model_copy(update={"contour_mm": mm + off_mm, "area_mm2": areas_mm2[end]})
+        for end, mm in ENDS.items()
+    }
+
+
+def predicted(off_mm=0.0):
+    return PREDICTION.model_copy(update={f"{end}_mm": symmetric(mm) + off_mm for end, mm in ENDS.items()})
+
+
+SOUND = Outcome(PIECE, PIECE, False, SETUP, predicted(), measured())
+
+
+def test_one_hidden_plate_is_shown_and_left_out_of_the_saving(capsys):
+    board = Scoreboard()
+    board.add(replace(SOUND, measured=measured(share_of_area=0.75)))
+    board.add(replace(SOUND, measured=None))
+    board.summarise()
+    shown = capsys.readouterr().out
+    assert board.problems() == []
+    assert "refused" in shown and "2 rolled, 1 measured" in shown and "mill's table  25%" in shown
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        ({"measured": None}, "only 0 of 1 plates were measured"),
+        ({"prediction": None}, "only 0 of 1 plates were predicted"),
+        ({"setup": SETUP.model_copy(update={"apply": False})}, "only 0 of 1 plates were rolled with recommended"),
+        ({"measured": measured(off_mm=5)}, "was measured 5.0 mm off"),
+        ({"prediction": predicted(off_mm=30)}, "predictions were 30.0 mm off"),
+        ({"rolled": replace(PIECE, settings=Settings(100, 420, 12, 0.4))}, "Dh_b is outside"),
+    ],
+)
+def test_a_broken_chain_is_named(change, problem):
+    board = Scoreboard()
+    board.add(replace(SOUND, **change))
+    assert problem in board.problems()[0]
