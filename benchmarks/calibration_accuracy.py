@@ -51,9 +51,10 @@ def opencv_row(camera, seeds):
     errors_mm, named, blamed = [], 0, 0
     for seed in seeds:
         survey = scenes.surveyed(camera, np.random.default_rng(seed), blunders=2)
-        _, rvec, tvec, kept = cv2.solvePnPRansac(
-            survey.points_mm, survey.pixels, camera.camera_matrix, camera.dist_coeffs
-        )
+        optics = camera.camera_matrix, camera.dist_coeffs
+        *_, kept = cv2.solvePnPRansac(survey.points_mm, survey.pixels, *optics, flags=cv2.SOLVEPNP_AP3P)
+        agreeing = survey.only(kept.ravel())
+        _, rvec, tvec = cv2.solvePnP(agreeing.points_mm, agreeing.pixels, *optics)
         left_out = set(range(30)) - set(kept.ravel())
         named, blamed = named + len(left_out & {0, 1}), blamed + len(left_out - {0, 1})
         fitted = replace(camera, rvec=rvec.ravel(), tvec_mm=tvec.ravel())

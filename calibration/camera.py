@@ -48,8 +48,9 @@ class Calibration:
 
     def to_text(self) -> str:
         """The YAML that `save` writes. It reads back to the last bit."""
-        fields = {"format_version": FORMAT_VERSION, **self._geometry(), **self.record}
-        return yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True)
+        geometry = {"format_version": FORMAT_VERSION, **self._geometry()}
+        record = yaml.safe_dump(self.record, sort_keys=False, allow_unicode=True, width=120) if self.record else ""
+        return yaml.safe_dump(geometry, sort_keys=False, default_flow_style=None, width=120) + record
 
     @cached_property
     def fingerprint(self) -> str:

@@ -22,7 +22,7 @@ BLUR_MARGIN_PX = 4
 WINDOW_PX = PATCH_PX + 2 * (SEARCH_PX + BLUR_MARGIN_PX)
 OVERVIEW_PX = 800
 MIN_LANDMARKS = 8
-MIN_CONTRAST = 2.5  # a landmark's slope in its weakest direction, over what its own noise would give
+MIN_CONTRAST = 1.6  # a landmark's slope in its weakest direction, over what its own noise would give
 MIN_LIKENESS = 0.6  # normalised correlation
 MIN_SHARPNESS = 0.15  # a peak's least curvature over its greatest: a mere line fixes no place along itself
 PLATE_MARGIN = 0.02  # of the frame's width, kept clear round each plate
@@ -80,7 +80,7 @@ class Background:
 
     def large_move(self, frame: Array) -> Array | None:
         """A guess at the homography from the background to `frame`, for moves beyond the landmarks' own search."""
-        orb = cv2.ORB.create(nfeatures=600, nlevels=2, fastThreshold=12)
+        orb = cv2.ORB.create(nfeatures=1000, nlevels=2, fastThreshold=12)
         then, then_codes = orb.detectAndCompute(self.overview, None)
         now, now_codes = orb.detectAndCompute(_overview(frame), None)
         if min(len(then), len(now)) < MIN_LANDMARKS:

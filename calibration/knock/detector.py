@@ -13,6 +13,7 @@ from platevision.core.arrays import Array
 
 KNOCK_PX = 0.8  # the largest move of any part of the view that still counts as steady
 AGREE_PX = 0.4  # how closely a landmark must follow a move to vouch for it
+ROUGHLY_AGREE_PX = 2.0  # the same for a large move, which is only roughly known
 MIN_SPREAD = 0.08  # of the frame, across the witnesses' narrowest direction: one moving thing is not a knock
 CONFIRM_FRAMES = 3
 CONFIRM_S = 2.0  # a slab's impact shakes the camera for less than this
@@ -94,9 +95,9 @@ class KnockDetector:
         centres = background.centres_px
         shifts = background.shifts_px(frame, outlines_px, np.eye(3))
         in_place = np.hypot(*shifts.T) < AGREE_PX
-        moves, witnesses = _common_move(centres, shifts)
+        moves, witnesses = _common_move(centres, shifts, AGREE_PX)
         if not self._are_enough(centres[witnesses]) and (guess := background.large_move(frame)) is not None:
-            moves, witnesses = _common_move(centres, background.shifts_px(frame, outlines_px, guess))
+            moves, witnesses = _common_move(centres, background.shifts_px(frame, outlines_px, guess), ROUGHLY_AGREE_PX)
             moves = cv2.perspectiveTransform((centres + moves)[:, None], guess).reshape(-1, 2) - centres
         if not self._are_enough(centres[witnesses]):
             return None
@@ -120,12 +121,12 @@ class KnockDetector:
         return bool(across_mm < 0.25 * along_mm)
 
 
-def _common_move(centres_px: Array, shifts_px: Array) -> tuple[Array, Array]:
+def _common_move(centres_px: Array, shifts_px: Array, agree_px: float) -> tuple[Array, Array]:
     """The shift and turn that most found landmarks share: its move at every centre, (n, 2), and who shares it."""
     found = ~np.isnan(shifts_px[:, 0])
     if found.sum() >= MIN_LANDMARKS:
         # A camera that turns moves the edges of its view somewhat more than the middle.
-        tolerance_px = AGREE_PX + 0.15 * float(np.median(np.hypot(*shifts_px[found].T)))
+        tolerance_px = agree_px + 0.15 * float(np.median(np.hypot(*shifts_px[found].T)))
         places = (centres_px + shifts_px)[found]
         matrix, _ = cv2.estimateAffinePartial2D(centres_px[found], places, ransacReprojThreshold=tolerance_px)
         if matrix is not None:

@@ -112,7 +112,10 @@ def _shown(fit: TableFit, complete: list[int]) -> dict[str, Any]:
     errors = zip(complete, np.hypot(*fit.errors_mm.T).tolist(), fit.used.tolist(), strict=True)
     return {
         "residuals": {index: {"mm": error_mm, "used": used} for index, error_mm, used in errors},
-        "grid": [{"label": line.label, "pixels": line.pixels.round(1).tolist()} for line in lines],
+        "grid": [
+            {"label": line.label, "at": line.label_px.tolist(), "pixels": line.pixels.round(1).tolist()}
+            for line in lines
+        ],
         "figures": [figure._asdict() for figure in table_figures(fit)],
         "stance": f"{fit.stance} The grid is {step_mm:g} mm.",
         "notes": fit.blunders + fit.notes,

@@ -16,6 +16,8 @@ from platevision.core.reports.page import BLUE, GREY, ORANGE, KeyFigure, Page
 
 PICTURE_PX = 1300
 GRID_ON_PICTURE = "#6fd0ff"
+LABEL_BOX = {"facecolor": "#22282d", "alpha": 0.75, "linewidth": 0, "pad": 1.5}
+BLUNDER_BOX = {**LABEL_BOX, "facecolor": ORANGE, "alpha": 1}
 
 
 def table_figures(fit: TableFit) -> list[KeyFigure]:
@@ -23,7 +25,7 @@ def table_figures(fit: TableFit) -> list[KeyFigure]:
         KeyFigure("Points used", f"{fit.used.sum()} of {len(fit.used)}", f"spanning {fit.coverage:.0%} of the frame"),
         KeyFigure("Residual", f"{fit.rms_px:.2f} px", "RMS over those points"),
         *(
-            KeyFigure(f"Expected error at z = {z:g}", f"{fit.view_error_mm(z):.2f} mm", "RMS over the whole view")
+            KeyFigure(f"Error at z = {z:g}", f"{fit.view_error_mm(z):.2f} mm", "expected RMS in the view")
             for z in fit.levels_mm
         ),
     ]
@@ -62,8 +64,7 @@ def _grid_over_frame(page: Page, fit: TableFit, picture: Array | None) -> None:
             axes.imshow(picture, extent=(-0.5, fit.image_size[0] - 0.5, fit.image_size[1] - 0.5, -0.5))
         for line in lines:
             axes.plot(*line.pixels.T, color=colour, linewidth=1.4 if line.label.endswith(" 0") else 0.6)
-            place = line.pixels[len(line.pixels) // 25]
-            axes.annotate(line.label, place, xytext=(2, 2), textcoords="offset points", size=7, color=colour)
+            axes.text(*line.label_px, line.label, size=7, color="white", ha="center", va="center", bbox=LABEL_BOX)
         _mark_points(axes, fit, fit.survey.pixels)
         frame_axes(axes, fit.image_size)
 
@@ -88,6 +89,7 @@ def _top_view(page: Page, fit: TableFit, picture: Array | None) -> None:
             axes.imshow(above, extent=(left, right, bottom, top)).set_clip_path(border)
         _mark_points(axes, fit, fit.survey.points_mm[:, :2] + fit.errors_mm * ~fit.used[:, None])
         axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", xlabel="x (mm)", ylabel="y (mm)")
+        axes.grid(picture is None)
 
 
 def _mark_points(axes: Any, fit: TableFit, places: Array) -> None:
@@ -96,7 +98,7 @@ def _mark_points(axes: Any, fit: TableFit, places: Array) -> None:
     )
     axes.plot(*places[~fit.used].T, "X", color=ORANGE, markeredgecolor="white", markersize=10)
     for name, place in list(zip(fit.survey.names[~fit.used], places[~fit.used], strict=True))[:MAX_LABELS]:
-        axes.annotate(name[:40], place, xytext=(7, 4), textcoords="offset points", color=ORANGE, weight="bold")
+        axes.annotate(name[:40], place, xytext=(8, 8), textcoords="offset points", color="white", bbox=BLUNDER_BOX)
 
 
 def _expected_error(page: Page, fit: TableFit, rng: np.random.Generator) -> None:

@@ -74,9 +74,7 @@ def _pose(survey: Survey, prior: LensPrior) -> tuple[Array, float]:
         _, rvecs, tvecs, errors = cv2.solvePnPGeneric(*given, flags=cv2.SOLVEPNP_SQPNP)
         rvec, tvec, error_px = rvecs[0].ravel(), tvecs[0].ravel(), float(errors.ravel()[0])
     except (cv2.error, IndexError) as error:
-        raise InputError(
-            f"{survey.source}: no camera sees the points like this; are they too close together?"
-        ) from error
+        raise InputError(f"{survey.source}: the points cover too little of the frame; spread them wider") from error
     return np.r_[rvec, middle_mm - cv2.Rodrigues(rvec)[0].T @ tvec], survey.pixels.size * error_px**2
 
 

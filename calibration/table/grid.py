@@ -18,6 +18,11 @@ class GridLine:
     label: str  # such as "x 500"
     pixels: Array  # (n, 2), inside the frame
 
+    @property
+    def label_px(self) -> Array:
+        """Near the line's end, but clear of the frame's edge."""
+        return np.asarray(self.pixels[LINE_POINTS // 20])
+
 
 def grid_lines(fit: TableFit) -> tuple[list[GridLine], float]:
     """Lines of constant x and of constant y at the lowest reported level, and their spacing in mm."""
@@ -34,6 +39,6 @@ def grid_lines(fit: TableFit) -> tuple[list[GridLine], float]:
             # Distortion can fold points from far outside the view back into the frame.
             comes_back = np.abs(camera.table_from_pixels(pixels, z_mm) - points_mm[:, :2]).max(axis=1) < step_mm / 20
             seen = comes_back & ((pixels >= 0) & (pixels < camera.image_size)).all(axis=1)
-            if seen.sum() > 1:
+            if seen.sum() > LINE_POINTS // 8:
                 lines.append(GridLine(f"{name} {value_mm + 0.0:.0f}", pixels[seen]))
     return lines, step_mm

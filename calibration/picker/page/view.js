@@ -64,9 +64,9 @@ export class FrameView extends View {
     this.drawPicture();
     for (const line of grid) {
       const places = line.pixels.map((pixel) => this.place(pixel));
-      const [x, y] = places[Math.floor(places.length / 25)];
+      const [x, y] = this.place(line.at);
       this.stroke(places, COLOURS.grid);
-      this.label(line.label, [x + 3, y - 3], COLOURS.grid);
+      this.label(line.label, [x - 18, y - 3], "#d8f3ff");
     }
     this.drawMarks(marks);
   }
