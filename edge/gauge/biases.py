@@ -28,8 +28,8 @@ def without_wall(peaks: Peaks, wall_samples: Array, blur: float) -> Peaks:
     offsets, lopsidedness = _wall_effects(blur)
     misses = (lopsidedness[:, columns[telling]] - peaks.lopsidedness[telling]) / (peaks.noisiness[telling] + 0.02)
     best = (np.minimum(misses**2, 9).sum(axis=1) + 30 * np.log(WALL_BRIGHTNESS[:, 0]) ** 2).argmin()
-    return Peaks(
-        peaks.offset - offsets[best, columns], peaks.lopsidedness - lopsidedness[best, columns], peaks.noisiness
+    return peaks._replace(
+        offset=peaks.offset - offsets[best, columns], lopsidedness=peaks.lopsidedness - lopsidedness[best, columns]
     )
 
 

@@ -34,20 +34,22 @@ _START = _Path(0.0, -1, 0.0, 0.0, None, None)
 
 
 def merits(steps: Steps, wall_strides: float, darkest_patch: float | None) -> Array:
-    if not len(steps.scan):
-        return np.empty(0)
-    is_strongest, is_stair = steps.strength == 1, steps.stair_width < np.inf
+    is_stair, is_wall_top = steps.stair_width < np.inf, steps.stair_width < wall_strides
     merit = np.where(is_stair, POSSIBLE, POSSIBLE + 0.2 * steps.strength)
-    merit[steps.stair_width < wall_strides] = 0.05  # the top of a dark wall; the silhouette is its foot
+    merit[is_wall_top] = 0.05  # the silhouette is the wall's foot
     merit[steps.is_past_gap] = 0.1  # a guide, a spark or the next plate
-    unrivalled = (
-        is_strongest & ~is_stair & ~steps.is_past_gap & (np.bincount(steps.scan, steps.strength)[steps.scan] < 1.5)
-    )
+
+    claim = steps.strength * ~is_wall_top
+    claim[1:] += (steps.strength - claim)[:-1]
+    unrivalled = (claim > 0.65 * np.bincount(steps.scan, claim)[steps.scan]) & ~is_stair & ~steps.is_past_gap
     if darkest_patch is not None:
-        unrivalled &= steps.outside < 0.7 * darkest_patch * steps.inside  # too dark beyond to be scale
-    brightness = steps.inside / median(steps.inside[is_strongest])
-    merit[unrivalled & (brightness < 1.3)] = LIKELY
-    merit[unrivalled & (np.abs(brightness - 1) < 0.2)] = CERTAIN
+        # Beyond it must be too dark to be scale, with no further step that could end the scale.
+        unrivalled &= steps.outside < 0.65 * darkest_patch * steps.inside
+        unrivalled[:-1] &= (steps.scan[1:] != steps.scan[:-1]) | steps.is_past_gap[1:]
+    if unrivalled.any():
+        brightness = steps.inside / median(steps.inside[unrivalled])
+        merit[unrivalled & (brightness < 1.6)] = LIKELY
+        merit[unrivalled & (np.abs(brightness - 1) < 0.2)] = CERTAIN
     return merit
 
 

@@ -15,7 +15,8 @@ from platevision.edge.gauge.outlines import Lighting, Outline, find_outlines
 from platevision.edge.gauge.readings import EndMeasurement, Reading, Refusal
 from platevision.edge.gauge.rough_ends import rough_ends
 from platevision.edge.gauge.scans import Picture
-from platevision.edge.gauge.traces import Trace, Tracer
+from platevision.edge.gauge.searches import Searcher
+from platevision.edge.gauge.traces import Trace, trace_end
 from platevision.edge.gauge.verdicts import judge
 
 Region = tuple[int, int, int, int]  # left, top, width, height
@@ -52,21 +53,23 @@ class Gauge:
         frame = _checked_frame(frame)
         self.calibration.require_size(frame)
         self.require_thickness(thickness_mm)
-        picture, outlines = _look(frame, self.region_px)
+        lighting, outlines = _look(frame, self.region_px)
         views, plates = [], []
         for outline in outlines:
-            tracer = Tracer(picture, self.calibration, thickness_mm, outline.darkest_patch)
             ends = rough_ends(outline, self.calibration, thickness_mm)
-            if ends is None or (not picture.lighting.is_vivid and any(rough.side_cut_off for rough in ends)):
+            if ends is None or (not lighting.is_vivid and any(rough.side_cut_off for rough in ends)):
                 continue
             plates.append(outline.points_px)
-            views += [self._view(rough.position_mm, tracer.trace(rough), thickness_mm) for rough in ends]
+            picture = Picture(frame, lighting, self.region_px, outline.darkest_patch)
+            for rough in ends:
+                searcher = Searcher(picture, self.calibration, rough.axes, thickness_mm)
+                views.append(self._view(rough.position_mm, trace_end(searcher, rough, self.trim_mm), thickness_mm))
         verdicts = sorted((view.verdict for view in views), key=lambda verdict: verdict.end)
         reading = Reading(
             ends=tuple(each for each in verdicts if isinstance(each, EndMeasurement)),
             refusals=tuple(each for each in verdicts if isinstance(each, Refusal)),
             outlines_px=tuple(plates),
-            plate_level=picture.lighting.top if plates else None,
+            plate_level=lighting.top if plates else None,
         )
         return reading, views
 
@@ -88,17 +91,17 @@ class Gauge:
 def outline_only(frame: Array, region_px: Region | None = None) -> Reading:
     """What can be said without a calibration: enough to aim a camera."""
     frame = _checked_frame(frame)
-    picture, outlines = _look(frame, _checked_region(region_px, (frame.shape[1], frame.shape[0])))
-    level = picture.lighting.top if outlines else None
+    lighting, outlines = _look(frame, _checked_region(region_px, (frame.shape[1], frame.shape[0])))
+    level = lighting.top if outlines else None
     return Reading(outlines_px=tuple(outline.points_px for outline in outlines), plate_level=level)
 
 
-def _look(frame: Array, region_px: Region) -> tuple[Picture, list[Outline]]:
+def _look(frame: Array, region_px: Region) -> tuple[Lighting, list[Outline]]:
     left, top, width, height = region_px
     lighting, outlines = find_outlines(frame[top : top + height, left : left + width])
     if left or top:
         outlines = [replace(outline, points_px=np.add(outline.points_px, (left, top))) for outline in outlines]
-    return Picture(frame, lighting, (left, top, left + width, top + height)), outlines
+    return lighting, outlines
 
 
 def _checked_frame(frame: Array) -> Array:

@@ -10,6 +10,7 @@ from platevision.core.arrays import Array
 from platevision.core.contours import LANES
 from platevision.edge.gauge.axes import PlateAxes, median
 from platevision.edge.gauge.readings import Refusal
+from platevision.edge.gauge.rims import DARK, DOUBTFUL
 from platevision.edge.gauge.traces import SIDE_NAMES, SIDE_SCANS, Trace
 
 NODES_PER_LANE = 3
@@ -34,7 +35,7 @@ class Evidence:
     node_mm: float
     reach_mm: Array  # (NODES,), along the plate
     errors_mm: Array  # (NODES,): infinite where no edge showed
-    is_doubtful: Array  # (NODES,): whether scale or light could have made the edge there
+    doubt: Array  # (NODES,): rims.SURE, DOUBTFUL or DARK
     pixel_mm: float
     shared_error_mm: float
     is_cut_off: bool
@@ -60,14 +61,17 @@ def evidence_from(trace: Trace, calibration: Calibration, thickness_mm: float, t
     if width_mm < 2.2 * trim_mm:
         return Refusal(trace.end, "implausible", f"a width of {width_mm:.0f} mm leaves nothing after the side trim")
 
-    seen = np.flatnonzero(errors_mm[count:] < 1.5 * pixel_mm)
+    seen = np.flatnonzero(errors_mm[count:] < np.inf)
     if len(seen) < 4 * NODES_PER_LANE:
         return Refusal(trace.end, "hidden", "the end shows no sharp edge")
     node_mm = (width_mm - 2 * trim_mm) / (NODES_PER_LANE * (LANES - 1))
-    rim = np.array([seen, errors_mm[count + seen], trace.doubt[seen]])
-    top = _at_nodes(*axes.plate_from_table(tops[count + seen]), rim, node_mm, width_mm / 2 - 2 * pixel_mm)
-    foot = _at_nodes(*axes.plate_from_table(feet[count + seen]), rim, node_mm, width_mm / 2 - 2 * pixel_mm)
-    reach_mm, errors_mm, doubt = np.where(top[0] < foot[0], top, foot)
+    rim, corner_mm = np.array([seen, errors_mm[count + seen]]), width_mm / 2 - 2 * pixel_mm
+    along_mm, across_mm = axes.plate_from_table(tops[count:])
+    top = _at_nodes(along_mm[seen], across_mm[seen], rim, node_mm, corner_mm)
+    foot = _at_nodes(*axes.plate_from_table(feet[count + seen]), rim, node_mm, corner_mm)
+    reach_mm, errors_mm = np.where(top[0] < foot[0], top, foot)
+    doubt = np.interp(_NODE_NUMBERS * node_mm, np.maximum.accumulate(across_mm), trace.doubt).round()
+    doubt[_hidden_by_a_wall(top[0], foot[0], node_mm)] = DARK
     return Evidence(
         axes=axes,
         width_mm=width_mm,
@@ -75,7 +79,7 @@ def evidence_from(trace: Trace, calibration: Calibration, thickness_mm: float, t
         node_mm=node_mm,
         reach_mm=reach_mm,
         errors_mm=errors_mm,
-        is_doubtful=doubt > 0,
+        doubt=np.maximum(doubt, DOUBTFUL * (errors_mm == np.inf)),
         pixel_mm=pixel_mm,
         shared_error_mm=trace.shared_error_px * pixel_mm,
         is_cut_off=trace.is_cut_off,
@@ -120,7 +124,7 @@ def _fit_sides(
 
 
 def _at_nodes(along_mm: Array, across_mm: Array, rim: Array, node_mm: float, corner_mm: float) -> Array:
-    """The rim's reach, error and doubt at each node, (3, NODES). `rim` has each point's number, error and doubt."""
+    """The rim's reach and its error at each node, (2, NODES). `rim` has each point's number and error."""
     order = across_mm.argsort()
     points = np.concatenate([[along_mm, across_mm], rim])[:, order]
     nodes_mm = _NODE_NUMBERS * node_mm
@@ -131,7 +135,15 @@ def _at_nodes(along_mm: Array, across_mm: Array, rim: Array, node_mm: float, cor
     is_seen = (np.abs(points_apart) < 2.5) | (np.hypot(gap_mm, rise_mm) < NODES_PER_LANE * node_mm)
     is_seen &= (np.abs(past_mm - gap_mm / 2) < (gap_mm + 0.3 * node_mm) / 2) & (np.abs(nodes_mm) < corner_mm)
     slope = rise_mm / np.maximum(gap_mm, 0.05 * node_mm)
-    errors_mm, doubt = np.maximum(before[3:], after[3:])
-    errors_mm *= np.hypot(1, slope)  # errors lie square to the rim, and lanes do not
+    errors_mm = np.maximum(before[3], after[3]) * np.hypot(1, slope)  # errors lie square to the rim, and lanes do not
     reach_mm = before[0] + slope * past_mm.clip(-node_mm, gap_mm + node_mm)
-    return np.array([reach_mm, np.where(is_seen, errors_mm, np.inf), np.where(is_seen, doubt, 1.0)])
+    return np.array([reach_mm, np.where(is_seen, errors_mm, np.inf)])
+
+
+def _hidden_by_a_wall(top_mm: Array, foot_mm: Array, node_mm: float) -> list[int]:
+    """Nodes in a notch so narrow that one wall hides its bottom: there the top edge and the foot cross steeply."""
+    ahead_mm, reach_mm, span = top_mm - foot_mm, np.minimum(top_mm, foot_mm), 3 * NODES_PER_LANE
+    crosses = (ahead_mm[1:] * ahead_mm[:-1] < 0) & (np.abs(ahead_mm[1:] - ahead_mm[:-1]) > node_mm)
+    nodes = (span + np.flatnonzero(crosses[span:-span])).tolist()
+    in_notch = [node for node in nodes if min(reach_mm[node - span], reach_mm[node + span]) > reach_mm[node]]
+    return [node + step for node in in_notch for step in range(-span // 2, span // 2 + 1)]

@@ -34,13 +34,14 @@ def merge(frames: Sequence[Evidence]) -> Evidence | Refusal:
     width_mm, side_error_mm = _robust_mean(widths_mm, side_errors_mm[:, None], tolerance_mm)
     if not np.isfinite(side_error_mm[0]):
         return Refusal(frames[0].axes.end, "implausible", "its frames disagree about its width")
+    doubts = np.array([frame.doubt for frame in agreeing])
     return replace(
         agreeing[0],
         width_mm=float(width_mm[0]),
         side_error_mm=float(side_error_mm[0]),
         reach_mm=reach_mm,
         errors_mm=error_mm,
-        is_doubtful=np.all([frame.is_doubtful for frame in agreeing], axis=0),
+        doubt=np.where(error_mm < np.inf, doubts.min(axis=0), doubts.max(axis=0)),
         is_cut_off=all(frame.is_cut_off for frame in agreeing),
     )
 

@@ -22,6 +22,7 @@ class Peaks(NamedTuple):
 
     offset: Array  # of the edge from the guess, in samples
     lopsidedness: Array  # 0 for a lone edge; above 0 if more of the fall lies inside it than outside
+    shoulder: Array  # the share of the fall that is left a little way outside it
     noisiness: Array  # the noise of the fall over its peak; infinite where there is no sharp edge
 
 
@@ -62,6 +63,7 @@ def read_peaks(levels: Array, blur: float, noise: float, least_steel: float) -> 
     return Peaks(
         offset=column - SAMPLES + between + 0.4 * spread * tilt,
         lopsidedness=near_in - near_out - 0.53 * tilt,
+        shoulder=near_out,
         noisiness=np.where(is_sharp, noise * gain / height, np.inf),
     )
 

@@ -8,7 +8,6 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.edge.gauge.outlines import Lighting
 
-SEARCH_SAMPLES = 49  # each way
 SEARCH_SPACING = 1.5  # in the picture's sample spacings
 LEAST_STEP = 4.0  # in noise
 LEAST_SHARE_OF_STRONGEST = 0.1
@@ -19,11 +18,17 @@ _5_WIDE = np.ones((1, 5), np.uint8)
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """A raw frame, and what the reduced one told us of it."""
+    """A raw frame, and what the reduced one told us of it and of one plate in it."""
 
     frame: Array
     lighting: Lighting
-    bounds_px: tuple[int, int, int, int]  # the region of interest: left, top, right, bottom
+    region_px: tuple[int, int, int, int]  # left, top, width, height
+    darkest_patch: float | None  # as in Outline
+
+    @property
+    def least_steel(self) -> float:
+        """Anything dimmer is the table, not a wall or scale."""
+        return self.lighting.table * (1.45 if self.darkest_patch is None else 1.25)
 
     @property
     def spacing_px(self) -> float:
@@ -40,12 +45,9 @@ class Picture:
         return levels if weights is None else cv2.transform(levels, weights)
 
     def shows(self, points_px: Array, margin_px: float) -> Array:
-        left, top, right, bottom = self.bounds_px
-        x, y = points_px.T
-        return np.asarray(
-            (np.abs(x - (left + right - 1) / 2) < (right - left) / 2 - margin_px)
-            & (np.abs(y - (top + bottom - 1) / 2) < (bottom - top) / 2 - margin_px)
-        )
+        left, top, width, height = self.region_px
+        x, y = np.abs(points_px - (left + (width - 1) / 2, top + (height - 1) / 2)).T
+        return np.asarray((x < width / 2 - margin_px) & (y < height / 2 - margin_px))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +70,9 @@ def noise_level(levels: Array) -> float:
     return max(float(smallest.sum()) / len(smallest) / 0.73, 0.4)
 
 
-def find_steps(picture: Picture, centres_px: Array, strides_px: Array) -> tuple[Steps, float]:
+def find_steps(picture: Picture, centres_px: Array, strides_px: Array, samples: int) -> tuple[Steps, float]:
     """The steps on each scan, and the noise of the picture there."""
-    levels = picture.scan(centres_px, strides_px, SEARCH_SAMPLES)
+    levels = picture.scan(centres_px, strides_px, samples)
     noise = noise_level(levels)
     levels = cv2.morphologyEx(levels, cv2.MORPH_OPEN, _SPARK_WIDTH)
     drops = cv2.filter2D(levels, -1, _STEP, borderType=cv2.BORDER_REPLICATE)
@@ -85,21 +87,22 @@ def find_steps(picture: Picture, centres_px: Array, strides_px: Array) -> tuple[
     is_step = (
         (sharp_height > np.maximum(0.25 * height, 2.5 * noise)) & (inside > picture.lighting.table) & (height > before)
     )
-    scan = index // (2 * SEARCH_SAMPLES + 1)
+    scan = index // (2 * samples + 1)
     strongest = np.zeros(len(centres_px), np.float32)
     np.maximum.at(strongest, scan, sharp_height * is_step)
     keep = np.flatnonzero(is_step & (sharp_height >= LEAST_SHARE_OF_STRONGEST * strongest[scan]))
 
     between = (after - before) / (2 * (2 * height - before - after) + 1e-6)
     index, scan, height, inside = index[keep], scan[keep], sharp_height[keep], inside[keep]
-    offset = index - scan * (2 * SEARCH_SAMPLES + 1) - SEARCH_SAMPLES + between[keep]
+    offset = index - scan * (2 * samples + 1) - samples + between[keep]
     outside = (levels[index + 2] + levels[index + 3]) / 2
     on_same_scan = scan[1:] == scan[:-1]
     is_stair = (
         on_same_scan
         & (height[1:] > 0.18 * height[:-1])
+        & (height[1:] > 0.5 * drops[index[1:]])
         & ((np.abs(inside[1:] - outside[:-1]) < 0.25 * outside[:-1]) | (offset[1:] - offset[:-1] < 6))
-        & (inside[1:] > 1.25 * picture.lighting.table)
+        & (inside[1:] > picture.least_steel)
     )
     stair_width = np.full(len(scan), np.inf)
     stair_width[:-1][is_stair] = (offset[1:] - offset[:-1])[is_stair]

@@ -7,6 +7,7 @@ from platevision.core.arrays import Array
 
 RIM_WAVINESS = 0.002  # a typical third difference of a rim, in node spacings
 MOST_MOVE = 2.5  # of a node's own error
+SHARP_TIP = 0.001  # a stiffness this low marks a corner, which smoothing could only blunt
 # Row k: (-1, 3, -3, 1) times itself shifted by k. They make the bands of D'D, where D takes third differences.
 _PRODUCTS = np.array([[1, 9, 9, 1], [-3, -9, -3, 0], [3, 3, 0, 0], [-1, 0, 0, 0]], float)
 
@@ -18,11 +19,12 @@ def smooth(reach_mm: Array, errors_mm: Array, node_mm: float) -> Array:
     """
     weights = (RIM_WAVINESS * node_mm / errors_mm) ** 2
     targets = weights * (reach_mm - reach_mm[0])
-    supple_mm = _solve(np.full(len(weights) - 3, 0.01), weights, targets)
+    supple_mm = _solve(np.full(len(weights) - 3, 0.001), weights, targets)
     waviness = np.diff(supple_mm, 3) / (RIM_WAVINESS * node_mm)
     stiffness = 1 / (1 + np.convolve(waviness**2, np.full(5, 0.04), "same"))
     smooth_mm = _solve(stiffness, weights, targets) + reach_mm[0]
-    return np.asarray(reach_mm + (smooth_mm - reach_mm).clip(-MOST_MOVE * errors_mm, MOST_MOVE * errors_mm))
+    most_mm = np.where(np.convolve(stiffness < SHARP_TIP, np.ones(4)) > 0, 0.3, MOST_MOVE) * errors_mm
+    return np.asarray(reach_mm + (smooth_mm - reach_mm).clip(-most_mm, most_mm))
 
 
 def _solve(stiffness: Array, weights: Array, targets: Array) -> Array:

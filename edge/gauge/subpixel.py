@@ -8,11 +8,14 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.edge.gauge.axes import median
 from platevision.edge.gauge.biases import overexposure, without_wall
-from platevision.edge.gauge.peaks import SAMPLES, read_peaks, spread_of
+from platevision.edge.gauge.faint_edges import read_faint_edges
+from platevision.edge.gauge.peaks import SAMPLES, Peaks, read_peaks, spread_of
 from platevision.edge.gauge.scans import Picture
 
-LEAST_ERROR = 0.015  # samples
+LEAST_ERROR, MOST_ERROR = 0.015, 1.4  # samples
 LEAST_SATURATED = 8  # points
+WEAK = 2.5  # times less contrast than the better parts of an edge
+_FIVE_POINTS = np.ones((1, 5), np.uint8)
 
 
 class Guesses(NamedTuple):
@@ -26,6 +29,8 @@ class Guesses(NamedTuple):
 class Edge(NamedTuple):
     points_px: Array
     errors_px: Array  # standard errors; infinite where no sharp edge shows
+    may_be_wall_top: Array  # a wall can be as bright as the table, and then a weak step is its top, not its foot
+    blur: float  # its spread, in samples
     overexposure: float  # the steel's brightness over the most that the camera can tell, if above 1
     shared_error_px: float  # common to all points, so that it does not average out
 
@@ -36,7 +41,7 @@ def refine(picture: Picture, guesses: Guesses, noise: float, most_blur: float) -
     centres_px = guesses.points_px + strides_px  # a guess on the top of a thin wall lies inside the edge
     levels = picture.scan(centres_px, strides_px, SAMPLES)
     blur = min(_blur(levels), most_blur)
-    peaks = read_peaks(levels, blur, noise, 1.25 * picture.lighting.table)
+    peaks = read_peaks(levels, blur, noise, picture.least_steel)
     found = (peaks.noisiness < np.inf) & picture.shows(guesses.points_px, 4 * spacing_px)
     just_inside = levels[np.arange(len(levels)), (SAMPLES - 1.5 + peaks.offset).astype(int)]
     saturated = found & (just_inside >= picture.lighting.saturation)
@@ -51,13 +56,40 @@ def refine(picture: Picture, guesses: Guesses, noise: float, most_blur: float) -
         shared_error_px = 0.05 + 0.2 * shift_px
     points_px = centres_px + peaks.offset[:, None] * strides_px
 
-    # Anything close beside an edge, such as a sliver of scale or a spark, pulls it and makes its peak lopsided.
-    spread = spread_of(blur)
-    pull = 1.5 * spread * np.maximum(np.abs(peaks.lopsidedness) - 2.5 * peaks.noisiness - 0.04, 0)
+    errors = _errors(peaks, found, spread_of(blur))
+    is_weak = peaks.noisiness > WEAK * np.sort(peaks.noisiness)[len(found) // 4]
+    return Edge(
+        points_px,
+        errors * spacing_px,
+        is_weak & (guesses.walls_px > 2 * spacing_px),
+        blur,
+        times_too_bright,
+        shared_error_px,
+    )
+
+
+def refine_faint(picture: Picture, guesses: Guesses, noise: float, blur: float) -> tuple[Array, Array, Array]:
+    """Points and their errors as in an `Edge`, and the grey level just inside each guess."""
+    strides_px = guesses.normals * picture.spacing_px
+    levels = picture.scan(guesses.points_px, strides_px, SAMPLES)
+    offsets, errors = read_faint_edges(levels, blur, noise)
+    errors[~picture.shows(guesses.points_px, SAMPLES * picture.spacing_px)] = np.inf
+    return guesses.points_px + offsets[:, None] * strides_px, errors * picture.spacing_px, levels[:, SAMPLES - 3]
+
+
+def _errors(peaks: Peaks, found: Array, spread: float) -> Array:
+    """Standard errors in samples: noise, and whatever lies so close beside the edge that it pulls it."""
+    if not found.any():
+        return np.full(len(found), np.inf)
+    jitter = np.where(found, peaks.noisiness, 0)
+    pull = 1.5 * spread * np.maximum(np.abs(peaks.lopsidedness) - 2.5 * jitter - 0.04, 0)
+    # A shoulder outside the peak is a sliver of scale, and the true edge. The sliver tapers off to either side.
+    shoulder = np.minimum(peaks.shoulder - median(peaks.shoulder[found]), -peaks.lopsidedness) - 2 * jitter - 0.05
+    sliver = cv2.dilate(8 * spread * np.maximum(shoulder * found, 0)[None], _FIVE_POINTS)[0]
     offsets = peaks.offset.astype(np.float32)
     spike = np.maximum(np.abs(offsets - cv2.medianBlur(offsets[None], 5)[0]) - 0.7, 0)
-    errors = np.sqrt((1.2 * spread * peaks.noisiness) ** 2 + pull**2 + spike**2 + LEAST_ERROR**2)
-    return Edge(points_px, np.where(found, errors * spacing_px, np.inf), times_too_bright, shared_error_px)
+    errors = np.sqrt((1.2 * spread * jitter) ** 2 + pull**2 + sliver**2 + spike**2 + LEAST_ERROR**2)
+    return np.where(found, np.minimum(errors, MOST_ERROR), np.inf)
 
 
 def _blur(levels: Array) -> float:

@@ -2,20 +2,25 @@
 
 import math
 
+import cv2
 import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import LANES, from_shear_line
 from platevision.edge.gauge.lanes import LANE_NODES, NODES_PER_LANE, USABLE_NODES, Evidence
 from platevision.edge.gauge.readings import EndMeasurement, Refusal
+from platevision.edge.gauge.rims import DARK
 from platevision.edge.gauge.smoothing import smooth
 
 MOST_BRIDGED = 25  # lanes in all
-WIDEST_BRIDGE = 10  # lanes in a row
+WIDEST_BRIDGE = 11  # lanes out of any twenty in a row
+WIDEST_DARK_BRIDGE = 2  # lanes
 WIDEST_OVERHANG = 1.4  # lanes at a corner, where a bridge has only one foot
-SHARPEST_DOUBTFUL_BEND_RAD = 0.6  # from one lane to the next
-MOST_UNCERTAIN = 2.0  # pixels
+SHARPEST_DOUBTFUL_BEND_RAD = 0.65  # from one lane to the next
+MOST_UNCERTAIN = 0.0011  # of the width, or a pixel's three quarters if that is more
 LONGEST_CROP = 1.0  # of the width
+
+_FOUR_LANES = np.ones((1, 4 * NODES_PER_LANE + 1), np.uint8)
 
 Gap = tuple[int, int]  # its first node within the usable width, and the one after its last
 
@@ -23,7 +28,7 @@ Gap = tuple[int, int]  # its first node within the usable width, and the one aft
 def judge(evidence: Evidence, trim_mm: float) -> EndMeasurement | Refusal:
     end, is_seen = evidence.axes.end, evidence.errors_mm[USABLE_NODES] < np.inf
     gaps = _gaps(is_seen)
-    if reason := _too_hidden(gaps, len(is_seen)):
+    if reason := _too_hidden(gaps, is_seen):
         if evidence.is_cut_off:
             return Refusal(end, "clipped", "part of the end is out of view")
         return Refusal(end, "hidden", reason)
@@ -33,7 +38,7 @@ def judge(evidence: Evidence, trim_mm: float) -> EndMeasurement | Refusal:
     if reason := _implausible(evidence, reach_mm, contour_mm):
         return Refusal(end, "implausible", reason)
     uncertainty_mm = _uncertainty_mm(evidence, reach_mm, contour_mm, gaps)
-    if not uncertainty_mm < MOST_UNCERTAIN * evidence.pixel_mm:
+    if not uncertainty_mm < max(MOST_UNCERTAIN * evidence.width_mm, 0.75 * evidence.pixel_mm):
         return Refusal(end, "hidden", f"the edge is too faint or broken: uncertain by {uncertainty_mm:.1f} mm")
 
     shear_x, shear_y = evidence.axes.table_from_plate(reach_mm[LANE_NODES].min(keepdims=True), np.zeros(1))[0].tolist()
@@ -56,27 +61,33 @@ def _gaps(is_seen: Array) -> list[Gap]:
     return list(zip(changes[::2], changes[1::2], strict=True))
 
 
-def _too_hidden(gaps: list[Gap], nodes: int) -> str | None:
-    hidden_lanes = sum(stop - start for start, stop in gaps) / NODES_PER_LANE
+def _too_hidden(gaps: list[Gap], is_seen: Array) -> str | None:
+    if not gaps:
+        return None
+    hidden_lanes = np.count_nonzero(~is_seen) / NODES_PER_LANE
     if hidden_lanes > MOST_BRIDGED:
         return f"{hidden_lanes:.0f} of {LANES} lanes show no sharp edge"
-    for start, stop in gaps:
-        lanes = (stop - start) / NODES_PER_LANE
-        if (start == 0 or stop == nodes) and lanes > WIDEST_OVERHANG:
-            return f"the {'-y' if start == 0 else '+y'} corner shows no sharp edge"
-        if lanes > WIDEST_BRIDGE:
-            return f"{lanes:.0f} lanes in a row show no sharp edge"
-    return None
+    for side, (start, stop), at_corner in (("-y", gaps[0], not is_seen[0]), ("+y", gaps[-1], not is_seen[-1])):
+        if at_corner and stop - start > WIDEST_OVERHANG * NODES_PER_LANE:
+            return f"the {side} corner shows no sharp edge"
+    # A few points between two gaps are too little to rest two bridges on.
+    close_together = np.convolve(~is_seen, np.ones(20 * NODES_PER_LANE), "same").max() / NODES_PER_LANE
+    return f"{close_together:.0f} lanes close together show no sharp edge" if close_together > WIDEST_BRIDGE else None
 
 
 def _implausible(evidence: Evidence, reach_mm: Array, contour_mm: Array) -> str | None:
     if contour_mm.max() > LONGEST_CROP * evidence.width_mm:
         return f"a crop {contour_mm.max():.0f} mm long is more than the plate's width"
+    is_dark = np.convolve(evidence.doubt[USABLE_NODES] == DARK, np.ones(4 * NODES_PER_LANE), "same")
+    if is_dark.max() > WIDEST_DARK_BRIDGE * NODES_PER_LANE:
+        return f"a dark bite near lane {is_dark.argmax() // NODES_PER_LANE + 1} could be scale, or a notch that cannot be seen into"
     # Steel can have a kink, but where scale or light could have made it, that is the likelier cause.
     usable_mm, lane = reach_mm[USABLE_NODES], NODES_PER_LANE
     headings = np.arctan((usable_mm[lane:] - usable_mm[:-lane]) / (lane * evidence.node_mm))
-    is_doubtful = np.convolve(evidence.is_doubtful[USABLE_NODES], np.ones(2 * lane + 1), "valid") > 0
-    bends = np.abs(headings[lane:] - headings[:-lane]) * is_doubtful
+    is_doubtful = np.convolve(evidence.doubt[USABLE_NODES], np.ones(2 * lane + 1), "valid") > 0
+    bends = headings[lane:] - headings[:-lane]
+    bends[lane:-lane] -= (bends[: -2 * lane] + bends[2 * lane :]) / 2  # an ear bends gradually; a kink all at once
+    bends = np.abs(bends) * is_doubtful
     if bends.max() > SHARPEST_DOUBTFUL_BEND_RAD:
         return f"the edge breaks at lane {bends.argmax() // lane + 2}, where scale, water or light may lie on it"
     return None
@@ -85,14 +96,17 @@ def _implausible(evidence: Evidence, reach_mm: Array, contour_mm: Array) -> str 
 def _uncertainty_mm(evidence: Evidence, reach_mm: Array, contour_mm: Array, gaps: list[Gap]) -> float:
     """A bound on the contour's mean error. Its factors were set so that it holds for 95% of simulated ends."""
     slopes = np.abs(reach_mm[2:] - reach_mm[:-2])[1:-1] / (2 * evidence.node_mm)
-    # A poor node is mostly carried by its neighbours.
-    errors_mm = np.minimum(0.6 * evidence.errors_mm[USABLE_NODES], 0.3 * evidence.pixel_mm * np.hypot(1, slopes))
+    # A poor node is carried by good ones within a lane or two.
+    errors_mm = 0.6 * evidence.errors_mm[USABLE_NODES]
+    best_nearby_mm = cv2.erode(errors_mm[None], _FOUR_LANES, borderType=cv2.BORDER_REPLICATE)[0]
+    errors_mm = np.minimum(errors_mm, best_nearby_mm + 0.25 * evidence.pixel_mm * np.hypot(1, slopes))
     for start, stop in gaps:
         length_mm, at_corner = (stop - start) * evidence.node_mm, start == 0 or stop == len(slopes)
         growth = 0.02 + 0.03 * slopes[start:stop].max() if at_corner else 0.006
         errors_mm[start:stop] = 0.15 * evidence.pixel_mm + growth * length_mm
     sideways_mm = evidence.side_error_mm + evidence.shared_error_mm + 0.02 * evidence.pixel_mm
-    errors_mm = np.hypot(errors_mm, slopes * sideways_mm)[::NODES_PER_LANE]
+    corners_mm = 0.15 * np.abs(np.diff(reach_mm, 2))[1:-1]  # a sharp tip may lie between two points
+    errors_mm = np.sqrt(errors_mm**2 + (slopes * sideways_mm) ** 2 + corners_mm**2)[::NODES_PER_LANE]
     # An error on the lane that sets the shear line moves every lane.
     shear_error_mm = float((2 * errors_mm - contour_mm).max())
     return float(0.03 * evidence.pixel_mm + evidence.shared_error_mm + errors_mm.mean() + shear_error_mm)

@@ -1,0 +1,118 @@
+"""Follows an end's rim from corner to corner, and looks again wherever it was lost."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.edge.gauge import choices
+from platevision.edge.gauge.axes import median
+from platevision.edge.gauge.searches import Search, Searcher
+from platevision.edge.gauge.smoothing import smooth
+from platevision.edge.gauge.subpixel import MOST_ERROR, Edge, Guesses, refine, refine_faint
+
+POINTS_PER_SCAN = 3
+MOST_BLUR = 3.5  # samples, from motion
+LEAST_SOUND_SCANS = 8
+
+# What is known of each point of a rim.
+SURE, DOUBTFUL, DARK = 0.0, 1.0, 2.0  # doubtful: scale or light could have made it. Dark: no edge, and no bright steel
+
+
+class Rim(NamedTuple):
+    edge: Edge
+    doubt: Array  # for each point
+
+
+class _Attempt(NamedTuple):
+    search: Search
+    aim_mm: Array  # the scans' centres, along the plate
+    found_mm: Array  # the chosen step on each scan, or a straight line between its neighbours'
+    edge: Edge
+    doubt: Array
+    is_sound: Array  # for each scan: whether a sharp edge lies at its step
+
+
+def follow_rim(searcher: Searcher, rough_mm: Array, across_mm: Array) -> Rim | None:
+    attempt = _attempt(searcher, rough_mm, across_mm)
+    if attempt is None or np.count_nonzero(attempt.is_sound) < LEAST_SOUND_SCANS:
+        return None
+    if np.count_nonzero(~attempt.is_sound[2:-2]) < 2:
+        return Rim(attempt.edge, attempt.doubt)
+
+    # Where the rough outline was far out, the scans fell short. Aim them from the sound parts instead.
+    bridged_mm = _bridged(attempt, across_mm)
+    if (np.abs(bridged_mm - rough_mm) > 25 * attempt.search.stride_mm).any():
+        again = _attempt(searcher, bridged_mm, across_mm)
+        if again and np.count_nonzero(again.is_sound) > np.count_nonzero(attempt.is_sound):
+            attempt, bridged_mm = again, _bridged(again, across_mm)
+    return _with_faint_parts(searcher, attempt, bridged_mm)
+
+
+def _attempt(searcher: Searcher, aim_mm: Array, across_mm: Array) -> _Attempt | None:
+    search = searcher.search(aim_mm, across_mm, 1.0, 0.0)
+    steps, stride_mm = search.steps, search.stride_mm[len(across_mm) // 2]
+    reach_mm = aim_mm[steps.scan] + steps.offset * search.stride_mm[steps.scan]
+    chosen = choices.smoothest_edge(steps.scan, across_mm[steps.scan] / stride_mm, reach_mm / stride_mm, search.merit)
+    if len(chosen) < LEAST_SOUND_SCANS:
+        return None
+    scan = steps.scan[chosen]
+    found_mm = np.interp(across_mm, across_mm[scan], reach_mm[chosen])
+    edge = refine(searcher.picture, _guesses(search, found_mm - aim_mm), search.noise, MOST_BLUR)
+    edge.errors_px[: scan[0] * POINTS_PER_SCAN] = edge.errors_px[scan[-1] * POINTS_PER_SCAN + 1 :] = np.inf
+    is_sound, is_sure = np.zeros((2, len(across_mm)), bool)
+    is_sound[scan] = ((edge.errors_px < searcher.picture.spacing_px) & ~edge.may_be_wall_top)[scan * POINTS_PER_SCAN]
+    is_sure[scan] = search.merit[chosen] >= choices.LIKELY
+    return _Attempt(search, aim_mm, found_mm, edge, np.ceil(_at_points(~is_sure)), is_sound)
+
+
+def _guesses(search: Search, offsets_mm: Array) -> Guesses:
+    """Points on and between the scans, `offsets_mm` beyond their centres."""
+    picks_px = search.centres_px + (offsets_mm / search.stride_mm)[:, None] * search.strides_px
+    # As complex numbers, points interpolate in one call and turn by a multiplication.
+    points = _at_points(picks_px.view(complex).ravel())
+    padded = np.concatenate([points[:1], points[:1], points, points[-1:], points[-1:]])
+    forward = padded[4:] - padded[:-4]
+    normals = (1j * forward / (np.abs(forward) + 1e-9)).view(float).reshape(-1, 2)
+    if normals.sum(axis=0) @ search.strides_px[len(picks_px) // 2] < 0:
+        normals = -normals
+    walls_px = np.vecdot(search.walls_px.repeat(POINTS_PER_SCAN, axis=0)[: len(points)], normals)
+    return Guesses(points.view(float).reshape(-1, 2), normals, walls_px)
+
+
+def _at_points(at_scans: Array) -> Array:
+    count = len(at_scans)
+    return np.interp(np.arange((count - 1) * POINTS_PER_SCAN + 1) / POINTS_PER_SCAN, np.arange(count), at_scans)
+
+
+def _bridged(attempt: _Attempt, across_mm: Array) -> Array:
+    """The sound parts of the rim, joined smoothly."""
+    even_mm, spacing_mm = np.linspace(across_mm[0], across_mm[-1], len(across_mm), retstep=True)
+    is_sound = np.interp(even_mm, across_mm, attempt.is_sound) > 0.5
+    errors_mm = np.where(is_sound, attempt.search.stride_mm / 2, np.inf)
+    smooth_mm = smooth(np.interp(even_mm, across_mm, attempt.found_mm), errors_mm, 9 * float(spacing_mm))
+    return np.interp(across_mm, even_mm, smooth_mm)
+
+
+def _with_faint_parts(searcher: Searcher, attempt: _Attempt, bridged_mm: Array) -> Rim:
+    search, edge, steps = attempt.search, attempt.edge, attempt.search.steps
+    offsets_mm = bridged_mm - attempt.aim_mm
+    bridge = _guesses(search, offsets_mm)
+    inward_px = np.vecdot(bridge.points_px - edge.points_px, bridge.normals)
+    edge.errors_px[edge.may_be_wall_top & (np.abs(inward_px - bridge.walls_px) < bridge.walls_px / 2)] = np.inf
+    faint_px, faint_errors_px, levels = refine_faint(searcher.picture, bridge, search.noise, edge.blur)
+    is_lost = _at_points(~attempt.is_sound) > 0
+    is_found = is_lost & (edge.errors_px == np.inf) & (faint_errors_px < MOST_ERROR * searcher.picture.spacing_px)
+    edge.points_px[is_found], edge.errors_px[is_found] = faint_px[is_found], faint_errors_px[is_found]
+
+    # The steel steps down short of the bridge, and stays down: scale that cannot be told from a notch.
+    heights = steps.inside - steps.outside
+    is_bite = (
+        (steps.offset < (offsets_mm / search.stride_mm)[steps.scan] - 3)
+        & (heights > 0.25 * median(heights[steps.strength == 1]))
+        & (levels[steps.scan * POINTS_PER_SCAN] < steps.outside + 0.3 * heights)
+    )
+    is_dark = (_at_points(np.bincount(steps.scan[is_bite], minlength=len(offsets_mm))) > 0.5) & (
+        edge.errors_px == np.inf
+    )
+    return Rim(edge, np.where(is_dark, DARK, np.maximum(attempt.doubt, is_lost)))
