@@ -72,8 +72,10 @@ class ExposureSteering:
             # The best first guess is what suited this plate a moment ago, or else the plate before it.
             return min(self._last_good_us, self.exposure_us / GENTLE_CUT)
         self._clipped_at_us = None
-        self._last_good_us = self.exposure_us * TARGET_LEVEL / max(level, 1e-3)
-        return self.exposure_us if STEADY_LEVELS[0] <= level <= STEADY_LEVELS[1] else self._last_good_us
+        ideal_us = self.exposure_us * TARGET_LEVEL / max(level, 1e-3)
+        if ideal_us < GENTLE_CUT * self._longest_us:  # anything dimmer is likelier a lit table than a plate
+            self._last_good_us = ideal_us
+        return self.exposure_us if STEADY_LEVELS[0] <= level <= STEADY_LEVELS[1] else ideal_us
 
     def _without_plate(self, time_s: float) -> float:
         if self._clipped_at_us and self._clipped_at_us > GENTLE_CUT * self.exposure_us:

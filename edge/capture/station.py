@@ -41,6 +41,8 @@ class Station:
             refused = self.status.refused_frames + 1
             self.update(state="wrong_size", problem=str(error), refused_frames=refused, plate_in_view=False)
             return Reading(), self.finish()
+        if self._calibration.only_level_mm is not None:  # the gauge would refuse any other guess
+            thickness_mm = self._calibration.only_level_mm
         if follow:
             reading, sightings = self._follower.add(frame.pixels, frame.time_s, thickness_mm)
         else:

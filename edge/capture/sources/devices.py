@@ -1,5 +1,6 @@
 """Finds GenICam cameras through their vendors' drivers, which the standard calls GenTL producers."""
 
+import ctypes
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,10 +31,10 @@ def find_devices(producer: Path | None) -> Harvester:
         # harvesters itself passes over a missing or unusable file without a word.
         if not path.is_file():
             raise InputError(f"{path}: no such file")
-        with explained(f"{path}: cannot be loaded as a GenTL producer"):
-            library = gentl.GenTLProducer.create_producer()
-            library.open(str(path.resolve()))
-            library.close()
+        try:
+            _ = ctypes.CDLL(str(path.resolve())).GCInitLib
+        except (OSError, AttributeError) as error:
+            raise InputError(f"{path}: cannot be loaded as a GenTL producer: {error}") from error
         harvester.add_file(str(path.resolve()))
     harvester.update()
     return harvester

@@ -1,0 +1,205 @@
+"""Two 5 MP cameras at 20 frames a second, through harvesters into the real service, while plates pass.
+
+    python -m benchmarks.soak [--minutes 15]
+
+It needs gcc and 1 GB of temporary disk, and exits with 1 if a target is missed. The plates are simulated.
+"""
+
+import argparse
+import asyncio
+import itertools
+import socket
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import numpy as np
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.timing import print_markdown
+from platevision.core.messages import Health, Measurement, PieceLeft
+from platevision.simulator.frames import Conditions, Plate, Renderer, mill_camera
+from platevision.simulator.level2 import connect, slab_request
+from tests.gentl.rig import CameraRig
+from tests.service import plant
+
+STANDS = ("roughing", "finishing")
+CAMERA = mill_camera((2448, 2048))
+FRAMES_PER_S = 20
+WEATHER = Conditions(steam=0.4, scale=0.05)
+PLATE_LENGTH_MM, BODY_FRAMES = 20_000, 80
+CROSSING_MM = range(-2000, 2000, 200)  # 4 m/s
+PLATE_EVERY_S = 10.0  # several times a real mill's pace, and under both cameras at once
+REQUESTS_PER_S = 10
+
+MOST_MEMORY_MB = 600
+MOST_GROWTH_MB = 10
+MOST_P99_MS = 20
+MOST_ERROR_MM = 1.0  # the two plates that take turns differ by far more than this
+
+
+@dataclass
+class Record:
+    reply_ms: list = field(default_factory=list)
+    reply_codes: Counter = field(default_factory=Counter)
+    memory_mb: list = field(default_factory=list)  # each second: resident, and with shared pages counted once
+    end_errors_mm: list = field(default_factory=list)  # infinite for an end that never came
+
+
+def film(pieces, stand):
+    """The empty table; then for each piece its head crossing, its body, and its tail crossing."""
+    renderer, rng = Renderer(CAMERA), np.random.default_rng(0)
+    yield renderer.render([], WEATHER, rng)
+    for piece in pieces:
+        event, ends = plant.last_pass(piece, stand), plant.ends_at(piece, stand)
+        for head_x_mm in (*CROSSING_MM, PLATE_LENGTH_MM / 2, *np.add(CROSSING_MM, PLATE_LENGTH_MM)):
+            plate = Plate(event.width_mm, event.thickness_mm, PLATE_LENGTH_MM, ends.head_mm, ends.tail_mm, head_x_mm)
+            yield renderer.render([plate], WEATHER, rng)
+
+
+def passage(index):
+    first = 1 + index * (2 * len(CROSSING_MM) + 1)
+    body = first + len(CROSSING_MM)
+    return [*range(first, body), *[body] * BODY_FRAMES, *range(body + 1, body + 1 + len(CROSSING_MM))]
+
+
+def set_up(folder, pieces, metrics_port):
+    rig, cameras = CameraRig(folder / "rig"), {}
+    CAMERA.save(folder / "5mp.yaml")
+    for index, stand in enumerate(STANDS):
+        print(f"Rendering the {stand} camera's frames...", file=sys.stderr)
+        rig.camera(index).load(film(pieces, stand), FRAMES_PER_S, drops_frames=True)
+        cameras[stand] = rig.camera(index).config | {"calibration": "5mp.yaml", "exposure": {"steer": True}}
+    plant.train_bundle(folder / "bundle")
+    return rig, plant.write_config(
+        folder,
+        cameras=cameras,
+        model="bundle",
+        mode="closed_loop",
+        links={"tcp": {"json_port": 0, "telegram_port": 0}, "opcua": {"port": 0}},
+        tracking={"clearing_s": 0},
+        metrics={"port": metrics_port},
+    )
+
+
+async def roll_plates(level2, rig, pieces, count, record):
+    for number in range(count):
+        index = number % len(pieces)
+        piece = replace(pieces[index], piece_id=f"PLATE{number}")
+        await level2.request(slab_request(piece.piece_id, piece.slab, piece.settings))
+        await level2.request(plant.applied(piece))
+        for camera, stand in enumerate(STANDS):
+            await level2.request(plant.last_pass(piece, stand))
+            rig.camera(camera).play(passage(index))
+        await asyncio.sleep(PLATE_EVERY_S)
+        for stand, end in itertools.product(STANDS, ("head", "tail")):
+            found = level2.take_if_here(Measurement, piece_id=piece.piece_id, stand=stand, end=end, valid=True)
+            truth_mm = getattr(plant.ends_at(piece, stand), f"{end}_mm")
+            record.end_errors_mm.append(np.abs(found.contour_mm - truth_mm).mean() if found else np.inf)
+        await level2.request(PieceLeft(piece_id=piece.piece_id))
+        level2.received.clear()
+        if number % 6 == 5:
+            print(f"{number + 1} of {count} plates, {record.memory_mb[-1][0]:.0f} MB", file=sys.stderr)
+
+
+async def ask_for_settings(level2, record):
+    rng = np.random.default_rng(5)
+    for number in itertools.count():
+        order = plant.MILL.order(rng, f"ASKED{number}")
+        request = slab_request(order.piece_id, order.slab, order.settings)
+        began_s = time.perf_counter()
+        reply = await level2.request(request)
+        record.reply_ms.append(1000 * (time.perf_counter() - began_s))
+        record.reply_codes[reply.code] += 1
+        await level2.request(PieceLeft(piece_id=order.piece_id, rejected=True))
+        level2.received.clear()
+        await asyncio.sleep(rng.uniform(0, 2 / REQUESTS_PER_S))  # at random, so as not to keep step with the frames
+
+
+async def watch_memory(service, record):
+    def measure():
+        sizes = [process.memory_full_info() for process in (service, *service.children(recursive=True))]
+        return sum(size.rss for size in sizes) / 1e6, sum(size.pss for size in sizes) / 1e6
+
+    while True:
+        record.memory_mb.append(await asyncio.to_thread(measure))
+        await asyncio.sleep(1)
+
+
+async def soak(service, rig, pieces, plate_count):
+    record = Record()
+    async with connect(service.port()) as level2, connect(service.port()) as asker:
+        await asyncio.wait_for(level2.take(Health, state="normal"), plant.PATIENCE_S)
+        async with asyncio.TaskGroup() as group:
+            asking = group.create_task(ask_for_settings(asker, record))
+            watching = group.create_task(watch_memory(psutil.Process(service.process.pid), record))
+            await roll_plates(level2, rig, pieces, plate_count, record)
+            asking.cancel()
+            watching.cancel()
+    return record
+
+
+def camera_counts(metrics_port):
+    """The service's own counters, added up over both cameras."""
+    with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{metrics_port}/metrics") as page:
+        families = {family.name: family for family in text_string_to_metric_families(page.read().decode())}
+    names = ("frames", "dropped_frames", "refused_frames", "restarts")
+    return [int(sum(sample.value for sample in families[f"platevision_camera_{name}"].samples)) for name in names]
+
+
+def verdicts(record, counts, seconds):
+    """Rows of what was measured, its figure, its target, and whether that is met."""
+    frames, dropped, refused, restarts = counts
+    due_frames = round(len(STANDS) * FRAMES_PER_S * seconds)
+    resident_mb, shared_once_mb = np.transpose(record.memory_mb)
+    fifths_mb = [np.median(part) for part in np.array_split(resident_mb, 5)]
+    growth_mb = fifths_mb[-1] - fifths_mb[1]  # the first fifth is for warming up
+    peak = f"{resident_mb.max():.0f} MB ({shared_once_mb.max():.0f} with shared pages counted once)"
+    right, ends = int(np.sum(np.less(record.end_errors_mm, MOST_ERROR_MM))), len(record.end_errors_mm)
+    median_ms, p99_ms, longest_ms = np.percentile(record.reply_ms, [50, 99, 100])
+    replies = f"{p99_ms:.1f} ms (median {median_ms:.1f}, longest {longest_ms:.1f})"
+    codes = record.reply_codes
+    modelled = codes["recommended"] + codes["declined"] == codes.total() and codes["recommended"] > codes["declined"]
+    return [
+        ("Frames measured", frames, f"at least {due_frames}", frames >= due_frames),
+        ("Frames dropped or refused", dropped + refused, 0, dropped + refused == 0),
+        ("Camera restarts", restarts, 0, restarts == 0),
+        (f"Ends on the right piece, within {MOST_ERROR_MM:g} mm", right, ends, right == ends),
+        ("Memory of all processes, peak", peak, f"under {MOST_MEMORY_MB}", resident_mb.max() < MOST_MEMORY_MB),
+        (
+            "Memory in each fifth of the run",
+            ", ".join(f"{mb:.0f}" for mb in fifths_mb) + " MB",
+            f"grows by under {MOST_GROWTH_MB} after the second",
+            growth_mb < MOST_GROWTH_MB,
+        ),
+        ("Slab request over TCP, 99th percentile", replies, f"at most {MOST_P99_MS}", p99_ms <= MOST_P99_MS),
+        ("Answers", ", ".join(f"{count} {code}" for code, count in codes.items()), "from the model", modelled),
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--minutes", type=float, default=15)
+    plate_count = max(1, round(parser.parse_args().minutes * 60 / PLATE_EVERY_S))
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        metrics_port = spare.getsockname()[1]
+    pieces = plant.rolled_pieces(2)
+    with tempfile.TemporaryDirectory() as folder:
+        rig, config = set_up(Path(folder), pieces, metrics_port)
+        with plant.ServiceProcess(config) as service:
+            service.wait_for_log("running in closed_loop mode")
+            record = asyncio.run(soak(service, rig, pieces, plate_count))
+            time.sleep(2)  # the counters are published once a second
+            rows = verdicts(record, camera_counts(metrics_port), plate_count * PLATE_EVERY_S)
+    title = f"Soak: two simulated 5 MP cameras for {plate_count * PLATE_EVERY_S / 60:.3g} minutes"
+    print_markdown(title, ["", "Result", "Target", ""], [(*row[:3], "met" if row[3] else "MISSED") for row in rows])
+    return 0 if all(row[3] for row in rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
