@@ -8,7 +8,7 @@ from platevision.edge.control.records import Advice, IssuedSetup, Moment, PieceR
 
 ENDINGS = {
     "expired": "the settings have expired",
-    "withdrawn": "the settings were withdrawn: the mode, model or limits changed, or the piece has moved on",
+    "withdrawn": "the settings were withdrawn: the mode, model or limits changed, or the piece has been rolled",
 }
 
 
@@ -54,14 +54,15 @@ def violations(record: PieceRecord, advice: Advice | None, limits: Limits) -> li
 
 
 def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceRecord:
-    """End the piece's settings if they no longer hold. Only time ends those that the mill has acknowledged."""
+    """End the piece's settings if they no longer hold. Acknowledged ones hold until they expire or are rolled."""
     setup = record.setup
     if setup is None or not setup.is_live:
         return record
     if now.steady_s >= setup.expires_s:
         return replace(record, setup=replace(setup, ended="expired"))
-    outdated = record.is_past_setup or (setup.mode, setup.model) != (conditions.mode, conditions.model)
-    if not setup.acknowledged and (outdated or violations(record, setup.advice, conditions.limits)):
+    changed = (setup.mode, setup.model) != (conditions.mode, conditions.model)
+    outdated = not setup.acknowledged and (changed or violations(record, setup.advice, conditions.limits))
+    if outdated or record.is_past_setup:
         return replace(record, setup=replace(setup, ended="withdrawn"))
     return record
 

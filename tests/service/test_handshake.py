@@ -124,6 +124,14 @@ def test_a_change_withdraws_what_was_not_acknowledged(desk, piece, change):
     assert acknowledge(desk, setup).code == "expired"
 
 
+def test_settings_are_not_offered_for_a_piece_that_has_been_rolled(desk, piece):
+    setup = desk.request(piece)
+    acknowledge(desk, setup)
+    desk.send(plant.applied(replace(piece, settings=setup.settings)))
+    assert not desk.published[-1].apply and not desk.request(piece).apply
+    assert desk.history.connection.execute("SELECT setup_code, followed FROM pieces").fetchone() == ("recommended", 1)
+
+
 def test_a_slab_announced_after_rolling_gets_no_settings_but_is_learned_from(desk, piece):
     desk.send(plant.applied(piece))
     desk.see(piece, "roughing")
