@@ -39,11 +39,21 @@ def client_certificate(folder, name, role=None, valid_for=YEAR):
 
 
 @asynccontextmanager
-async def session(link, certificate=None, uri=None):
+async def session(link, certificate=None, uri=None, chain=None):
     client = Client(f"opc.tcp://127.0.0.1:{link.port}", timeout=DEADLINE_S, watchdog_intervall=DEADLINE_S)
     if certificate:
         client.application_uri = uri or application_uri(read_certificate(certificate))
-        await client.set_security(SecurityPolicyBasic256Sha256, certificate, key_beside(certificate))
+        await client.set_security(
+            SecurityPolicyBasic256Sha256, certificate, key_beside(certificate), certificate_chain=chain
+        )
+    create_session = client.uaclient.create_session
+
+    async def create_session_with_chain(parameters):  # as other stacks do
+        parameters.ClientCertificate += b"".join(path.read_bytes() for path in chain)
+        return await create_session(parameters)
+
+    if chain:
+        client.uaclient.create_session = create_session_with_chain
     async with client:
         yield client
 
@@ -101,6 +111,16 @@ async def test_only_level_2_writes_and_distrust_takes_effect_at_once(folder):
         assert service.requests == [SLAB]
 
 
+@in_event_loop
+async def test_a_client_may_send_its_issuers_certificate_after_its_own(folder):
+    level2, issuer = client_certificate(folder, "level2", "level2"), client_certificate(folder, "issuer")
+    async with (
+        serving(opcua={"certificates": folder.path}) as (_, link),
+        session(link, level2, chain=[issuer]) as client,
+    ):
+        assert (await call(client, SLAB))["apply"]
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -121,7 +141,9 @@ async def test_the_server_does_not_start_on_an_unfit_certificate(folder, spoil, 
 
 
 @in_event_loop
-async def test_beyond_loopback_some_client_must_be_trusted(folder):
+async def test_a_near_expiry_is_logged_and_beyond_loopback_some_client_must_be_trusted(folder, caplog):
+    make_certificate(folder.server_certificate, "platevision", [], timedelta(days=30))
     server = HardenedServer(OpcUaConfig(host="192.0.2.5", certificates=folder.path), Incidents("opcua"))
     with pytest.raises(InputError, match="trusts no client"):
         await server.prepare()  # which opens no socket
+    assert "server.der expires on" in caplog.text

@@ -5,13 +5,14 @@ import logging
 import secrets
 import socket
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from typing import Any
 
 from asyncua import Server, ua
 from asyncua.common.connection import TransportLimits
 from asyncua.common.utils import Buffer, ServiceError
+from asyncua.crypto.uacrypto import der_from_x509, x509_from_der
 from asyncua.server.binary_server_asyncio import BinaryServer, OPCUAProtocol
 from asyncua.server.internal_server import InternalServer
 from asyncua.server.internal_session import InternalSession
@@ -37,8 +38,11 @@ MAX_WAITING_MESSAGES = 100  # on one connection
 MAX_SUBSCRIPTIONS = 100
 MIN_PUBLISHING_MS = 20.0
 MAX_QUEUED_CHANGES = 100  # for one monitored item, and unacknowledged for one subscription
+EXPIRY_NOTICE = timedelta(days=180)
 _CLIENT_MESSAGE_STARTS = (b"HEL", b"OPN", b"MSG", b"CLO")
 _HEADER_BYTES = 8  # three letters, one more for the chunk, and the size
+
+log = logging.getLogger(__name__)
 
 
 class _Connection(OPCUAProtocol):
@@ -106,10 +110,20 @@ def _no_faster_than_allowed(params: Any) -> Any:
     return replace(params, RequestedPublishingInterval=max(MIN_PUBLISHING_MS, params.RequestedPublishingInterval))
 
 
+class _Session(InternalSession):
+    async def create_session(self, params: ua.CreateSessionParameters, sockname: Any = None) -> Any:
+        """asyncua fails on a certificate that is followed by its issuer's, which the standard allows."""
+        own_certificate = der_from_x509(x509_from_der(params.ClientCertificate))
+        return await super().create_session(replace(params, ClientCertificate=own_certificate), sockname)
+
+
 class _Sessions(InternalServer):
     def __init__(self, doorkeeper: Doorkeeper) -> None:
         super().__init__(doorkeeper)
         self.subscription_service = self.isession.subscription_service = _Subscriptions(self.aspace, iserver=self)
+
+    def create_session(self, name: str, **options: Any) -> InternalSession:
+        return _Session(self, self.aspace, self.subscription_service, name, **options)
 
     def register_external_session(self, session: InternalSession) -> None:
         """asyncua counts its tokens up from 1000, and hands a session to any channel that names its token."""
@@ -156,6 +170,8 @@ class HardenedServer(Server):
         if self._folder:
             self.iserver.certificate, self.iserver.private_key = self._folder.load_server()
             uri = application_uri(self.iserver.certificate)
+            if (expiry := self.iserver.certificate.not_valid_after_utc) < datetime.now(UTC) + EXPIRY_NOTICE:
+                log.warning("%s expires on %s: make a new one", self._folder.server_certificate, expiry.date())
             if not self._config.host.is_loopback and not any(map(self._folder.clients, ROLES)):
                 raise InputError(f"{self._folder.path}: trusts no client; add one with: platevision certificates trust")
         await self.init()
