@@ -113,7 +113,9 @@ class SimulatedLine:
                 slabs_left = count is None or number <= count
                 if not slabs_left and not holding:
                     return
-                leaving = holding.popleft() if len(holding) >= HOLDING_SLABS or not slabs_left else None
+                finished_count = number - 1 - len(holding)
+                is_due = len(holding) > min(finished_count, HOLDING_SLABS - 1)  # the first plates wait less long
+                leaving = holding.popleft() if is_due or not slabs_left else None
                 async with asyncio.timeout(PATIENCE_S):
                     roughed, finished = await asyncio.gather(
                         self._rough(f"S{number:05d}", number > drift_after) if slabs_left else asyncio.sleep(0),

@@ -15,11 +15,16 @@ MM2_PER_M2 = 1e6
 LEAST_SHARE_COMPLETE = 0.5  # steam may hide an end, and the model may decline a slab; but not most of the time
 WORST_MEASUREMENT_MM = 2.0  # mean distance of a contour from the simulated truth
 WORST_PREDICTION_MM = 10.0  # the same, averaged over all plates
+SKEWED_ABOVE = 1.4  # the crop over that of the same ends made symmetric
 
-HEADER = """
-                       Settings rolled, mm           Crop of both ends, m²
-Slab    Plate, mm   L1_b  L2_b  Dh_b   G_b    predicted  measured  mill's table  Saving"""
-ROW = "{:6}  {:>9}   {:4.0f}  {:4.0f}  {:4.2f}  {:4.2f}    {:>9}  {:>8}  {:>12}  {:>6}"
+HEADER = f"""
+Simulated mill. Up to {HOLDING_SLABS} slabs wait between roughing and finishing.
+"Table" is the crop that the same slab would have had on the mill's own table.
+Predictions are of symmetric ends. Skew adds to the crop; * marks much of it.
+
+                    Settings rolled, mm      Crop of both ends, m²
+Slab    Plate, mm  L1_b  L2_b  Dh_b   G_b  Predicted  Measured   Table  Saving"""
+ROW = "{:6}  {:>9}  {:4.0f}  {:4.0f}  {:4.2f}  {:4.2f}  {:>9}  {:>9}  {:>5}  {:>6}"
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class _Score:
     """Of a plate whose finished ends were both measured."""
 
     drifted: bool
+    skewed: bool
     crop_mm2: float
     table_crop_mm2: float
     plate_mm2: float
@@ -42,11 +48,6 @@ class Scoreboard:
         self._faults: list[str] = []
 
     def introduce(self) -> None:
-        typer.echo(
-            f"\nSimulated mill. Each slab is measured after roughing, and finished {HOLDING_SLABS} slabs later."
-            "\nThe prediction is of symmetric ends: any skew adds a little to the measured crop."
-            "\n\"mill's table\" is the crop that the same slab would have had on the mill's own settings."
-        )
         typer.echo(HEADER)
 
     def add(self, outcome: Outcome) -> None:
@@ -74,7 +75,7 @@ class Scoreboard:
         saved_mm2 = sum(score.table_crop_mm2 - score.crop_mm2 for score in scores)
         steel = saved_mm2 / sum(score.plate_mm2 for score in scores)
         typer.echo(f"\nSimulated result: {self._plate_count} rolled, {len(scores)} measured at both ends")
-        typer.echo(f"  Crop saved against the mill's table  {_saving(scores):.0%}, or {steel:.2%} of the plates' area")
+        typer.echo(f"  Crop saved against the mill's table  {_saving(scores):.0%}, or {steel:.2%} of the steel")
         before, after = ([score for score in scores if score.drifted == drifted] for drifted in (False, True))
         if before and after:
             typer.echo(f"  Before and after the drift           {_saving(before):.0%} and {_saving(after):.0%}")
@@ -105,7 +106,9 @@ def _row(outcome: Outcome, score: _Score | None) -> str:
     rolled, prediction = outcome.rolled, outcome.prediction
     size = f"{rolled.slab.target_thickness_mm:.0f} x {rolled.slab.plate_width_mm:.0f}"
     predicted = _m2(prediction.head_area_mm2 + prediction.tail_area_mm2) if prediction else "-"
-    measured, saving = (_m2(score.crop_mm2), f"{_saving([score]):.0%}") if score else ("refused", "-")
+    measured, saving = "refused ", "-"
+    if score:
+        measured, saving = _m2(score.crop_mm2) + ("*" if score.skewed else " "), f"{_saving([score]):.0%}"
     table = _m2(_true_crop_mm2(outcome.twin))
     return ROW.format(rolled.piece_id, size, *rolled.settings.as_array(), predicted, measured, table, saving)
 
@@ -116,9 +119,11 @@ def _score(outcome: Outcome) -> _Score | None:
     measured_mm = np.array([outcome.measured[end].contour_mm for end in END_NAMES])
     prediction, slab = outcome.prediction, outcome.rolled.slab
     missed_mm = np.abs(symmetric(measured_mm) - [prediction.head_mm, prediction.tail_mm]) if prediction else None
+    crop_mm2 = sum(end.area_mm2 for end in outcome.measured.values())
     return _Score(
         drifted=outcome.drifted,
-        crop_mm2=sum(end.area_mm2 for end in outcome.measured.values()),
+        skewed=crop_mm2 > SKEWED_ABOVE * irregular_area_mm2(symmetric(measured_mm), slab.plate_width_mm).sum(),
+        crop_mm2=crop_mm2,
         table_crop_mm2=_true_crop_mm2(outcome.twin),
         plate_mm2=slab.plate_width_mm * slab.plate_length_mm,
         measurement_error_mm=float(np.abs(measured_mm - _true_contours_mm(outcome.rolled)).mean()),
