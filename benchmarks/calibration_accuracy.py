@@ -101,7 +101,7 @@ def knock_row(ambient):
 
 
 def main():
-    seeds = range(FIRST_SEED, FIRST_SEED + (int(sys.argv[1]) if len(sys.argv) > 1 else 300))
+    seeds = range(FIRST_SEED, FIRST_SEED + (int(sys.argv[1]) if len(sys.argv) > 1 else 200))
     print_markdown(
         f"30 points with 0.3 px of noise and two blunders, {len(seeds)} simulated surveys; errors are RMS in mm",
         [

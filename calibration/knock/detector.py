@@ -20,6 +20,7 @@ CONFIRM_S = 2.0  # a slab's impact shakes the camera for less than this
 SUSPECT_S = 30.0  # an unconfirmed move is forgotten after this
 LEARN_S = 5.0  # what stays in place this long is taken for background
 MAX_DISSENT_ALONG_TABLE = 2
+MAX_ABSENCES = 10  # steady frames in a row without a landmark in its place: after more, it may be on a roll
 
 State = Literal["steady", "cannot tell", "suspect", "knocked"]
 
@@ -43,6 +44,7 @@ class KnockDetector:
         self._calibration = calibration
         self.background = background if background and background.fingerprint == calibration.fingerprint else None
         self._candidate: tuple[Background, float] | None = None
+        self._absences: Array = np.zeros(1, int)  # for each landmark, once a steady frame has been seen
         self._contrary_times_s: list[float] = []  # of the latest frames that spoke against the present state
 
     def judge(self, frame: Array, outlines_px: Sequence[Array], time_s: float) -> Verdict:
@@ -101,24 +103,30 @@ class KnockDetector:
             moves = cv2.perspectiveTransform((centres + moves)[:, None], guess).reshape(-1, 2) - centres
         if not self._are_enough(centres[witnesses]):
             return None
-        distances_px = np.hypot(*moves.T)
-        dissent = in_place & (distances_px > KNOCK_PX)
-        # Turning rolls carry their marks along the table, all together. Against such a move a few fixed
-        # landmarks prevail; against any other they may be dirt on the window, which moves with the camera.
-        along_table = self._runs_along_table(centres[witnesses], moves[witnesses])
-        if dissent.sum() > (MAX_DISSENT_ALONG_TABLE if along_table else witnesses.sum() / 2):
-            return float(np.median(np.hypot(*shifts[in_place].T))) if self._are_enough(centres[in_place]) else None
-        return float(distances_px[witnesses].max())
+        shift_px = float(np.hypot(*moves[witnesses].T).max())
+        if shift_px > KNOCK_PX:
+            if self._is_the_cameras(centres, moves, witnesses, in_place):
+                return shift_px
+            if not self._are_enough(centres[in_place]):
+                return None
+            shift_px = float(np.median(np.hypot(*shifts[in_place].T)))
+        self._absences = np.where(in_place | (witnesses & (np.hypot(*moves.T) <= KNOCK_PX)), 0, self._absences + 1)
+        return shift_px
+
+    def _is_the_cameras(self, centres_px: Array, moves_px: Array, witnesses: Array, in_place: Array) -> bool:
+        """Whether a move is the camera's, and not that of turning rolls, which carry their marks along the table."""
+        dissent = int((in_place & (np.hypot(*moves_px.T) > KNOCK_PX)).sum())
+        on_table = self._calibration.table_from_pixels
+        along_mm, across_mm = np.abs(on_table(centres_px + moves_px) - on_table(centres_px))[witnesses].mean(axis=0)
+        if across_mm > 0.25 * along_mm:
+            return bool(dissent <= witnesses.sum() / 2)  # a few may be dirt on the window, which moves with the camera
+        known_fixed = witnesses & (self._absences <= MAX_ABSENCES)
+        return dissent <= MAX_DISSENT_ALONG_TABLE and self._are_enough(centres_px[known_fixed])
 
     def _are_enough(self, centres_px: Array) -> bool:
         if len(centres_px) < MIN_LANDMARKS:
             return False
         return bool(np.linalg.eigvalsh(np.cov((centres_px / self._calibration.image_size).T))[0] > MIN_SPREAD**2)
-
-    def _runs_along_table(self, centres_px: Array, moves_px: Array) -> bool:
-        on_table = self._calibration.table_from_pixels
-        along_mm, across_mm = np.abs(on_table(centres_px + moves_px) - on_table(centres_px)).mean(axis=0)
-        return bool(across_mm < 0.25 * along_mm)
 
 
 def _common_move(centres_px: Array, shifts_px: Array, agree_px: float) -> tuple[Array, Array]:

@@ -43,7 +43,7 @@ class Picking:
     def solve(self, points: list[Point]) -> tuple[TableFit, list[int]]:
         survey, complete = survey_of(points, self.points_path.name)
         if len(survey) < MIN_POINTS:
-            raise InputError(f"The grid appears once {MIN_POINTS} points have been clicked and given x and y.")
+            raise InputError(f"The grid appears once {MIN_POINTS} points have been clicked and given x, y and z.")
         size = self.frame.shape[1], self.frame.shape[0]
         return fit_table(survey, size, self.lens, self.camera_height_mm), complete
 

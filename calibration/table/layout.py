@@ -34,6 +34,12 @@ def require_sound_layout(survey: Survey) -> None:
             f"{survey.source}: the points span only {spans_mm[0]:g} in x and {spans_mm[1]:g} in y; "
             "were metres typed for millimetres?"
         )
+    levels_mm = np.unique(survey.points_mm[:, 2])
+    # True heights under a millimetre come from an instrument, and so are all different.
+    if len(levels_mm) <= 3 and levels_mm[0] >= 0 and 0 < levels_mm[-1] < 1:
+        raise InputError(
+            f"{survey.source}: z_mm is at most {levels_mm[-1]:g}; were metres typed for millimetres? If not, type 0"
+        )
     if _breadth(flat_mm) < MIN_BREADTH / 10:
         raise InputError(f"{survey.source}: x_mm and y_mm lie on one line (collinear), although u and v do not")
     axes_px = np.linalg.lstsq(flat_mm - flat_mm.mean(axis=0), survey.pixels - survey.pixels.mean(axis=0))[0]

@@ -103,12 +103,12 @@ class Yard:
         width, height = size
         self._fixed, self._marks = (self._blocks(size) for _ in range(2))
         v, u = np.mgrid[:height, :width]
-        self._on_roll = (np.abs(u - width / 2) < 0.36 * width) & (v % (height // 5) < 0.17 * height)
+        self.on_roll = (np.abs(u - width / 2) < 0.36 * width) & (v % (height // 5) < 0.17 * height)
 
     def _blocks(self, size):
         levels = self._rng.uniform(25, 70, (size[1] // 14, size[0] // 14)).astype(np.float32)
         return cv2.GaussianBlur(cv2.resize(levels, size, interpolation=cv2.INTER_NEAREST), (0, 0), 1.0)
 
     def frame(self, rolled_px=0, gain=1.0, **knock):
-        scene = knocked(np.where(self._on_roll, np.roll(self._marks, rolled_px, axis=0), self._fixed), **knock)
+        scene = knocked(np.where(self.on_roll, np.roll(self._marks, rolled_px, axis=0), self._fixed), **knock)
         return np.clip(gain * scene + 1.2 * self._rng.standard_normal(scene.shape, np.float32), 0, 255).astype(np.uint8)

@@ -48,6 +48,14 @@ def test_turning_rolls_are_no_knock_although_they_hold_most_landmarks(yard, dete
     assert set(states(detector, (yard.frame(rolled_px) for rolled_px in [1, 2, 2, 2, 3, 5, 20, 20, 20]))) == {"steady"}
 
 
+def test_rolls_that_come_round_again_are_no_knock_even_while_all_else_is_hidden(yard, detector):
+    assert set(states(detector, (yard.frame(rolled_px=45) for _ in range(12)))) == {"steady"}
+    rolls_only = yard.frame(rolled_px=3)
+    rolls_only[~yard.on_roll] = 47
+    assert set(states(detector, [rolls_only] * 3, start_s=12)) == {"cannot tell"}
+    assert states(detector, (yard.frame(45, shift_px=(0, 2)) for _ in range(3)), start_s=15)[-1] == "knocked"
+
+
 def test_exposure_and_bit_depth_do_not_matter(yard, detector):
     frames = [yard.frame(gain=0.3), yard.frame(gain=3), yard.frame().astype(np.uint16) * 64]
     assert set(states(detector, [*frames, cv2.cvtColor(yard.frame(), cv2.COLOR_GRAY2BGR)])) == {"steady"}

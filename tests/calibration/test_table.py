@@ -111,6 +111,7 @@ FAULTS = {
     "all but one": seen([*LINE, [0, 1500, 0]]),
     "mirror image": replace(SURVEY, points_mm=SURVEY.points_mm * [1, -1, 1]),
     "metres typed": replace(SURVEY, points_mm=SURVEY.points_mm / 1000),
+    "z_mm is at most 0.1": replace(SURVEY, points_mm=SURVEY.points_mm + np.array([0, 0, 0.1])),
     "another size": replace(SURVEY, pixels=SURVEY.pixels * 2),
     "too little of the frame": seen(rectangle(CAMERA).points_mm / 50),
     "no ordinary camera": surveyed(CAMERA, np.random.default_rng(1), noise_px=6),

@@ -24,6 +24,7 @@ let edits = 0;
 let savedEdits = 0;
 
 const isPlaced = (point) => point.u !== null && point.v !== null;
+const waiting = () => (placing ? selected : points.find((point) => !isPlaced(point))); // for the next click
 
 function element(tag, text, ...children) {
   const made = Object.assign(document.createElement(tag), { textContent: text });
@@ -99,7 +100,7 @@ function clickFrame(event) {
   if (Math.min(u, v) < -0.5 || u > picture.width || v > picture.height) return;
   const there = points.find((each) => isPlaced(each) && Math.hypot(each.u - u, each.v - v) * frame.scale < GRAB_RADIUS);
   if (there && !placing) return select(there);
-  let point = placing ? selected : points.find((each) => !isPlaced(each));
+  let point = waiting();
   if (!point) {
     point = { name: unusedName(), x_mm: null, y_mm: null, z_mm: points.at(-1)?.z_mm ?? 0 };
     points.push(point);
@@ -166,7 +167,7 @@ function draw() {
     const pixel = isPlaced(point) ? `${point.u.toFixed(1)}, ${point.v.toFixed(1)}` : "not placed";
     row.classList.toggle("selected", point === selected);
     row.classList.toggle("blunder", residual?.used === false);
-    row.querySelector(".pixel").textContent = placing && point === selected ? "click the frame" : pixel;
+    row.querySelector(".pixel").textContent = point === waiting() ? "click the frame" : pixel;
     row.querySelector(".residual").textContent = residual?.mm.toFixed(1) ?? "";
   });
   frame.draw(fit.grid ?? [], marks());
