@@ -3,7 +3,8 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+import threading
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -16,12 +17,16 @@ def running_demo(scratch):
     """The demo in a process group of its own, as in a terminal, with its temporary files in `scratch`."""
     command, environment = [sys.executable, "-m", "platevision", "demo"], os.environ | {"TMPDIR": str(scratch)}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
+    hang_up = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the demo would inherit ignoring it
     with subprocess.Popen(command, cwd=scratch, env=environment, **options) as demo:
+        signal.signal(signal.SIGHUP, hang_up)
+        deadline = threading.Timer(300, demo.kill)
+        deadline.start()
         try:
             yield demo
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(demo.pid, signal.SIGKILL)
+            deadline.cancel()
+            demo.kill()
 
 
 def read_up_to(demo, text):

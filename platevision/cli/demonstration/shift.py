@@ -91,9 +91,9 @@ def _prepare(folder: Path, seed: int) -> ServiceConfig:
 
 async def _roll(config: ServiceConfig, plates: int | None, seed: int, board: Scoreboard) -> bool:
     """False if a signal cut it short."""
-    say("Starting the service in closed loop...")
     service = Service(config, simulated_mill=True)
     service.stop_on_signals()
+    say("Starting the service in closed loop...")
     async with service:
         say("It listens on 127.0.0.1: " + ", ".join(f"{link.name} port {link.port}" for link in service.links))
         rolling = asyncio.create_task(_play_the_mill(service, plates, seed, board))
