@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from platevision.calibration.camera import Calibration
 from platevision.edge.capture.config import CameraConfig
 from platevision.edge.capture.events import CameraStatus
 
@@ -19,6 +20,7 @@ class Assignment:
     """The first message to a new process."""
 
     config: CameraConfig
+    calibration: Calibration
     state_folder: Path
     trim_mm: float
     status: CameraStatus  # where the previous process left off

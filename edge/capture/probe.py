@@ -5,7 +5,6 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from pathlib import Path
 
-from platevision.calibration.camera import Calibration
 from platevision.core.errors import InputError
 from platevision.edge.capture.config import CameraConfig
 from platevision.edge.capture.events import CameraStatus
@@ -21,14 +20,15 @@ class ProbeResult:
 def probe(name: str, config: CameraConfig, state_folder: Path) -> ProbeResult:
     """Open the camera in a process of its own, and measure one frame."""
     try:
-        width, height = Calibration.load(config.calibration).image_size
+        camera = CameraSupervisor(name, config, state_folder)
     except InputError as error:
         return ProbeResult(False, str(error))
     if config.feed:  # reading a frame would take it from the service
         return ProbeResult(True, f"will follow {config.feed}")
-    status = asyncio.run(_first_verdict(CameraSupervisor(name, config, state_folder)))
+    status = asyncio.run(_first_verdict(camera))
     if not status.healthy or not status.mounting:
         return ProbeResult(False, status.problem or status.last_refusal)
+    width, height = camera.calibration.image_size
     return ProbeResult(status.mounting.trusted, f"measured a {width}x{height} frame; {status.mounting.reason}")
 
 

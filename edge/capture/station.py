@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from platevision.calibration.camera import Calibration
 from platevision.calibration.knock.watch import KnockWatch
 from platevision.core.errors import InputError
 from platevision.edge.capture.events import CameraStatus
@@ -21,7 +20,7 @@ class Station:
     def __init__(self, assignment: Assignment) -> None:
         config = assignment.config
         self.status: CameraStatus = assignment.status
-        self._calibration = Calibration.load(config.calibration)
+        self._calibration = assignment.calibration
         self._gauge = Gauge(self._calibration, assignment.trim_mm, config.region_px)
         self._follower = EndFollower(self._gauge)
         background_path = assignment.state_folder / f"{self.status.camera}.background.npz"
@@ -41,8 +40,7 @@ class Station:
             refused = self.status.refused_frames + 1
             self.update(state="wrong_size", problem=str(error), refused_frames=refused, plate_in_view=False)
             return Reading(), self.finish()
-        if self._calibration.only_level_mm is not None:  # the gauge would refuse any other guess
-            thickness_mm = self._calibration.only_level_mm
+        thickness_mm = self._usable_guess(thickness_mm)
         if follow:
             reading, sightings = self._follower.add(frame.pixels, frame.time_s, thickness_mm)
         else:
@@ -66,6 +64,12 @@ class Station:
 
     def update(self, **changes: Any) -> None:
         self.status = replace(self.status, **changes)
+
+    def _usable_guess(self, thickness_mm: float) -> float:
+        """A thickness that the gauge accepts, so that one bad message from the mill cannot stop the camera."""
+        if self._calibration.only_level_mm is not None:
+            return self._calibration.only_level_mm
+        return min(thickness_mm, float(self._calibration.position_mm[2]) / 4)
 
     def _judge_mounting(self, frame: Frame, reading: Reading) -> None:
         self._judged_s = frame.time_s

@@ -15,6 +15,7 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from platevision.calibration.camera import Calibration
 from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.edge.capture import messages
 from platevision.edge.capture.config import CameraConfig
@@ -43,6 +44,8 @@ class CameraSupervisor:
     def __init__(self, name: str, config: CameraConfig, state_folder: Path, trim_mm: float = DEFAULT_TRIM_MM) -> None:
         """`state_folder` keeps the camera's fixed background, so that a knock during a stop is noticed."""
         self.status = CameraStatus(name)
+        # Read once: a process that restarts must not trust a newer file than the one the service measures with.
+        self.calibration = Calibration.load(config.calibration)
         self._config = config
         self._state_folder = state_folder
         self._trim_mm = trim_mm
@@ -98,7 +101,7 @@ class CameraSupervisor:
         except OSError as error:
             yield self._lost(f"its process could not start: {error.strerror}")
             return
-        self._send(messages.Assignment(self._config, self._state_folder, self._trim_mm, self.status))
+        self._send(messages.Assignment(self._config, self.calibration, self._state_folder, self._trim_mm, self.status))
         self._send(self._wishes)
         if self._stopping.is_set():
             self.stop()

@@ -117,8 +117,8 @@ def test_features_are_set_and_a_trigger_left_on_is_switched_off(rig):
     with stream(rig, ExposureTime=250, ReverseX=True, AcquisitionFrameRate=99.5, Width=64) as deliveries:
         first(Frame, deliveries)
     assert (panel.exposure_us, panel.reverse_x, panel.frames_per_s, panel.trigger_mode) == (250, 1, 99.5, 0)
-    with stream(rig, TriggerMode=True):  # as YAML reads a bare On
-        assert panel.trigger_mode == 1
+    with stream(rig, TriggerMode=True, AcquisitionStart=True):  # YAML reads a bare On as true
+        assert (panel.trigger_mode, panel.acquiring) == (1, 1)
 
 
 @pytest.mark.parametrize(
