@@ -96,7 +96,7 @@ def _refuse_acknowledgement(record: PieceRecord, report: Acknowledge) -> message
 def _with_pass(record: PieceRecord, report: Pass, now: Moment) -> PieceRecord:
     sizes_mm = round(report.thickness_mm, 2), round(report.width_mm, 1)
     described = (report.stand, report.number, report.last, report.direction, *sizes_mm, report.turned_deg)
-    event = PassEvent(record.id, *described, bite_s=now.steady_s - report.age_s, received_s=now.steady_s)
+    event = PassEvent(record.id, *described, bite_s=now.steady_s - report.age_s)
     for known in record.passes:
         if (known.stand, known.number) == (event.stand, event.number):
             doubt = f"{event.stand} pass {event.number} was reported in two different ways"

@@ -73,9 +73,14 @@ class Station:
     async def follow_camera(self) -> None:
         """Runs until the camera is stopped. Ends wait in the camera's bounded queue while we are busy."""
         async with aclosing(self.camera.events()) as events:
+            was_healthy = False
             async for event in events:
                 if isinstance(event, EndSeen):
                     await self.decide(event)
+                    continue
+                if event.healthy and not was_healthy:
+                    self.tell(Interruption(self._clock.at(event.last_frame_s or time.monotonic()).steady_s))
+                was_healthy = event.healthy
 
     async def follow_level2(self) -> None:
         while True:

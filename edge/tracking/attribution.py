@@ -26,7 +26,7 @@ class Window:
     final: bool  # the piece leaves forwards, in the shape that we want
     next_bite_s: float
     closes_s: float
-    blind_from_s: float  # from here on, messages from Level 2 may have been lost
+    blind_from_s: float  # from here on, we may have missed messages, or the piece itself
     cleared: bool = False
     disturbed: bool = False  # something has come back up the table, so what follows may be any piece
     ends: list[SeenEnd] = field(default_factory=list)  # those that went forwards and fit this pass alone
@@ -51,7 +51,7 @@ def open_windows(passes: Sequence[PassEvent], interruptions_s: Sequence[float], 
         clearing_s = config.clearing_s if following and following.piece != event.piece else 0.0
         closes_s = min(event.bite_s + config.window_s, next_bite_s + clearing_s)
         final = event.last and event.direction == "forward" and event.number == highest[event.piece]
-        blind_from_s = min((time_s for time_s in interruptions_s if time_s >= event.received_s), default=inf)
+        blind_from_s = min((time_s for time_s in interruptions_s if time_s >= event.bite_s), default=inf)
         windows.append(Window(event, final, next_bite_s, closes_s, blind_from_s))
     return windows
 
@@ -114,7 +114,7 @@ def _claim(end: SeenEnd, window: Window) -> Verdict:
     measured = end.measure(window.event.thickness_mm)
     shape = measured if isinstance(measured, EndShape) else None
     if end.seen_s >= window.blind_from_s:
-        return Verdict("interrupted", "messages from Level 2 may have been lost since this pass", shape=shape)
+        return Verdict("interrupted", "the camera or the service was away for a time since this pass", shape=shape)
     if window.disturbed:
         return Verdict("ambiguous", "a piece had come back up the table", shape=shape)
     window.ends.append(end)

@@ -45,7 +45,6 @@ class PassEvent:
     width_mm: float
     turned_deg: int
     bite_s: float = field(compare=False)
-    received_s: float = field(compare=False)
 
 
 @dataclass(frozen=True)

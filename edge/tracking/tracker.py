@@ -15,7 +15,7 @@ MAX_PASSES = 300
 
 @dataclass(frozen=True)
 class Interruption:
-    """A restart, or a message that could not be stored: Level 2 may have said things that we never heard."""
+    """A restart of the service or the camera, or a message that was not stored: a piece may have gone by unnoticed."""
 
     time_s: float
 
@@ -68,7 +68,7 @@ class Tracker:
         self._horizon = max(horizons, key=lambda horizon: horizon.time_s)
         self._ends = [end for end in self._ends if end.seen_s > self._horizon.time_s]
         self._passes = [window.event for window in windows if window.closes_s > self._horizon.time_s]
-        oldest_s = min((event.received_s for event in self._passes), default=inf)
+        oldest_s = min((event.bite_s for event in self._passes), default=inf)
         self._interruptions_s = [time_s for time_s in self._interruptions_s if time_s >= oldest_s][-MAX_PASSES:]
 
 

@@ -15,6 +15,7 @@ from tests.service import plant
 POLL_S = 0.02
 BOOKING_PAUSE_S = 0.05
 MEASURED_WITHIN_S = 6.0  # after this the plate has gone, seen or not
+GAP_S = 1.0  # between such a plate and the next bite
 LATE_SHARE, REPEATED_SHARE = 0.15, 0.2
 
 
@@ -122,7 +123,9 @@ class Mill:
         while (piece.piece_id, stand, "tail") not in self._ends_heard and time.monotonic() < deadline_s:
             await asyncio.sleep(POLL_S)
             self._collect_measurements()
-        camera.panel.played = camera.panel.queued
+        if time.monotonic() >= deadline_s:
+            camera.panel.played = camera.panel.queued
+            await asyncio.sleep(GAP_S)
 
     def _tell(self, report):
         self._outbox.put_nowait((report, time.monotonic()))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from platevision.core.frame_feed import FrameFeed
-from platevision.core.messages import Measurement, Prediction
+from platevision.core.messages import Health, Measurement, Prediction
 from platevision.core.piece_tables import read_pieces
 from platevision.simulator.level2 import connect, slab_request
 from tests.service import plant
@@ -26,6 +26,7 @@ def free_port():
 
 async def roll(piece, port, folder):
     async with asyncio.timeout(plant.PATIENCE_S), connect(port) as level2:
+        await level2.take(Health, state="normal")
         await level2.request(slab_request(piece.piece_id, piece.slab, piece.settings))
         await level2.request(plant.applied(piece))
         for stand in STANDS:

@@ -17,7 +17,7 @@ A, B = 1, 2
 
 
 def bite(piece, time_s, number=5, last=True, width_mm=2400.0, direction="forward", thickness_mm=60.0):
-    return PassEvent(piece, "roughing", number, last, direction, thickness_mm, width_mm, 0, time_s, time_s)
+    return PassEvent(piece, "roughing", number, last, direction, thickness_mm, width_mm, 0, time_s)
 
 
 def seen(piece, end, time_s, travel_mm=2000.0, width_mm=2400.0, hidden=False):
@@ -73,6 +73,10 @@ def test_a_late_message_takes_back_a_wrong_attribution():
     events = [bite(A, 0), *plate(B, 42)]
     assert outcome(*events) == [A, A]
     assert outcome(*events, bite(B, 25)) == [B, B]
+
+
+def test_a_pass_from_before_the_camera_came_back_claims_nothing_however_late_it_is_reported():
+    assert outcome(Interruption(20), bite(A, 0), *plate(B, 42)) == ["interrupted"] * 2
 
 
 @pytest.mark.parametrize(
