@@ -2,20 +2,23 @@
 
 from functools import cache
 
+import cv2
 import numpy as np
 from scipy.special import ndtr
 
 from platevision.core.arrays import Array
+from platevision.edge.gauge.axes import median
 from platevision.edge.gauge.peaks import SAMPLES, Peaks, read_peaks
 
 WALL_BRIGHTNESS = np.exp(np.linspace(np.log(1 / 5), np.log(5), 65)[:45])[:, None]  # over the top's; 1 is among them
 WALL_STEP = 0.25  # samples
 OVEREXPOSURES = np.geomspace(1, 16, 33)
 LENS_BLUR_PX = 0.85  # a focused lens and the pixel's own width
+_NEARBY_WIDTHS = np.ones((1, 5), np.uint8)
 _WALL_WIDTHS = np.arange(0, SAMPLES + 2, WALL_STEP)
 
 
-def without_wall(peaks: Peaks, wall_samples: Array, blur: float) -> Peaks:
+def without_wall(peaks: Peaks, wall_samples: Array, blur: float, is_smeared: bool) -> Peaks:
     """Take out the pull of a wall that is `wall_samples` wide behind each edge, and too thin to show by itself.
 
     The calibration gives the wall's width. Its brightness is the one that best explains how lopsided the edges are.
@@ -25,11 +28,21 @@ def without_wall(peaks: Peaks, wall_samples: Array, blur: float) -> Peaks:
     if len(telling) < 6:
         return peaks
     telling = telling[:: 1 + len(telling) // 80]
-    offsets, lopsidedness = _wall_effects(blur)
-    misses = (lopsidedness[:, columns[telling]] - peaks.lopsidedness[telling]) / (peaks.noisiness[telling] + 0.02)
-    best = (np.minimum(misses**2, 9).sum(axis=1) + 30 * np.log(WALL_BRIGHTNESS[:, 0]) ** 2).argmin()
+    offsets, lopsidedness, shoulders = _wall_effects(blur)
+    tolerance = peaks.noisiness[telling] + 0.02
+    misses = ((lopsidedness[:, columns[telling]] - peaks.lopsidedness[telling]) / tolerance) ** 2
+    # A dark wall and a bright one can be equally lopsided, but only the dark one broadens the edge. So does motion.
+    if not is_smeared and np.count_nonzero(bare := (columns == 0) & (peaks.noisiness < np.inf)) >= 5:
+        broadening = peaks.shoulder[telling] - median(peaks.shoulder[bare])
+        misses += ((shoulders[:, columns[telling]] - shoulders[:, :1] - broadening) / tolerance) ** 2
+    best = (4 * np.log1p(misses / 4).sum(axis=1) + 8 * np.log(WALL_BRIGHTNESS[:, 0]) ** 2).argmin()
+    # Where a large pull changes fast with the wall's width, the peak may have gone to the top or to the foot.
+    nearby = cv2.dilate(np.abs(offsets[best])[None], _NEARBY_WIDTHS)[0]
     return peaks._replace(
-        offset=peaks.offset - offsets[best, columns], lopsidedness=peaks.lopsidedness - lopsidedness[best, columns]
+        unsure_by=0.5 * np.maximum(nearby[columns] - 0.25, 0),
+        offset=peaks.offset - offsets[best, columns],
+        lopsidedness=peaks.lopsidedness - lopsidedness[best, columns],
+        shoulder=peaks.shoulder - shoulders[best, columns] + shoulders[best, 0],
     )
 
 
@@ -61,10 +74,12 @@ def _clipping_effects() -> tuple[Array, Array]:
 
 
 @cache
-def _wall_effects(blur: float) -> tuple[Array, Array]:
-    """The offset and lopsidedness that `read_peaks` gives a true edge at 0, by the wall's brightness and width."""
+def _wall_effects(blur: float) -> Array:
+    """The offset, lopsidedness and shoulder that `read_peaks` gives a true edge at 0, by the wall's brightness and width."""
     samples, brightness = np.arange(-SAMPLES, SAMPLES + 1), WALL_BRIGHTNESS[..., None]
-    levels = brightness * ndtr(-samples / blur) + (1 - brightness) * ndtr(-(samples + _WALL_WIDTHS[:, None]) / blur)
+    true_blur = 0.82 * blur  # it is measured between whole samples, which overstates it
+    foot, top = ndtr(-samples / true_blur), ndtr(-(samples + _WALL_WIDTHS[:, None]) / true_blur)
+    levels = brightness * foot + (1 - brightness) * top
     peaks = read_peaks(levels.reshape(-1, len(samples)).astype(np.float32), blur, noise=0.0, least_steel=0.0)
-    shape = levels.shape[:2]
-    return np.where(peaks.noisiness < np.inf, peaks.offset, 0).reshape(shape), peaks.lopsidedness.reshape(shape)
+    offsets = np.where(peaks.noisiness < np.inf, peaks.offset, 0)
+    return np.reshape([offsets, peaks.lopsidedness, peaks.shoulder], (3, *levels.shape[:2]))

@@ -1,6 +1,7 @@
 """Chooses which steps are the plate's edge, among those of scale, water, reflections, sparks and the table."""
 
 import math
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,10 @@ POSSIBLE = 0.3
 SHARPEST_BEND_COST = 4.0
 BEND_SCALE_RAD = 0.3  # a bend of this much costs 1
 HEADING_MEMORY = 5.0  # strides: over less than this, a change of heading is mostly noise
+BEAM_WIDTH = 8
+CORNER_SCANS = 15
 SIDE_TOLERANCE = 1.5  # strides
+_SCORE = attrgetter("score")
 _SHUFFLE = 0.01 * (np.arange(4096) * 0.618 % 1)  # spreads equally good picks along a side
 
 
@@ -30,18 +34,20 @@ class _Path(NamedTuple):
     before: "_Path | None"
 
 
-_START = _Path(0.0, -1, 0.0, 0.0, None, None)
-
-
-def merits(steps: Steps, wall_strides: float, darkest_patch: float | None) -> Array:
+def merits(steps: Steps, wall_strides: Array, darkest_patch: float | None) -> Array:
     is_stair, is_wall_top = steps.stair_width < np.inf, steps.stair_width < wall_strides
     merit = np.where(is_stair, POSSIBLE, POSSIBLE + 0.2 * steps.strength)
     merit[is_wall_top] = 0.05  # the silhouette is the wall's foot
     merit[steps.is_past_gap] = 0.1  # a guide, a spark or the next plate
 
+    if darkest_patch is None and len(merit):
+        # A lit roll's edge can carry on smoothly where a corner turns away. With no scale about, it is not steel.
+        near_corner = (steps.scan < CORNER_SCANS) | (steps.scan > steps.scan[-1] - CORNER_SCANS)
+        merit[1:][(is_stair & ~is_wall_top & near_corner)[:-1]] = 0.0
+
     claim = steps.strength * ~is_wall_top
     claim[1:] += (steps.strength - claim)[:-1]
-    unrivalled = (claim > 0.65 * np.bincount(steps.scan, claim)[steps.scan]) & ~is_stair & ~steps.is_past_gap
+    unrivalled = (claim > 0.65 * np.bincount(steps.scan, claim)[steps.scan]) & ~is_stair & (merit >= POSSIBLE)
     if darkest_patch is not None:
         # Beyond it must be too dark to be scale, with no further step that could end the scale.
         unrivalled &= steps.outside < 0.65 * darkest_patch * steps.inside
@@ -80,33 +86,40 @@ def smoothest_edge(scan: Array, across: Array, along: Array, merit: Array) -> Ar
         headings = np.arctan2(np.diff(along[likely]), np.diff(across[likely]))
         if (np.abs(np.diff(headings)) < 0.5).all():
             return likely  # one on every scan, and no kink: nothing to choose
-    beam = [_START]
+    beam: list[_Path] = []
     grown: list[_Path] = []
     last_on_scan = np.append(scan[1:] != scan[:-1], True)[: len(scan)].tolist()
     steps = zip(across.tolist(), along.tolist(), merit.tolist(), last_on_scan, strict=True)
     for step, (x, y, worth, is_last) in enumerate(steps):
-        score, heading, before = _best_way_to(x, y, beam)
-        grown.append(_Path(score + worth, step, x, y, heading, before))
+        grown += _ways_to(step, x, y, worth, beam)
         if is_last:
-            beam, grown = sorted(beam[:3] + grown, reverse=True), []
-    chosen, path = [], beam[0]
-    while path.before:
+            # The best older paths stay, so that one can pass over scans that show only scale.
+            beam, grown = sorted(beam[:2] + grown, key=_SCORE, reverse=True)[:BEAM_WIDTH], []
+    chosen, path = [], beam[0] if beam else None
+    while path:
         chosen.append(path.step)
         path = path.before
     return np.array(chosen[::-1], int)
 
 
-def _best_way_to(x: float, y: float, beam: list[_Path]) -> tuple[float, float | None, _Path]:
-    best_score, best_heading, best = 0.0, None, _START
+def _ways_to(step: int, x: float, y: float, worth: float, beam: list[_Path]) -> list[_Path]:
+    """The best path to a step, and the best that arrives on another heading: the next bend may favour that one."""
+    best = other = None
+    floor = 0.0
     for path in beam:
-        score, _, across, along, old_heading, before = path
-        if score <= best_score:
+        score, _, across, along, old_heading, _ = path
+        if score < floor:
             break
-        heading = math.atan2(y - along, x - across) if before else None
-        if heading is not None and old_heading is not None:
+        heading = math.atan2(y - along, x - across)
+        if old_heading is not None:
             length = math.hypot(y - along, x - across)
             bend = (heading - old_heading) * length / (length + HEADING_MEMORY)
             score, heading = score - min((bend / BEND_SCALE_RAD) ** 2, SHARPEST_BEND_COST), old_heading + bend
-        if score > best_score:
-            best_score, best_heading, best = score, heading, path
-    return best_score, best_heading, best
+        way = (score, heading, path)
+        if best is None or score > best[0]:
+            best, way, floor = way, best or way, max(score - SHARPEST_BEND_COST, 0)
+        if abs(way[1] - best[1]) > BEND_SCALE_RAD and way[0] > floor and (other is None or way[0] > other[0]):
+            other = way
+    if best is None or best[0] < 0:
+        return [_Path(worth, step, x, y, None, None)]
+    return [_Path(way[0] + worth, step, x, y, way[1], way[2]) for way in (best, other) if way]

@@ -32,7 +32,7 @@ def read_faint_edges(levels: Array, blur: float, noise: float) -> tuple[Array, A
     before, peak, after = (explained[np.arange(len(rest)), best + side] for side in (-1, 0, 1))
     sharpness = np.maximum(2 * peak - before - after, 1e-6)
     unexplained = (rest**2).sum(axis=1) * AVERAGED_SCANS / noise**2 - peak
-    found = is_inside & (peak > LEAST_EVIDENCE) & (unexplained < len(trend) + 0.25 * peak)
+    found = is_inside & (peak > LEAST_EVIDENCE) & (unexplained < len(trend) + 0.15 * peak)
     errors = np.hypot(2 * _STEP / np.sqrt(sharpness), LEAST_ERROR)
     return _PLACES[best] + _STEP * ((after - before) / (2 * sharpness)).clip(-1, 1), np.where(found, errors, np.inf)
 
@@ -41,7 +41,7 @@ def read_faint_edges(levels: Array, blur: float, noise: float) -> tuple[Array, A
 def _bases(blur: float) -> tuple[Array, Array]:
     """Orthonormal columns: those of a smooth trend, and two for each place that add a jump and a bend there."""
     samples = np.arange(-SAMPLES, SAMPLES + 1.0)
-    trend = np.vander(samples / SAMPLES, 4)
+    trend = np.vander(samples / SAMPLES, 5)
     edges = []
     for place in _PLACES:
         jump = ndtr((place - samples) / blur)

@@ -11,6 +11,7 @@ from platevision.core.contours import LANES
 from platevision.edge.gauge.axes import PlateAxes, median
 from platevision.edge.gauge.readings import Refusal
 from platevision.edge.gauge.rims import DARK, DOUBTFUL
+from platevision.edge.gauge.smoothing import without_spikes
 from platevision.edge.gauge.traces import SIDE_NAMES, SIDE_SCANS, Trace
 
 NODES_PER_LANE = 3
@@ -70,6 +71,7 @@ def evidence_from(trace: Trace, calibration: Calibration, thickness_mm: float, t
     top = _at_nodes(along_mm[seen], across_mm[seen], rim, node_mm, corner_mm)
     foot = _at_nodes(*axes.plate_from_table(feet[count + seen]), rim, node_mm, corner_mm)
     reach_mm, errors_mm = np.where(top[0] < foot[0], top, foot)
+    errors_mm = without_spikes(reach_mm, errors_mm, pixel_mm)
     doubt = np.interp(_NODE_NUMBERS * node_mm, np.maximum.accumulate(across_mm), trace.doubt).round()
     doubt[_hidden_by_a_wall(top[0], foot[0], node_mm)] = DARK
     return Evidence(
@@ -135,7 +137,9 @@ def _at_nodes(along_mm: Array, across_mm: Array, rim: Array, node_mm: float, cor
     is_seen = (np.abs(points_apart) < 2.5) | (np.hypot(gap_mm, rise_mm) < NODES_PER_LANE * node_mm)
     is_seen &= (np.abs(past_mm - gap_mm / 2) < (gap_mm + 0.3 * node_mm) / 2) & (np.abs(nodes_mm) < corner_mm)
     slope = rise_mm / np.maximum(gap_mm, 0.05 * node_mm)
-    errors_mm = np.maximum(before[3], after[3]) * np.hypot(1, slope)  # errors lie square to the rim, and lanes do not
+    errors_mm = np.maximum(before[3], after[3]) * np.hypot(
+        1, rise_mm / np.maximum(gap_mm, 0.5 * node_mm)
+    )  # errors lie square to the rim, and lanes do not
     reach_mm = before[0] + slope * past_mm.clip(-node_mm, gap_mm + node_mm)
     return np.array([reach_mm, np.where(is_seen, errors_mm, np.inf)])
 
@@ -146,4 +150,5 @@ def _hidden_by_a_wall(top_mm: Array, foot_mm: Array, node_mm: float) -> list[int
     crosses = (ahead_mm[1:] * ahead_mm[:-1] < 0) & (np.abs(ahead_mm[1:] - ahead_mm[:-1]) > node_mm)
     nodes = (span + np.flatnonzero(crosses[span:-span])).tolist()
     in_notch = [node for node in nodes if min(reach_mm[node - span], reach_mm[node + span]) > reach_mm[node]]
-    return [node + step for node in in_notch for step in range(-span // 2, span // 2 + 1)]
+    deep = [node for node in in_notch if min(abs(ahead_mm[node - 4]), abs(ahead_mm[node + 4])) > 2.5 * node_mm]
+    return [node + step for node in deep for step in range(-span // 2, span // 2 + 1)]

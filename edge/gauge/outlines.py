@@ -20,6 +20,7 @@ LEAST_AREA = 0.0005  # of the frame
 LEAST_SHARP_SHARE = 0.08  # of an outline; a cloud or a glow has no sharp edge at all
 LEAST_SOLIDITY = 0.65  # area over that of the convex hull
 MOST_PLATES = 4
+LIGHTEST_PATCH = 0.75  # of the steel's level
 PATCHY_ABOVE = 0.004  # share of a plate's pixels on sharp edges
 _3X3 = np.ones((3, 3), np.uint8)
 _LEVELS = np.linspace(0, 1, 256)
@@ -144,7 +145,8 @@ def _darkest_patch(points: Array, grey: Array, edges: Array) -> float | None:
     if cv2.countNonZero(edges & inside) <= PATCHY_ABOVE * cv2.countNonZero(inside):
         return None
     levels = np.sort(grey[::2, ::2][inside[::2, ::2] > 0], kind="stable")
-    return float(levels[len(levels) // 200] / max(levels[len(levels) * 3 // 4], 1)) if len(levels) else None
+    darkest = float(levels[len(levels) // 200] / max(levels[len(levels) * 3 // 4], 1)) if len(levels) else 1.0
+    return darkest if darkest < LIGHTEST_PATCH else None
 
 
 def _without_daylight(enhanced: Array, reduced: Array) -> Array:

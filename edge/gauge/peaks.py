@@ -24,6 +24,7 @@ class Peaks(NamedTuple):
     lopsidedness: Array  # 0 for a lone edge; above 0 if more of the fall lies inside it than outside
     shoulder: Array  # the share of the fall that is left a little way outside it
     noisiness: Array  # the noise of the fall over its peak; infinite where there is no sharp edge
+    unsure_by: Array | float = 0.0  # samples, after a correction
 
 
 def spread_of(blur: float) -> float:

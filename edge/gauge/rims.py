@@ -12,8 +12,9 @@ from platevision.edge.gauge.smoothing import smooth
 from platevision.edge.gauge.subpixel import MOST_ERROR, Edge, Guesses, refine, refine_faint
 
 POINTS_PER_SCAN = 3
-MOST_BLUR = 3.5  # samples, from motion
 LEAST_SOUND_SCANS = 8
+SLIGHT_STEP = 0.76  # the level after it over the level before
+MOST_STRAY = 4.0  # samples from a bridge
 
 # What is known of each point of a rim.
 SURE, DOUBTFUL, DARK = 0.0, 1.0, 2.0  # doubtful: scale or light could have made it. Dark: no edge, and no bright steel
@@ -31,6 +32,7 @@ class _Attempt(NamedTuple):
     edge: Edge
     doubt: Array
     is_sound: Array  # for each scan: whether a sharp edge lies at its step
+    is_slight: Array  # for each scan: whether that step may be the top of a wall
 
 
 def follow_rim(searcher: Searcher, rough_mm: Array, across_mm: Array) -> Rim | None:
@@ -58,12 +60,19 @@ def _attempt(searcher: Searcher, aim_mm: Array, across_mm: Array) -> _Attempt | 
         return None
     scan = steps.scan[chosen]
     found_mm = np.interp(across_mm, across_mm[scan], reach_mm[chosen])
-    edge = refine(searcher.picture, _guesses(search, found_mm - aim_mm), search.noise, MOST_BLUR)
+    guesses = _guesses(search, found_mm - aim_mm)
+    edge = refine(searcher.picture, guesses, search.noise, is_smeared=True)
     edge.errors_px[: scan[0] * POINTS_PER_SCAN] = edge.errors_px[scan[-1] * POINTS_PER_SCAN + 1 :] = np.inf
-    is_sound, is_sure = np.zeros((2, len(across_mm)), bool)
-    is_sound[scan] = ((edge.errors_px < searcher.picture.spacing_px) & ~edge.may_be_wall_top)[scan * POINTS_PER_SCAN]
+    is_sound, is_sure, is_slight = np.zeros((3, len(across_mm)), bool)
+    # A wall can be as bright as the table, and then a slight step is its top, not its foot.
+    is_slight[scan] = steps.outside[chosen] > SLIGHT_STEP * steps.inside[chosen]
+    is_slight &= guesses.walls_px[::POINTS_PER_SCAN] > 2 * searcher.picture.spacing_px
+    is_sound[scan] = edge.errors_px[scan * POINTS_PER_SCAN] < searcher.picture.spacing_px
+    is_sound &= ~is_slight
     is_sure[scan] = search.merit[chosen] >= choices.LIKELY
-    return _Attempt(search, aim_mm, found_mm, edge, np.ceil(_at_points(~is_sure)), is_sound)
+    if searcher.picture.darkest_patch is None and is_sure.mean() > 0.6:
+        is_sound &= is_sure  # on a clean plate, a doubtful step has to agree with the sure ones
+    return _Attempt(search, aim_mm, found_mm, edge, np.ceil(_at_points(~is_sure)), is_sound, is_slight)
 
 
 def _guesses(search: Search, offsets_mm: Array) -> Guesses:
@@ -99,20 +108,34 @@ def _with_faint_parts(searcher: Searcher, attempt: _Attempt, bridged_mm: Array) 
     offsets_mm = bridged_mm - attempt.aim_mm
     bridge = _guesses(search, offsets_mm)
     inward_px = np.vecdot(bridge.points_px - edge.points_px, bridge.normals)
-    edge.errors_px[edge.may_be_wall_top & (np.abs(inward_px - bridge.walls_px) < bridge.walls_px / 2)] = np.inf
-    faint_px, faint_errors_px, levels = refine_faint(searcher.picture, bridge, search.noise, edge.blur)
     is_lost = _at_points(~attempt.is_sound) > 0
-    is_found = is_lost & (edge.errors_px == np.inf) & (faint_errors_px < MOST_ERROR * searcher.picture.spacing_px)
+    is_clean = searcher.picture.darkest_patch is None
+    strays = (
+        is_lost
+        & (attempt.doubt > 0)
+        & (np.abs(inward_px) > MOST_STRAY * searcher.picture.spacing_px)
+        & (edge.errors_px < np.inf)
+        & is_clean
+    )
+    edge.errors_px[strays] = np.inf
+    edge.errors_px[
+        (_at_points(attempt.is_slight) > 0) & (np.abs(inward_px - bridge.walls_px) < bridge.walls_px / 2)
+    ] = np.inf
+    faint_px, faint_errors_px, levels = refine_faint(searcher.picture, bridge, search.noise, edge.blur)
+    was_missed = edge.errors_px == np.inf
+    is_found = is_lost & was_missed & (faint_errors_px < MOST_ERROR * searcher.picture.spacing_px)
     edge.points_px[is_found], edge.errors_px[is_found] = faint_px[is_found], faint_errors_px[is_found]
 
     # The steel steps down short of the bridge, and stays down: scale that cannot be told from a notch.
     heights = steps.inside - steps.outside
     is_bite = (
         (steps.offset < (offsets_mm / search.stride_mm)[steps.scan] - 3)
+        & (search.merit > 0.05)
         & (heights > 0.25 * median(heights[steps.strength == 1]))
-        & (levels[steps.scan * POINTS_PER_SCAN] < steps.outside + 0.3 * heights)
+        & ((levels[steps.scan * POINTS_PER_SCAN] < steps.outside + 0.3 * heights) | is_clean)
     )
-    is_dark = (_at_points(np.bincount(steps.scan[is_bite], minlength=len(offsets_mm))) > 0.5) & (
-        edge.errors_px == np.inf
-    )
+    has_bite = _at_points(np.bincount(steps.scan[is_bite], minlength=len(offsets_mm))) > 0.5
+    # On a clean plate even a short break counts, as there is no scale about to explain it.
+    is_unexplained = np.convolve(was_missed, np.ones(9), "same") > 0 if is_clean else was_missed & ~is_found
+    is_dark = (has_bite | (strays & (inward_px > 0))) & is_unexplained
     return Rim(edge, np.where(is_dark, DARK, np.maximum(attempt.doubt, is_lost)))

@@ -107,7 +107,6 @@ def find_steps(picture: Picture, centres_px: Array, strides_px: Array, samples: 
     stair_width = np.full(len(scan), np.inf)
     stair_width[:-1][is_stair] = (offset[1:] - offset[:-1])[is_stair]
     is_past_gap = np.zeros(len(scan), bool)
-    is_past_gap[1:] = (
-        on_same_scan & (np.abs(outside[:-1] - outside[1:]) < 0.15 * (inside[:-1] - outside[1:])) & ~is_stair
-    )
+    fell_as_low = np.abs(outside[:-1] - outside[1:]) < 0.15 * (inside[:-1] - outside[1:])
+    is_past_gap[1:] = on_same_scan & ~is_stair & (fell_as_low | (inside[1:] < picture.least_steel))
     return Steps(scan, offset, height / strongest[scan], inside, outside, stair_width, is_past_gap), noise

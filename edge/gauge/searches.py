@@ -46,6 +46,15 @@ class Searcher:
         strides_px = px_per_mm * stride_mm[:, None]
         samples = SAMPLES_EACH_WAY if self.picture.darkest_patch is None else SAMPLES_PAST_SCALE
         steps, noise = find_steps(self.picture, centres_px, strides_px, samples)
-        widest_wall = 0.7 * self.thickness_mm / stride_mm[0] + 3  # as seen from up to 35 degrees off the vertical
-        merit = merits(steps, widest_wall, self.picture.darkest_patch)
-        return Search(centres_px, strides_px, stride_mm, feet_px - centres_px, steps, merit, noise)
+        walls_px = feet_px - centres_px
+        widest_walls = 2 * _walls_along(centres_px, strides_px, walls_px) + 3
+        merit = merits(steps, widest_walls[steps.scan], self.picture.darkest_patch)
+        return Search(centres_px, strides_px, stride_mm, walls_px, steps, merit, noise)
+
+
+def _walls_along(centres_px: Array, strides_px: Array, walls_px: Array) -> Array:
+    """How many strides each scan spends on the wall, for an edge that runs through the scans' centres."""
+    centres, strides, walls = (each.view(complex).ravel() for each in (centres_px, strides_px, walls_px))
+    padded = np.concatenate([centres[:1], centres[:1], centres, centres[-1:], centres[-1:]])
+    turned_edge = (padded[4:] - padded[:-4]).conj()
+    return np.asarray(((walls * turned_edge).imag / ((strides * turned_edge).imag + 1e-9)).clip(0, 40))

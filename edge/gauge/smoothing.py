@@ -27,6 +27,21 @@ def smooth(reach_mm: Array, errors_mm: Array, node_mm: float) -> Array:
     return np.asarray(reach_mm + (smooth_mm - reach_mm).clip(-most_mm, most_mm))
 
 
+def without_spikes(reach_mm: Array, errors_mm: Array, pixel_mm: float) -> Array:
+    """The errors, made infinite for up to three nodes in a row that leave the rim and come back, as at a spark."""
+    rises_mm = reach_mm[1:] - reach_mm[:-1]
+    if np.abs(rises_mm[1:] - rises_mm[:-1]).max() < 1.5 * pixel_mm:
+        return errors_mm
+    level_mm = np.concatenate([[0], np.cumsum(rises_mm - _running_median(rises_mm))])
+    slopes = np.abs(np.append(_running_median(rises_mm), 0))
+    return np.where(np.abs(level_mm - _running_median(level_mm)) > 1.5 * pixel_mm + 0.5 * slopes, np.inf, errors_mm)
+
+
+def _running_median(values: Array) -> Array:
+    padded = np.concatenate([values[3:0:-1], values, values[-2:-5:-1]])
+    return np.asarray(np.sort(np.lib.stride_tricks.sliding_window_view(padded, 7))[:, 3])
+
+
 def _solve(stiffness: Array, weights: Array, targets: Array) -> Array:
     bands = np.array([np.convolve(stiffness, products) for products in _PRODUCTS])
     bands[0] += weights

@@ -13,8 +13,8 @@ from platevision.edge.gauge.peaks import SAMPLES, Peaks, read_peaks, spread_of
 from platevision.edge.gauge.scans import Picture
 
 LEAST_ERROR, MOST_ERROR = 0.015, 1.4  # samples
+MOST_BLUR, MOST_SMEARED_BLUR = 2.0, 3.5  # samples: anything softer is steam, not steel
 LEAST_SATURATED = 8  # points
-WEAK = 2.5  # times less contrast than the better parts of an edge
 _FIVE_POINTS = np.ones((1, 5), np.uint8)
 
 
@@ -29,25 +29,25 @@ class Guesses(NamedTuple):
 class Edge(NamedTuple):
     points_px: Array
     errors_px: Array  # standard errors; infinite where no sharp edge shows
-    may_be_wall_top: Array  # a wall can be as bright as the table, and then a weak step is its top, not its foot
     blur: float  # its spread, in samples
     overexposure: float  # the steel's brightness over the most that the camera can tell, if above 1
     shared_error_px: float  # common to all points, so that it does not average out
 
 
-def refine(picture: Picture, guesses: Guesses, noise: float, most_blur: float) -> Edge:
+def refine(picture: Picture, guesses: Guesses, noise: float, is_smeared: bool) -> Edge:
+    """`is_smeared`: whether the plate's motion can blur this edge, as it does the rim and not the sides."""
     spacing_px = picture.spacing_px
     strides_px = guesses.normals * spacing_px
     centres_px = guesses.points_px + strides_px  # a guess on the top of a thin wall lies inside the edge
     levels = picture.scan(centres_px, strides_px, SAMPLES)
-    blur = min(_blur(levels), most_blur)
+    blur = min(_blur(levels), MOST_SMEARED_BLUR if is_smeared else MOST_BLUR)
     peaks = read_peaks(levels, blur, noise, picture.least_steel)
     found = (peaks.noisiness < np.inf) & picture.shows(guesses.points_px, 4 * spacing_px)
     just_inside = levels[np.arange(len(levels)), (SAMPLES - 1.5 + peaks.offset).astype(int)]
     saturated = found & (just_inside >= picture.lighting.saturation)
     times_too_bright, shared_error_px = 1.0, 0.0
     if np.count_nonzero(saturated) < LEAST_SATURATED:
-        peaks = without_wall(peaks, guesses.walls_px / spacing_px, blur)
+        peaks = without_wall(peaks, guesses.walls_px / spacing_px, blur, is_smeared)
     else:
         lopsidedness = median(peaks.lopsidedness[saturated])
         times_too_bright, shift_px = overexposure(levels[saturated], lopsidedness, spacing_px)
@@ -56,12 +56,10 @@ def refine(picture: Picture, guesses: Guesses, noise: float, most_blur: float) -
         shared_error_px = 0.05 + 0.2 * shift_px
     points_px = centres_px + peaks.offset[:, None] * strides_px
 
-    errors = _errors(peaks, found, spread_of(blur))
-    is_weak = peaks.noisiness > WEAK * np.sort(peaks.noisiness)[len(found) // 4]
+    errors = _errors(peaks, found, guesses.walls_px / spacing_px, spread_of(blur))
     return Edge(
         points_px,
         errors * spacing_px,
-        is_weak & (guesses.walls_px > 2 * spacing_px),
         blur,
         times_too_bright,
         shared_error_px,
@@ -77,7 +75,7 @@ def refine_faint(picture: Picture, guesses: Guesses, noise: float, blur: float) 
     return guesses.points_px + offsets[:, None] * strides_px, errors * picture.spacing_px, levels[:, SAMPLES - 3]
 
 
-def _errors(peaks: Peaks, found: Array, spread: float) -> Array:
+def _errors(peaks: Peaks, found: Array, walls: Array, spread: float) -> Array:
     """Standard errors in samples: noise, and whatever lies so close beside the edge that it pulls it."""
     if not found.any():
         return np.full(len(found), np.inf)
@@ -88,7 +86,12 @@ def _errors(peaks: Peaks, found: Array, spread: float) -> Array:
     sliver = cv2.dilate(8 * spread * np.maximum(shoulder * found, 0)[None], _FIVE_POINTS)[0]
     offsets = peaks.offset.astype(np.float32)
     spike = np.maximum(np.abs(offsets - cv2.medianBlur(offsets[None], 5)[0]) - 0.7, 0)
-    errors = np.sqrt((1.2 * spread * jitter) ** 2 + pull**2 + sliver**2 + spike**2 + LEAST_ERROR**2)
+    spike = np.maximum(
+        spike, np.minimum(offsets - 1.5, np.abs(offsets + 1 - walls) - 1)
+    )  # far outside the guess: likelier an edge of the table
+    errors = np.sqrt(
+        (1.2 * spread * jitter) ** 2 + pull**2 + sliver**2 + spike**2 + peaks.unsure_by**2 + LEAST_ERROR**2
+    )
     return np.where(found, np.minimum(errors, MOST_ERROR), np.inf)
 
 

@@ -16,7 +16,6 @@ from platevision.edge.gauge.subpixel import Edge, Guesses, refine
 
 SIDE_SCANS = 28
 MOST_CUT_OFF = 0.25  # of an end: past this it is not worth following
-MOST_SIDE_BLUR = 2.0  # samples: motion does not blur the sides
 MOST_OVEREXPOSURE = 8.0
 SIDE_NAMES = ("-y", "+y")
 _ALONG_A_SIDE = (np.arange(SIDE_SCANS) + 0.5) / SIDE_SCANS
@@ -88,7 +87,7 @@ def _follow_sides(searcher: Searcher, rough: RoughEnd) -> tuple[Edge, float, flo
     normals = search.strides_px / (SEARCH_SPACING * searcher.picture.spacing_px)
     points_px = search.centres_px + offsets.reshape(-1, 1) * search.strides_px
     guesses = Guesses(points_px, normals, np.vecdot(search.walls_px, normals))
-    edge = refine(searcher.picture, guesses, search.noise, MOST_SIDE_BLUR)
+    edge = refine(searcher.picture, guesses, search.noise, is_smeared=False)
     if edge.overexposure > MOST_OVEREXPOSURE:
         return Refusal(rough.axes.end, "hidden", "the plate is so overexposed that its edge has spread")
     right_mm, left_mm = (rough.width_mm / 2 + offsets[:, -1] * search.stride_mm[SIDE_SCANS - 1 :: SIDE_SCANS]).tolist()
