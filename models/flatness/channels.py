@@ -9,7 +9,7 @@ from platevision.core.errors import InputError
 from platevision.core.table_files import Cell
 from platevision.core.tables import Table
 from platevision.models.flatness.legendre import DESCRIPTORS, MIN_CHANNELS, FlatnessGauge
-from platevision.models.tabular.columns import label_kind, listed, match_columns, numbers_of
+from platevision.models.tabular.columns import label_kind, listed, match_columns, numbers_of, results_of
 
 _NUMBERED = re.compile(r"(.*?)((?<=[_ ])-\d+|\d+)(\D*|\s*[(\[].*)")  # flat_3, flat_-400, Zone 3 (I)
 
@@ -48,7 +48,7 @@ def find_channels(table: Table, patterns: str) -> dict[str, float]:
 
 def describe_table(table: Table, channels: list[str], gauge: FlatnessGauge) -> dict[str, list[Cell]]:
     """Output columns by name: the table's ids, times and text, then c1..c4, PLA, the defect and a note."""
-    readings = numbers_of(table, channels)
+    readings = results_of(table, channels)
     described = gauge.describe(readings)
     if np.isnan(described).all():
         raise InputError(f"{table.path}: no row has enough numbers in {listed(channels)}")

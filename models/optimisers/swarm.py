@@ -27,7 +27,7 @@ class ParticleSwarm:
         costs = [float(own_cost.min())]
         for inertia in np.linspace(FIRST_INERTIA, LAST_INERTIA, self.iterations):
             for index, (place, velocity) in enumerate(zip(places, velocities, strict=True)):
-                pulls = own_best[[index, own_cost.argmin()]] - place
+                pulls = own_best[[index, int(own_cost.argmin())]] - place
                 pulled = inertia * velocity + LEARNING_FACTOR * (rng.random(pulls.shape) * pulls).sum(axis=0)
                 velocity[:] = np.clip(pulled, -max_speed, max_speed)
                 place[:] = np.clip(place + velocity, low, high)

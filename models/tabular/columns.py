@@ -12,11 +12,14 @@ from platevision.core.tables import MISSING, Table
 
 ID, TIME, TEXT = "an id", "a date or time", "text"
 NAMES_SHOWN = 6
+LARGEST_NUMBER = 1e30  # historians write the largest float for "no value", and its square overflows
+MAX_MISSPELT_SHARE = 0.03
 MIN_ROWS_FOR_COUNTER = 20  # fewer whole numbers may well rise by chance
 
 _ID_WORDS = frozenset({"id", "no", "nr", "num", "number", "index", "idx", "key", "serial", "seq", "#"})
 _ID_NAMES = frozenset({"coil", "heat", "slab", "strip", "batch", "lot", "order", "row", "sample"})
 _DATE_WORDS = frozenset({"date", "datetime", "timestamp", "epoch"})
+_MISSPELT_NUMBER = re.compile(r"[(<>]? ?[+-]?\d+([.,]\d+)?\D{0,8}")
 _WRITTEN_TIME = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}:\d\d")
 # Clocks as numbers, since about 1995: spreadsheet days; yyyymmdd; Unix seconds, and anything longer.
 _CLOCK_RANGES = ((35_000, 60_000), (19_950_101, 20_991_231), (8e8, np.inf))
@@ -41,13 +44,34 @@ def match_columns(table: Table, patterns: str) -> list[str]:
 
 def numbers_of(table: Table, names: Sequence[str]) -> Array:
     """Shape (rows, names), with NaN for gaps and for words such as 'Bad', which historians write in their place."""
-    return table.numbers(names, allow_gaps=True, allow_text=True)
+    values = table.numbers(names, allow_gaps=True, allow_text=True)
+    values[np.abs(values) >= LARGEST_NUMBER] = np.nan
+    return values
 
 
 def words_in(table: Table, name: str, values: Array) -> list[str]:
     """The cells of a column that are neither numbers nor gaps."""
     cells = table.cells[np.isnan(values), table.index(name)].tolist()
     return [cell.strip() for cell in cells if cell.strip().lower() not in MISSING]
+
+
+def misspelt_numbers(table: Table, name: str, values: Array) -> str:
+    """An example, if the column often has cells such as '1.5-', '(1.5)' or '12 mm'; else "".
+
+    These are no chance gaps. Reading them as such could drop, say, every negative value.
+    """
+    found = [word for word in words_in(table, name, values) if _MISSPELT_NUMBER.fullmatch(word)]
+    return found[0] if len(found) > MAX_MISSPELT_SHARE * len(values) else ""
+
+
+def results_of(table: Table, names: Sequence[str]) -> Array:
+    """As `numbers_of`, for columns that the work cannot do without."""
+    values = numbers_of(table, names)
+    for name, column in zip(names, values.T, strict=True):
+        if example := misspelt_numbers(table, name, column):
+            place = table.place(table.text(name).index(example), name)
+            raise InputError(f"{place}: '{example}' is not a plain number, such as -1.5")
+    return values
 
 
 def label_kind(table: Table, name: str, values: Array) -> str:

@@ -35,12 +35,12 @@ class InputStatistics:
         return fill_gaps((np.where(self.unusable(x), np.nan, x) - self.mean) / self.scale, self.precision)
 
 
-def rows_by_pattern(flags: Array) -> Iterator[tuple[Array, list[int]]]:
+def rows_by_pattern(flags: Array) -> Iterator[tuple[Array, Array]]:
     """Each distinct row of a (rows, columns) mask, with the numbers of the rows that equal it."""
     groups: dict[bytes, list[int]] = defaultdict(list)
     for row, pattern in enumerate(np.packbits(flags, axis=1)):
         groups[pattern.tobytes()].append(row)
-    return ((flags[rows[0]], rows) for rows in groups.values())
+    return ((flags[rows[0]], np.array(rows)) for rows in groups.values())
 
 
 def fill_gaps(standardised: Array, precision: Array) -> Array:

@@ -45,7 +45,7 @@ class TableDetails(BaseModel):
 
 @dataclass(frozen=True)
 class Answer:
-    outputs: dict[str, float] = field(default_factory=dict)  # empty when refused
+    outputs: dict[str, float] = field(default_factory=dict)  # none when refused, and never a target with no skill
     out_of_range: list[str] = field(default_factory=list)  # inputs that make the outputs an extrapolation
     defect: str = ""
     refusal: str = ""
@@ -91,7 +91,9 @@ class TableModel:
         if faulty := self._named(self._statistics.beyond(x[0], FAULT_SPANS)):
             return Answer(out_of_range=out_of_range, refusal=f"far outside the training range: {listed(faulty)}")
         y = self.predict(x)
-        return Answer(dict(zip(self.outputs, y[0].tolist(), strict=True)), out_of_range, self._defects(y)[0])
+        outputs = zip(self.outputs, y[0].tolist(), strict=True)
+        skilled = {name: value for name, value in outputs if name not in self.details.unskilled_targets}
+        return Answer(skilled, out_of_range, self._defects(y)[0])
 
     def predict_table(self, table: Table) -> dict[str, list[Cell]]:
         """Output columns by name, with a row for each of the table's."""

@@ -7,7 +7,7 @@ import typer
 
 from platevision.cli import table_models as shared
 from platevision.cli.options import Encoding, Seed
-from platevision.cli.terminal import print_table, progress, say
+from platevision.cli.terminal import print_table, say
 from platevision.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ def train(
         _gauge(table, channels, positive, flat_below) if channels else (match_columns(table, targets or ""), None)
     )
     choices = Choices(inputs, ignore, shuffle, sigmas, model, seed)
-    with progress() as report:
+    with shared.training_progress() as report:
         results = train_flatness(table, columns, gauge, output, components, choices, report)
     shared.show_training(*results, output)
 

@@ -6,7 +6,6 @@ import typer
 
 from platevision.cli import table_models as shared
 from platevision.cli.options import Encoding, Seed
-from platevision.cli.terminal import progress
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -65,7 +64,7 @@ def train(
     table = read_table(source, encoding, expected=[target])
     method = DividedRegressor(depth, min_rows, family, widen=grids == "wide", random_state=seed % 2**32)
     choices = Choices(inputs, ignore, shuffle, sigmas, model, seed)
-    with progress() as report:
+    with shared.training_progress() as report:
         results = train_oxygen(table, target, output, method, tolerance, choices, report)
     shared.show_training(*results, output)
 

@@ -1,12 +1,14 @@
 """What the flatness and oxygen commands share."""
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from platevision.cli.terminal import print_table, say
+from platevision.cli.terminal import print_table, progress, say
 from platevision.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -57,6 +59,15 @@ def write_columns(path: Path, columns: "dict[str, list[Cell]]") -> None:
 def check_distinct(source: Path, output: Path) -> None:
     if output.exists() and source.exists() and output.samefile(source):
         raise InputError(f"{output}: is the input table; name another file to write")
+
+
+@contextmanager
+def training_progress() -> Iterator[Callable[[str, float], None]]:
+    """On one thread the result is the same on any number of cores, and a service on this machine keeps the others."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1), progress() as report:
+        yield report
 
 
 def show_training(summary: "Summary", details: "TextTable", folder: Path) -> None:

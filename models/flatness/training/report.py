@@ -21,12 +21,16 @@ from platevision.models.tabular.training.summary import (
 PROFILE_PERCENTILES = (10, 30, 50, 70, 90, 99)
 DRIVERS_DRAWN = 7
 DRIVER_ROWS = 100
-NUDGE_SIGMAS = 0.1
+NUDGE_SIGMAS = 0.3  # wide enough to cross the steps of a tree model
 MAX_NAME_LENGTH = 26
 
 
 def flatness_report(contest: Contest, summary: Summary, search: FlatnessSearch, gauge: FlatnessGauge | None) -> str:
     page = begin_report("Strip flatness model", contest, summary)
+    page.paragraph(
+        "MSVR is multi-output support vector regression with default settings, and PSO tunes them by particle swarm. "
+        "PLS first reduces the inputs to a few components; Slope stretches them in the directions that matter."
+    )
     page.heading("Each target")
     page.table(*by_target(contest))
     with target_charts(page, contest, "Held-out rows. A perfect model lies on the line.", height_in=2.9) as charts:

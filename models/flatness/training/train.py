@@ -10,9 +10,9 @@ from platevision.models.flatness.channels import numbered_families
 from platevision.models.flatness.legendre import DESCRIPTORS, FlatnessGauge
 from platevision.models.flatness.training.report import flatness_report
 from platevision.models.flatness.training.search import ComponentRule, FlatnessSearch
-from platevision.models.tabular.columns import numbers_of
+from platevision.models.tabular.columns import numbers_of, results_of
 from platevision.models.tabular.training.contest import Progress, hold_contest
-from platevision.models.tabular.training.dataset import Choices, build_dataset, is_copy, read_targets
+from platevision.models.tabular.training.dataset import Choices, Dataset, build_dataset, is_copy, read_targets
 from platevision.models.tabular.training.saving import save_winner
 from platevision.models.tabular.training.summary import ERRORS, Summary, TextTable, by_target, summarise
 
@@ -30,14 +30,7 @@ def train_flatness(
     progress: Progress,
 ) -> tuple[Summary, TextTable]:
     """`columns` are the channels of `gauge`, or without a gauge the targets themselves."""
-    described = [table.columns[table.index(name)] for name in DESCRIPTORS if name in table]
-    if gauge:
-        targets = dict(zip(gauge.descriptors, gauge.describe(numbers_of(table, columns)).T, strict=True))
-        reserved = dict.fromkeys(described, DESCRIPTOR) | dict.fromkeys(columns, CHANNEL)
-    else:
-        targets = read_targets(table, columns)
-        reserved = _other_views(table, targets, described) | dict.fromkeys(columns, "a target")
-    data = build_dataset(table, targets, reserved, choices)
+    data = flatness_dataset(table, columns, gauge, choices)
     search = FlatnessSearch(rule, choices.seed)
     contest = hold_contest(data, search.tuners(), choices, progress)
     progress("Writing the model and its report", 0.85)
@@ -45,6 +38,17 @@ def train_flatness(
     report = flatness_report(contest, summary, search, gauge)
     save_winner(contest, summary, "flatness", folder, report, gauge)
     return summary, by_target(contest)
+
+
+def flatness_dataset(table: Table, columns: list[str], gauge: FlatnessGauge | None, choices: Choices) -> Dataset:
+    described = [table.columns[table.index(name)] for name in DESCRIPTORS if name in table]
+    if gauge:
+        targets = dict(zip(gauge.descriptors, gauge.describe(results_of(table, columns)).T, strict=True))
+        reserved = dict.fromkeys(described, DESCRIPTOR) | dict.fromkeys(columns, CHANNEL)
+    else:
+        targets = read_targets(table, columns)
+        reserved = _other_views(table, targets, described) | dict.fromkeys(columns, "a target")
+    return build_dataset(table, targets, reserved, choices)
 
 
 def _other_views(table: Table, targets: dict[str, Array], described: list[str]) -> dict[str, str]:

@@ -33,6 +33,7 @@ PUBLISHED_MLP = ((10, 30, 90), (0.03, 0.1, 0.3))
 LINEAR_BEYOND = 0.3  # the SVR's loss is a straight line from here, so a mistyped heat pulls little
 SVR_RANK = 500
 MLP_LEARNING_RATE, MLP_EPOCHS, MLP_BATCH_ROWS = 0.01, 300, 200
+MLP_PATIENCE_EPOCHS = 40  # Adam's first overshoot outlasts scikit-learn's 10 when an epoch is a single step
 MLP_STEPS, MLP_TRIAL_STEPS = 1500, 150
 MLP_TRIAL_MARGIN = 1.15  # a network this much worse than the SVR after a short trial is not trained in full
 MIN_GAIN = 0.003
@@ -105,7 +106,7 @@ def _search_svr(x: Array, y: Array, widen: bool, seed: int | None) -> tuple[Any,
             return judge.error(width, TubeLoss(penalty, epsilon, LINEAR_BEYOND))
 
         (penalty, width, epsilon), error = climb(SVR_AXES, first, cost, widen)
-        svr = MultiOutputSVR(penalty, width, epsilon, LINEAR_BEYOND, SVR_RANK, tol=1e-3, random_state=seed)
+        svr = MultiOutputSVR(penalty, width, epsilon, LINEAR_BEYOND, rank=SVR_RANK, tol=1e-3, random_state=seed)
         found.append((make_pipeline(projection, svr), error))
         first = [[penalty], [width], [epsilon]]
     return min(found, key=lambda pair: pair[1])
@@ -126,6 +127,7 @@ def _mlp(settings: Sequence[float], rows: int, steps: int, seed: int | None) -> 
         alpha=alpha,
         learning_rate_init=MLP_LEARNING_RATE,
         max_iter=epochs,
+        n_iter_no_change=MLP_PATIENCE_EPOCHS,
         random_state=seed,
     )
 

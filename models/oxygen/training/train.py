@@ -26,6 +26,7 @@ from platevision.models.tabular.training.summary import (
 )
 
 UNDIVIDED, DIVIDED = "Undivided", "Divided"
+NEAR_ZERO_SHARE = 0.01  # of the median
 TOLERANCES_DRAWN = 2.5  # the chart's reach, in units of the user's tolerance
 
 
@@ -51,6 +52,9 @@ def train_oxygen(
         "R²": metrics.r_squared,
     }
     summary, parts = summarise(contest, measures), _parts_table(contest)
+    sizes = np.abs(contest.truth)
+    if near_zero := (sizes < NEAR_ZERO_SHARE * np.median(sizes)).sum():
+        summary.warnings.append(f"MAPE means little here: held-out targets at or near 0: {near_zero:,}.")
     if metrics.share_within(contest.truth, contest.entry(MEAN).predicted, tolerance) == 1:
         summary.warnings.append(
             f"Even the mean is always within ±{tolerance:g}; set a --tolerance that suits {target}."

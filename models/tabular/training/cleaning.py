@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.models.metrics import mae
 from platevision.models.tabular.inputs import InputStatistics, fill_gaps
 from platevision.models.tabular.training.kernels import quick_fit, some_rows
 from platevision.models.tabular.training.validation import folds
@@ -14,6 +13,7 @@ from platevision.models.tabular.training.validation import folds
 PAUTA_SIGMAS = 3.0
 PAUTA_PASSES = 3
 WIDER_SIGMAS = (5.0, 10.0, 30.0, np.inf)
+FAULT_SIGMAS = 30.0
 MIN_GAIN_TO_WIDEN = 0.01
 MIN_KEPT_SHARE = 0.6
 MAX_JUDGING_ROWS = 4000
@@ -65,30 +65,32 @@ def pauta_distances(x: Array, y: Array) -> Array:
 
 
 def choose_sigmas(x: Array, y: Array) -> float:
-    """Pauta's limit of 3 deviations, or a wider one if validation shows that it would throw away real products.
-
-    The judge is the absolute error over all validation rows, in which the true outliers weigh alike for each limit.
-    """
+    """Pauta's limit of 3 deviations, or a wider one if validation shows that it would throw away real products."""
     distances = pauta_distances(x, y)
-    # Wild targets would add so much to every limit's error that no gain could be told.
-    low, high = np.percentile(y, [5, 95], axis=0)
-    truth = np.clip(y, 2 * low - high, 2 * high - low)
-    weights = 1 / np.where(np.ptp(truth, axis=0) > 0, truth.std(axis=0), np.inf)
-    rows = some_rows(len(x), MAX_JUDGING_ROWS)
-    best_sigmas, least_error, last_kept = np.inf, np.inf, 0
+    limits: dict[int, float] = {}  # by the number of rows kept: the narrowest limit that keeps them
     for sigmas in (PAUTA_SIGMAS, *WIDER_SIGMAS):
-        kept = distances <= sigmas
-        if kept.mean() < MIN_KEPT_SHARE or kept.sum() == last_kept:
-            continue
-        scaling, last_kept, error = Scaling.fit(x[kept], y[kept]), kept.sum(), 0.0
-        inputs, targets = scaling.standardise(x[rows], y[rows])
-        for fit, judged in folds(len(rows)):
-            fit = fit[kept[rows][fit]]
-            predicted = scaling.in_target_units(quick_fit(inputs[fit], targets[fit]).predict(inputs[judged]))
-            error += mae(weights * truth[rows[judged]], weights * predicted)
-        if error < (1 - MIN_GAIN_TO_WIDEN) * least_error:
-            best_sigmas, least_error = sigmas, error
-    return best_sigmas
+        if (distances <= sigmas).mean() >= MIN_KEPT_SHARE:
+            limits.setdefault((distances <= sigmas).sum(), sigmas)
+    candidates = list(limits.values())
+    rows = some_rows(len(x), MAX_JUDGING_ROWS)
+    x, y, distances = x[rows], y[rows], distances[rows]
+    typical = _mean_and_deviation(y[distances <= candidates[0]])[1]
+    misses = np.array([_validation_misses(x, y, distances <= sigmas) for sigmas in candidates])
+    errors = ((misses / np.where(typical > 0, typical, np.inf)) ** 2).mean(axis=2)
+    # Faults may not judge: rows that are absurdly far out, and those that no limit's model comes near.
+    sound = (distances <= max(FAULT_SIGMAS, np.percentile(distances, 90))) & (errors.min(axis=0) < PAUTA_SIGMAS**2)
+    totals = errors[:, sound].sum(axis=1)
+    return candidates[int(np.argmax(totals <= (1 + MIN_GAIN_TO_WIDEN) * totals.min()))]
+
+
+def _validation_misses(x: Array, y: Array, kept: Array) -> Array:
+    """Each row's error under a quick model of the kept rows in the other folds."""
+    scaling, misses = Scaling.fit(x[kept], y[kept]), np.empty_like(y)
+    inputs, targets = scaling.standardise(x, y)
+    for fit, judged in folds(len(x), enough_judged=len(x)):
+        model = quick_fit(inputs[fit[kept[fit]]], targets[fit[kept[fit]]])
+        misses[judged] = scaling.in_target_units(model.predict(inputs[judged])) - y[judged]
+    return misses
 
 
 def _mean_and_deviation(values: Array) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Candidates compete on validation within the training rows, and are then scored once on the held-out rows."""
 
+import itertools
 import time
 import warnings
 from collections.abc import Callable, Mapping
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeCV
 
@@ -19,11 +21,14 @@ from platevision.models.tabular.training.cleaning import Scaling, choose_sigmas,
 from platevision.models.tabular.training.dataset import Choices, Dataset
 from platevision.models.tabular.training.validation import folds
 
-MEAN, LINEAR, AVERAGE = "Mean", "Linear", "Average"
+MEAN, LINEAR, TREES, AVERAGE = "Mean", "Linear", "Trees", "Average"
+TREE_COUNT, MAX_DEPTH, MAX_LEAVES, MAX_FEATURES_TRIED = 80, 20, 1500, 30
+MAX_AVERAGED = 3
+INTERRUPTED = "Training interrupted by user"
 RIDGE_PENALTIES = np.logspace(-4, 4, 17)
 MIN_KEPT_ROWS = 12
 SKILL_STANDARD_ERRORS = 2.0
-MIN_SKILL = 0.02  # the share of the mean's absolute error that a model must save
+MIN_SKILL = 0.02  # the share of the mean's squared error that a model must save
 
 Progress = Callable[[str, float], None]
 # Takes standardised training rows, and gives an unfitted estimator with its settings chosen.
@@ -47,6 +52,7 @@ class Contest:
     sigmas: float
     kept: Array  # numbers of the training rows that are no outliers
     scaling: Scaling
+    judged_y: Array  # the validation rows' standardised targets
     entries: list[Entry]
     winner: Entry
 
@@ -58,20 +64,25 @@ class Contest:
         return next(entry for entry in self.entries if entry.name == name)
 
     def unskilled_targets(self) -> list[str]:
-        """Those on which the winner does not clearly beat the mean.
+        """Those on which the winner does not beat the mean on held-out rows, or does so only by chance.
 
-        Row by row, the difference of two absolute errors stays small even where the true value is wild.
+        A few dozen held-out rows prove little alone, so the validation rows help to rule out chance.
         """
-        mean_errors = np.abs(self.entry(MEAN).predicted - self.truth)
-        gains = mean_errors - np.abs(self.winner.predicted - self.truth)
-        by_chance = SKILL_STANDARD_ERRORS * gains.std(axis=0) / np.sqrt(len(gains))
-        skilled = gains.mean(axis=0) > np.maximum(by_chance, MIN_SKILL * np.median(mean_errors, axis=0))
+        mean, winner, scaling = self.entry(MEAN), self.winner, self.scaling
+        # A wild true value would drown the others, so it counts as the most extreme one in training.
+        training = self.data.y[self.kept]
+        truth = np.clip(self.truth, training.min(axis=0), training.max(axis=0))
+        mean_errors = ((mean.predicted - truth) / scaling.target_scale) ** 2
+        gains = mean_errors - ((winner.predicted - truth) / scaling.target_scale) ** 2
+        pooled = np.vstack([gains, (mean.validated - self.judged_y) ** 2 - (winner.validated - self.judged_y) ** 2])
+        is_no_chance = pooled.mean(axis=0) > SKILL_STANDARD_ERRORS * pooled.std(axis=0) / np.sqrt(len(pooled))
+        skilled = is_no_chance & (gains.mean(axis=0) > MIN_SKILL * mean_errors.mean(axis=0))
         return [name for name, has_skill in zip(self.data.targets, skilled, strict=True) if not has_skill]
 
 
 def hold_contest(data: Dataset, tuners: Mapping[str, Tuner], choices: Choices, progress: Progress) -> Contest:
     baselines: dict[str, Tuner] = {MEAN: lambda x, y: DummyRegressor(), LINEAR: lambda x, y: RidgeCV(RIDGE_PENALTIES)}
-    tuners = {**baselines, **tuners}
+    tuners = {**baselines, **tuners, TREES: lambda x, y: _trees(x.shape[1], choices.seed)}
     if choices.model and choices.model.casefold() not in map(str.casefold, [*tuners, AVERAGE]):
         raise InputError(f"--model {choices.model}: is none of {', '.join([*tuners, AVERAGE])}")
     progress("Looking for outliers", 0.05)
@@ -97,13 +108,19 @@ def hold_contest(data: Dataset, tuners: Mapping[str, Tuner], choices: Choices, p
         entries.append(Entry(name, [model], validated, rmse(judged_y, validated), predicted, seconds))
     entries.append(_best_average(entries, judged_y))
     allowed = [entry for entry in entries if (choices.model or entry.name).casefold() == entry.name.casefold()]
-    return Contest(data, sigmas, kept, scaling, entries, min(allowed, key=lambda entry: entry.validation_error))
+    winner = min(allowed, key=lambda entry: entry.validation_error)
+    return Contest(data, sigmas, kept, scaling, judged_y, entries, winner)
 
 
 def fitted(estimator: Any, x: Array, y: Array) -> Any:
     """A fresh copy, fitted. A network's budget of steps is deliberate, so running out of it is no news."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return clone(estimator).fit(x, y[:, 0] if y.shape[1:] == (1,) else y)
+        # scikit-learn's network swallows Ctrl-C, and only warns that it is half trained.
+        warnings.filterwarnings("error", INTERRUPTED)
+        try:
+            return clone(estimator).fit(x, y[:, 0] if y.shape[1:] == (1,) else y)
+        except UserWarning as warning:
+            raise KeyboardInterrupt if str(warning).startswith(INTERRUPTED) else warning from None
 
 
 def predict(estimators: list[Any], x: Array) -> Array:
@@ -111,21 +128,29 @@ def predict(estimators: list[Any], x: Array) -> Array:
     return np.asarray(np.mean([estimator.predict(x).reshape(len(x), -1) for estimator in estimators], axis=0))
 
 
+def _trees(inputs: int, seed: int) -> ExtraTreesRegressor:
+    """Extremely randomised trees need no tuning, and catch the steps that set-up tables leave in plant data."""
+    tried = min(-(-inputs // 2), MAX_FEATURES_TRIED)
+    return ExtraTreesRegressor(
+        TREE_COUNT, max_depth=MAX_DEPTH, max_features=tried, max_leaf_nodes=MAX_LEAVES, random_state=seed % 2**32
+    )
+
+
 def _best_average(entries: list[Entry], judged_y: Array) -> Entry:
-    """Of the best two or the best three: models that err differently are better together."""
-    ranked = sorted(entries, key=lambda entry: entry.validation_error)
-    averages = []
-    for members in (ranked[:2], ranked[:3]):
+    """The best entry, averaged with the one or two that help it most: models that err differently do well together."""
+
+    def average(members: tuple[Entry, ...]) -> Entry:
         validated = np.mean([member.validated for member in members], axis=0)
-        averages.append(
-            Entry(
-                AVERAGE,
-                [member.estimators[0] for member in members],
-                validated,
-                rmse(judged_y, validated),
-                np.mean([member.predicted for member in members], axis=0),
-                sum(member.seconds for member in members),
-                tuple(member.name for member in members),
-            )
+        return Entry(
+            AVERAGE,
+            [member.estimators[0] for member in members],
+            validated,
+            rmse(judged_y, validated),
+            np.mean([member.predicted for member in members], axis=0),
+            sum(member.seconds for member in members),
+            tuple(member.name for member in members),
         )
-    return min(averages, key=lambda entry: entry.validation_error)
+
+    best, *others = sorted((entry for entry in entries if entry.name != MEAN), key=lambda entry: entry.validation_error)
+    teams = ((best, *helpers) for size in range(1, MAX_AVERAGED) for helpers in itertools.combinations(others, size))
+    return min(map(average, teams), key=lambda entry: entry.validation_error)

@@ -9,7 +9,16 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 from platevision.core.tables import Table
-from platevision.models.tabular.columns import TEXT, label_kind, listed, match_columns, numbers_of, words_in
+from platevision.models.tabular.columns import (
+    TEXT,
+    label_kind,
+    listed,
+    match_columns,
+    misspelt_numbers,
+    numbers_of,
+    results_of,
+    words_in,
+)
 from platevision.models.tabular.predictor import MIN_USABLE_SHARE
 
 MIN_ROWS = 30
@@ -18,7 +27,6 @@ MAX_INPUTS = 1000
 MAX_TARGETS = 64
 HELD_OUT_SHARE = 0.2
 COPY_CORRELATION = 0.99999  # the target again, in another unit
-LARGEST_NUMBER = 1e30  # historians write the largest float for "no value", and its square overflows
 SIMULATED = "simulated"
 
 
@@ -52,7 +60,7 @@ class Dataset:
 def read_targets(table: Table, names: list[str]) -> dict[str, Array]:
     if len(names) > MAX_TARGETS:
         raise InputError(f"{table.path}: {len(names)} targets are more than the limit of {MAX_TARGETS}")
-    targets = dict(zip(names, numbers_of(table, names).T, strict=True))
+    targets = dict(zip(names, results_of(table, names).T, strict=True))
     for name, values in targets.items():
         if np.isnan(values).all():
             raise InputError(f"{table.path}, column {name}: holds no numbers, so it cannot be a target")
@@ -73,12 +81,13 @@ def build_dataset(table: Table, targets: Mapping[str, Array], reserved: Mapping[
             raise InputError(f"{table.path}: has {left} usable rows, and training needs {MIN_ROWS}{causes}")
         return np.asarray(rows[~unwanted])
 
-    rows = without(np.arange(len(y)), ~(np.abs(y) < LARGEST_NUMBER).all(axis=1), "no number for a target")
+    rows = without(np.arange(len(y)), np.isnan(y).any(axis=1), "no number for a target")
     rows = without(rows, np.arange(len(rows)) < len(rows) - MAX_ROWS, f"before the last {MAX_ROWS:,}")
     inputs, labels, column_remarks = _choose_inputs(table, rows, y, reserved, choices)
     remarks += column_remarks
     x = np.column_stack(list(inputs.values()))
     rows = without(rows, np.isfinite(x[rows]).mean(axis=1) < MIN_USABLE_SHARE, "most inputs missing")
+    rows = without(rows, _totals(np.hstack([x, y])[rows]), "a total of the other rows")
     # A row on both sides of the split would be scored on what was learnt by heart.
     rows = without(rows, _repeats(np.hstack([x, y])[rows]), "the same numbers as an earlier row")
 
@@ -113,10 +122,11 @@ def _choose_inputs(
         if not reason:
             values = numbers_of(table, [name])[:, 0]
             kind = label_kind(table, name, values)
-            values[np.abs(values) >= LARGEST_NUMBER] = np.nan
             labels += [name] if kind not in ("", TEXT) else []
             # The user's own list outranks the guess that a column of numbers is a label.
             reason = kind if named is None else "" if name in named else "not named in --inputs"
+            if (example := misspelt_numbers(table, name, values)) and (named is None or name in named):
+                reason = f"not plain numbers, such as '{example}'"
             reason = reason or _uselessness(values[rows], y[rows])
         if reason:
             left_out.setdefault(reason, []).append(name)
@@ -149,6 +159,11 @@ def is_copy(first: Array, second: Array, least_correlation: float = COPY_CORRELA
     if not both.any() or not (np.ptp(first[both]) and np.ptp(second[both])):
         return False
     return bool(abs(np.corrcoef(first[both], second[both])[0, 1]) > least_correlation)
+
+
+def _totals(values: Array) -> Array:
+    is_half_of_all = np.isclose(2 * values, np.nansum(values, axis=0), rtol=1e-3, atol=0) & (values != 0)
+    return np.asarray(is_half_of_all.mean(axis=1) > 0.5)
 
 
 def _repeats(values: Array) -> Array:

@@ -4,7 +4,9 @@ from functools import singledispatch
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import Pipeline
@@ -57,12 +59,39 @@ def _projection(projection: Projection, graph: Graph, x: str) -> str:
 
 
 @add_to_graph.register(MultiOutputSVR)
-def _svr(model: MultiOutputSVR, graph: Graph, x: str) -> str:
-    landmarks, rate = model.landmarks_, 1 / (2 * model.width**2)
+def _svr(svr: MultiOutputSVR, graph: Graph, x: str) -> str:
+    model = svr.model_
+    landmarks, rate = model.landmarks, 1 / (2 * model.width**2)
     own_part = graph.op("MatMul", graph.op("Mul", x, x), np.full((landmarks.shape[1], 1), rate))
     other_parts = graph.affine(x, 2 * rate * landmarks.T, -rate * (landmarks**2).sum(axis=1))
     kernel = graph.op("Exp", graph.op("Sub", other_parts, own_part))
-    return graph.affine(kernel, model.dual_coef_.reshape(len(landmarks), -1), model.intercept_)
+    return graph.op("Add", graph.op("MatMul", kernel, model.weights), graph.affine(x, model.slopes, model.bias))
+
+
+@add_to_graph.register(ExtraTreesRegressor)
+def _forest(forest: ExtraTreesRegressor, graph: Graph, x: str) -> str:
+    """Every row walks down all the trees at once, a level at a time. A leaf leads to itself."""
+    trees = [estimator.tree_ for estimator in forest.estimators_]
+    counts = [tree.node_count for tree in trees]
+    roots = np.cumsum([0, *counts[:-1]])
+
+    def joined(attribute: str) -> Array:
+        return np.concatenate([getattr(tree, attribute) for tree in trees])
+
+    def children(side: str) -> Array:
+        return np.where(joined(side) < 0, np.arange(sum(counts)), joined(side) + roots.repeat(counts))
+
+    by_node = (joined("feature").clip(0), joined("threshold"), children("children_left"), children("children_right"))
+    tables = [graph.op("Identity", table) for table in by_node]  # stored once, and used at every level
+    # scikit-learn's trees see their inputs in single precision.
+    x = graph.op("Cast", graph.op("Cast", x, to=TensorProto.FLOAT), to=TensorProto.DOUBLE)
+    starts = graph.affine(x, np.zeros((forest.n_features_in_, len(trees))), roots.astype(float))
+    nodes = graph.op("Cast", starts, to=TensorProto.INT64)
+    for _ in range(max(tree.max_depth for tree in trees)):
+        feature, threshold, left, right = (graph.op("Gather", table, nodes) for table in tables)
+        goes_right = graph.op("Greater", graph.op("GatherElements", x, feature, axis=1), threshold)
+        nodes = graph.op("Where", goes_right, right, left)
+    return graph.op("ReduceMean", graph.op("Gather", joined("value")[:, :, 0], nodes), axes=[1], keepdims=0)
 
 
 @add_to_graph.register(MLPRegressor)

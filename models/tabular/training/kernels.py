@@ -1,6 +1,6 @@
 """The Gaussian kernel as explicit features, and the quick ridge fit that steers the searches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -8,6 +8,7 @@ from scipy.linalg import cholesky, solve_triangular
 from platevision.core.arrays import Array
 
 JITTER = 1e-8  # keeps the landmarks' kernel positive definite when rows repeat
+ROWS_PER_BLOCK = 2048
 QUICK_ROWS = 2000
 QUICK_RANK = 200
 QUICK_WIDTHS = (0.5, 1.2, 3.0)  # in units of the rows' spread
@@ -32,54 +33,70 @@ def gaussian_kernel(x: Array, landmarks: Array, width: float) -> Array:
     return np.exp(kernel, out=kernel)
 
 
-class KernelFeatures:
-    """Nyström features, whose dot products approximate the kernel. They are exact if every row is a landmark."""
-
-    def __init__(self, landmarks: Array, width: float) -> None:
-        self.landmarks, self.width = landmarks, width
-        among_landmarks = gaussian_kernel(landmarks, landmarks, width) + JITTER * np.eye(len(landmarks))
-        self._factor = cholesky(among_landmarks, lower=True, check_finite=False)
-
-    def __call__(self, x: Array) -> Array:
-        kernel = gaussian_kernel(x, self.landmarks, self.width)
-        return solve_triangular(self._factor, kernel.T, lower=True, overwrite_b=True, check_finite=False).T
-
-    def landmark_weights(self, feature_weights: Array) -> Array:
-        """Weights on the kernel's values that give the same function."""
-        return solve_triangular(self._factor, feature_weights, lower=True, trans="T", check_finite=False)
-
-
-@dataclass(frozen=True)
-class QuickFit:
-    """Kernel ridge regression on a sample of the rows, tuned by its leave-one-out error."""
+@dataclass(frozen=True, eq=False)
+class KernelModel:
+    """y = gaussian_kernel(x, landmarks, width) @ weights + x @ slopes + bias"""
 
     landmarks: Array
     width: float
     weights: Array  # (landmarks, outputs)
+    slopes: Array  # (inputs, outputs)
     bias: Array
-    error: float
 
     def predict(self, x: Array) -> Array:
-        return np.asarray(gaussian_kernel(x, self.landmarks, self.width) @ self.weights + self.bias)
+        return np.asarray(gaussian_kernel(x, self.landmarks, self.width) @ self.weights + x @ self.slopes + self.bias)
 
     def gradients(self, x: Array) -> Array:
         """The slope of each output along each input, of shape (outputs, rows, inputs)."""
         kernel = gaussian_kernel(x, self.landmarks, self.width)
         pulls = (kernel * weights for weights in self.weights.T)
-        return np.array([pull @ self.landmarks - pull.sum(axis=1)[:, None] * x for pull in pulls]) / self.width**2
+        bends = np.array([pull @ self.landmarks - pull.sum(axis=1)[:, None] * x for pull in pulls])
+        return np.asarray(bends / self.width**2 + self.slopes.T[:, None])
 
 
-def quick_fit(x: Array, y: Array) -> QuickFit:
-    """Fit (rows, inputs) to (rows, outputs) in a time that does not grow with the rows."""
+class KernelFeatures:
+    """Nyström features, whose dot products approximate the kernel. They are exact if every row is a landmark.
+
+    `linear` adds x · x' to the kernel. Away from its landmarks the model then follows the trend, not the mean.
+    """
+
+    def __init__(self, landmarks: Array, width: float, linear: bool = True) -> None:
+        self._landmarks, self._width, self._linear = landmarks, width, linear
+        among_landmarks = gaussian_kernel(landmarks, landmarks, width) + JITTER * np.eye(len(landmarks))
+        self._factor = cholesky(among_landmarks, lower=True, check_finite=False)
+
+    def __call__(self, x: Array) -> Array:
+        count = len(self._landmarks)
+        features = np.empty((len(x), count + self._linear * x.shape[1]))
+        for first in range(0, len(x), ROWS_PER_BLOCK):
+            rows = slice(first, first + ROWS_PER_BLOCK)
+            kernel = gaussian_kernel(x[rows], self._landmarks, self._width).T
+            features[rows, :count] = solve_triangular(self._factor, kernel, lower=True, check_finite=False).T
+        if self._linear:
+            features[:, count:] = x
+        return features
+
+    def model(self, feature_weights: Array, bias: Array) -> KernelModel:
+        """The function that these weights on the features describe."""
+        on_kernel, on_inputs = np.vsplit(feature_weights, [len(self._landmarks)])
+        weights = solve_triangular(self._factor, on_kernel, lower=True, trans="T", check_finite=False)
+        slopes = on_inputs if self._linear else np.zeros((self._landmarks.shape[1], len(bias)))
+        return KernelModel(self._landmarks, self._width, weights, slopes, bias)
+
+
+def quick_fit(x: Array, y: Array) -> KernelModel:
+    """Kernel ridge regression on a sample of the rows, tuned by its leave-one-out error. `y` is (rows, outputs)."""
     rows = some_rows(len(x), QUICK_ROWS)
-    x, y = x[rows], y[rows]
+    size = spread(x[rows])
+    x, y = x[rows] / size, y[rows]
     landmarks = x[some_rows(len(x), QUICK_RANK)]
-    fits = (_best_ridge(KernelFeatures(landmarks, width * spread(x)), x, y) for width in QUICK_WIDTHS)
-    return min(fits, key=lambda fit: fit.error)
+    fits = (_best_ridge(KernelFeatures(landmarks, width), x, y) for width in QUICK_WIDTHS)
+    best, _ = min(fits, key=lambda fit: fit[1])
+    return replace(best, landmarks=best.landmarks * size, width=best.width * size, slopes=best.slopes / size)
 
 
-def _best_ridge(kernel: KernelFeatures, x: Array, y: Array) -> QuickFit:
-    """One eigendecomposition gives every penalty's fit and leverages."""
+def _best_ridge(kernel: KernelFeatures, x: Array, y: Array) -> tuple[KernelModel, float]:
+    """One decomposition gives every penalty's fit and leverages."""
     features = kernel(x)
     mean_feature, centred_y = features.mean(axis=0), y - y.mean(axis=0)
     features -= mean_feature
@@ -90,5 +107,4 @@ def _best_ridge(kernel: KernelFeatures, x: Array, y: Array) -> QuickFit:
     solutions = gains.T[:, :, None] * (rotated.T @ centred_y)
     errors = (((centred_y - rotated @ solutions) / freedoms.T[:, :, None]) ** 2).mean(axis=(1, 2))
     weights = axes @ solutions[errors.argmin()]
-    bias = y.mean(axis=0) - mean_feature @ weights
-    return QuickFit(kernel.landmarks, kernel.width, kernel.landmark_weights(weights), bias, float(errors.min()))
+    return kernel.model(weights, y.mean(axis=0) - mean_feature @ weights), float(errors.min())

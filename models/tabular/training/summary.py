@@ -13,7 +13,7 @@ from platevision.models import metrics
 from platevision.models.tabular.columns import listed
 from platevision.models.tabular.inputs import OUT_OF_RANGE_SPANS
 from platevision.models.tabular.training.cleaning import PAUTA_SIGMAS
-from platevision.models.tabular.training.contest import LINEAR, MEAN, Contest
+from platevision.models.tabular.training.contest import AVERAGE, LINEAR, MEAN, TREES, Contest
 from platevision.models.tabular.training.dataset import rows_remark
 from platevision.models.tabular.training.kernels import some_rows
 
@@ -94,6 +94,10 @@ def begin_report(title: str, contest: Contest, summary: Summary) -> Page:
         "cross-validation within the training rows, in standard deviations of the target. Time is tuning and one fit."
     )
     page.table(*summary.comparison, highlight=contest.entries.index(contest.winner))
+    page.paragraph(
+        f"{LINEAR} is ridge regression, {TREES} a forest of extremely randomised trees, and {AVERAGE} the mean of "
+        f"{', '.join(contest.entry(AVERAGE).members)}."
+    )
     return page
 
 

@@ -14,12 +14,11 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from platevision.core.arrays import Array
-from platevision.models.tabular.training.kernels import KernelFeatures, gaussian_kernel, some_rows
+from platevision.models.tabular.training.kernels import ROWS_PER_BLOCK, KernelFeatures, some_rows
 
 MAX_REWEIGHTINGS = 100
 STEPS_PER_FACTOR = 5
 MAX_HALVINGS = 30
-ROWS_PER_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def _backtrack(
 
 
 class MultiOutputSVR(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """MSVR with a Gaussian kernel. `penalty` is C and `width` is the kernel's δ.
+    """MSVR with a Gaussian kernel, plus a linear one. `penalty` is C and `width` is the Gaussian's δ.
 
     With up to `rank` rows the solution is exact. With more, the kernel is spanned by `rank` of them, so that a fit
     costs rows * rank² in place of rows³.
@@ -109,6 +108,7 @@ class MultiOutputSVR(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
         width: float = 1.0,
         epsilon: float = 0.1,
         linear_beyond: float = np.inf,
+        linear_kernel: bool = True,
         rank: int = 600,
         tol: float = 1e-4,
         random_state: int | None = 0,
@@ -117,6 +117,7 @@ class MultiOutputSVR(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
         self.width = width
         self.epsilon = epsilon
         self.linear_beyond = linear_beyond
+        self.linear_kernel = linear_kernel
         self.rank = rank
         self.tol = tol
         self.random_state = random_state
@@ -125,15 +126,14 @@ class MultiOutputSVR(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
         x, y = validate_data(self, x, y, dtype=np.float64, multi_output=True, y_numeric=True)
         if not (min(self.penalty, self.width, self.linear_beyond, self.rank) > 0 and self.epsilon >= 0):
             raise ValueError("penalty, width, linear_beyond and rank must be above 0, and epsilon at least 0")
-        kernel = KernelFeatures(x[some_rows(len(x), self.rank, self.random_state)], self.width)
+        kernel = KernelFeatures(x[some_rows(len(x), self.rank, self.random_state)], self.width, self.linear_kernel)
         loss = TubeLoss(self.penalty, self.epsilon, self.linear_beyond)
         solution = solve_tube(kernel(x), y.reshape(len(y), -1).astype(float), loss, self.tol)
-        self.landmarks_ = kernel.landmarks
-        self.dual_coef_ = kernel.landmark_weights(solution[:-1]).reshape(-1, *y.shape[1:])
-        self.intercept_ = solution[-1].reshape(y.shape[1:])
+        self.model_ = kernel.model(solution[:-1], solution[-1])
+        self.output_shape_ = y.shape[1:]
         return self
 
     def predict(self, x: Array) -> Array:
         check_is_fitted(self)
         x = validate_data(self, x, dtype=np.float64, reset=False)
-        return np.asarray(gaussian_kernel(x, self.landmarks_, self.width) @ self.dual_coef_ + self.intercept_)
+        return self.model_.predict(x).reshape(len(x), *self.output_shape_)

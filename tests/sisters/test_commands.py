@@ -1,0 +1,110 @@
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from platevision.core.errors import InputError
+from platevision.core.tables import read_table
+from platevision.models.flatness.legendre import FlatnessGauge
+from platevision.models.metrics import r_squared, share_within
+from platevision.models.tabular.predictor import TableModel
+from platevision.simulator.coils import simulate_coils
+from platevision.simulator.heats import simulate_heats
+from tests.sisters.tables import rows_of, saved
+
+
+def test_flatness_is_predicted_for_new_coils(platevision, flatness, tmp_path):
+    coils = simulate_coils(200, np.random.default_rng(2))
+    coils["<b>$x$</b>"] = coils.pop("F7_force_mn")
+    channels = np.array([coils.pop(f"flat_{number}") for number in range(1, 10)]).T
+    saved(tmp_path / "new.csv", dict(reversed(coils.items())))
+    platevision("flatness", "predict", flatness.model, tmp_path / "new.csv", "-o", tmp_path / "out.csv")
+
+    out, gauge = read_table(tmp_path / "out.csv"), FlatnessGauge(positions=np.linspace(-1, 1, 9).tolist())
+    truth = gauge.describe(channels)
+    assert out.text("coil_id") == coils["coil_id"]
+    assert r_squared(truth, out.numbers(gauge.descriptors)) > 0.78
+    assert r_squared((channels.T - channels.mean(axis=1)).T, out.numbers([f"profile_{n}" for n in range(1, 10)])) > 0.8
+    assert np.mean(np.equal(out.text("defect"), gauge.defects(truth[:, :4]))) > 0.7
+
+
+def test_the_flatness_model_saved_is_the_best_on_validation(flatness):
+    comparison = flatness.stdout.split("\n\n")[1].splitlines()[2:]
+    errors = {row.split()[0]: float(row.split()[-2]) for row in comparison}
+    assert {"Mean", "Linear", "MSVR", "PSO-MSVR", "PLS-PSO-MSVR"} <= set(errors)
+    assert f"Saved: {min(errors, key=errors.get)}" in flatness.stdout
+    assert errors["PSO-MSVR"] < errors["MSVR"] < errors["Mean"]
+
+
+def test_oxygen_splits_are_reported_in_the_users_units(oxygen):
+    name, threshold, count = re.search(r"^(\w+) <= ([\d.]+) +(\d+)", oxygen.stdout, re.MULTILINE).groups()
+    training_values = read_table(oxygen.table).numbers([name])[:240]
+    assert (training_values <= float(threshold)).sum() == pytest.approx(int(count), abs=12)  # less its outliers
+    assert "Within ±800 (%)" in oxygen.stdout and "Undivided" in oxygen.stdout
+
+
+def test_every_heat_gets_a_row_and_doubtful_ones_a_note(platevision, oxygen, tmp_path):
+    heats = simulate_heats(100, np.random.default_rng(2))
+    truth = np.array(heats.pop("oxygen_m3"))
+    heats["scrap_t"][0], heats["hot_metal_t"][1], heats["hot_metal_temperature_c"][2] = 85, "Bad", 0
+    for name in list(heats)[3:]:
+        heats[name][3] = None
+    saved(tmp_path / "new.csv", heats)
+    platevision("oxygen", "predict", oxygen.model, tmp_path / "new.csv", "-o", tmp_path / "out.csv")
+
+    rows = rows_of(tmp_path / "out.csv")
+    assert [row["heat_id"] for row in rows] == heats["heat_id"]
+    assert [(row["out_of_range"], row["note"].split("; ")[-1]) for row in rows[:4]] == [
+        ("1", "outside the training range: scrap_t"),
+        ("0", "estimated from the other inputs: hot_metal_t"),
+        ("1", "estimated from the other inputs: hot_metal_temperature_c"),
+        ("0", "no prediction: most inputs are missing or far outside the training range"),
+    ]
+    predicted = np.array([float(row["oxygen_m3"] or "nan") for row in rows])
+    assert np.isnan(predicted).tolist() == [row == 3 for row in range(100)]
+    assert share_within(truth[1:3], predicted[1:3], 1000) == 1 and share_within(truth[4:], predicted[4:], 800) > 0.9
+
+
+def test_the_same_seed_gives_the_same_bundle_and_simulated_data_marks_it(platevision, tmp_path):
+    platevision("oxygen", "example", "-o", tmp_path / "heats.xlsx", "--rows", 50)
+    options = "--target", "Oxygen M3", "--family", "svr", "--shuffle", "-o", tmp_path / "model"
+    manifests = []
+    for _ in range(2):
+        assert "is simulated" in platevision("oxygen", "train", tmp_path / "heats.xlsx", *options).stdout
+        manifests.append(json.loads((tmp_path / "model/manifest.json").read_text()))
+    assert manifests[0] == manifests[1] and manifests[0]["simulated"]
+
+
+def test_mistakes_are_named_and_nothing_is_overwritten(platevision, flatness, oxygen, tmp_path):
+    def error(*arguments):
+        return platevision(*arguments, exit_code=2).stderr
+
+    before, out = oxygen.table.read_bytes(), tmp_path / "out.csv"
+    assert "either --channels" in error("flatness", "train", flatness.table, "-o", tmp_path)
+    assert "is the input table" in error("oxygen", "predict", oxygen.model, oxygen.table, "-o", oxygen.table)
+    assert "lacks columns that the model needs" in error("oxygen", "predict", oxygen.model, flatness.table, "-o", out)
+    with pytest.raises(InputError, match="use platevision oxygen predict"):
+        TableModel.load(oxygen.model, "flatness")
+    assert oxygen.table.read_bytes() == before and not out.exists()
+
+
+def test_reports_show_their_charts_and_keep_column_names_as_text(browser, flatness, oxygen):
+    page = browser.new_page()
+    page.goto((flatness.model / "report.html").as_uri())
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 4
+    assert "<b>$x$</b>" in page.inner_text("body") and "PLS-PSO-MSVR" in page.inner_text("body")
+    page.goto((oxygen.model / "report.html").as_uri())
+    assert page.evaluate("document.images[0].naturalWidth") and "RMSE, undivided" in page.inner_text("body")
+
+
+def test_inference_imports_no_training_code(flatness):
+    script = (
+        "import pathlib, sys; from platevision.models.tabular.predictor import TableModel;"
+        "TableModel.load(pathlib.Path(sys.argv[1])); print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", script, flatness.model], text=True).split()
+    assert "onnxruntime" in modules
+    assert not [name for name in modules if name in ("sklearn", "matplotlib", "onnx") or name.endswith(".training")]

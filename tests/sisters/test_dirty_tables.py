@@ -1,0 +1,170 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from platevision.core.errors import InputError
+from platevision.core.tables import read_table
+from platevision.models.flatness.legendre import FlatnessGauge
+from platevision.models.flatness.training.train import flatness_dataset
+from platevision.models.metrics import rmse
+from platevision.models.tabular.inputs import fill_gaps
+from platevision.models.tabular.predictor import NO_SKILL, TableModel
+from platevision.models.tabular.training.cleaning import choose_sigmas, pauta_distances
+from platevision.models.tabular.training.contest import hold_contest
+from platevision.models.tabular.training.dataset import Choices, build_dataset, read_targets
+from platevision.models.tabular.training.saving import save_winner
+from platevision.models.tabular.training.summary import ERRORS, summarise
+from platevision.simulator.coils import simulate_coils
+from tests.sisters.tables import plain_columns, saved
+
+
+def dataset(table, **choices):
+    return build_dataset(table, read_targets(table, ["y"]), {"y": "the target"}, Choices(**choices))
+
+
+def contest_of(data, **choices):
+    return hold_contest(data, {}, Choices(**choices), lambda *_: None)
+
+
+def model_of(table, folder):
+    contest = contest_of(dataset(table))
+    save_winner(contest, summarise(contest, ERRORS), "oxygen", folder, "")
+    return TableModel.load(folder)
+
+
+def test_labels_and_useless_columns_are_left_out_with_their_reasons(tmp_path):
+    columns, rng, row = plain_columns(), np.random.default_rng(1), np.arange(200)
+    useful = {
+        "blow_time_s": rng.integers(800, 1000, 200),
+        "furnace_no": rng.integers(1, 4, 200),
+        "weight_kg": rng.integers(40_000, 50_000, 200),
+        "sorted_width": np.sort(rng.uniform(900, 1400, 200)),
+    }
+    useless = {
+        "an id": {"n": row + 500, "HeatNo": rng.integers(1e5, 1e6, 200), "mixed": rng.permutation(200)},
+        "a date or time": {"t": 1.7e9 + 60.5 * row, "start time": 45_000 + rng.random(200), "d": ["1/2/2025"] * 200},
+        "text": {"crew": rng.choice(["A", "B"], 200)},
+        "not plain numbers, such as '0.5-'": {"tilt": ["0.5-", "0.7"] * 100},
+        "constant": {"k": [5] * 200},
+        "no numbers": {"spare": [None] * 200},
+        "mostly without numbers": {"rare": np.where(row % 10, np.nan, row / 7)},
+        "a copy of a target": {"y_feet": 35.3 * columns["y"]},
+    }
+    table = saved(tmp_path / "t.csv", columns | useful | {k: v for group in useless.values() for k, v in group.items()})
+    data = dataset(table)
+    assert data.inputs == ["a", "b", "c", *useful]
+    for reason, group in useless.items():
+        assert f"Not used as input ({reason}): {', '.join(group)}" in data.remarks
+    assert dataset(table, inputs="a,n,y").inputs == ["a", "n"]
+    assert dataset(table, ignore="*_*").inputs == ["a", "b", "c"]
+
+
+def test_bad_rows_are_left_out_by_line(tmp_path):
+    rows = [",".join(map(str, row)) for row in zip(*plain_columns(50).values(), strict=True)]
+    extra = ["1,2,3,Bad", ",,3,4", rows[0], "1,I/O Timeout,3,4"]
+    (tmp_path / "t.csv").write_text("\n".join(["a,b,c,y", "mm,t,%,m3", *extra[:2], *rows, *extra[2:]]))
+    data = dataset(read_table(tmp_path / "t.csv"))
+    assert len(data.y) == 51 and data.units["b"] == "t"
+    assert {
+        "Left out 1 row (no number for a target): line 3",
+        "Left out 1 row (most inputs missing): line 4",
+        "Left out 1 row (the same numbers as an earlier row): line 55",
+        "Gaps estimated from the other inputs: a (1), b (2, with text such as 'I/O Timeout')",
+    } <= set(data.remarks)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"y": ["high"] * 200}, "column y: holds no numbers"),
+        ({"y": ["1.5", "(2.5)"] * 100}, r"line 3, column y: '\(2.5\)' is not a plain number"),
+        ({"y": [7] * 200}, "y never varies"),
+        ({"y": [1.5, 2.5] * 5 + [None] * 190}, "has 10 usable rows, and training needs 30"),
+        ({"a": [1] * 200, "b": ["x"] * 200, "c": [None] * 200}, "no column to predict from"),
+    ],
+)
+def test_hopeless_tables_are_refused_with_the_cause(tmp_path, change, message):
+    with pytest.raises(InputError, match=message):
+        dataset(saved(tmp_path / "t.csv", plain_columns() | change))
+
+
+def test_a_row_of_totals_is_left_out(tmp_path):
+    table = saved(tmp_path / "t.csv", {name: [*values, sum(values)] for name, values in plain_columns().items()})
+    assert "Left out 1 row (a total of the other rows): line 202" in dataset(table).remarks
+
+
+def test_channels_and_other_coefficients_never_become_inputs(tmp_path):
+    coils, gauge = simulate_coils(60, np.random.default_rng(0)), FlatnessGauge(positions=np.linspace(-1, 1, 9).tolist())
+    channels = [f"flat_{number}" for number in range(1, 10)]
+    described = gauge.describe(np.array([coils[name] for name in channels]).T).round(2)
+    table = saved(tmp_path / "t.csv", coils | dict(zip(gauge.descriptors, described.T, strict=True)))
+    for data in (flatness_dataset(table, channels, gauge, Choices()), flatness_dataset(table, ["c2"], None, Choices())):
+        assert data.inputs == list(coils)[4:49] and len(data.inputs) == 45 and data.simulated
+
+
+def test_held_out_rows_change_nothing_but_the_scores(tmp_path):
+    data = dataset(saved(tmp_path / "t.csv", plain_columns()))
+    assert np.flatnonzero(data.held_out).tolist() == list(range(160, 200))
+    flags = data.held_out[:, None]
+    clean, wild = contest_of(data), contest_of(replace(data, x=data.x + 40 * flags, y=data.y - 900 * flags))
+    assert [entry.validation_error for entry in clean.entries] == [entry.validation_error for entry in wild.entries]
+    np.testing.assert_array_equal(clean.scaling.inputs.mean, wild.scaling.inputs.mean)
+    assert len(wild.truth) == 40 and wild.unskilled_targets() == ["y"] and not clean.unskilled_targets()
+
+
+def test_faults_are_removed_even_when_they_hide_each_other(tmp_path):
+    columns = plain_columns(400)
+    truth = columns["y"].copy()
+    columns["a"][5:300:15], columns["y"][[7, 77, 390]] = -9999, 99_999
+    contest = contest_of(dataset(saved(tmp_path / "t.csv", columns)))
+    assert set(range(320)) - set(contest.kept) == {*range(5, 300, 15), 7, 77}
+    assert rmse(truth[320:], contest.winner.predicted[:, 0]) < 0.12 and not contest.unskilled_targets()
+    assert "look like faults spoil the scores (lines 392)" in summarise(contest, ERRORS).warnings[0]
+
+
+def test_rare_but_real_products_are_kept():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([rng.lognormal(0, 0.7, 600), rng.random(600) < 0.02])
+    y = np.sqrt(x[:, :1]) + rng.normal(0, 0.02, (600, 1))
+    distances = pauta_distances(x, y)
+    assert (distances > 3).sum() > 20 and (distances > choose_sigmas(x, y)).sum() <= 1
+
+
+@given(st.lists(st.booleans(), min_size=4, max_size=4))
+def test_gaps_get_their_conditional_mean(flags):
+    gaps, mixing = np.array(flags), np.random.default_rng(0).normal(size=(4, 4))
+    covariance, row = mixing @ mixing.T, np.array([0.5, -1, 2, 0.1])
+    expected = row.copy()
+    expected[gaps] = covariance[gaps][:, ~gaps] @ np.linalg.solve(covariance[~gaps][:, ~gaps], row[~gaps])
+    filled = fill_gaps(np.array([row, np.where(gaps, np.nan, row)]), np.linalg.inv(covariance))
+    np.testing.assert_allclose(filled, [row, expected], atol=1e-9)
+
+
+def test_a_model_of_noise_is_said_to_have_no_skill(tmp_path):
+    table = saved(tmp_path / "t.csv", plain_columns() | {"y": plain_columns(seed=1)["y"]})
+    model = model_of(table, tmp_path / "model")
+    assert model.answer({"a": 0, "b": 0, "c": 0}).refusal == NO_SKILL
+    assert set(model.predict_table(table)["note"]) == {NO_SKILL}
+
+
+def test_a_machine_is_not_told_a_target_with_no_skill(tmp_path):
+    table = saved(tmp_path / "t.csv", plain_columns() | {"z": plain_columns(seed=1)["y"]})
+    contest = contest_of(flatness_dataset(table, ["y", "z"], None, Choices()))
+    save_winner(contest, summarise(contest, ERRORS), "flatness", tmp_path / "model", "")
+    answer = TableModel.load(tmp_path / "model").answer({"a": 1, "b": 0, "c": 0})
+    assert answer.outputs == {"y": pytest.approx(3, abs=0.1)}
+
+
+def test_a_column_in_another_unit_is_refused(tmp_path):
+    columns = plain_columns()
+    weights = columns.pop("a")
+    model = model_of(saved(tmp_path / "t.csv", columns | {"a (t)": weights}), tmp_path / "model")
+    assert (
+        rmse(columns["y"], np.array(model.predict_table(saved(tmp_path / "t.csv", columns | {"A": weights}))["y"]))
+        < 0.12
+    )
+    with pytest.raises(InputError, match="is in kg, but the model was trained on t"):
+        model.predict_table(saved(tmp_path / "t.csv", columns | {"a (kg)": weights}))
