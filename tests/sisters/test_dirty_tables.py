@@ -125,6 +125,14 @@ def test_faults_are_removed_even_when_they_hide_each_other(tmp_path):
     assert "look like faults spoil the scores (lines 392)" in summarise(contest, ERRORS).warnings[0]
 
 
+def test_a_sensor_that_died_in_the_last_rows_does_not_spoil_the_saved_model(tmp_path):
+    columns = plain_columns()
+    columns["b"][160:] = -9999
+    model = model_of(saved(tmp_path / "t.csv", columns), tmp_path / "model")
+    assert model.answer({"a": 0, "b": 1.5, "c": 0}).outputs["y"] == pytest.approx(-1.5, abs=0.1)
+    assert model.answer({"a": 0, "b": -9999, "c": 0}).refusal == "far outside the training range: b"
+
+
 def test_rare_but_real_products_are_kept():
     rng = np.random.default_rng(0)
     x = np.column_stack([rng.lognormal(0, 0.7, 600), rng.random(600) < 0.02])

@@ -1,13 +1,12 @@
 """The contest's winner, fitted once more to all the rows and written as a bundle."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from platevision.models.bundles import Manifest, write_bundle
 from platevision.models.flatness.legendre import FlatnessGauge
-from platevision.models.tabular.predictor import BUNDLE_KIND, NETWORK, Kind, TableDetails
+from platevision.models.tabular.predictor import BUNDLE_KIND, MIN_USABLE_SHARE, NETWORK, Kind, TableDetails
 from platevision.models.tabular.training.cleaning import pauta_distances, value_range
 from platevision.models.tabular.training.contest import Contest, fitted
 from platevision.models.tabular.training.export import export_mean
@@ -18,13 +17,14 @@ def save_winner(
     contest: Contest, summary: Summary, kind: Kind, folder: Path, report_html: str, gauge: FlatnessGauge | None = None
 ) -> None:
     """The held-out rows are the latest, and so the most like tomorrow's: once scored, they are learnt from too."""
-    data = contest.data
-    kept = pauta_distances(data.x, data.y) <= contest.sigmas
+    data, inputs = contest.data, contest.scaling.inputs
+    # Mean and scale stay, since the chosen settings and splits are expressed in them. So a value that is absurd on
+    # that scale stays a fault, however many held-out rows have it.
+    faulty = inputs.unusable(data.x)
+    kept = (pauta_distances(data.x, data.y) <= contest.sigmas) & (faulty.mean(axis=1) <= 1 - MIN_USABLE_SHARE)
     kept[contest.kept] = True
-    low, high = value_range(data.x[kept])
-    # Mean and scale stay, since the chosen settings and splits are expressed in them.
-    inputs = replace(contest.scaling.inputs, low=low, high=high)
-    x, y = replace(contest.scaling, inputs=inputs).standardise(data.x[kept], data.y[kept])
+    low, high = value_range(np.where(faulty, np.nan, data.x)[kept])
+    x, y = contest.scaling.standardise(data.x[kept], data.y[kept])
     estimators = [fitted(estimator, x, y) for estimator in contest.winner.estimators]
     floors = np.array([0.0 if gauge and name == "PLA" else -np.inf for name in data.targets])
 
