@@ -11,6 +11,7 @@ from platevision.edge.tracking.events import PassEvent, SeenEnd, TrackingConfig,
 KEPT_ENDS = 60
 SPARE_ENDS = 40  # kept as well, while waiting for a tail to forget up to
 MAX_PASSES = 300
+MAX_INTERRUPTIONS = 100
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,11 @@ class Tracker:
         horizons += [Horizon(end.seen_s, True) for end in old_ends if clears(end.end, verdicts[end.id])]
         horizons += [Horizon(end.seen_s) for end in old_ends[:-SPARE_ENDS]]
         horizons += [Horizon(window.event.bite_s) for window in windows[:-MAX_PASSES]]
+        horizons += [Horizon(time_s) for time_s in sorted(self._interruptions_s)[:-MAX_INTERRUPTIONS]]
         self._horizon = max(horizons, key=lambda horizon: horizon.time_s)
         self._ends = [end for end in self._ends if end.seen_s > self._horizon.time_s]
         self._passes = [window.event for window in windows if window.closes_s > self._horizon.time_s]
-        oldest_s = min((event.bite_s for event in self._passes), default=inf)
-        self._interruptions_s = [time_s for time_s in self._interruptions_s if time_s >= oldest_s][-MAX_PASSES:]
+        self._interruptions_s = [time_s for time_s in self._interruptions_s if time_s > self._horizon.time_s]
 
 
 def clears(end: EndName, verdict: Verdict) -> bool:
