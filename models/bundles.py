@@ -26,7 +26,7 @@ Details = TypeVar("Details", bound=BaseModel)
 
 
 class Manifest(BaseModel, Generic[Details]):
-    kind: str  # plan-view, flatness or oxygen
+    kind: str  # such as plan-view
     simulated: bool  # whether any of the training data was
     training_range: dict[str, tuple[float, float]]  # by input column
     scores: dict[str, float | None]  # on held-out rows

@@ -1,7 +1,7 @@
 """Training a perceptron: an optimiser picks the starting weights, and Adam goes on from there."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -42,6 +42,9 @@ class Schedule:
     rate: float
     dropout: float = 0.0
     anneal: bool = True  # lower the rate to 0 along a cosine
+
+    def scaled(self, share_of_steps: float) -> Self:
+        return replace(self, steps=round(self.steps * share_of_steps))
 
 
 class Check(NamedTuple):

@@ -11,7 +11,7 @@ from platevision.core.limits import SETTING_COLUMNS
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.details import Support
-from platevision.models.plan_view.familiarity import Ranges
+from platevision.models.plan_view.familiarity import Ranges, with_slack
 from platevision.models.plan_view.feedback import Drift, Feedback
 from platevision.models.plan_view.forward import Forward
 from platevision.models.plan_view.search import Region, SupportedRegion, least_cost
@@ -40,7 +40,7 @@ class Proposal(NamedTuple):
 class Controller:
     def __init__(self, forward: Forward, feedback: Feedback, support: Support, ranges: Ranges, trim_mm: float) -> None:
         self._forward, self._feedback, self._support, self._trim_mm = forward, feedback, support, trim_mm
-        self._seen_low, self._seen_high = np.array([ranges[name] for name in SETTING_COLUMNS]).T
+        self._seen_low, self._seen_high = with_slack(*np.array([ranges[name] for name in SETTING_COLUMNS]).T)
 
     def propose(self, batch: Batch, region: Region, recent: Sequence[Piece]) -> list[Proposal]:
         drift = self._feedback.estimate(recent)
@@ -85,7 +85,7 @@ class _Outlook:
     def __init__(self, forward: Forward, feedback: Feedback, drift: Drift, batch: Batch) -> None:
         self._forward, self._slabs = forward, forward.inputs(batch)
         baseline = forward.baseline(self._slabs, batch.settings)
-        gains, offsets = feedback.correction(np.vstack([drift.amounts, drift.errors]), self._slabs.size, baseline)
+        gains, offsets = feedback.correction(np.vstack([drift.amounts, drift.errors]), self._slabs, baseline.natural)
         self._gain, self._offsets = 1 + float(gains[0]), offsets[:, :1].astype(np.float32)
         self._gain_errors, self._offset_errors = gains[1:, None, None], offsets[:, None, 1:]
         scattered = np.einsum("cd,sed,emd->cesm", _SCENARIOS, baseline.scatter[..., :3], forward.axes[..., :3])

@@ -13,14 +13,18 @@ SHARE_OF_VALUE = 0.03
 Ranges = Mapping[str, tuple[float, float]]
 
 
+def with_slack(low: Array, high: Array) -> tuple[Array, Array]:
+    slack = SHARE_OF_RANGE * (high - low)
+    # On a wide range, such as 8 to 80 mm, a tenth of it would be a long way down from the low end.
+    return low - np.where(low > 0, np.minimum(slack, 0.2 * low), slack), high + slack
+
+
 def unfamiliar(columns: Mapping[str, Array], ranges: Ranges) -> list[str]:
     """For each piece, the first of its values that lies outside `ranges`, in words; empty if none does."""
     names, values = list(columns), np.column_stack(list(columns.values()))
     low, high = np.array([ranges[name] for name in names]).T
-    slack = SHARE_OF_RANGE * (high - low)
-    # On a wide range, such as 8 to 80 mm, a tenth of it would be a long way down from the low end.
-    floor = np.where(low > 0, np.maximum(low - slack, 0.8 * low), low - slack) - SHARE_OF_VALUE * np.abs(low)
-    inside = (values >= floor) & (values <= high + slack + SHARE_OF_VALUE * np.abs(high))
+    floor, ceiling = with_slack(low, high)
+    inside = (values >= floor - SHARE_OF_VALUE * np.abs(low)) & (values <= ceiling + SHARE_OF_VALUE * np.abs(high))
     reasons = [""] * len(values)
     for row in np.flatnonzero(~inside.all(axis=1)):
         at = inside[row].argmin()

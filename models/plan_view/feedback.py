@@ -15,7 +15,7 @@ from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.familiarity import Ranges, unfamiliar
 from platevision.models.plan_view.finishing import Finishing
-from platevision.models.plan_view.forward import Baseline, Forward
+from platevision.models.plan_view.forward import Forward, SlabInputs
 from platevision.models.plan_view.shapes import MODES, MODES_FROM_HALF, stacked, to_half
 
 RECENT_PIECES = 24
@@ -25,26 +25,32 @@ OUTLIER_SIGMAS = 5.0  # RMS over an end's modes, once the drift is allowed for
 TAIL_WEIGHT = 4  # the degrees of freedom of Student's t
 MAX_DRIFT = 0.75  # of the natural shape or of the settings' effect; past it this is another mill
 
-# What may drift, and by about how much: the natural shape's size at both ends and between them, the settings'
-# effect, and the first modes of the shape itself: growing with the plate, between the ends, and alike for all plates.
-OFFSET_MODES = 3
-_OFFSET_SPREADS = np.outer([0.1, 0.05, 0.1], 0.4 ** np.arange(OFFSET_MODES)).ravel()
-_PRIOR_PRECISION = np.diag(np.r_[0.25, 0.05, 0.1, _OFFSET_SPREADS] ** -2.0)
-_EFFECT = 2
+# The kinds of drift, each with about how large it may be.
+OFFSET_MODES, PRODUCT_SIZES = 3, 4
+_FADING = 0.4 ** np.arange(OFFSET_MODES)
+_SPREADS = np.r_[
+    0.1,  # the settings' effect
+    0.25,  # the natural shape's size
+    0.05,  # the same, between head and tail
+    0.1 * _FADING,  # the first modes themselves, growing with the plate
+    0.05 * _FADING,  # the same, between head and tail
+    0.1 * _FADING,  # the same, alike for all plates
+    np.full(PRODUCT_SIZES, 0.08),  # the first mode, by the slab's width, thickness and two ratios
+]
+_PRIOR_PRECISION = np.diag(_SPREADS**-2.0)
 _BETWEEN_ENDS = np.array([[1.0], [-1.0]])
-_UNIT_OFFSETS = np.eye(OFFSET_MODES, MODES)[:, None] * np.ones((2, 1))
-_OFFSETS = np.concatenate([_UNIT_OFFSETS, _UNIT_OFFSETS * _BETWEEN_ENDS, _UNIT_OFFSETS])
-_GROWTH = np.repeat([1, 1, 0], OFFSET_MODES)[:, None, None]  # each offset's power of the plate's size
+_UNITS = np.eye(OFFSET_MODES, MODES)[:, None] * np.ones((2, 1))
+_OFFSETS = np.concatenate([_UNITS, _UNITS * _BETWEEN_ENDS, _UNITS, _UNITS[[0] * PRODUCT_SIZES]])
 
 
 class Drift(NamedTuple):
-    amounts: Array  # of each kind, in the order of _PRIOR_PRECISION
+    amounts: Array  # of each kind, in the order of _SPREADS
     errors: Array  # (kinds, kinds): independent ways in which `amounts` may be off, by one standard deviation each
     pieces: int = 0  # that the estimate rests on
     objection: str = ""  # why the model should not be trusted now
 
 
-NO_DRIFT = Drift(np.zeros(len(_PRIOR_PRECISION)), np.zeros((0, len(_PRIOR_PRECISION))))
+NO_DRIFT = Drift(np.zeros(len(_SPREADS)), np.zeros((0, len(_SPREADS))))
 
 
 class Feedback:
@@ -54,22 +60,25 @@ class Feedback:
 
     def estimate(self, recent: Sequence[Piece]) -> Drift:
         """From pieces in rolling order, oldest first."""
-        seen = [piece for piece in recent if piece.finished or (piece.intermediate and piece.mid_thickness_mm)]
-        latest = list({piece.piece_id: piece for piece in seen}.values())[-RECENT_PIECES:]
+        seen = (piece for piece in recent[-2 * RECENT_PIECES :] if piece.finished or piece.intermediate)
+        # A piece listed twice counts once, as last reported.
+        latest = list({piece.piece_id or piece: piece for piece in seen}.values())[-RECENT_PIECES:]
         if new := [piece for piece in latest if piece not in self._evidence]:
             self._evidence.update(zip(new, self._examine(new), strict=True))
         evidence = [each for piece in latest if (each := self._evidence[piece]) is not None]
         return _robust_fit(np.array(evidence)) if len(evidence) >= LEAST_PIECES else NO_DRIFT
 
-    def correction(self, amounts: Array, size: Array, baseline: Baseline) -> tuple[Array, Array]:
+    def correction(self, amounts: Array, slabs: SlabInputs, natural: Array) -> tuple[Array, Array]:
         """For `amounts`, (drifts, kinds): each drift adds gain x modes + offsets, (slabs, drifts, 2, MODES)."""
-        no_effect = baseline._replace(effect=-baseline.natural)  # the gain is to act on all but the natural shape
-        return amounts[:, _EFFECT], np.einsum("dk,skem->sdem", amounts, self._kinds(size, no_effect))
+        # The effect is the modes less the natural shape, so a gain on it is also an offset of minus that shape.
+        return amounts[:, 0], np.einsum("dk,skem->sdem", amounts, self._kinds(slabs, natural, -natural))
 
-    def _kinds(self, size: Array, baseline: Baseline) -> Array:
+    def _kinds(self, slabs: SlabInputs, natural: Array, effect: Array) -> Array:
         """What one unit of each kind of drift does: (slabs, kinds, 2, MODES)."""
-        gains = np.stack([baseline.natural, baseline.natural * _BETWEEN_ENDS, baseline.effect], axis=1)
-        return np.concatenate([gains, self._forward.natural_size_mm * size[..., None] ** _GROWTH * _OFFSETS], axis=1)
+        size, logs = slabs.size[:, 0], slabs.logs[:, 0, :PRODUCT_SIZES]
+        factors = np.hstack([size.repeat(2 * OFFSET_MODES, axis=1), np.ones((len(size), OFFSET_MODES)), size * logs])
+        offsets = self._forward.natural_size_mm * factors[..., None, None] * _OFFSETS
+        return np.concatenate([np.stack([effect, natural, natural * _BETWEEN_ENDS], axis=1), offsets], axis=1)
 
     def _examine(self, pieces: list[Piece]) -> list[Array | None]:
         """For each piece, the kinds of drift and lastly its residual, in standard deviations: (2, MODES, kinds + 1)."""
@@ -82,7 +91,7 @@ class Feedback:
             slabs = self._forward.inputs(batch)
             baseline = self._forward.baseline(slabs, batch.settings)
             residual = to_half(contours_mm) @ MODES_FROM_HALF - baseline.natural - baseline.effect
-            columns = np.concatenate([self._kinds(slabs.size, baseline), residual[:, None]], axis=1)
+            columns = np.concatenate([self._kinds(slabs, baseline.natural, baseline.effect), residual[:, None]], axis=1)
             evidence = np.einsum("skem,emd->sedk", columns, self._forward.axes) / baseline.scatter[..., None]
             strange = unfamiliar(batch.slab_columns() | batch.setting_columns(), self._ranges)
         return [

@@ -12,7 +12,7 @@ from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.details import Support
 
 STEPS_PER_MM = np.array([1, 1, 100, 100])  # settings are given to 1 mm across the plate and 0.01 mm in thickness
-ROUNDS = 5
+ROUNDS = 6
 CANDIDATES = 32
 ELITE = 6
 
@@ -20,7 +20,7 @@ ELITE = 6
 _RNG = np.random.default_rng(0)
 _SPREAD_OUT = (np.array([_RNG.permutation(CANDIDATES) for _ in range(4)]).T + 0.5) / CANDIDATES
 _MIXES = _RNG.normal(0, ELITE**-0.5, (ROUNDS - 1, CANDIDATES, ELITE))
-_JITTERS = _RNG.normal(0, 1, (ROUNDS - 1, CANDIDATES, 4)) * np.geomspace(0.08, 0.01, ROUNDS - 1)[:, None, None]
+_JITTERS = _RNG.normal(0, 1, (ROUNDS - 1, CANDIDATES, 4)) * np.geomspace(0.15, 0.02, ROUNDS - 1)[:, None, None]
 
 
 @dataclass(frozen=True, eq=False)

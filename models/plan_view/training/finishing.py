@@ -70,11 +70,10 @@ def fit_finishing(
     parameters = starting_parameters(network, examples(lanes, halves - linear(inputs), trust), 32, effort)
     held_trust, curve = _trust(held_halves - alone(held_inputs)), []
     share_of_steps = effort.share_of_steps * float(np.clip(len(training) / FULL_LENGTH_PIECES, 0.25, 2))
-    for turn, full in enumerate(TURNS):
-        schedule = Schedule(round(full.steps * share_of_steps), full.batch, full.rate)
+    for turn, schedule in enumerate(TURNS):
         fitted = examples(lanes, halves - linear(inputs), trust)
         held = examples(held_lanes, held_halves - linear(held_inputs), held_trust)
-        parameters, checks = fit(network, parameters, fitted, held, schedule, rng)
+        parameters, checks = fit(network, parameters, fitted, held, schedule.scaled(share_of_steps), rng)
         curve += checks
         left_mm = halves - hidden_mm(lanes)
         linear = _fit_linear(inputs, left_mm, trust)

@@ -20,7 +20,7 @@ from platevision.models.plan_view.training.linear_path import LinearPath, Matric
 from platevision.models.plan_view.training.support import find_support
 
 HIDDEN_SIZES = (48, 48)
-SCHEDULE = Schedule(steps=2000, batch=128, rate=6e-3)
+SCHEDULE = Schedule(steps=2000, batch=128, rate=6e-3, dropout=0.2)
 VALIDATION_EVERY = 6  # pieces; these are spread through history, because the linear path has taken out its drift
 DRAWS = 16
 
@@ -79,7 +79,7 @@ def _fit_hidden(paths: list[LinearPath], inputs: Array, size: Array, effort: Eff
     training, validation = everything.take(~held), everything.take(held)
 
     network = Perceptron((inputs.shape[1], *HIDDEN_SIZES, residuals.shape[1]))
-    schedule = Schedule(round(SCHEDULE.steps * effort.share_of_steps), SCHEDULE.batch, SCHEDULE.rate)
+    schedule = SCHEDULE.scaled(effort.share_of_steps)
     start = starting_parameters(network, training, 256, effort)
     parameters, curve = fit(network, start, training, validation, schedule, np.random.default_rng(effort.seed))
     gain = 1 - (network.loss(parameters, validation) / (network.loss(0 * parameters, validation) + 1e-12)) ** 0.5

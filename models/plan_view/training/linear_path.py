@@ -15,7 +15,9 @@ ERAS = 10  # the mill may have drifted between any two; the model is of the last
 LEAST_ERA_PIECES = 25
 TAIL_WEIGHT = 8  # the degrees of freedom of Student's t
 OUTLIER_SIGMAS = 5.0  # RMS over an end's modes
-LEAST_SCATTER_MM = 0.15
+# The fine modes scatter very little, but no model is right to that degree: they must not outvote the coarse ones.
+LEAST_SCATTER_MM = 0.5
+LEAST_SCATTER_SHARE = 0.003  # of the settings' effect
 
 # Steel flows sideways as it is rolled, so the profile's effect is a blend of sharp and blurred copies of it.
 FILTERS = np.array([np.eye(MODES), *(HALF_FROM_MODES @ blur(width) @ MODES_FROM_HALF for width in (0.07, 0.2))])
@@ -99,7 +101,7 @@ def _matrices(weights: Array, gains: Array, natural_count: int, setting_count: i
 def _scatter(residuals: Array, causes: Array, trust: Array) -> tuple[Array, Array]:
     """The principal axes of the residuals, and terms that give the variance along each as causes @ terms."""
     axes = np.linalg.eigh((residuals.T * trust) @ residuals)[1][:, ::-1]
-    squares = trust[:, None] * (residuals @ axes) ** 2 + LEAST_SCATTER_MM**2
+    squares = trust[:, None] * (residuals @ axes) ** 2 + LEAST_SCATTER_MM**2 + LEAST_SCATTER_SHARE**2 * causes[:, -1:]
     terms = squares.mean(axis=0) / (causes.mean(axis=0)[:, None] + 1e-9) / causes.shape[1]
     for _ in range(12):  # multiplicative steps towards the greatest likelihood keep every term positive
         variances = causes @ terms

@@ -1,0 +1,67 @@
+"""What training and asking the plan-view model cost: python -m benchmarks.plan_view [SCALE]
+
+SCALE shrinks every size, to try the script.
+"""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.timing import median_seconds, print_markdown, time_command
+from platevision.core.piece_tables import write_pieces
+from platevision.core.yaml_files import write_yaml
+from platevision.models.plan_view.feedback import RECENT_PIECES
+from platevision.models.plan_view.model import PlanViewModel
+from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+
+
+def command_rows(folder, pieces, scale):
+    limits, table, answers, model = folder / "limits.yaml", folder / "in.csv", folder / "out.csv", folder / "model"
+    write_yaml(limits, EXAMPLE_LIMITS.model_dump(mode="json"))
+    write_pieces(folder / "recent.csv", pieces[-RECENT_PIECES:])
+    train = ["train", table, "--limits", limits, "-o"]
+    commands = [
+        ("train --method paper (the baseline)", [3000], [*train, folder / "paper", "--method", "paper"]),
+        ("train, with its report", [3000, 30_000], [*train, model]),
+        ("predict", [1000, 10_000], ["predict", model, table, "-o", answers]),
+        ("recommend", [1000, 10_000], ["recommend", model, table, "-o", answers, "--recent", folder / "recent.csv"]),
+        ("trials", [1000, 10_000], ["trials", table, "--limits", limits, "-o", answers]),
+    ]
+    for name, sizes, arguments in commands:
+        for size in (round(scale * each) for each in sizes):
+            rows = pieces[:size]
+            if name in ("recommend", "trials"):
+                rows = [replace(piece, intermediate=None, finished=None) for piece in rows]
+            write_pieces(table, rows)
+            cost = time_command(*arguments)
+            yield [name, f"{size:,}", f"{cost.seconds:.1f}", f"{cost.peak_mb:.0f}"]
+
+
+def call_rows(model, pieces):
+    slab, recent = pieces[:1], [replace(piece, finished=None) for piece in pieces[-RECENT_PIECES:]]
+    calls = {
+        "predict": lambda: model.predict(slab),
+        "recommend, no feedback": lambda: model.recommend(slab, limits=EXAMPLE_LIMITS),
+        "recommend, one new recent piece (usual in service)": lambda: model.recommend(
+            slab, [*recent[:-1], replace(recent[-1])], EXAMPLE_LIMITS
+        ),
+        f"recommend, {RECENT_PIECES} new recent pieces": lambda: model.recommend(
+            slab, [replace(piece) for piece in recent], EXAMPLE_LIMITS
+        ),
+    }
+    return ([name, f"{1000 * median_seconds(call, repeats=201):.2f}"] for name, call in calls.items())
+
+
+def main(scale):
+    pieces = RollingMill().history(round(30_000 * scale), np.random.default_rng(202))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        print_markdown("Plan-view commands", ["Command", "Rows", "s", "MB"], command_rows(folder, pieces, scale))
+        print_markdown("One piece", ["Call", "ms"], call_rows(PlanViewModel.load(folder / "model"), pieces))
+
+
+if __name__ == "__main__":
+    main(float(sys.argv[1]) if len(sys.argv) > 1 else 1.0)

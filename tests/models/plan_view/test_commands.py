@@ -1,0 +1,85 @@
+import csv
+from dataclasses import replace
+
+import pytest
+
+from platevision.core.errors import InputError
+from platevision.core.piece_tables import read_pieces, write_pieces
+from platevision.core.yaml_files import write_yaml
+from platevision.simulator.rolling import EXAMPLE_LIMITS
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, platevision, history, new_pieces):
+    folder = tmp_path_factory.mktemp("commands")
+    write_pieces(folder / "history.csv", history[:200])
+    write_pieces(folder / "new.csv", new_pieces[:12])
+    write_yaml(folder / "limits.yaml", EXAMPLE_LIMITS.model_dump(mode="json"))
+    platevision("train", "history.csv", "--limits", "limits.yaml", "-o", "model", cwd=folder)
+    return folder
+
+
+def test_the_report_compares_models_and_says_that_it_is_simulated(folder):
+    report = (folder / "model/report.html").read_text(encoding="utf-8")
+    for words in (
+        "simulated pieces",
+        "without BWO",
+        "linear path alone",
+        "Extreme learning",
+        "Ridge",
+        "thickness ratio",
+    ):
+        assert words in report
+    assert report.count("data:image/png") == 3
+
+
+def test_predict_answers_every_row_even_one_with_a_gap(folder, platevision, new_pieces):
+    write_pieces(
+        folder / "gap.csv", [replace(new_pieces[0], piece_id="007"), replace(new_pieces[1], intermediate=None)]
+    )
+    platevision("predict", "model", "gap.csv", "-o", "predicted.csv", cwd=folder, exit_code=1)
+    whole, gap = rows_of(folder / "predicted.csv")
+    assert whole["piece_id"] == "007"
+    assert float(whole["Sh_low"]) < float(whole["Sh"]) < float(whole["Sh_high"])
+    assert float(whole["Sh"]) == pytest.approx(float(rows_of(folder / "gap.csv")[0]["Sh"]), rel=0.15)
+    assert (gap["Sh"], gap["warning"][:13]) == ("", "not predicted")
+
+
+def test_recommend_uses_recent_pieces_and_declines_without_failing(folder, platevision, new_pieces):
+    strange = replace(new_pieces[0], slab=replace(new_pieces[0].slab, length_mm=9000))
+    write_pieces(folder / "slabs.csv", [strange, new_pieces[1]])
+    result = platevision("recommend", "model", "slabs.csv", "-o", "settings.csv", "--recent", "new.csv", cwd=folder)
+    declined, changed = rows_of(folder / "settings.csv")
+    assert (declined["declined"], float(declined["Dh_b"])) == ("1", strange.settings.height_mm)
+    assert "Plt_len" in declined["reason"]
+    assert "the last 12 pieces" in changed["reason"]
+    assert changed["curve_extra_1"] == changed["Dh_b"]
+    assert "simulated" in result.stderr
+
+
+def test_trials_move_settings_both_ways(folder, platevision):
+    platevision("trials", "new.csv", "--limits", "limits.yaml", "-o", "trials.csv", cwd=folder)
+    assert {round(float(row["Dh_b"]) - float(row["own_Dh_b"]), 2) for row in rows_of(folder / "trials.csv")} == {
+        -0.9,
+        0.9,
+    }
+
+
+def test_an_input_is_not_overwritten(folder, platevision):
+    result = platevision("recommend", "model", "new.csv", "-o", "./new.csv", cwd=folder, exit_code=2)
+    assert "is also an input" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("Plt_len", "Plt_len (m)", "Plt_len is in m"), (",100.0,", ",,", "line 2, column L1_b: a number is missing")],
+)
+def test_slabs_in_other_units_or_with_gaps_are_refused(folder, tmp_path, old, new, message):
+    (tmp_path / "slabs.csv").write_text((folder / "new.csv").read_text().replace(old, new, 1))
+    with pytest.raises(InputError, match=message):
+        read_pieces(tmp_path / "slabs.csv", "slab")

@@ -1,0 +1,165 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from platevision.core.contours import symmetric
+from platevision.core.errors import InputError
+from platevision.core.limits import Limits
+from platevision.core.pieces import Settings
+from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+
+
+def test_predictions_are_close_and_their_intervals_cover(model, new_pieces):
+    heads = [prediction.head for prediction in model.predict(new_pieces)]
+    truth_mm = symmetric(np.array([piece.finished.head_mm for piece in new_pieces]))
+    assert np.abs([head.contour_mm for head in heads] - truth_mm).mean() < 1.1
+    assert 0.8 < np.mean([(h.low_mm <= t) & (t <= h.high_mm) for h, t in zip(heads, truth_mm, strict=True)]) < 0.97
+
+
+def test_a_piece_without_contours_cannot_be_predicted(model, new_pieces):
+    with pytest.raises(InputError, match="piece N000002"):
+        model.predict([new_pieces[0], replace(new_pieces[1], intermediate=None)])
+
+
+def test_advice_saves_what_it_says_and_harms_no_slab(model, new_pieces, crop_ratios):
+    advice = model.recommend(new_pieces)
+    ratios = crop_ratios(new_pieces, advice)
+    assert ratios.mean() < 0.5
+    assert ratios.max() <= 1
+    assert np.mean([each.expected_saving_share for each in advice]) == pytest.approx(1 - ratios.mean(), abs=0.04)
+    assert advice[0].curve == advice[0].settings.thickness_curve(new_pieces[0].slab.plate_width_mm)
+
+
+def test_a_slab_gets_the_same_advice_alone_as_in_a_batch(model, new_pieces):
+    alone = [model.recommend([piece])[0].expected_saving_share for piece in new_pieces[:10]]
+    assert alone == pytest.approx([each.expected_saving_share for each in model.recommend(new_pieces)[:10]], abs=0.003)
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"thickness_mm": 400}, "Plt_thk"),
+        ({"length_ratio": float("nan")}, "Ratio_length"),
+        ({"width_mm": 0}, "Plt_wid"),
+    ],
+)
+def test_an_unfamiliar_slab_keeps_the_mills_settings(model, new_pieces, change, named):
+    strange = replace(new_pieces[0], slab=replace(new_pieces[0].slab, **change))
+    declined, accepted = model.recommend([strange, new_pieces[1]])
+    assert declined.declined
+    assert declined.settings is strange.settings
+    assert named in declined.reason
+    assert not accepted.declined
+
+
+def test_an_unfamiliar_prediction_is_flagged(model, new_pieces):
+    usual, thick = model.predict([new_pieces[0], replace(new_pieces[0], mid_thickness_mm=190)])
+    assert not usual.unfamiliar
+    assert "Mid_thk is 190" in thick.unfamiliar
+
+
+def span(low, high):
+    return st.tuples(st.floats(low, high), st.floats(low, high)).map(sorted)
+
+
+@given(
+    fields=st.fixed_dictionaries(
+        {
+            "L1_b": span(50, 200),
+            "L2_b": span(200, 900),
+            "Dh_b": span(0, 12),
+            "G_b": span(0, 2),
+            "max_slope": st.floats(0.004, 0.03),
+            "max_step": st.none()
+            | st.fixed_dictionaries(
+                {"L1_b": st.floats(0, 80), "L2_b": st.floats(0, 300), "Dh_b": st.floats(0, 4), "G_b": st.floats(0, 1)}
+            ),
+        }
+    )
+)
+def test_any_new_settings_meet_both_sets_of_limits(model, new_pieces, fields):
+    limits, pieces = Limits.model_validate(fields), new_pieces[:6]
+    for piece, advice in zip(pieces, model.recommend(pieces, limits=limits), strict=True):
+        if advice.declined:
+            assert advice.settings == piece.settings
+            continue
+        for each in (limits, EXAMPLE_LIMITS):
+            assert not each.violations(advice.settings, piece.settings, piece.slab.plate_width_mm)
+
+
+def test_tight_limits_are_used_and_not_just_refused(model, new_pieces, crop_ratios):
+    limits = Limits.model_validate(EXAMPLE_LIMITS.model_dump() | {"max_step": {"L2_b": 33.3, "Dh_b": 0.333, "G_b": 0}})
+    advice = model.recommend(new_pieces, limits=limits)
+    assert np.mean([each.declined for each in advice]) < 0.1
+    assert crop_ratios(new_pieces, advice).mean() < 0.92
+
+
+def test_settings_that_are_already_best_are_left_alone(model, new_pieces):
+    pieces = new_pieces[:30]
+    for _ in range(3):
+        advice = model.recommend(pieces)
+        pieces = [replace(piece, settings=each.settings) for piece, each in zip(pieces, advice, strict=True)]
+    assert np.mean([each.declined for each in advice]) > 0.7
+
+
+DRIFTED = RollingMill(tongue_drift=0.7)
+
+
+def roughed(mill, count):
+    return [replace(piece, finished=None) for piece in mill.history(count, np.random.default_rng(2), varied=False)]
+
+
+def test_feedback_from_the_roughing_camera_undoes_the_harm_of_a_drift(model, new_pieces, crop_ratios):
+    blind = crop_ratios(new_pieces, model.recommend(new_pieces), DRIFTED)
+    informed = crop_ratios(new_pieces, model.recommend(new_pieces, roughed(DRIFTED, 12)), DRIFTED)
+    assert np.mean(blind > 1.02) > 0.3
+    assert np.mean(informed > 1.02) <= 0.02
+    assert informed.mean() < 0.7
+
+
+def test_wrong_contours_among_recent_pieces_are_ignored(model, new_pieces, crop_ratios):
+    recent = roughed(RollingMill(), 12)
+    for index in (-1, -4):
+        ends = recent[index].intermediate
+        recent[index] = replace(recent[index], intermediate=replace(ends, head_mm=ends.head_mm.max() - ends.head_mm))
+    recent[-2] = replace(recent[-2], settings=Settings(100, 420, float("nan"), 0))
+    ratios = crop_ratios(new_pieces, model.recommend(new_pieces, recent))
+    assert ratios.mean() < crop_ratios(new_pieces, model.recommend(new_pieces)).mean() + 0.03
+
+
+def test_finished_ends_replace_predicted_ones(model, new_pieces):
+    pieces = DRIFTED.history(12, np.random.default_rng(2), varied=False)
+    misleading = [replace(piece, intermediate=new_pieces[0].intermediate) for piece in pieces]
+    assert model.recommend(new_pieces[:5], misleading) == model.recommend(new_pieces[:5], pieces)
+
+
+def test_it_declines_when_recent_pieces_make_no_sense(model, new_pieces):
+    rng = np.random.default_rng(3)
+    jagged = [
+        replace(
+            piece, finished=replace(piece.finished, head_mm=rng.uniform(0, 300, 101), tail_mm=rng.uniform(0, 300, 101))
+        )
+        for piece in new_pieces[:12]
+    ]
+    (advice,) = model.recommend(new_pieces[:1], jagged)
+    assert advice.declined
+    assert "do not fit the model" in advice.reason
+
+
+def test_the_loop_settles_without_ringing_when_measurements_come_late(model, new_pieces):
+    mill, slab, delay = RollingMill(tongue_drift=0.8, scatter=0), new_pieces[0], 6
+    rng, rolled, areas_mm2 = np.random.default_rng(4), [], []
+    for number in range(60):
+        (advice,) = model.recommend([slab], rolled[: max(number - delay, 0)])
+        rolled.append(
+            replace(mill.roll(replace(slab, piece_id=str(number), settings=advice.settings), rng), finished=None)
+        )
+        areas_mm2.append(mill.expected_area_mm2(slab.slab, advice.settings))
+    usual_mm2 = mill.expected_area_mm2(slab.slab, slab.settings)
+    shares = (usual_mm2 - np.array(areas_mm2)) / (usual_mm2 - mill.least_area_mm2(slab.slab, EXAMPLE_LIMITS))
+    assert shares[20:].mean() > 0.85
+    assert shares[20:].min() > shares[0]
+    assert shares[20:].std() < 0.04
