@@ -120,7 +120,10 @@ def _corners(overview: Array) -> Array:
     border = overview.shape[1] // 40
     rows, columns = (np.array_split(np.arange(border, side - border), GRID_CELLS) for side in overview.shape)
     peaks = [(xs, ys, cv2.minMaxLoc(strength[np.ix_(ys, xs)])[3]) for ys in rows for xs in columns]
-    return np.array([(xs[x], ys[y]) for xs, ys, (x, y) in peaks], float)
+    places = np.array([(xs[x], ys[y]) for xs, ys, (x, y) in peaks], float)
+    # A corner on the border of two cells is found by both, but is only one witness.
+    repeats = np.tril(np.abs(places[:, None] - places).max(axis=2) < 10, -1).any(axis=1)
+    return np.asarray(places[~repeats])
 
 
 def _in_clear_view(places_px: Array, frame: Array, outlines_px: Sequence[Array]) -> Array:

@@ -14,6 +14,7 @@ from platevision.core.arrays import Array
 KNOCK_PX = 0.8  # the largest move of any part of the view that still counts as steady
 AGREE_PX = 0.4  # how closely a landmark must follow a move to vouch for it
 ROUGHLY_AGREE_PX = 2.0  # the same for a large move, which is only roughly known
+LARGE_MOVE_PX = 6.0  # anything less from that rough search may be its own error
 MIN_SPREAD = 0.08  # of the frame, across the witnesses' narrowest direction: one moving thing is not a knock
 CONFIRM_FRAMES = 3
 CONFIRM_S = 2.0  # a slab's impact shakes the camera for less than this
@@ -101,6 +102,8 @@ class KnockDetector:
         if not self._are_enough(centres[witnesses]) and (guess := background.large_move(frame)) is not None:
             moves, witnesses = _common_move(centres, background.shifts_px(frame, outlines_px, guess), ROUGHLY_AGREE_PX)
             moves = cv2.perspectiveTransform((centres + moves)[:, None], guess).reshape(-1, 2) - centres
+            if np.hypot(*moves[witnesses].T).max(initial=0) < LARGE_MOVE_PX:
+                return None
         if not self._are_enough(centres[witnesses]):
             return None
         shift_px = float(np.hypot(*moves[witnesses].T).max())

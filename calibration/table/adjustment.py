@@ -71,10 +71,14 @@ class Problem:
         def evaluate(*unknowns: float) -> tuple[Array, Array]:
             return self.misfits(np.array(unknowns))
 
-        result = least_squares(
-            lambda x: evaluate(*x)[0], start, lambda x: evaluate(*x)[1], method="lm", x_scale="jac", max_nfev=200
-        )
-        return Adjustment(self, result.x, *evaluate(*result.x))
+        def misfits(unknowns: Array) -> Array:
+            return evaluate(*unknowns)[0]
+
+        def slopes(unknowns: Array) -> Array:
+            return evaluate(*unknowns)[1]
+
+        best = least_squares(misfits, start, slopes, method="lm", x_scale="jac", max_nfev=200).x
+        return Adjustment(self, best, *evaluate(*best))
 
 
 @dataclass(frozen=True, eq=False)
