@@ -20,13 +20,14 @@ STANDING_S = 10.0  # an end that stays in view is handed over after this long
 TOP_SPEED_MM_S = 8000.0
 POSITION_SLACK_MM = 1000.0  # a half-hidden end's rough position wanders this much
 LEAST_TRAVEL_MM = 200.0
+LEAST_BLIND_TRAVEL_MM = 1500.0  # for an end that never shows its edges: more than it spends cut off by the border
 MOST_TRACES = 32
 MOST_TRACKS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
-    """One end's passage. It keeps edges in pixels, so it can be measured once the piece, and its thickness, is known."""
+    """One end's passage. It keeps edges in pixels, to be measured once the piece and its thickness are known."""
 
     end: EndName
     first_seen_s: float
@@ -49,25 +50,30 @@ class Sighting:
 
 @dataclass(eq=False)
 class _Track:
+    """The frames of one end. Either all of them showed its edges, or none did."""
+
     end: EndName
+    shows_edges: bool
     first_seen_s: float
     first_mm: float
     key_frame: Array
-    last_seen_s: float = 0.0
-    last_mm: float = 0.0
+    last_seen_s: float
+    last_mm: float
+    path_mm: float = 0.0
     frame_count: int = 0
     frames_missed: int = 0
     best_clarity: float = -1.0
-    was_measured: bool = False
     is_handed_over: bool = False
     traces: list[tuple[float, Trace]] = field(default_factory=list)
     refusals: Counter[Refusal] = field(default_factory=Counter)
 
     def could_be(self, view: View, time_s: float) -> bool:
         reach_mm = POSITION_SLACK_MM + TOP_SPEED_MM_S * (time_s - self.last_seen_s)
-        return view.verdict.end == self.end and abs(view.position_mm - self.last_mm) < reach_mm
+        is_alike = view.verdict.end == self.end and bool(view.trace) == self.shows_edges
+        return is_alike and abs(view.position_mm - self.last_mm) < reach_mm
 
     def add(self, view: View, frame: Array, time_s: float) -> None:
+        self.path_mm += abs(view.position_mm - self.last_mm)
         self.last_seen_s, self.last_mm, self.frames_missed = time_s, view.position_mm, 0
         if self.is_handed_over:
             return
@@ -79,15 +85,16 @@ class _Track:
         if isinstance(view.verdict, Refusal):
             self.refusals[view.verdict] += 1
         else:
-            self.was_measured = True
             clarity += 1
         if clarity > self.best_clarity:
             self.best_clarity, self.key_frame = clarity, frame
 
     def hand_over(self) -> list[Sighting]:
-        """Nothing for what never moved and never measured: that is a patch of light, not a plate."""
+        """Nothing for what neither measured nor moved as a plate does: that is a patch of light or a cloud."""
         travel_mm = self.last_mm - self.first_mm
-        if self.is_handed_over or not (self.was_measured or abs(travel_mm) > LEAST_TRAVEL_MM):
+        least_travel_mm = LEAST_TRAVEL_MM if self.shows_edges else max(LEAST_BLIND_TRAVEL_MM, 0.6 * self.path_mm)
+        was_measured = self.refusals.total() < self.frame_count
+        if self.is_handed_over or not (was_measured or abs(travel_mm) > least_travel_mm):
             return []
         self.is_handed_over = True
         traces = tuple(trace for _, trace in self.traces)
@@ -106,26 +113,27 @@ class EndFollower:
         reading, views = self.gauge.inspect(frame, thickness_mm)
         unseen = list(self._tracks)
         for view in views:
-            candidates = [track for track in unseen if track.could_be(view, time_s)]
-            if candidates:
-                track = min(candidates, key=lambda each: abs(each.last_mm - view.position_mm))
+            position_mm, end = view.position_mm, view.verdict.end
+            if candidates := [track for track in unseen if track.could_be(view, time_s)]:
+                track = min(candidates, key=lambda each: abs(each.last_mm - position_mm))
                 unseen.remove(track)
-            elif len(self._tracks) < MOST_TRACKS:
-                track = _Track(view.verdict.end, time_s, view.position_mm, frame)
-                self._tracks.append(track)
             else:
-                continue
+                track = _Track(end, bool(view.trace), time_s, position_mm, frame, time_s, position_mm)
+                self._tracks.append(track)
             track.add(view, frame, time_s)
-
-        sightings = []
         for track in unseen:
             track.frames_missed += 1
-            if track.frames_missed >= GONE_AFTER_FRAMES and time_s - track.last_seen_s > GONE_AFTER_S:
-                self._tracks.remove(track)
+
+        # While an end shows its edges, its frames that do not are no second end.
+        showing = {track.end for track in self._tracks if track.shows_edges}
+        tracks = [track for track in self._tracks if track.shows_edges or track.end not in showing][:MOST_TRACKS]
+        self._tracks, sightings = [], []
+        for track in tracks:
+            is_gone = track.frames_missed >= GONE_AFTER_FRAMES and time_s - track.last_seen_s > GONE_AFTER_S
+            if is_gone or time_s - track.first_seen_s > STANDING_S:
                 sightings += track.hand_over()
-        for track in self._tracks:
-            if time_s - track.first_seen_s > STANDING_S:
-                sightings += track.hand_over()
+            if not is_gone:
+                self._tracks.append(track)
         return reading, sightings
 
     def flush(self) -> list[Sighting]:

@@ -54,16 +54,19 @@ class Gauge:
         self.calibration.require_size(frame)
         self.require_thickness(thickness_mm)
         lighting, outlines = _look(frame, self.region_px)
-        views, plates = [], []
+        views: list[View] = []
+        plates: list[Array] = []
         for outline in outlines:
-            ends = rough_ends(outline, self.calibration, thickness_mm)
-            if ends is None or (not lighting.is_vivid and any(rough.side_cut_off for rough in ends)):
-                continue
-            plates.append(outline.points_px)
-            picture = Picture(frame, lighting, self.region_px, outline.darkest_patch)
-            for rough in ends:
-                searcher = Searcher(picture, self.calibration, rough.axes, thickness_mm)
-                views.append(self._view(rough.position_mm, trace_end(searcher, rough, self.trim_mm), thickness_mm))
+            found = self._views_of(
+                outline, Picture(frame, lighting, self.region_px, outline.darkest_patch), thickness_mm
+            )
+            # A lit roll or a patch of sun has no two straight sides. Only the largest thing in a frame, and only if
+            # it glows, counts as a plate without showing them.
+            is_main = lighting.is_vivid and outline is outlines[0]
+            if found is not None and (is_main or any(view.evidence for view in found)):
+                plates.append(outline.points_px)
+                views += found
+        views = [_refused_if_only_a_shadow(view, views) for view in views]
         verdicts = sorted((view.verdict for view in views), key=lambda verdict: verdict.end)
         reading = Reading(
             ends=tuple(each for each in verdicts if isinstance(each, EndMeasurement)),
@@ -78,6 +81,15 @@ class Gauge:
         if not 0 <= thickness_mm < most_mm:
             raise InputError(f"the thickness must lie between 0 and {most_mm:.0f} mm, not {thickness_mm:g}")
         self.calibration.require_level(thickness_mm)
+
+    def _views_of(self, outline: Outline, picture: Picture, thickness_mm: float) -> list[View] | None:
+        if (ends := rough_ends(outline, self.calibration, thickness_mm)) is None:
+            return None
+        views = []
+        for rough in ends:
+            searcher = Searcher(picture, self.calibration, rough.axes, thickness_mm)
+            views.append(self._view(rough.position_mm, trace_end(searcher, rough, self.trim_mm), thickness_mm))
+        return views
 
     def _view(self, position_mm: float, trace: Trace | Refusal, thickness_mm: float) -> View:
         if isinstance(trace, Refusal):
@@ -94,6 +106,22 @@ def outline_only(frame: Array, region_px: Region | None = None) -> Reading:
     lighting, outlines = _look(frame, _checked_region(region_px, (frame.shape[1], frame.shape[0])))
     level = lighting.top if outlines else None
     return Reading(outlines_px=tuple(outline.points_px for outline in outlines), plate_level=level)
+
+
+def _refused_if_only_a_shadow(view: View, views: list[View]) -> View:
+    """A pipe or beam in front of a plate cuts it into a head and a tail of the very same width, exactly in line."""
+    own = view.evidence
+    for other in views:
+        head, tail = (view, other) if view.verdict.end == "head" else (other, view)
+        if not (own and other.evidence) or other.verdict.end == view.verdict.end or head.position_mm > tail.position_mm:
+            continue
+        misfit_mm = abs(own.width_mm - other.evidence.width_mm) + abs(
+            own.axes.centre_mm - other.evidence.axes.centre_mm
+        )
+        if misfit_mm < own.pixel_mm:
+            reason = "the same plate goes on beyond it: something in front crosses the view"
+            return View(view.position_mm, None, None, Refusal(view.verdict.end, "implausible", reason))
+    return view
 
 
 def _look(frame: Array, region_px: Region) -> tuple[Lighting, list[Outline]]:

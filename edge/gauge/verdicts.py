@@ -80,7 +80,8 @@ def _implausible(evidence: Evidence, reach_mm: Array, contour_mm: Array) -> str 
         return f"a crop {contour_mm.max():.0f} mm long is more than the plate's width"
     is_dark = np.convolve(evidence.doubt[USABLE_NODES] == DARK, np.ones(4 * NODES_PER_LANE), "same")
     if is_dark.max() > WIDEST_DARK_BRIDGE * NODES_PER_LANE:
-        return f"a dark bite near lane {is_dark.argmax() // NODES_PER_LANE + 1} could be scale, or a notch that cannot be seen into"
+        lane = int(is_dark.argmax()) // NODES_PER_LANE + 1
+        return f"a dark bite near lane {lane} could be scale, or a notch that cannot be seen into"
     # Steel can have a kink, but where scale or light could have made it, that is the likelier cause.
     usable_mm, lane = reach_mm[USABLE_NODES], NODES_PER_LANE
     headings = np.arctan((usable_mm[lane:] - usable_mm[:-lane]) / (lane * evidence.node_mm))
