@@ -8,7 +8,6 @@ from contextlib import aclosing
 from dataclasses import replace
 from itertools import takewhile
 
-from platevision.calibration.camera import Calibration
 from platevision.core.messages import Stand
 from platevision.edge.capture.events import EndSeen
 from platevision.edge.capture.supervisor import CameraSupervisor
@@ -51,7 +50,7 @@ class Station:
         self.stand = stand
         self.camera = CameraSupervisor(stand, camera, config.data_folder, config.trim_mm)
         self.busy_since_s: float | None = None  # by time.monotonic()
-        calibration = Calibration.load(camera.calibration)
+        calibration = self.camera.calibration
         history.save_calibration(calibration)
         self._gauge, self._calibration = Gauge(calibration, config.trim_mm, camera.region_px), calibration.fingerprint
         self._history, self._frames, self._clock, self._store = history, frames, clock, store
