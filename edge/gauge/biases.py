@@ -75,7 +75,7 @@ def _clipping_effects() -> tuple[Array, Array]:
 
 @cache
 def _wall_effects(blur: float) -> Array:
-    """The offset, lopsidedness and shoulder that `read_peaks` gives an edge at 0, by its wall's brightness and width."""
+    """The offset, lopsidedness and shoulder that `read_peaks` gives an edge at 0, for each kind of wall."""
     samples, brightness = np.arange(-SAMPLES, SAMPLES + 1), WALL_BRIGHTNESS[..., None]
     true_blur = 0.82 * blur  # it is measured between whole samples, which overstates it
     foot, top = ndtr(-samples / true_blur), ndtr(-(samples + _WALL_WIDTHS[:, None]) / true_blur)

@@ -63,7 +63,7 @@ class Gauge:
             # A lit roll or a patch of sun has no two straight sides. Only the largest thing in a frame, and only if
             # it glows, counts as a plate without showing them.
             is_main = lighting.is_vivid and outline is outlines[0]
-            if found is not None and (is_main or any(view.evidence for view in found)):
+            if is_main or any(view.evidence for view in found):
                 plates.append(outline.points_px)
                 views += found
         views = [_refused_if_only_a_shadow(view, views) for view in views]
@@ -82,11 +82,9 @@ class Gauge:
             raise InputError(f"the thickness must lie between 0 and {most_mm:.0f} mm, not {thickness_mm:g}")
         self.calibration.require_level(thickness_mm)
 
-    def _views_of(self, outline: Outline, picture: Picture, thickness_mm: float) -> list[View] | None:
-        if (ends := rough_ends(outline, self.calibration, thickness_mm)) is None:
-            return None
+    def _views_of(self, outline: Outline, picture: Picture, thickness_mm: float) -> list[View]:
         views = []
-        for rough in ends:
+        for rough in rough_ends(outline, self.calibration, thickness_mm):
             searcher = Searcher(picture, self.calibration, rough.axes, thickness_mm)
             views.append(self._view(rough.position_mm, trace_end(searcher, rough, self.trim_mm), thickness_mm))
         return views

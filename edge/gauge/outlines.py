@@ -15,9 +15,11 @@ PLATE_ABOVE = 0.7  # of the brightest level nearby, after gamma
 NEARBY = np.ones((25, 25), np.uint8)
 WITHIN_REACH = np.ones((9, 9), np.uint8)  # well inside what the scans of the raw frame cover
 DIMMEST_PLATE = 110  # after gamma, of 255
+VEILED_PLATE = 145
+BROAD = np.ones((15, 15), np.uint8)
 CANNY_THRESHOLDS = (50, 100)
 LEAST_AREA = 0.0005  # of the frame
-LEAST_SHARP_SHARE = 0.08  # of an outline; a cloud or a glow has no sharp edge at all
+LEAST_SHARP_SHARE = 0.04  # of an outline; a cloud or a glow has no sharp edge at all
 LEAST_SOLIDITY = 0.65  # area over that of the convex hull
 MOST_PLATES = 4
 LIGHTEST_PATCH = 0.75  # of the steel's level
@@ -56,8 +58,8 @@ def find_outlines(frame: Array) -> tuple[Lighting, list[Outline]]:
     weights = _channel_weights(reduced) if reduced.ndim == 3 else None
     grey = cv2.medianBlur(reduced if weights is None else cv2.transform(reduced, weights), 3)  # sparks, hot pixels
 
-    levels = np.sort(grey[::3, ::3], axis=None, kind="stable")
-    top = float(levels[int(0.9995 * len(levels))])
+    levels = np.sort(cv2.erode(grey, _3X3)[::3, ::3], axis=None, kind="stable")
+    top = float(levels[int(0.9997 * len(levels))])
     dark_count = int(levels.searchsorted(levels.dtype.type(TABLE_BELOW * top)))
     table = max(float(levels[dark_count // 2]), 0.01 * top)
     lighting = Lighting(weights, min(float(levels[int(0.85 * dark_count)]), 1.7 * table), top, _saturation(levels))
@@ -91,7 +93,9 @@ def bright_parts(enhanced: Array) -> Array:
     """The threshold follows the brightest steel nearby, so steam, dirt and vignetting take no bites."""
     nearby = cv2.dilate(enhanced, NEARBY)
     threshold = cv2.max(cv2.convertScaleAbs(nearby, alpha=PLATE_ABOVE), np.full_like(nearby, DIMMEST_PLATE))
-    return np.asarray(cv2.compare(enhanced, threshold, cv2.CMP_GT))
+    # Thick steam over the plate glows less than the gaps in it. It is broad, and a reflection as bright is not.
+    veiled = cv2.morphologyEx(cv2.threshold(enhanced, VEILED_PLATE, 255, cv2.THRESH_BINARY)[1], cv2.MORPH_OPEN, BROAD)
+    return np.asarray(cv2.bitwise_or(cv2.compare(enhanced, threshold, cv2.CMP_GT), veiled))
 
 
 def sharp_edges(enhanced: Array) -> Array:
@@ -100,12 +104,14 @@ def sharp_edges(enhanced: Array) -> Array:
 
 def fill_to_edges(mask: Array, edges: Array, grey: Array, lighting: Lighting) -> Array:
     """Add what sharp edges fence in beside the steel: dark scale has such a fence, and a glow has none."""
-    above_table = cv2.threshold(grey, 1.25 * lighting.table, 255, cv2.THRESH_BINARY)[1].astype(np.uint8, copy=False)
+    above_table: Array = cv2.threshold(grey, 1.25 * lighting.table, 255, cv2.THRESH_BINARY)[1].astype(
+        np.uint8, copy=False
+    )
     fenced = mask | (edges & cv2.dilate(above_table, _3X3))
     fences, _ = cv2.findContours(
         cv2.morphologyEx(fenced, cv2.MORPH_CLOSE, _3X3), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
     )
-    inside = np.zeros_like(mask)
+    inside: Array = np.zeros_like(mask)
     cv2.drawContours(inside, fences, -1, 255, cv2.FILLED)
     return np.asarray(mask | (inside & above_table & cv2.dilate(mask, WITHIN_REACH)))
 
@@ -113,13 +119,13 @@ def fill_to_edges(mask: Array, edges: Array, grey: Array, lighting: Lighting) ->
 def _plate_blobs(mask: Array, edges: Array) -> list[tuple[Array, Array]]:
     blobs, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     large = [(area, blob) for blob in blobs if (area := cv2.contourArea(blob)) > LEAST_AREA * mask.size]
-    near_edge = cv2.dilate(edges, _3X3)
+    near_edge: Array = cv2.dilate(edges, _3X3)
     found = []
     for area, blob in sorted(large, key=lambda each: -each[0])[:MOST_PLATES]:
         hull = cv2.convexHull(blob)
         if area < LEAST_SOLIDITY * cv2.contourArea(hull):
             continue
-        points = blob.reshape(-1, 2)
+        points: Array = blob.reshape(-1, 2)
         x, y = points.T
         on_border = (x == 0) | (y == 0) | (x == mask.shape[1] - 1) | (y == mask.shape[0] - 1)
         if np.count_nonzero(near_edge[y, x][~on_border]) > LEAST_SHARP_SHARE * np.count_nonzero(~on_border):

@@ -7,6 +7,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.edge.gauge import choices
 from platevision.edge.gauge.axes import median
+from platevision.edge.gauge.scans import Picture
 from platevision.edge.gauge.searches import Search, Searcher
 from platevision.edge.gauge.smoothing import smooth
 from platevision.edge.gauge.subpixel import MOST_ERROR, Edge, Guesses, refine, refine_faint
@@ -104,38 +105,36 @@ def _bridged(attempt: _Attempt, across_mm: Array) -> Array:
 
 
 def _with_faint_parts(searcher: Searcher, attempt: _Attempt, bridged_mm: Array) -> Rim:
-    search, edge, steps = attempt.search, attempt.edge, attempt.search.steps
-    offsets_mm = bridged_mm - attempt.aim_mm
-    bridge = _guesses(search, offsets_mm)
+    """Hold the unsound parts against the bridge: drop what strays from it, and look for a faint edge along it."""
+    picture, search, edge = searcher.picture, attempt.search, attempt.edge
+    bridge = _guesses(search, bridged_mm - attempt.aim_mm)
     inward_px = np.vecdot(bridge.points_px - edge.points_px, bridge.normals)
-    is_lost = _at_points(~attempt.is_sound) > 0
-    is_clean = searcher.picture.darkest_patch is None
-    strays = (
-        is_lost
-        & (attempt.doubt > 0)
-        & (np.abs(inward_px) > MOST_STRAY * searcher.picture.spacing_px)
-        & (edge.errors_px < np.inf)
-        & is_clean
-    )
-    edge.errors_px[strays] = np.inf
-    edge.errors_px[
-        (_at_points(attempt.is_slight) > 0) & (np.abs(inward_px - bridge.walls_px) < bridge.walls_px / 2)
-    ] = np.inf
-    faint_px, faint_errors_px, levels = refine_faint(searcher.picture, bridge, search.noise, edge.blur)
+    is_lost, is_clean = _at_points(~attempt.is_sound) > 0, picture.darkest_patch is None
+    strays = is_lost & is_clean & (attempt.doubt > 0) & (edge.errors_px < np.inf)
+    strays &= np.abs(inward_px) > MOST_STRAY * picture.spacing_px
+    on_wall_top = (_at_points(attempt.is_slight) > 0) & (np.abs(inward_px - bridge.walls_px) < bridge.walls_px / 2)
+    edge.errors_px[strays | on_wall_top] = np.inf
+
+    faint_px, faint_errors_px, levels = refine_faint(picture, bridge, search.noise, edge.blur)
     was_missed = edge.errors_px == np.inf
-    is_found = is_lost & was_missed & (faint_errors_px < MOST_ERROR * searcher.picture.spacing_px)
+    is_found = is_lost & was_missed & (faint_errors_px < MOST_ERROR * picture.spacing_px)
     edge.points_px[is_found], edge.errors_px[is_found] = faint_px[is_found], faint_errors_px[is_found]
 
-    # The steel steps down short of the bridge, and stays down: scale that cannot be told from a notch.
-    heights = steps.inside - steps.outside
-    is_bite = (
-        (steps.offset < (offsets_mm / search.stride_mm)[steps.scan] - 3)
-        & (search.merit > 0.05)
-        & (heights > 0.25 * median(heights[steps.strength == 1]))
-        & ((levels[steps.scan * POINTS_PER_SCAN] < steps.outside + 0.3 * heights) | is_clean)
-    )
-    has_bite = _at_points(np.bincount(steps.scan[is_bite], minlength=len(offsets_mm))) > 0.5
     # On a clean plate even a short break counts, as there is no scale about to explain it.
     is_unexplained = np.convolve(was_missed, np.ones(9), "same") > 0 if is_clean else was_missed & ~is_found
-    is_dark = (has_bite | (strays & (inward_px > 0))) & is_unexplained
-    return Rim(edge, np.where(is_dark, DARK, np.maximum(attempt.doubt, is_lost)))
+    is_bitten = _bites(picture, attempt, bridged_mm, bridge, levels) | (strays & (inward_px > 0))
+    return Rim(edge, np.where(is_bitten & is_unexplained, DARK, np.maximum(attempt.doubt, is_lost)))
+
+
+def _bites(picture: Picture, attempt: _Attempt, bridged_mm: Array, bridge: Guesses, bridge_levels: Array) -> Array:
+    """The points where the steel steps down well short of the bridge and stays down, as at a notch."""
+    search, steps = attempt.search, attempt.search.steps
+    points, heights = steps.scan * POINTS_PER_SCAN, steps.inside - steps.outside
+    strides_short = ((bridged_mm - attempt.aim_mm) / search.stride_mm)[steps.scan] - steps.offset
+    stays_down = (bridge_levels[points] < steps.outside + 0.3 * heights) | (steps.outside < picture.least_steel)
+    is_bite = (
+        (strides_short > 3 + bridge.walls_px[points].clip(0) / picture.spacing_px)
+        & (heights > 0.25 * median(heights[steps.strength == 1]))
+        & (stays_down | (picture.darkest_patch is None))
+    )
+    return _at_points(np.bincount(steps.scan[is_bite], minlength=len(bridged_mm))) > 0.5

@@ -33,13 +33,13 @@ class RoughEnd:
         return median(self.along_mm) * (1 if self.axes.end == "head" else -1)
 
 
-def rough_ends(outline: Outline, calibration: Calibration, thickness_mm: float) -> list[RoughEnd] | None:
-    """The ends in view, or None if the outline is not that of a plate."""
+def rough_ends(outline: Outline, calibration: Calibration, thickness_mm: float) -> list[RoughEnd]:
+    """The ends in view. An outline without two straight sides along the table has none."""
     stride = max(1, len(outline.points_px) // OUTLINE_POINTS)
     points = calibration.table_from_pixels(outline.points_px[::stride], thickness_mm)
     on_border = outline.on_border[::stride]
     if len(points) < 30:
-        return None
+        return []
     wrapped = np.concatenate([points[-3:], points, points[:3]])
     forward = wrapped[6:] - wrapped[:-6]
     if points[:, 0] @ forward[:, 1] < 0:
@@ -48,7 +48,7 @@ def rough_ends(outline: Outline, calibration: Calibration, thickness_mm: float) 
     seen = lengthwise & ~on_border
     slopes = np.sort(forward[seen, 1] / forward[seen, 0])
     if len(slopes) < LEAST_SIDE_POINTS:
-        return None
+        return []
     skew_rad = float(np.arctan(slopes[len(slopes) // 4 : len(slopes) * 3 // 4].mean()))
     along, across = PlateAxes("head", skew_rad, 0.0).plate_from_table(points)
 
@@ -56,14 +56,14 @@ def rough_ends(outline: Outline, calibration: Calibration, thickness_mm: float) 
     cut_off = [np.count_nonzero(side & seen) < LEAST_SIDE_POINTS for side in sides]
     sides = [side if is_cut else side & seen for side, is_cut in zip(sides, cut_off, strict=True)]
     if not (sides[0].any() and sides[1].any()):
-        return None
+        return []
     right_mm, left_mm = median(across[sides[0]]), median(across[sides[1]])
     width_mm, centre_mm = left_mm - right_mm, (left_mm + right_mm) / 2
     across = across - centre_mm
     on_side = np.abs(np.abs(across) - width_mm / 2) < 0.03 * width_mm
     sides = [side & on_side for side in sides]
     if 2 * np.count_nonzero(on_side & lengthwise) < np.count_nonzero(lengthwise) or not all(map(np.any, sides)):
-        return None  # no straight sides: not a plate
+        return []  # no straight sides: not a plate
     spans_mm = np.array([(along[side].min(), along[side].max()) for side in sides])
 
     ends = []
@@ -83,4 +83,4 @@ def rough_ends(outline: Outline, calibration: Calibration, thickness_mm: float) 
                 RoughEnd(axes, width_mm, across[facing], reach_mm[facing], sides_mm, cut_off_share, any(cut_off))
             )
     is_a_roll = len(ends) == 2 and np.ptp(along) < LEAST_LENGTH * width_mm
-    return None if is_a_roll else ends
+    return [] if is_a_roll else ends

@@ -17,7 +17,8 @@ WIDEST_BRIDGE = 11  # lanes out of any twenty in a row
 WIDEST_DARK_BRIDGE = 2  # lanes
 WIDEST_OVERHANG = 1.4  # lanes at a corner, where a bridge has only one foot
 SHARPEST_DOUBTFUL_BEND_RAD = 0.65  # from one lane to the next
-MOST_UNCERTAIN = 0.0011  # of the width, or a pixel's three quarters if that is more
+SHARPEST_HIDDEN_TURN_RAD = 0.8  # over a gap and two lanes either side
+MOST_UNCERTAIN_MM, MOST_UNCERTAIN_PX = 2.0, 0.75  # whichever is more
 LONGEST_CROP = 1.0  # of the width
 
 _FOUR_LANES = np.ones((1, 4 * NODES_PER_LANE + 1), np.uint8)
@@ -35,10 +36,10 @@ def judge(evidence: Evidence, trim_mm: float) -> EndMeasurement | Refusal:
 
     reach_mm = smooth(evidence.reach_mm, evidence.errors_mm, evidence.node_mm)
     contour_mm = from_shear_line(reach_mm[LANE_NODES])
-    if reason := _implausible(evidence, reach_mm, contour_mm):
+    if reason := _implausible(evidence, reach_mm, contour_mm, gaps):
         return Refusal(end, "implausible", reason)
     uncertainty_mm = _uncertainty_mm(evidence, reach_mm, contour_mm, gaps)
-    if not uncertainty_mm < max(MOST_UNCERTAIN * evidence.width_mm, 0.75 * evidence.pixel_mm):
+    if not uncertainty_mm < max(MOST_UNCERTAIN_MM, MOST_UNCERTAIN_PX * evidence.pixel_mm):
         return Refusal(end, "hidden", f"the edge is too faint or broken: uncertain by {uncertainty_mm:.1f} mm")
 
     shear_x, shear_y = evidence.axes.table_from_plate(reach_mm[LANE_NODES].min(keepdims=True), np.zeros(1))[0].tolist()
@@ -75,7 +76,7 @@ def _too_hidden(gaps: list[Gap], is_seen: Array) -> str | None:
     return f"{close_together:.0f} lanes close together show no sharp edge" if close_together > WIDEST_BRIDGE else None
 
 
-def _implausible(evidence: Evidence, reach_mm: Array, contour_mm: Array) -> str | None:
+def _implausible(evidence: Evidence, reach_mm: Array, contour_mm: Array, gaps: list[Gap]) -> str | None:
     if contour_mm.max() > LONGEST_CROP * evidence.width_mm:
         return f"a crop {contour_mm.max():.0f} mm long is more than the plate's width"
     is_dark = np.convolve(evidence.doubt[USABLE_NODES] == DARK, np.ones(4 * NODES_PER_LANE), "same")
@@ -85,6 +86,10 @@ def _implausible(evidence: Evidence, reach_mm: Array, contour_mm: Array) -> str 
     # Steel can have a kink, but where scale or light could have made it, that is the likelier cause.
     usable_mm, lane = reach_mm[USABLE_NODES], NODES_PER_LANE
     headings = np.arctan((usable_mm[lane:] - usable_mm[:-lane]) / (lane * evidence.node_mm))
+    for start, stop in gaps:
+        around = headings[max(start - 3 * lane, 0) : stop + 2 * lane]
+        if stop - start > lane and np.ptp(around) > SHARPEST_HIDDEN_TURN_RAD:
+            return f"the edge turns sharply near lane {(start + stop) // 2 // lane + 1}, where it cannot be seen"
     is_doubtful = np.convolve(evidence.doubt[USABLE_NODES], np.ones(2 * lane + 1), "valid") > 0
     bends = headings[lane:] - headings[:-lane]
     bends[lane:-lane] -= (bends[: -2 * lane] + bends[2 * lane :]) / 2  # an ear bends gradually; a kink all at once

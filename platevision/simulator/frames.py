@@ -126,13 +126,13 @@ class Renderer:
 
     def _through_camera(self, image: Array, conditions: Conditions, rng: np.random.Generator) -> Array:
         if conditions.dirt or conditions.vignetting:
-            v, u = np.ogrid[-1 : 1 : self._small[1] * 1j, -1 : 1 : self._small[0] * 1j]  # type: ignore[misc]
+            v, u = np.ogrid[-1 : 1 : self._small[1] * 1j, -1 : 1 : self._small[0] * 1j]
             passed = (1 - conditions.dirt * self._smears) * (1 - conditions.vignetting * (u**2 + v**2) / 2)
             image = image * self._enlarge(passed.astype(np.float32))
         image = cv2.GaussianBlur(image, (0, 0), conditions.defocus_px)
         start = rng.integers(image.size)
-        read_and_shot_noise = cv2.sqrt(0.6 + 0.03 * np.abs(image))
-        image += read_and_shot_noise * self._grain[start : start + image.size].reshape(image.shape)
+        read_and_shot_noise: Array = cv2.sqrt(0.6 + 0.03 * np.abs(image))
+        image = image + read_and_shot_noise * self._grain[start : start + image.size].reshape(image.shape)
         image.flat[self._bad_pixels[: conditions.hot_pixels]] = 256
         levels = np.clip(np.rint(image * 2 ** (conditions.bits - 8)), 0, 2**conditions.bits - 1)
         return np.asarray(levels, np.uint8 if conditions.bits == 8 else np.uint16)

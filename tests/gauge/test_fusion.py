@@ -1,0 +1,75 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from platevision.edge.gauge.fusion import EndFollower
+from platevision.edge.gauge.readings import Refusal
+from platevision.simulator.frames import Conditions
+from platevision.simulator.scenes import CONDITIONS, random_scene
+
+
+def follow(follower, renderer, scene, conditions, rng, count=12, thickness_mm=None, start_s=0.0):
+    readings = []
+    for index in range(count):
+        frame = renderer.render([scene.moved((index - count / 2) * 800 / count).plate], conditions, rng)
+        reading, sightings = follower.add(frame, start_s + index / 20, thickness_mm or scene.plate.thickness_mm)
+        assert sightings == []
+        readings.append(reading)
+    return readings
+
+
+def error_mm(end, scene):
+    return np.abs(end.contour_mm - scene.contour_mm).mean()
+
+
+def test_fused_frames_beat_single_ones(renderer, gauge, rng):
+    single_mm, fused_mm = [], []
+    for _ in range(4):
+        scene, follower = random_scene(rng, "tongue"), EndFollower(gauge)
+        readings = follow(follower, renderer, scene, Conditions(glow=70, steam=1), rng)
+        single_mm += [error_mm(end, scene) for reading in readings for end in reading.ends]
+        (sighting,) = follower.flush()
+        fused_mm.append(error_mm(sighting.measure(gauge, scene.plate.thickness_mm), scene))
+    assert np.mean(fused_mm) < 0.7 * np.mean(single_mm)
+
+
+def test_steam_that_spoils_nearly_every_frame_still_yields_a_whole_contour(renderer, gauge, rng):
+    scene, follower = random_scene(rng, "ears"), EndFollower(gauge)
+    readings = follow(follower, renderer, scene, CONDITIONS["thick steam"], rng, count=30)
+    assert sum(len(reading.ends) for reading in readings) <= 2
+    (sighting,) = follower.flush()
+    end = sighting.measure(gauge, scene.plate.thickness_mm)
+    assert error_mm(end, scene) < 1
+    assert end.width_mm == pytest.approx(scene.plate.width_mm, abs=1)
+
+
+def test_an_end_is_handed_over_once_and_takes_its_thickness_later(renderer, gauge, rng):
+    scene, follower = random_scene(rng, "fishtail"), EndFollower(gauge)
+    scene = replace(scene, plate=replace(scene.plate, thickness_mm=90.0))
+    follow(follower, renderer, scene, Conditions(), rng, count=4, thickness_mm=50)
+    empty = renderer.render([], Conditions(), rng)
+    (sighting,) = [each for time_s in (1, 2, 3, 4) for each in follower.add(empty, time_s, 50)[1]]
+    assert (sighting.end, sighting.frame_count, sighting.first_seen_s) == (scene.end, 4, 0)
+    assert sighting.travel_mm == pytest.approx(600, abs=40)
+    end = sighting.measure(gauge, 90)
+    assert end.width_mm == pytest.approx(scene.plate.width_mm, abs=0.5)
+    assert error_mm(end, scene) < 0.5
+    assert follower.flush() == []
+
+
+def test_a_standing_end_is_handed_over_once(renderer, gauge, rng):
+    frame, follower = renderer.render([random_scene(rng).plate], Conditions(), rng), EndFollower(gauge)
+    assert [len(follower.add(frame, time_s, 30)[1]) for time_s in (0, 6, 12, 18, 24)] == [0, 0, 1, 0, 0]
+    assert follower.flush() == []
+
+
+def test_two_plates_taken_for_one_are_refused(renderer, gauge, rng):
+    scene, follower = random_scene(rng, "tongue"), EndFollower(gauge)
+    other = replace(scene, plate=replace(scene.plate, head_mm=scene.contour_mm / 2, tail_mm=scene.contour_mm / 2))
+    follow(follower, renderer, scene, Conditions(), rng, count=3)
+    follow(follower, renderer, other, Conditions(), rng, count=3, start_s=0.2)
+    (sighting,) = follower.flush()
+    verdict = sighting.measure(gauge, scene.plate.thickness_mm)
+    assert isinstance(verdict, Refusal)
+    assert "disagree" in verdict.reason
