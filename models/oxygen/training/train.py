@@ -54,7 +54,9 @@ def train_oxygen(
     summary, parts = summarise(contest, measures), _parts_table(contest)
     sizes = np.abs(contest.truth)
     if near_zero := (sizes < NEAR_ZERO_SHARE * np.median(sizes)).sum():
-        summary.warnings.append(f"MAPE means little here: held-out targets at or near 0: {near_zero:,}.")
+        summary.warnings.append(
+            f"MAPE means little here: the target is almost 0 in {near_zero:,} of the held-out rows."
+        )
     if metrics.share_within(contest.truth, contest.entry(MEAN).predicted, tolerance) == 1:
         summary.warnings.append(
             f"Even the mean is always within ±{tolerance:g}; set a --tolerance that suits {target}."
