@@ -19,7 +19,7 @@ from platevision.edge.capture.sources.devices import DRIVER_ERRORS, explained, f
 from platevision.edge.capture.sources.features import FREE_RUNNING, set_features, set_where_offered
 from platevision.edge.capture.sources.pixel_formats import PixelFormat
 
-BUFFER_BYTES = 48_000_000  # frames wait here while the process is busy: 0.45 s of 5 MP at 20 a second
+BUFFER_BYTES = 36_000_000  # frames wait here while the process is busy: 0.35 s of 5 MP at 20 a second
 FEWEST_BUFFERS, MOST_BUFFERS = 4, 32
 DRIVER_WAIT_MS = 5  # the driver holds Python's lock for this long at a time
 ASK_AFTER_SILENCE_S = 0.5
