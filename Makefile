@@ -16,6 +16,15 @@ lint: .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Installs the built wheel on its own, and runs the demo away from the source.
+.PHONY: wheel
+wheel: .venv/lint
+	rm -rf dist build/wheel
+	$(BIN)/python -m build --outdir dist . >/dev/null
+	$(PYTHON) -m venv build/wheel
+	build/wheel/bin/pip install --quiet --constraint constraints.txt dist/*.whl
+	cd build/wheel && bin/platevision demo --plates 5
+
 # The independent OPC UA client that one test uses. Without it, that test is skipped.
 node-opcua:
 	cd tests/links/node_opcua && npm install --no-package-lock --ignore-scripts --no-audit --no-fund

@@ -58,7 +58,7 @@ def read_peaks(levels: Array, blur: float, noise: float, least_steel: float) -> 
     near_in, near_out, far_in, far_out = (
         first + (flanks - whole) * (falls.take(whole + 1, mode="clip") - first)
     ) / height
-    is_sharp = (rank > 0) & (np.minimum(far_in, far_out) < 0.42)
+    is_sharp = (rank > 0) & (np.minimum(far_in, far_out) < 0.3)
     # Steel cools towards its edge, and the table glows beside it. Such gentle slopes draw the peak their way.
     tilt = (far_in - far_out).clip(-0.12, 0.12)
     return Peaks(

@@ -84,7 +84,8 @@ def _sheet_rows(path: Path) -> Iterator[NumberedRow]:
 
     try:
         book = CalamineWorkbook.from_path(path)
-        sheet = max(map(book.get_sheet_by_name, book.sheet_names), key=lambda each: each.height * each.width)
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
+        sheet = max(sheets, key=lambda each: each.height * each.width)
         rows = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"{path}: is not a readable workbook: {error}") from error
@@ -97,7 +98,7 @@ def _text_rows(path: Path, encoding: str) -> Iterator[NumberedRow]:
         reader = csv.reader(file, delimiter=_separator(file), skipinitialspace=True, strict=True)
         try:
             for cells in reader:
-                if reader.line_num <= SAMPLE_LINES and any("\0" in cell for cell in cells):
+                if reader.line_num == 1 and any("\0" in cell for cell in cells):
                     raise UnicodeError  # UTF-16 read as if it were one byte a letter
                 yield reader.line_num, cells
         except csv.Error as error:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,7 @@ MAX_CELLS = 200_000_000
 MAX_COLUMNS = 16_384
 ROWS_PER_BLOCK = 1000
 MISSING = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none"})
+SUMMARY_LABELS = frozenset({"total", "totals", "subtotal", "grand total", "sum", "average", "mean"})
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 2.065: a fraction, or two thousand and sixty-five
@@ -82,7 +84,8 @@ class Table:
         cells = self.cells[:, self.index(column)]
         # Most columns convert in one call. The others are read cell by cell below.
         mark = self._decimal_mark
-        if mark == "." or not (np.strings.find(cells, ".") >= 0).any():
+        # NumPy would read the lot number 1_25 as 125, and take a point for a decimal mark in any file.
+        if not any((np.strings.find(cells, sign) >= 0).any() for sign in ("_" if mark == "." else "_.")):
             try:
                 plain = np.strings.replace(cells, ",", ".") if mark == "," else cells
                 values = np.where(plain == "", "nan", plain).astype(float)
@@ -174,15 +177,16 @@ def _starts_with_units(rows: list[list[str]]) -> bool:
         return False
     numeric = {index for cells in rows[1:6] for index, cell in enumerate(cells) if _is_number(_tidied(cell))}
     above = [cell for index, cell in enumerate(rows[0]) if index in numeric]
-    words = [cell for cell in above if cell.strip().lower() not in MISSING and not _is_number(_tidied(cell))]
+    words = [cell for cell in above if cell.strip().lower() not in MISSING - {"-"} and not _is_number(_tidied(cell))]
     return bool(words) and _count_numbers([cell for cell in above if cell.strip() != "1"]) == 0
 
 
 def _full_rows(path: Path, header: list[str], rows: Iterator[NumberedRow]) -> Iterator[NumberedRow]:
-    """Rows cut or padded to the header's length. Comments and repeats of the header are left out."""
+    """Rows cut or padded to the header's length. Comments, totals and repeats of the header are left out."""
     width = len(header)
     for line, cells in rows:
-        if cells == header or (cells[0].startswith("#") and _count_filled(cells) == 1 < width):
+        is_comment = cells[0].startswith("#") and _count_filled(cells) == 1 < width
+        if cells == header or is_comment or cells[0].strip(" :").lower() in SUMMARY_LABELS:
             continue
         if len(cells) > width and _count_filled(cells[width:]):
             raise InputError(
@@ -197,7 +201,7 @@ def _key(column: str) -> str:
 
 
 def _tidied(cell: str) -> str:
-    return _SPACED_THOUSANDS.sub("", cell.strip().replace("\u2212", "-"))
+    return _SPACED_THOUSANDS.sub("", unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-"))
 
 
 def _parse(text: str, decimal_mark: str) -> float | None:

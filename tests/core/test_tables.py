@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from platevision import InputError
+from platevision.core.table_files import write_table
+from platevision.core.tables import read_table
+
+CLEAN = "piece_id,Plt_wid,Ratio_width\n007,2065,1.179\n008,1865.5,1.25\n"
+
+
+def read(tmp_path, content, **options):
+    path = tmp_path / "slabs.csv"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    table = read_table(path, **options)
+    return table.text("piece_id"), table.numbers(["Plt_wid", "Ratio_width"]).tolist()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.upper().replace(",", " , "),
+        "Slabs, week 12\n\n" + CLEAN.replace("\n", "\n\n") + ",,\n",
+        "Slabs;;\n;;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("\n", "\n,mm,-\n", 1),
+        CLEAN.replace("\n", "\n,-,-\n", 1) + "Total,3930.5,2.429\n",
+        CLEAN.replace("Plt_wid", "Plt wid (mm)").replace("\n", ",\n"),
+        CLEAN.replace("1865.5", '"1,865.5"').replace("2065", '"2,065"'),
+        "piece_id;Plt_wid;Ratio_width\n007;2.065;1,179\n008;1.865,5;1,25\n",
+        "piece_id;Plt_wid;Ratio_width\n007;2 065;1,179\n008;1\u202f865,5;1,25\n",
+        CLEAN.replace("\n008", "\n# night shift\npiece_id,Plt_wid,Ratio_width\n008"),
+    ],
+)
+def test_a_table_as_people_save_it_reads_like_the_clean_one(tmp_path, content):
+    assert read(tmp_path, content) == (["007", "008"], [[2065, 1.179], [1865.5, 1.25]])
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("", "is empty"),
+        (CLEAN.splitlines()[0], "no rows"),
+        (CLEAN.split("\n", 1)[1], "line 1: holds numbers"),
+        (CLEAN.replace("Plt_wid", "width"), "no column Plt_wid"),
+        (CLEAN.replace("Ratio_width", "Plt_wid"), "2 columns named Plt_wid"),
+        (CLEAN.replace("1.25", "1,25"), "line 3: has 4 cells"),
+        (CLEAN.replace("1.25", "wide"), "line 3, column Ratio_width: 'wide' is not a number"),
+        (CLEAN.replace("1.25", "inf"), "line 3, column Ratio_width"),
+        (CLEAN.replace("1.25", "1_25"), "line 3, column Ratio_width"),
+        (CLEAN.replace(",1.25", ""), "line 3, column Ratio_width: a number is missing"),
+        (CLEAN.replace("008", '"008'), "badly quoted"),
+        ("piece_id;Plt_wid;Ratio_width\n007;2065;1,179\n", "'1,179' could be a fraction or thousands"),
+        (CLEAN.encode("utf-16"), "--encoding"),
+        (CLEAN.replace("007", "Süd").encode("cp1252"), "--encoding"),
+    ],
+)
+def test_what_is_broken_or_ambiguous_is_named(tmp_path, content, complaint):
+    with pytest.raises(InputError, match=complaint):
+        read(tmp_path, content)
+
+
+def test_another_encoding_is_read_when_named(tmp_path):
+    assert read(tmp_path, CLEAN.replace("007", "Süd").encode("cp1252"), encoding="cp1252")[0] == ["Süd", "008"]
+
+
+IDS = st.text("0019=+-@aB,;\"' é", min_size=1, max_size=8).map(lambda text: text.strip(" '")).filter(bool)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.xlsx"])
+@given(rows=st.lists(st.tuples(IDS, st.floats(-1e9, 1e9, width=32), st.integers(-9, 9)), min_size=1, max_size=5))
+def test_what_is_written_reads_back(tmp_path_factory, name, rows):
+    path = tmp_path_factory.getbasetemp() / name
+    write_table(path, ["piece_id", "Sh", "count"], rows)
+    table = read_table(path)
+    assert table.text("piece_id") == [row[0] for row in rows]
+    np.testing.assert_allclose(table.numbers(["Sh", "count"]), [row[1:] for row in rows], rtol=1e-14)
+
+
+def test_text_cannot_become_a_formula(tmp_path):
+    write_table(tmp_path / "out.csv", ["piece_id", "Sh"], [("=1+1", -2.5), ("@x", None)])
+    assert (tmp_path / "out.csv").read_text().splitlines() == ["piece_id,Sh", "'=1+1,-2.5", "'@x,"]
