@@ -58,7 +58,7 @@ def _comparison(page: Page, rivals: Rivals) -> None:
     ]
     page.table(["Model", "Mean error, mm", "Error of the median end, mm", "R²"], rows, highlight=0)
     gains = [
-        f"{part} changed the mean error by {rivals[THIS_MODEL]['mae_mm'] - rivals[rival]['mae_mm']:+.2f} mm."
+        f"{part} changed the mean error by {rivals[THIS_MODEL]['mae_mm'] - rivals[rival]['mae_mm']:+z.2f} mm."
         for part, rival in (("The hidden layers", LINEAR_ALONE), ("Starting them with BWO", WITHOUT_BWO))
         if rival in rivals
     ]

@@ -7,6 +7,7 @@ from platevision.core.errors import InputError
 from platevision.core.piece_tables import read_pieces, write_pieces
 from platevision.core.yaml_files import write_yaml
 from platevision.simulator.rolling import EXAMPLE_LIMITS
+from tests.service.desk import Desk
 
 
 def rows_of(path):
@@ -83,3 +84,12 @@ def test_slabs_in_other_units_or_with_gaps_are_refused(folder, tmp_path, old, ne
     (tmp_path / "slabs.csv").write_text((folder / "new.csv").read_text().replace(old, new, 1))
     with pytest.raises(InputError, match=message):
         read_pieces(tmp_path / "slabs.csv", "slab")
+
+
+def test_train_reads_the_database_of_a_running_service(folder, platevision, history, tmp_path):
+    desk = Desk(tmp_path / "data", folder / "model")
+    for piece in history[:64]:
+        desk.roll(piece)
+    result = platevision("train", desk.folder, "--limits", folder / "limits.yaml", "-o", tmp_path / "model")
+    desk.history.close()
+    assert "learned from 64 pieces" in result.stdout
