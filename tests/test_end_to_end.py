@@ -71,7 +71,7 @@ def test_frames_from_two_genicam_cameras_become_settings_on_both_links(tmp_path)
         cameras[stand] = rig.camera(index).config | {"calibration": "camera.yaml", "timeout_s": 60}
     bundle = plant.train_bundle(tmp_path / "bundle")
     links = {"tcp": {"json_port": 0, "telegram_port": None, "life_timeout_s": 60}, "opcua": {"port": 0}}
-    keys = {"model": "bundle", "mode": "closed_loop", "tracking": {"clearing_s": 0}}
+    keys = {"model": "bundle", "mode": "closed_loop", "tracking": {"clearing_s": 0, "least_gap_s": 60}}
     config = plant.write_config(tmp_path, cameras=cameras, links=links, **keys)
 
     with plant.ServiceProcess(config) as service:

@@ -51,11 +51,12 @@ class CameraWatch:
             yield Alarm(f"{stand}_frames", "off_spec", problem, "Check its network and this computer's load.")
 
 
-def feedback_fault(line: Line) -> Alarm | None:
+def feedback_fault(line: Line, roughing: Station) -> Alarm | None:
     """Without feedback, a model can make things worse once the mill drifts."""
-    if (missing := line.feedback.missing_in_a_row(line.latest.values())) < PIECES_WITHOUT_FEEDBACK:
+    missing = max(line.feedback.missing_in_a_row(line.latest.values()), roughing.tracker.unreported_in_a_row)
+    if missing < PIECES_WITHOUT_FEEDBACK:
         return None
-    problem = f"the last {missing} pieces lack their slab, their applied settings or an end after roughing"
+    problem = f"the last {missing} pieces lack their slab, passes, applied settings or an end after roughing"
     return Alarm("no_feedback", "failure", problem, "Check that Level 2 reports each slab, pass and applied set.")
 
 

@@ -220,7 +220,7 @@ class Service:
         yield from health.storage_alarms(self._line.storage_problem, keeper.problem, keeper.disk_is_low)
         for watch in self._watches:
             yield from watch.alarms(time.monotonic())
-        yield from filter(None, [health.feedback_fault(self._line)])
+        yield from filter(None, [health.feedback_fault(self._line, self.stations["roughing"])])
         yield from health.model_alarms(self._controls)
 
     def _conditions(self) -> Conditions:
@@ -238,7 +238,7 @@ class Service:
         for station in self.stations.values():
             if fault := health.camera_fault(station):
                 return "camera_sick", fault.problem
-        fault = health.feedback_fault(self._line)
+        fault = health.feedback_fault(self._line, self.stations["roughing"])
         return ("no_feedback", fault.problem) if fault else None
 
     def _publish(self, message: Publication) -> None:

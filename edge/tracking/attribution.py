@@ -2,7 +2,7 @@
 
 Each pass opens a window of time in which its piece may come past the camera. An end is a piece's only if it fits
 that piece's last pass and no other pass, and if all the ends in the window could be one plate's. The answer depends
-on when things happened, not on when we heard of them, so a late message corrects it.
+on when things happened, not on when we heard of them. An end that a pass not yet reported could explain is held back.
 """
 
 from collections import deque
@@ -66,12 +66,30 @@ def attribute(windows: Sequence[Window], ends: Sequence[SeenEnd], config: Tracki
         candidates = [window for window in candidates if window.covers(end.seen_s)]
         verdicts[end.id] = _judge(end, candidates, config)
     for window in windows:
+        for end in _unconfirmed(window, config):
+            if verdicts[end.id].code == "attributed":
+                reason = "it came late enough to be the next piece's, whose first bite has not been reported yet"
+                verdicts[end.id] = Verdict("unconfirmed", reason, shape=verdicts[end.id].shape)
         if any((first.end, second.end) == ("tail", "head") for first, second in pairwise(window.ends)):
             window.contradiction = "a head followed a tail within one pass"
         if window.contradiction:
             for end in window.ends:
                 verdicts[end.id] = Verdict("ambiguous", window.contradiction, shape=verdicts[end.id].shape)
     return verdicts
+
+
+def _unconfirmed(window: Window, config: TrackingConfig) -> list[SeenEnd]:
+    """The ends that may be the next piece's, if the camera has missed this one's and Level 2 is behind.
+
+    The next piece is at least `least_gap_s` behind this one: its head follows our bite, and its tail our head, by more.
+    """
+    if window.next_bite_s < inf:
+        return []
+    sure_until_s = window.event.bite_s + config.least_gap_s
+    head_s = next((end.seen_s for end in window.ends if end.end == "head"), inf)
+    if head_s <= sure_until_s:
+        sure_until_s = head_s + config.least_gap_s
+    return [end for end in window.ends if end.seen_s > sure_until_s]
 
 
 def _judge(end: SeenEnd, candidates: list[Window], config: TrackingConfig) -> Verdict:

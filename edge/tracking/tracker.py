@@ -5,7 +5,7 @@ from itertools import takewhile
 from math import inf
 
 from platevision.core.contours import EndName
-from platevision.edge.tracking.attribution import Window, attribute, open_windows
+from platevision.edge.tracking.attribution import MIN_TRAVEL_MM, Window, attribute, open_windows
 from platevision.edge.tracking.events import PassEvent, SeenEnd, TrackingConfig, Verdict
 
 KEPT_ENDS = 60
@@ -35,6 +35,7 @@ class Horizon:
 class Tracker:
     def __init__(self, config: TrackingConfig, horizon: Horizon | None = None) -> None:
         self.missed_in_a_row = 0  # last passes of which we do not have both ends
+        self.unreported_in_a_row = 0  # pieces that have gone by with no pass from Level 2
         self._config = config
         self._passes: list[PassEvent] = []
         self._ends: list[SeenEnd] = []
@@ -57,6 +58,7 @@ class Tracker:
         frozen_until_s = max([self._horizon.time_s, *(window.closes_s for window in incomplete)])
         changeable = [end for end in self._ends if end.seen_s >= frozen_until_s] + new_ends
         self.missed_in_a_row = _missed_in_a_row(windows)
+        self.unreported_in_a_row = _unreported_in_a_row(self._ends, verdicts)
         self._forget(windows, verdicts)
         return {end.id: verdicts[end.id] for end in changeable}
 
@@ -75,6 +77,13 @@ class Tracker:
 
 def clears(end: EndName, verdict: Verdict) -> bool:
     return end == "tail" and verdict.code == "attributed"
+
+
+def _unreported_in_a_row(ends: list[SeenEnd], verdicts: dict[int, Verdict]) -> int:
+    """Tails that went out, less those that came back: a held piece may swing through the view for an hour."""
+    unreported = takewhile(lambda end: verdicts[end.id].code == "no_pass", reversed(ends))
+    travels_mm = [end.travel_mm for end in unreported if end.end == "tail" and abs(end.travel_mm) >= MIN_TRAVEL_MM]
+    return sum(1 if travel_mm > 0 else -1 for travel_mm in travels_mm)
 
 
 def _missed_in_a_row(windows: list[Window]) -> int:

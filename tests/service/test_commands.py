@@ -45,7 +45,8 @@ def shift(tmp_path_factory, platevision, bundle):
     """The service measures one piece with no model and, after an activation, another."""
     folder, metrics_port = tmp_path_factory.mktemp("shift"), free_port()
     cameras = {stand: {"calibration": "camera.yaml", "feed": stand, "timeout_s": 60} for stand in STANDS}
-    config = plant.write_config(folder, cameras=cameras, metrics={"port": metrics_port}, tracking={"clearing_s": 0})
+    tracking = {"clearing_s": 0, "least_gap_s": 60}
+    config = plant.write_config(folder, cameras=cameras, metrics={"port": metrics_port}, tracking=tracking)
     pieces = [replace(piece, piece_id=name) for piece, name in zip(plant.rolled_pieces(2), ("007", "=A1"), strict=True)]
     with plant.ServiceProcess(config) as service:
         service.wait_for_log("running in shadow mode")

@@ -69,10 +69,16 @@ def test_a_late_message_claims_its_ends():
     assert outcome(*plate(A, 2), bite(A, 0)) == [A, A]
 
 
-def test_a_late_message_takes_back_a_wrong_attribution():
+def test_ends_that_could_be_the_next_piece_s_wait_for_its_bite():
     events = [bite(A, 0), *plate(B, 42)]
-    assert outcome(*events) == [A, A]
-    assert outcome(*events, bite(B, 25)) == [B, B]
+    assert outcome(*events) == ["unconfirmed"] * 2
+    assert outcome(*events, bite(B, 30)) == [B, B]
+    assert outcome(bite(A, 0), seen(A, "head", 2), seen(B, "tail", 40)) == [A, "unconfirmed"]
+    assert outcome(bite(A, 0), *plate(A, 42), bite(B, 900)) == [A, A]
+
+
+def test_a_long_plate_does_not_wait():
+    assert outcome(bite(A, 0), seen(A, "head", 12), seen(A, "tail", 25)) == [A, A]
 
 
 def test_a_pass_from_before_the_camera_came_back_claims_nothing_however_late_it_is_reported():
@@ -130,6 +136,16 @@ def test_a_camera_that_misses_piece_after_piece_is_noticed_and_forgiven():
     assert tracker.missed_in_a_row == 0
 
 
+def test_pieces_that_level_2_does_not_report_are_counted_but_a_swinging_one_is_not():
+    tracker = Tracker(TrackingConfig())
+    outcome(*(seen(A, "tail", 10 * swing, 900 * (-1) ** swing) for swing in range(20)), tracker=tracker)
+    assert tracker.unreported_in_a_row == 0
+    outcome(*(end for piece in range(3, 15) for end in plate(piece, 100 * piece)), tracker=tracker)
+    assert tracker.unreported_in_a_row == 12
+    outcome(bite(B, 2000), *plate(B, 2002), tracker=tracker)
+    assert tracker.unreported_in_a_row == 0
+
+
 def test_forgetting_old_events_changes_no_verdict():
     pieces = range(1, 2 * KEPT_ENDS)
     events = [event for piece in pieces for event in (bite(piece, 20 * piece), *plate(piece, 20 * piece + 2))]
@@ -163,3 +179,19 @@ def test_pieces_of_one_width_are_never_mixed_up(pieces):
     for _, event in sorted(arrivals, key=lambda arrival: arrival[0]):
         verdicts |= tracker.update([event])
     assert all(verdict.piece == truth[key] for key, verdict in verdicts.items() if verdict.code == "attributed")
+
+
+@given(st.lists(PIECE, min_size=2, max_size=8), st.floats(0.1, 9))
+def test_late_messages_never_give_an_end_to_the_wrong_piece_even_for_a_moment(pieces, travel_s):
+    config, arrivals, truth, time_s, heard_s = TrackingConfig(), [], {}, 0.0, 0.0
+    for piece, fate in enumerate(pieces, 1):
+        heard_s = max(heard_s, time_s + fate["late_s"])
+        ends = plate(piece, time_s + travel_s, hidden=fate["hidden"])
+        truth |= {end.id: piece for end in ends}
+        arrivals.append((heard_s, bite(piece, time_s)))
+        arrivals += [(end.seen_s + 1, end) for end in ends if end.end not in fate["missed"]]
+        time_s += config.least_gap_s + 0.1 + fate["pause_s"] / 4
+    tracker = Tracker(config)
+    for _, event in sorted(arrivals, key=lambda arrival: arrival[0]):
+        verdicts = tracker.update([event])
+        assert all(verdict.piece == truth[key] for key, verdict in verdicts.items() if verdict.code == "attributed")

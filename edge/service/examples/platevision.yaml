@@ -27,6 +27,7 @@ cameras:
 # tracking:
 #   window_s: 60  # from the bite of a last pass until the tail has surely reached the camera
 #   clearing_s: 10  # how long a piece may take to leave after the next one's bite
+#   least_gap_s: 15  # the shortest time from a piece's last bite to the next piece's first
 #   width_tolerance_mm: 40  # between the measured width and Level 2's
 
 # Only this computer can connect until a host is changed.

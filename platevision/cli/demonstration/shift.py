@@ -36,7 +36,7 @@ CONFIG = {
         for stand in ("roughing", "finishing")
     },
     "links": {"tcp": {"json_port": 0, "telegram_port": 0}, "opcua": {"port": 0}},
-    "tracking": {"clearing_s": 0},  # simulated slabs follow each other within a second
+    "tracking": {"clearing_s": 0, "least_gap_s": 60},  # slabs follow within a second, and Level 2 is never late
     "history": {"max_gb": 0.5},
 }
 
