@@ -49,6 +49,8 @@ def answer_slab(
         if repeated and (frozen or (setup.ended is None and now.steady_s < setup.expires_s)):
             return Outcome(record, setup_message(record, now, request_id=request.request_id))
         if frozen:
+            if not _same(record.slab, request.slab):  # a correction that came too late, or another slab with this id
+                record = replace(record, doubt="two different slabs were announced under this id")
             reason = f"set {setup.sequence} was acknowledged or the piece was rolled, so its data cannot change"
             return Outcome(record, refuse("frozen", reason, request.request_id))
     can_advise = conditions.obstacle is None and conditions.model is not None and not record.is_past_setup

@@ -10,6 +10,8 @@ from platevision.core.messages import Mode, SetupCode, Stand
 from platevision.core.pieces import Ends, Piece, Settings, Slab
 from platevision.edge.tracking.events import EndShape, PassEvent, Verdict
 
+Ending = Literal["expired", "withdrawn"]
+
 
 class Moment(NamedTuple):
     steady_s: float  # never steps and runs on through restarts: every decision uses this
@@ -36,7 +38,7 @@ class IssuedSetup:
     issued_s: float
     expires_s: float
     acknowledged: bool = False
-    ended: Literal["expired", "withdrawn"] | None = None
+    ended: Ending | None = None
 
     @property
     def is_live(self) -> bool:

@@ -4,11 +4,11 @@ from dataclasses import asdict, dataclass, replace
 
 from platevision.core.limits import Limits
 from platevision.core.messages import MAX_REASON_LENGTH, Mode, Setup, SetupCode
-from platevision.edge.control.records import Advice, IssuedSetup, Moment, PieceRecord
+from platevision.edge.control.records import Advice, Ending, IssuedSetup, Moment, PieceRecord
 
 ENDINGS = {
     "expired": "the settings have expired",
-    "withdrawn": "the settings were withdrawn: the mode, model or limits changed, or the piece has been rolled",
+    "withdrawn": "withdrawn: the mode, model or limits changed, a camera or feedback failed, or the piece was rolled",
 }
 
 
@@ -59,12 +59,15 @@ def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceR
     if setup is None or not setup.is_live:
         return record
     if now.steady_s >= setup.expires_s:
-        return replace(record, setup=replace(setup, ended="expired"))
-    changed = (setup.mode, setup.model) != (conditions.mode, conditions.model)
+        return ended(record, "expired")
+    changed = (setup.mode, setup.model) != (conditions.mode, conditions.model) or conditions.obstacle
     outdated = not setup.acknowledged and (changed or violations(record, setup.advice, conditions.limits))
-    if outdated or record.is_past_setup:
-        return replace(record, setup=replace(setup, ended="withdrawn"))
-    return record
+    return ended(record, "withdrawn") if outdated or record.is_past_setup else record
+
+
+def ended(record: PieceRecord, how: Ending) -> PieceRecord:
+    assert record.setup
+    return replace(record, setup=replace(record.setup, ended=how))
 
 
 def setup_message(record: PieceRecord, now: Moment, fresh: bool = False, request_id: int = 0) -> Setup:

@@ -4,8 +4,9 @@ import sqlite3
 from collections.abc import Iterator
 from math import inf
 from pathlib import Path
+from typing import TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.pieces import Piece
@@ -18,6 +19,7 @@ SQLITE_SIGNATURE = b"SQLite format 3\0"
 
 Period = tuple[float, float]  # from and until, in seconds since 1970
 ALL_TIME = (-inf, inf)
+Record = TypeVar("Record")
 
 
 def is_history(path: Path) -> bool:
@@ -60,14 +62,22 @@ def pieces_in(connection: sqlite3.Connection, period: Period, condition: str = "
 def find_pieces(connection: sqlite3.Connection, condition: str, *values: str | float) -> Iterator[PieceRecord]:
     """`condition` is our own SQL on the table `pieces`; anything from outside goes in `values`."""
     query = f"SELECT record FROM pieces JOIN piece_records USING (id) WHERE {condition}"
-    return (PIECE_JSON.validate_json(text) for (text,) in connection.execute(query, values))
+    return (_parsed(PIECE_JSON, text) for (text,) in connection.execute(query, values))
 
 
 def find_ends(connection: sqlite3.Connection, condition: str, *values: str | float) -> list[EndRecord]:
     rows = connection.execute(f"SELECT record FROM ends WHERE {condition}", values)
-    return [END_JSON.validate_json(text) for (text,) in rows]
+    return [_parsed(END_JSON, text) for (text,) in rows]
 
 
 def read_fact(connection: sqlite3.Connection, name: str) -> str | None:
     row = connection.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
     return str(row[0]) if row else None
+
+
+def _parsed(kind: TypeAdapter[Record], text: str) -> Record:
+    """SQLite has no checksums, so damage inside a record shows only here."""
+    try:
+        return kind.validate_json(text)
+    except ValidationError as error:
+        raise sqlite3.DatabaseError(f"the record that starts {text[:40]!r} is damaged") from error

@@ -2,7 +2,7 @@
 
 import fcntl
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -46,9 +46,12 @@ class History:
         found = list(find_pieces(self.connection, "piece_id = ? ORDER BY id DESC LIMIT 1", piece_id))
         return found[0] if found else None
 
-    def piece(self, row: int) -> PieceRecord | None:
-        found = list(find_pieces(self.connection, "id = ?", row))
-        return found[0] if found else None
+    def owners_of(self, ends: Sequence[EndRecord]) -> list[PieceRecord]:
+        """The pieces that have these ends so far, and those that their new verdicts name."""
+        marks = ", ".join("?" * len(ends))
+        condition = f"id IN (SELECT piece FROM ends WHERE id IN ({marks})) OR id IN ({marks}) ORDER BY id"
+        named = [end.verdict.piece or 0 for end in ends]
+        return list(find_pieces(self.connection, condition, *(end.id for end in ends), *named))
 
     def latest_steady_s(self) -> float:
         query = "SELECT coalesce((SELECT max(touched_s) FROM pieces), 0), coalesce((SELECT max(seen_s) FROM ends), 0)"

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from math import inf
 
 from platevision.core.messages import Measurement, PieceMessage, Prediction, Publication, Reply, SlabRequest, refuse
 from platevision.core.pieces import Piece
 from platevision.edge.control import advisor, handshake
 from platevision.edge.control.records import Advice, EndRecord, Moment, PieceRecord
-from platevision.edge.control.setups import Conditions, reviewed, setup_message
+from platevision.edge.control.setups import Conditions, ended, reviewed, setup_message
 from platevision.edge.history.reading import find_pieces
 from platevision.edge.history.store import History
 from platevision.edge.tracking.tracker import Interruption, TrackingEvent
@@ -56,10 +57,11 @@ class Line:
             return refuse("unavailable", f"the history cannot be written: {error}", message.request_id)
 
     def _handle(self, message: PieceMessage, now: Moment) -> Reply:
-        before = self.history.latest_named(message.piece_id)
-        if before is None or handshake.is_over(before, now):
+        stored = self.history.latest_named(message.piece_id)
+        if stored is None or handshake.is_over(stored, now):
             row = self.history.next_id("pieces")
-            before = PieceRecord(row, message.piece_id, now.wall_s, now.steady_s, now.steady_s, self.simulated)
+            stored = PieceRecord(row, message.piece_id, now.wall_s, now.steady_s, now.steady_s, self.simulated)
+        before = self._as_announced(stored, now)
         if isinstance(message, SlabRequest):
             outcome = handshake.answer_slab(
                 before,
@@ -72,23 +74,21 @@ class Line:
             )
         else:
             outcome = handshake.answer_report(before, message, self.conditions(), now)
-        if outcome.record != before:
+        if outcome.record != stored:
             self._commit([(before, outcome.record)], now)
         return outcome.reply
 
     def take_ends(self, ends: Sequence[EndRecord], now: Moment) -> bool:
         """Store new or changed verdicts, and move ends to the pieces that they name. False if that must be retried."""
         try:
-            marks = ", ".join("?" * len(ends))
-            owners = self.history.connection.execute(
-                f"SELECT piece FROM ends WHERE id IN ({marks})", [e.id for e in ends]
-            )
-            rows = {row for (row,) in owners} | {end.verdict.piece for end in ends}
-            records = (self.history.piece(row) for row in sorted(filter(None, rows)))
-            self._commit([(record, _with_ends(record, ends, now)) for record in records if record], now, ends)
+            records = [self._as_announced(record, now) for record in self.history.owners_of(ends)]
+            changes = [(record, _with_ends(record, ends, now)) for record in records]
+            self._commit(changes, now, ends)
         except sqlite3.Error as error:
             self.storage_problem = str(error)
             return False
+        taken_back = [end for old, new in changes for end in old.ends if end not in new.ends]
+        self._withdraw_sets_since(min((end.decided_s for end in taken_back), default=inf), now)
         return True
 
     def review(self, now: Moment) -> None:
@@ -100,14 +100,7 @@ class Line:
         endings = ((old, new) for old in due if (new := reviewed(old, conditions, now)) is not old)
         batch = list(islice(endings, ENDED_AT_ONCE))
         self._reviewed_under = conditions if len(batch) < ENDED_AT_ONCE else None
-        try:
-            if batch:
-                self._commit(batch, now)
-        except sqlite3.Error as error:
-            # Taking settings back cannot wait for a disk. The next message about the piece ends them again.
-            self.storage_problem = str(error)
-            for before, after in batch:
-                self._announce(before, after, now)
+        self._end_sets(batch, now)
 
     def probe_storage(self, now: Moment) -> None:
         """After a failed write, find out whether the disk takes writes again."""
@@ -115,6 +108,27 @@ class Line:
             with suppress(sqlite3.Error):
                 self.history.save_facts(probed_s=now.steady_s)
                 self.storage_problem = ""
+
+    def _withdraw_sets_since(self, since_s: float, now: Moment) -> None:
+        """They may rest on feedback that has proved doubtful."""
+        live = self._live.values()
+        doubtful = [old for old in live if old.setup and old.setup.issued_s >= since_s and not old.setup.acknowledged]
+        self._end_sets([(old, ended(old, "withdrawn")) for old in doubtful], now)
+
+    def _end_sets(self, changes: list[tuple[PieceRecord, PieceRecord]], now: Moment) -> None:
+        try:
+            if changes:
+                self._commit(changes, now)
+        except sqlite3.Error as error:
+            self.storage_problem = str(error)
+            for before, after in changes:  # taking settings back cannot wait for a disk
+                self._announce(before, after, now)
+
+    def _as_announced(self, stored: PieceRecord, now: Moment) -> PieceRecord:
+        """A set that was ended while the disk took no writes stays ended."""
+        if stored.setup and stored.setup.is_live and stored.id not in self._live:
+            return ended(stored, "expired" if stored.setup.expires_s <= now.steady_s else "withdrawn")
+        return stored
 
     def _advise(self, piece: Piece, now: Moment) -> Advice:
         model = self.model()

@@ -88,7 +88,7 @@ class Drill:
             assert self._service.stop(signal.SIGKILL) == -signal.SIGKILL, self._service.log
             self._mill.health = None
             self._start_service()
-        return "took up each handshake where it was"
+        return "kept all that it had acknowledged"
 
     async def _break_camera(self, break_it):
         break_it()

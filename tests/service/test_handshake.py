@@ -10,6 +10,7 @@ from platevision.core.messages import Accepted, Acknowledge, PieceLeft
 from platevision.core.pieces import Settings
 from platevision.edge.control.records import Advice, Moment, PieceRecord
 from platevision.edge.control.setups import Conditions, issue, setup_message
+from platevision.edge.tracking.events import Verdict
 from platevision.edge.tracking.tracker import Interruption
 from platevision.models.plan_view.answers import Recommendation
 from platevision.simulator.rolling import EXAMPLE_LIMITS
@@ -114,7 +115,12 @@ def test_an_acknowledged_set_expires_and_gets_no_successor(desk, piece):
 
 @pytest.mark.parametrize(
     "change",
-    [{"mode": "shadow"}, {"model": "another"}, {"limits": EXAMPLE_LIMITS.model_copy(update={"max_slope": 1e-6})}],
+    [
+        {"mode": "shadow"},
+        {"model": "another"},
+        {"limits": EXAMPLE_LIMITS.model_copy(update={"max_slope": 1e-6})},
+        {"obstacle": ("camera_sick", "knocked")},
+    ],
 )
 def test_a_change_withdraws_what_was_not_acknowledged(desk, piece, change):
     setup = desk.request(piece)
@@ -122,6 +128,29 @@ def test_a_change_withdraws_what_was_not_acknowledged(desk, piece, change):
     desk.line.review(desk.now)
     assert (desk.published[-1].code, desk.published[-1].apply) == ("withdrawn", False)
     assert acknowledge(desk, setup).code == "expired"
+
+
+def test_a_set_that_was_withdrawn_on_a_full_disk_does_not_come_back(desk, piece):
+    setup = desk.request(piece)
+    desk.history.connection.execute("PRAGMA query_only = ON")
+    desk.change(mode="shadow")
+    desk.line.review(desk.now)
+    assert desk.published[-1].code == "withdrawn"
+    desk.history.connection.execute("PRAGMA query_only = OFF")
+    desk.change(mode="closed_loop")
+    assert acknowledge(desk, setup).code == "expired"
+    assert desk.record(piece).setup.ended == "withdrawn"
+
+
+def test_a_set_is_withdrawn_with_the_end_that_it_rested_on(desk, piece):
+    earlier = desk.request(replace(piece, piece_id="earlier"))
+    desk.request(piece)
+    desk.send(plant.applied(piece))
+    head, _ = desk.see(piece, "roughing")
+    later = desk.request(replace(piece, piece_id="later"))
+    desk.line.take_ends([replace(head, verdict=Verdict("ambiguous"))], desk.now)
+    assert acknowledge(desk, later).code == "expired"
+    assert isinstance(acknowledge(desk, earlier), Accepted)
 
 
 def test_settings_are_not_offered_for_a_piece_that_has_been_rolled(desk, piece):

@@ -14,6 +14,7 @@ from platevision.edge.history.replay import Replay
 from platevision.edge.history.store import History
 from platevision.edge.service import clock
 from platevision.edge.tracking.events import Verdict
+from platevision.simulator.level2 import slab_request
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.service import plant
 
@@ -41,8 +42,9 @@ def test_a_piece_is_learned_with_the_settings_that_were_rolled(desk, piece):
         lambda piece: plant.applied(replace(piece, settings=replace(piece.settings, height_mm=1.0))),
         lambda piece: plant.last_pass(piece, "roughing", width_mm=1000.0),
         lambda piece: plant.last_pass(piece, "finishing", number=7),
+        lambda piece: slab_request(piece.piece_id, replace(piece.slab, thickness_mm=300.0), piece.settings),
     ],
-    ids=["rejected", "two applied sets", "two versions of a pass", "rolled again unseen"],
+    ids=["rejected", "two applied sets", "two versions of a pass", "rolled again unseen", "two slabs"],
 )
 def test_a_doubtful_piece_is_not_learned_from(desk, piece, mishap):
     desk.roll(piece)
@@ -150,6 +152,13 @@ def test_other_files_are_refused_by_name(tmp_path, desk):
     ]:
         with pytest.raises(InputError, match=f"{name}: .*{cause}"):
             connect(tmp_path / name, create=True)
+
+
+def test_a_damaged_record_is_named(desk, piece):
+    desk.roll(piece)
+    desk.history.connection.execute("UPDATE piece_records SET record = replace(record, 'contour_mm', 'c0ntour_mm')")
+    with pytest.raises(InputError, match=r"history\.sqlite: the record .*P0.* is damaged"):
+        reading.learnable_pieces(desk.folder)
 
 
 def test_the_clock_runs_on_through_a_restart_and_leaps_at_a_reboot(desk, piece, tmp_path, monkeypatch):
