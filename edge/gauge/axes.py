@@ -17,18 +17,14 @@ class PlateAxes:
     centre_mm: float  # the plate's axis passes this far to the left of the table's origin
 
     def plate_from_table(self, points_mm: Array) -> tuple[Array, Array]:
-        along, across = self._rotation @ points_mm.T
+        along, across = self.rotation @ points_mm.T
         return along, across - self.centre_mm
 
     def table_from_plate(self, along_mm: Array, across_mm: Array) -> Array:
-        return np.asarray(np.array([along_mm, across_mm + self.centre_mm]).T @ self._rotation)
+        return np.asarray(np.array([along_mm, across_mm + self.centre_mm]).T @ self.rotation)
 
     @cached_property
-    def _rotation(self) -> Array:
+    def rotation(self) -> Array:
+        """Its rows are the unit vectors along and across, in the table frame."""
         cos, sin, outward = math.cos(self.skew_rad), math.sin(self.skew_rad), 1 if self.end == "head" else -1
         return np.array([[outward * cos, outward * sin], [-sin, cos]])
-
-
-def median(values: Array) -> float:
-    """np.median takes four times as long on arrays this small, and the gauge needs many."""
-    return float(np.sort(values)[len(values) // 2])

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from platevision.core.arrays import Array
-from platevision.edge.gauge.axes import median
 from platevision.edge.gauge.peaks import SAMPLES, Peaks, read_peaks
+from platevision.edge.gauge.small_arrays import median
 
 WALL_BRIGHTNESS = np.exp(np.linspace(np.log(1 / 5), np.log(5), 65)[:45])[:, None]  # over the top's; 1 is among them
 WALL_STEP = 0.25  # samples

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.edge.gauge.axes import median
 from platevision.edge.gauge.scans import Steps
+from platevision.edge.gauge.small_arrays import median
 
 # The merit of taking a step as the edge.
 CERTAIN = 9.0  # nothing else explains it: worth more than two sharp bends, but not the three of a lone spike
 LIKELY = 2.0
 POSSIBLE = 0.3
+_SETTLED = 100.0
 
 SHARPEST_BEND_COST = 4.0
 BEND_SCALE_RAD = 0.3  # a bend of this much costs 1
@@ -78,14 +79,34 @@ def straightest_edge(scan: Array, offset: Array, merit: Array) -> tuple[float, f
 def smoothest_edge(scan: Array, across: Array, along: Array, merit: Array) -> Array:
     """The indices of the steps, at most one a scan, with the most merit less the cost of the bends between them.
 
-    A beam search, over positions in strides. It keeps a real notch, whose steps are certain, and passes by a bite
-    of scale, whose steps are not.
+    Positions are in strides. A real notch is kept, as its steps are certain; a bite of scale is passed by.
     """
+    # Most of a rim is likely steps on every scan, with no kink. Only the stretches between those need searching.
     likely = np.flatnonzero(merit >= LIKELY)
-    if len(likely) > np.count_nonzero(scan[1:] != scan[:-1]):
-        headings = np.arctan2(np.diff(along[likely]), np.diff(across[likely]))
-        if (np.abs(np.diff(headings)) < 0.5).all():
-            return likely  # one on every scan, and no kink: nothing to choose
+    points = across[likely] + 1j * along[likely]
+    forward, scans = points[1:] - points[:-1], scan[likely]
+    is_smooth = (np.abs(np.angle(forward[1:] * forward[:-1].conj())) < 0.5) & (scans[2:] - scans[:-2] == 2)
+    settled = likely[1:-1][is_smooth]
+    if len(settled) < 2:
+        return _beam_search(scan, across, along, merit)
+    chosen = [settled]
+    bounds = np.concatenate([[-2], scan[settled], [scan[-1] + 2]])
+    for gap in np.flatnonzero(bounds[1:] - bounds[:-1] > 1).tolist():
+        first, last = int(bounds[gap]), int(bounds[gap + 1])
+        between = np.arange(*scan.searchsorted([first + 1, last]))
+        if len(between) <= 1 and (merit[between] >= LIKELY).all():
+            chosen.append(between)  # the first or the last scan
+            continue
+        before, after = settled[max(gap - 2, 0) : gap], settled[gap : gap + 2]
+        stretch = np.concatenate([before, between, after])
+        worth = np.concatenate([np.full(len(before), _SETTLED), merit[between], np.full(len(after), _SETTLED)])
+        chosen.append(stretch[_beam_search(scan[stretch], across[stretch], along[stretch], worth)])
+    is_chosen = np.zeros(len(scan), bool)
+    is_chosen[np.concatenate(chosen)] = True
+    return np.flatnonzero(is_chosen)
+
+
+def _beam_search(scan: Array, across: Array, along: Array, merit: Array) -> Array:
     beam: list[_Path] = []
     grown: list[_Path] = []
     last_on_scan = np.append(scan[1:] != scan[:-1], True)[: len(scan)].tolist()

@@ -11,7 +11,8 @@ from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.errors import InputError
 from platevision.edge.gauge.bayer import grey_from_bayer, is_mosaic
 from platevision.edge.gauge.lanes import Evidence, evidence_from
-from platevision.edge.gauge.outlines import Lighting, Outline, find_outlines
+from platevision.edge.gauge.lighting import Lighting
+from platevision.edge.gauge.outlines import Outline, find_outlines
 from platevision.edge.gauge.readings import EndMeasurement, Reading, Refusal
 from platevision.edge.gauge.rough_ends import rough_ends
 from platevision.edge.gauge.scans import Picture

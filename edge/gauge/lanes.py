@@ -8,9 +8,10 @@ import numpy as np
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
 from platevision.core.contours import LANES
-from platevision.edge.gauge.axes import PlateAxes, median
+from platevision.edge.gauge.axes import PlateAxes
 from platevision.edge.gauge.readings import Refusal
 from platevision.edge.gauge.rims import DARK, DOUBTFUL
+from platevision.edge.gauge.small_arrays import median
 from platevision.edge.gauge.smoothing import without_spikes
 from platevision.edge.gauge.traces import SIDE_NAMES, SIDE_SCANS, Trace
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.edge.gauge.axes import median
 from platevision.edge.gauge.lanes import Evidence
 from platevision.edge.gauge.readings import Refusal
+from platevision.edge.gauge.small_arrays import median
 
 LEAST_OVERLAP = 12  # nodes that a frame must share with the others to be lined up with them
 AGREEMENT = 1.5  # pixels

@@ -1,5 +1,6 @@
 """Reads an edge's place from the grey levels across it: where they fall fastest, smoothed to match the blur."""
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ class Peaks(NamedTuple):
 
 def spread_of(blur: float) -> float:
     """An edge's spread in samples once smoothed."""
-    return float(np.hypot(blur, _smoothing(blur)))
+    return math.hypot(blur, _smoothing(blur))
 
 
 def read_peaks(levels: Array, blur: float, noise: float, least_steel: float) -> Peaks:

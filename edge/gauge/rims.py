@@ -1,14 +1,15 @@
 """Follows an end's rim from corner to corner, and looks again wherever it was lost."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.edge.gauge import choices
-from platevision.edge.gauge.axes import median
 from platevision.edge.gauge.scans import Picture
 from platevision.edge.gauge.searches import Search, Searcher
+from platevision.edge.gauge.small_arrays import as_complex, as_points, median, tangents
 from platevision.edge.gauge.smoothing import smooth
 from platevision.edge.gauge.subpixel import MOST_ERROR, Edge, Guesses, refine, refine_faint
 
@@ -16,6 +17,7 @@ POINTS_PER_SCAN = 3
 LEAST_SOUND_SCANS = 8
 SLIGHT_STEP = 0.76  # the level after it over the level before
 MOST_STRAY = 4.0  # samples from a bridge
+_CLEAR_OF_CORNERS = slice(POINTS_PER_SCAN, -POINTS_PER_SCAN)
 
 # What is known of each point of a rim.
 SURE, DOUBTFUL, DARK = 0.0, 1.0, 2.0  # doubtful: scale or light could have made it. Dark: no edge, and no bright steel
@@ -45,7 +47,7 @@ def follow_rim(searcher: Searcher, rough_mm: Array, across_mm: Array) -> Rim | N
 
     # Where the rough outline was far out, the scans fell short. Aim them from the sound parts instead.
     bridged_mm = _bridged(attempt, across_mm)
-    if (np.abs(bridged_mm - rough_mm) > 25 * attempt.search.stride_mm).any():
+    if ((np.abs(bridged_mm - rough_mm) > 25 * attempt.search.stride_mm) & ~attempt.is_sound).any():
         again = _attempt(searcher, bridged_mm, across_mm)
         if again and np.count_nonzero(again.is_sound) > np.count_nonzero(attempt.is_sound):
             attempt, bridged_mm = again, _bridged(again, across_mm)
@@ -53,7 +55,7 @@ def follow_rim(searcher: Searcher, rough_mm: Array, across_mm: Array) -> Rim | N
 
 
 def _attempt(searcher: Searcher, aim_mm: Array, across_mm: Array) -> _Attempt | None:
-    search = searcher.search(aim_mm, across_mm, 1.0, 0.0)
+    search = searcher.search(aim_mm, across_mm, searcher.axes.rotation[0])
     steps, stride_mm = search.steps, search.stride_mm[len(across_mm) // 2]
     reach_mm = aim_mm[steps.scan] + steps.offset * search.stride_mm[steps.scan]
     chosen = choices.smoothest_edge(steps.scan, across_mm[steps.scan] / stride_mm, reach_mm / stride_mm, search.merit)
@@ -79,20 +81,22 @@ def _attempt(searcher: Searcher, aim_mm: Array, across_mm: Array) -> _Attempt | 
 def _guesses(search: Search, offsets_mm: Array) -> Guesses:
     """Points on and between the scans, `offsets_mm` beyond their centres."""
     picks_px = search.centres_px + (offsets_mm / search.stride_mm)[:, None] * search.strides_px
-    # As complex numbers, points interpolate in one call and turn by a multiplication.
-    points = _at_points(picks_px.view(complex).ravel())
-    padded = np.concatenate([points[:1], points[:1], points, points[-1:], points[-1:]])
-    forward = padded[4:] - padded[:-4]
-    normals = (1j * forward / (np.abs(forward) + 1e-9)).view(float).reshape(-1, 2)
-    if normals.sum(axis=0) @ search.strides_px[len(picks_px) // 2] < 0:
+    points = _at_points(as_complex(picks_px))
+    forward = tangents(points)
+    normals = 1j * forward / (np.abs(forward) + 1e-9)
+    if (normals.sum() * as_complex(search.strides_px)[len(picks_px) // 2].conjugate()).real < 0:
         normals = -normals
-    walls_px = np.vecdot(search.walls_px.repeat(POINTS_PER_SCAN, axis=0)[: len(points)], normals)
-    return Guesses(points.view(float).reshape(-1, 2), normals, walls_px)
+    walls_px = (as_complex(search.walls_px).repeat(POINTS_PER_SCAN)[: len(points)] * normals.conj()).real
+    return Guesses(as_points(points), as_points(normals), walls_px)
 
 
 def _at_points(at_scans: Array) -> Array:
-    count = len(at_scans)
-    return np.interp(np.arange((count - 1) * POINTS_PER_SCAN + 1) / POINTS_PER_SCAN, np.arange(count), at_scans)
+    return np.asarray(np.interp(*_point_and_scan_numbers(len(at_scans)), at_scans))
+
+
+@cache
+def _point_and_scan_numbers(scans: int) -> tuple[Array, Array]:
+    return np.arange((scans - 1) * POINTS_PER_SCAN + 1) / POINTS_PER_SCAN, np.arange(float(scans))
 
 
 def _bridged(attempt: _Attempt, across_mm: Array) -> Array:
@@ -114,9 +118,11 @@ def _with_faint_parts(searcher: Searcher, attempt: _Attempt, bridged_mm: Array) 
     strays &= np.abs(inward_px) > MOST_STRAY * picture.spacing_px
     on_wall_top = (_at_points(attempt.is_slight) > 0) & (np.abs(inward_px - bridge.walls_px) < bridge.walls_px / 2)
     edge.errors_px[strays | on_wall_top] = np.inf
+    was_missed = edge.errors_px == np.inf
+    if np.count_nonzero(was_missed[_CLEAR_OF_CORNERS]) < POINTS_PER_SCAN:
+        return Rim(edge, np.maximum(attempt.doubt, is_lost))
 
     faint_px, faint_errors_px, levels = refine_faint(picture, bridge, search.noise, edge.blur)
-    was_missed = edge.errors_px == np.inf
     is_found = is_lost & was_missed & (faint_errors_px < MOST_ERROR * picture.spacing_px)
     edge.points_px[is_found], edge.errors_px[is_found] = faint_px[is_found], faint_errors_px[is_found]
 

@@ -1,20 +1,23 @@
 """Reads a rough outline as a plate on the table: its axis, its sides, and which of its ends are in view."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
-from platevision.core.contours import END_NAMES
-from platevision.edge.gauge.axes import PlateAxes, median
+from platevision.core.contours import END_NAMES, EndName
+from platevision.edge.gauge.axes import PlateAxes
 from platevision.edge.gauge.outlines import Outline
+from platevision.edge.gauge.small_arrays import median
 
-OUTLINE_POINTS = 260
-MAX_SKEW_DEG = 20.0
+OUTLINE_POINTS, LEAST_OUTLINE_POINTS = 230, 30
+STEEPEST_SIDE = math.tan(math.radians(25))  # so skews of up to about 20 degrees are measured
+SIDE_STRAY = 0.03  # of the width
 LEAST_SIDE_POINTS = 4
 LEAST_LENGTH = 0.25  # of the width, with both ends in view: anything shorter is a lit roll
-_SIDE_SLOPE = np.tan(np.radians(MAX_SKEW_DEG + 5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,54 +36,80 @@ class RoughEnd:
         return median(self.along_mm) * (1 if self.axes.end == "head" else -1)
 
 
+class _Body(NamedTuple):
+    """An outline in the axes of its head."""
+
+    axes: PlateAxes
+    width_mm: float
+    along_mm: Array
+    across_mm: Array
+    spans_mm: Array  # as RoughEnd.sides_mm
+    side_cut_off: bool
+
+
 def rough_ends(outline: Outline, calibration: Calibration, thickness_mm: float) -> list[RoughEnd]:
     """The ends in view. An outline without two straight sides along the table has none."""
     stride = max(1, len(outline.points_px) // OUTLINE_POINTS)
-    points = calibration.table_from_pixels(outline.points_px[::stride], thickness_mm)
+    points_mm = calibration.table_from_pixels(outline.points_px[::stride], thickness_mm)
     on_border = outline.on_border[::stride]
-    if len(points) < 30:
+    if len(points_mm) < LEAST_OUTLINE_POINTS:
         return []
-    wrapped = np.concatenate([points[-3:], points, points[:3]])
-    forward = wrapped[6:] - wrapped[:-6]
-    if points[:, 0] @ forward[:, 1] < 0:
-        forward = -forward  # now anticlockwise: the -y side runs downstream, and the head runs towards +y
-    lengthwise = np.abs(forward[:, 1]) < _SIDE_SLOPE * np.abs(forward[:, 0])
-    seen = lengthwise & ~on_border
-    slopes = np.sort(forward[seen, 1] / forward[seen, 0])
-    if len(slopes) < LEAST_SIDE_POINTS:
+    wrapped = np.concatenate([points_mm[-3:], points_mm, points_mm[:3]])
+    forward_mm = (wrapped[6:] - wrapped[:-6]).T / 6
+    if points_mm[:, 0] @ forward_mm[1] < 0:
+        forward_mm = -forward_mm  # now anticlockwise: the -y side runs downstream, and the head runs towards +y
+    if (body := _body(points_mm, forward_mm, on_border)) is None:
         return []
-    skew_rad = float(np.arctan(slopes[len(slopes) // 4 : len(slopes) * 3 // 4].mean()))
-    along, across = PlateAxes("head", skew_rad, 0.0).plate_from_table(points)
-
-    sides = [lengthwise & (forward[:, 0] > 0), lengthwise & (forward[:, 0] < 0)]
-    cut_off = [np.count_nonzero(side & seen) < LEAST_SIDE_POINTS for side in sides]
-    sides = [side if is_cut else side & seen for side, is_cut in zip(sides, cut_off, strict=True)]
-    if not (sides[0].any() and sides[1].any()):
-        return []
-    right_mm, left_mm = median(across[sides[0]]), median(across[sides[1]])
-    width_mm, centre_mm = left_mm - right_mm, (left_mm + right_mm) / 2
-    across = across - centre_mm
-    on_side = np.abs(np.abs(across) - width_mm / 2) < 0.03 * width_mm
-    sides = [side & on_side for side in sides]
-    if 2 * np.count_nonzero(on_side & lengthwise) < np.count_nonzero(lengthwise) or not all(map(np.any, sides)):
-        return []  # no straight sides: not a plate
-    spans_mm = np.array([(along[side].min(), along[side].max()) for side in sides])
-
-    ends = []
-    within = np.abs(across) < width_mm / 2
-    for end, outward in zip(END_NAMES, (1, -1), strict=True):
-        # A scale bite in a side faces this way too, but lies far behind the corner.
-        reach_mm, corner_mm = outward * along, (outward * spans_mm).max(axis=1)
-        bite = (np.abs(across) > 0.4 * width_mm) & (reach_mm < corner_mm[(across > 0).astype(int)] - 0.1 * width_mm)
-        facing = np.flatnonzero(within & (outward * forward[:, 1] > 0) & ~bite)
-        facing = facing[across[facing].argsort()]
-        if len(facing) < 5:
-            continue
-        cut_off_share = float(abs(forward[facing, 1] @ on_border[facing]) / (6 * width_mm))
-        if cut_off_share < 0.5:
-            axes, sides_mm = PlateAxes(end, skew_rad, centre_mm), np.sort(outward * spans_mm)
-            ends.append(
-                RoughEnd(axes, width_mm, across[facing], reach_mm[facing], sides_mm, cut_off_share, any(cut_off))
-            )
-    is_a_roll = len(ends) == 2 and np.ptp(along) < LEAST_LENGTH * width_mm
+    ends = [found for end in END_NAMES if (found := _end(end, body, forward_mm[1], on_border))]
+    is_a_roll = len(ends) == 2 and np.ptp(body.along_mm) < LEAST_LENGTH * body.width_mm
     return [] if is_a_roll else ends
+
+
+def _body(points_mm: Array, forward_mm: Array, on_border: Array) -> _Body | None:
+    dx, dy = forward_mm
+    lengthwise = np.abs(dy) < STEEPEST_SIDE * np.abs(dx)
+    seen = lengthwise & ~on_border
+    slopes = np.sort(dy[seen] / dx[seen])
+    if len(slopes) < LEAST_SIDE_POINTS:
+        return None
+    middle_half = slopes[len(slopes) // 4 : len(slopes) * 3 // 4]
+    skew_rad = math.atan(middle_half.sum() / len(middle_half))
+    along_mm, across_mm = PlateAxes("head", skew_rad, 0.0).plate_from_table(points_mm)
+
+    places_mm, sides, side_cut_off = [], [], False
+    for runs_this_way in (dx > 0, dx < 0):
+        side = np.flatnonzero(seen & runs_this_way)
+        if len(side) < LEAST_SIDE_POINTS:
+            side, side_cut_off = np.flatnonzero(lengthwise & runs_this_way), True  # the border stands in for it
+        if not len(side):
+            return None
+        places_mm.append(median(across_mm[side]))
+        sides.append(side)
+    width_mm, centre_mm = places_mm[1] - places_mm[0], (places_mm[1] + places_mm[0]) / 2
+    across_mm -= centre_mm
+    is_straight = np.abs(np.abs(across_mm) - width_mm / 2) < SIDE_STRAY * width_mm
+    if 2 * np.count_nonzero(is_straight & lengthwise) < np.count_nonzero(lengthwise):
+        return None
+    spans_mm = np.array([np.sort(along_mm[side[is_straight[side]]])[[0, -1]] for side in sides])
+    return _Body(PlateAxes("head", skew_rad, centre_mm), width_mm, along_mm, across_mm, spans_mm, side_cut_off)
+
+
+def _end(end: EndName, body: _Body, sideways_mm: Array, on_border: Array) -> RoughEnd | None:
+    outward, width_mm = 1 if end == "head" else -1, body.width_mm
+    facing = np.flatnonzero((outward * sideways_mm > 0) & (np.abs(body.across_mm) < width_mm / 2))
+    cut_off_share = abs(float(sideways_mm[facing] @ on_border[facing])) / width_mm
+    if cut_off_share > 0.5:
+        return None
+    facing = facing[body.across_mm[facing].argsort()]
+    along_mm, across_mm, sides_mm = (
+        outward * body.along_mm[facing],
+        body.across_mm[facing],
+        np.sort(outward * body.spans_mm),
+    )
+    # A bite of scale in a side faces this way too, but lies far behind the corner.
+    corner_mm = np.where(across_mm > 0, sides_mm[1, 1], sides_mm[0, 1])
+    on_rim = (np.abs(across_mm) < 0.4 * width_mm) | (along_mm > corner_mm - 0.1 * width_mm)
+    if np.count_nonzero(on_rim) < LEAST_SIDE_POINTS:
+        return None
+    axes = PlateAxes(end, body.axes.skew_rad, body.axes.centre_mm)
+    return RoughEnd(axes, width_mm, across_mm[on_rim], along_mm[on_rim], sides_mm, cut_off_share, body.side_cut_off)

@@ -1,15 +1,16 @@
 """Short straight scans of the raw frame, from the steel outwards, and the steps down that they cross."""
 
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.edge.gauge.outlines import Lighting
+from platevision.edge.gauge.lighting import Lighting
 
 SEARCH_SPACING = 1.5  # in the picture's sample spacings
-LEAST_STEP = 4.0  # in noise
+LEAST_STEP = 3.4  # in noise
 LEAST_SHARE_OF_STRONGEST = 0.1
 _STEP = np.array([[1, 1, 0, -1, -1]], np.float32) / 2
 _SPARK_WIDTH = np.ones((1, 5), np.uint8)
@@ -30,14 +31,14 @@ class Picture:
         """Anything dimmer is the table, not a wall or scale."""
         return self.lighting.table * (1.45 if self.darkest_patch is None else 1.25)
 
-    @property
+    @cached_property
     def spacing_px(self) -> float:
         """Scans of large frames take longer strides, so that they cover as much of the plate."""
         return max(1.0, float(self.frame.shape[0] * self.frame.shape[1]) ** 0.5 / 2800)
 
     def scan(self, centres_px: Array, strides_px: Array, samples: int) -> Array:
         """Grey levels, (n, 2 * samples + 1), at whole strides (n, 2) either way from centres (n, 2)."""
-        counts = np.array([np.ones(2 * samples + 1), np.arange(-samples, samples + 1)], np.float32)
+        counts = _counts(samples)
         lines = np.array([centres_px.T, strides_px.T], np.float32)
         x, y = lines[:, 0].T @ counts, lines[:, 1].T @ counts
         levels = cv2.remap(self.frame, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).astype(np.float32)
@@ -46,7 +47,7 @@ class Picture:
 
     def shows(self, points_px: Array, margin_px: float) -> Array:
         left, top, width, height = self.region_px
-        x, y = np.abs(points_px - (left + (width - 1) / 2, top + (height - 1) / 2)).T
+        x, y = np.abs(points_px[:, 0] - (left + (width - 1) / 2)), np.abs(points_px[:, 1] - (top + (height - 1) / 2))
         return np.asarray((x < width / 2 - margin_px) & (y < height / 2 - margin_px))
 
 
@@ -63,11 +64,16 @@ class Steps:
     is_past_gap: Array  # whether the step before it already fell to the table's level
 
 
+@cache
+def _counts(samples: int) -> Array:
+    return np.array([np.ones(2 * samples + 1), np.arange(-samples, samples + 1)], np.float32)
+
+
 def noise_level(levels: Array) -> float:
     """The spread of one sample, from differences between samples too far apart to share a pixel."""
     differences = np.abs(levels[::3, 2::4] - levels[::3, :-2:4]).ravel()
     smallest = np.sort(differences)[: len(differences) * 3 // 4]
-    return max(float(smallest.sum()) / len(smallest) / 0.73, 0.4)
+    return max(float(smallest.sum()) / len(smallest) / 0.73, 0.4)  # 0.73: that mean, for noise of spread 1
 
 
 def find_steps(picture: Picture, centres_px: Array, strides_px: Array, samples: int) -> tuple[Steps, float]:
@@ -76,7 +82,7 @@ def find_steps(picture: Picture, centres_px: Array, strides_px: Array, samples: 
     noise = noise_level(levels)
     levels = cv2.morphologyEx(levels, cv2.MORPH_OPEN, _SPARK_WIDTH)
     drops = cv2.filter2D(levels, -1, _STEP, borderType=cv2.BORDER_REPLICATE)
-    peaks = (drops > LEAST_STEP * 0.85 * noise) & (drops >= cv2.dilate(drops, _5_WIDE))
+    peaks = (drops > LEAST_STEP * noise) & (drops >= cv2.dilate(drops, _5_WIDE))
     peaks[:, :5] = peaks[:, -5:] = False
     index = np.flatnonzero(peaks)
     drops, levels = drops.ravel(), levels.ravel()
@@ -96,6 +102,9 @@ def find_steps(picture: Picture, centres_px: Array, strides_px: Array, samples: 
     index, scan, height, inside = index[keep], scan[keep], sharp_height[keep], inside[keep]
     offset = index - scan * (2 * samples + 1) - samples + between[keep]
     outside = (levels[index + 2] + levels[index + 3]) / 2
+    stair_width, is_past_gap = np.full(len(scan), np.inf), np.zeros(len(scan), bool)
+
+    # How each step stands to the next on its scan.
     on_same_scan = scan[1:] == scan[:-1]
     is_stair = (
         on_same_scan
@@ -104,9 +113,7 @@ def find_steps(picture: Picture, centres_px: Array, strides_px: Array, samples: 
         & ((np.abs(inside[1:] - outside[:-1]) < 0.25 * outside[:-1]) | (offset[1:] - offset[:-1] < 6))
         & (inside[1:] > picture.least_steel)
     )
-    stair_width = np.full(len(scan), np.inf)
     stair_width[:-1][is_stair] = (offset[1:] - offset[:-1])[is_stair]
-    is_past_gap = np.zeros(len(scan), bool)
     fell_as_low = np.abs(outside[:-1] - outside[1:]) < 0.15 * (inside[:-1] - outside[1:])
     is_past_gap[1:] = on_same_scan & ~is_stair & (fell_as_low | (inside[1:] < picture.least_steel))
     return Steps(scan, offset, height / strongest[scan], inside, outside, stair_width, is_past_gap), noise

@@ -10,8 +10,9 @@ from platevision.core.arrays import Array
 from platevision.edge.gauge.axes import PlateAxes
 from platevision.edge.gauge.choices import merits
 from platevision.edge.gauge.scans import SEARCH_SPACING, Picture, Steps, find_steps
+from platevision.edge.gauge.small_arrays import as_complex, tangents
 
-SAMPLES_EACH_WAY = 40
+SAMPLES_EACH_WAY = 52
 SAMPLES_PAST_SCALE = 85  # a patch on the edge takes a deep bite out of the rough outline
 
 
@@ -34,11 +35,11 @@ class Searcher:
     axes: PlateAxes
     thickness_mm: float
 
-    def search(self, along_mm: Array, across_mm: Array, ahead: float, aside: float | Array) -> Search:
-        """Scan through points of the plate's top face, heading `ahead` along it and `aside` across it."""
+    def search(self, along_mm: Array, across_mm: Array, heading: Array) -> Search:
+        """Scan through points of the plate's top face, towards `heading`: unit vectors in the table frame."""
         points_mm = np.zeros((3, len(along_mm), 3))
         points_mm[:, :, :2] = self.axes.table_from_plate(along_mm, across_mm)
-        points_mm[1, :, :2] = self.axes.table_from_plate(along_mm + ahead, across_mm + aside)
+        points_mm[1, :, :2] += heading
         points_mm[:2, :, 2] = self.thickness_mm
         centres_px, further_px, feet_px = self.calibration.pixels_from_table(points_mm).reshape(3, -1, 2)
         px_per_mm = further_px - centres_px
@@ -54,7 +55,6 @@ class Searcher:
 
 def _walls_along(centres_px: Array, strides_px: Array, walls_px: Array) -> Array:
     """How many strides each scan spends on the wall, for an edge that runs through the scans' centres."""
-    centres, strides, walls = (each.view(complex).ravel() for each in (centres_px, strides_px, walls_px))
-    padded = np.concatenate([centres[:1], centres[:1], centres, centres[-1:], centres[-1:]])
-    turned_edge = (padded[4:] - padded[:-4]).conj()
-    return np.asarray(((walls * turned_edge).imag / ((strides * turned_edge).imag + 1e-9)).clip(0, 40))
+    turned_edge = tangents(as_complex(centres_px)).conj()
+    walls, strides = (as_complex(walls_px) * turned_edge).imag, (as_complex(strides_px) * turned_edge).imag
+    return np.asarray(np.minimum(np.maximum(walls / (strides + 1e-9), 0), 40))

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.edge.gauge.axes import median
 from platevision.edge.gauge.biases import overexposure, without_wall
 from platevision.edge.gauge.faint_edges import read_faint_edges
 from platevision.edge.gauge.peaks import SAMPLES, Peaks, read_peaks, spread_of
 from platevision.edge.gauge.scans import Picture
+from platevision.edge.gauge.small_arrays import median
 
 LEAST_ERROR, MOST_ERROR = 0.015, 1.4  # samples
 MOST_BLUR, MOST_SMEARED_BLUR = 2.0, 3.5  # samples: anything softer is steam, not steel
@@ -43,27 +43,19 @@ def refine(picture: Picture, guesses: Guesses, noise: float, is_smeared: bool) -
     blur = min(_blur(levels), MOST_SMEARED_BLUR if is_smeared else MOST_BLUR)
     peaks = read_peaks(levels, blur, noise, picture.least_steel)
     found = (peaks.noisiness < np.inf) & picture.shows(guesses.points_px, 4 * spacing_px)
-    just_inside = levels[np.arange(len(levels)), (SAMPLES - 1.5 + peaks.offset).astype(int)]
-    saturated = found & (just_inside >= picture.lighting.saturation)
+    walls = guesses.walls_px / spacing_px
+    saturated = found & _is_saturated(levels, peaks, picture.lighting.saturation)
     times_too_bright, shared_error_px = 1.0, 0.0
     if np.count_nonzero(saturated) < LEAST_SATURATED:
-        peaks = without_wall(peaks, guesses.walls_px / spacing_px, blur, is_smeared)
+        peaks = without_wall(peaks, walls, blur, is_smeared)
     else:
         lopsidedness = median(peaks.lopsidedness[saturated])
         times_too_bright, shift_px = overexposure(levels[saturated], lopsidedness, spacing_px)
         peaks.offset[saturated] -= shift_px / spacing_px
         peaks.lopsidedness[saturated] -= lopsidedness
         shared_error_px = 0.05 + 0.2 * shift_px
-    points_px = centres_px + peaks.offset[:, None] * strides_px
-
-    errors = _errors(peaks, found, guesses.walls_px / spacing_px, spread_of(blur))
-    return Edge(
-        points_px,
-        errors * spacing_px,
-        blur,
-        times_too_bright,
-        shared_error_px,
-    )
+    errors_px = spacing_px * _errors(peaks, found, walls, spread_of(blur))
+    return Edge(centres_px + peaks.offset[:, None] * strides_px, errors_px, blur, times_too_bright, shared_error_px)
 
 
 def refine_faint(picture: Picture, guesses: Guesses, noise: float, blur: float) -> tuple[Array, Array, Array]:
@@ -86,13 +78,16 @@ def _errors(peaks: Peaks, found: Array, walls: Array, spread: float) -> Array:
     sliver = cv2.dilate(8 * spread * np.maximum(shoulder * found, 0)[None], _FIVE_POINTS)[0]
     offsets = peaks.offset.astype(np.float32)
     spike = np.maximum(np.abs(offsets - cv2.medianBlur(offsets[None], 5)[0]) - 0.7, 0)
-    spike = np.maximum(
-        spike, np.minimum(offsets - 1.5, np.abs(offsets + 1 - walls) - 1)
-    )  # far outside the guess: likelier an edge of the table
-    errors = np.sqrt(
-        (1.2 * spread * jitter) ** 2 + pull**2 + sliver**2 + spike**2 + peaks.unsure_by**2 + LEAST_ERROR**2
-    )
-    return np.where(found, np.minimum(errors, MOST_ERROR), np.inf)
+    # A peak far outside the guess, and not a wall's width away, is likelier an edge of the table.
+    spike = np.maximum(spike, np.minimum(offsets - 1.5, np.abs(offsets + 1 - walls) - 1))
+    variances = (1.2 * spread * jitter) ** 2 + pull**2 + sliver**2 + spike**2 + (peaks.unsure_by**2 + LEAST_ERROR**2)
+    return np.where(found, np.minimum(np.sqrt(variances), MOST_ERROR), np.inf)
+
+
+def _is_saturated(levels: Array, peaks: Peaks, saturation: float) -> Array | bool:
+    if saturation == np.inf:
+        return False
+    return np.asarray(levels[np.arange(len(levels)), (SAMPLES - 1.5 + peaks.offset).astype(int)] >= saturation)
 
 
 def _blur(levels: Array) -> float:

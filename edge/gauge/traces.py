@@ -75,7 +75,7 @@ def _follow_sides(searcher: Searcher, rough: RoughEnd) -> tuple[Edge, float, flo
     stops_mm = rough.sides_mm[:, 1:]
     starts_mm = np.maximum(rough.sides_mm[:, :1], stops_mm - rough.width_mm)
     along_mm = (starts_mm + (stops_mm - starts_mm) * _ALONG_A_SIDE).ravel()
-    search = searcher.search(along_mm, _OUTWARD * rough.width_mm / 2, 0.0, _OUTWARD)
+    search = searcher.search(along_mm, _OUTWARD * rough.width_mm / 2, _OUTWARD[:, None] * rough.axes.rotation[1])
     steps, split = search.steps, search.steps.scan.searchsorted(SIDE_SCANS)
     offsets = np.empty((2, SIDE_SCANS))
     for side, part in enumerate((slice(split), slice(split, None))):
