@@ -13,7 +13,7 @@ from platevision.core.files import write_file
 from platevision.edge.history.database import DATABASE_FILE, transaction
 
 FRAMES_FOLDER = "key-frames"
-FRAME_NAME = re.compile(r"\d{7}/\d{10}\.(jpg|png)")  # no other file is ever deleted
+FRAME_NAME = re.compile(r"\d{7}/\d{10}\.(jpg|png|npz)")  # no other file is ever deleted
 ROWS_AT_ONCE = 20  # a slab request may have to wait for one such batch
 BATCHES_AT_ONCE = 50
 

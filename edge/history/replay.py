@@ -7,7 +7,6 @@ from math import inf
 from pathlib import Path
 
 from platevision.core.errors import InputError
-from platevision.core.images import read_image
 from platevision.core.limits import Limits
 from platevision.core.messages import Stand
 from platevision.core.pieces import Piece
@@ -15,6 +14,8 @@ from platevision.edge.control import advisor
 from platevision.edge.control.records import Advice, EndRecord, PieceRecord
 from platevision.edge.control.setups import violations
 from platevision.edge.gauge.gauge import Gauge
+from platevision.edge.gauge.readings import Refusal
+from platevision.edge.history import sightings
 from platevision.edge.history.housekeeping import FRAMES_FOLDER
 from platevision.edge.tracking.events import EndShape
 from platevision.models.plan_view.model import PlanViewModel
@@ -33,7 +34,7 @@ class Replay:
     data_folder: Path
     limits: Limits
     model: PlanViewModel | None
-    gauges: Mapping[Stand, Gauge]  # for the stands whose key frames are to be measured again
+    gauges: Mapping[Stand, Gauge]  # for the stands whose ends are to be measured again
 
     def run(self, records: Iterable[PieceRecord]) -> Iterator[Replayed]:
         """`records` come oldest first. Each slab is advised knowing only what the service knew when it was asked."""
@@ -71,7 +72,7 @@ class Replay:
         ends, notes = [], []
         for end in record.ends:
             try:
-                ends.append(self._from_key_frame(end) if end.stand in self.gauges else end)
+                ends.append(self._from_edges(end) if end.stand in self.gauges else end)
             except InputError as error:
                 notes.append(f"{end.stand} {end.end}: {error}")
         again = replace(record, ends=tuple(ends))
@@ -79,17 +80,15 @@ class Replay:
         forecast = advisor.forecast(self.model, piece) if self.model and piece else None
         return Replayed(record, replace(again, forecast=forecast), None, "; ".join(notes))
 
-    def _from_key_frame(self, end: EndRecord) -> EndRecord:
-        path = self.data_folder / FRAMES_FOLDER / (end.frame or "")
-        if not path.is_file() or not end.verdict.shape:
-            raise InputError("its key frame is no longer kept")
-        thickness_mm = end.verdict.shape.thickness_mm
-        reading = self.gauges[end.stand].measure(read_image(path), thickness_mm)
-        found = [measured for measured in reading.ends if measured.end == end.end]
-        if len(found) != 1:
-            reasons = [refusal.reason for refusal in reading.refusals if refusal.end == end.end]
-            raise InputError(reasons[0] if reasons else f"its key frame shows {len(found)} such ends")
-        return replace(end, verdict=replace(end.verdict, shape=EndShape.of(found[0], thickness_mm)))
+    def _from_edges(self, end: EndRecord) -> EndRecord:
+        if not (end.frame and end.verdict.shape):
+            raise InputError("its edges were not kept")
+        gauge, thickness_mm = self.gauges[end.stand], end.verdict.shape.thickness_mm
+        path = (self.data_folder / FRAMES_FOLDER / end.frame).with_suffix(sightings.SUFFIX)
+        measured = sightings.read_edges(path, gauge.calibration.image_size).measure(gauge, thickness_mm)
+        if isinstance(measured, Refusal):
+            raise InputError(measured.reason)
+        return replace(end, verdict=replace(end.verdict, shape=EndShape.of(measured, thickness_mm)))
 
 
 def _as_known_at(record: PieceRecord, time_s: float) -> PieceRecord:

@@ -14,6 +14,7 @@ from platevision.edge.capture.supervisor import CameraSupervisor
 from platevision.edge.control.records import EndRecord
 from platevision.edge.gauge.gauge import Gauge
 from platevision.edge.gauge.readings import Refusal
+from platevision.edge.history import sightings
 from platevision.edge.history.housekeeping import KeyFrames
 from platevision.edge.history.reading import find_ends, find_pieces
 from platevision.edge.history.store import History
@@ -33,6 +34,7 @@ from platevision.edge.tracking.tracker import (
 
 RESTORED_S = 900.0  # after a restart, late messages can still change verdicts of this age
 KEPT_SIGHTINGS = 16  # a late pass message can still have this many ends measured
+WAITING_FRAMES = 6
 MAX_UNSAVED_ENDS = 500  # while the disk is full
 
 
@@ -59,6 +61,7 @@ class Station:
         self._records: dict[int, EndRecord] = {}  # the ends whose verdicts may still change
         self._measurers: deque[Measurer] = deque()
         self._unsaved: dict[int, EndRecord] = {}
+        self._unwritten: dict[int, EndSeen] = {}
         self.tracker = self._restore(config)
 
     def tell(self, event: TrackingEvent) -> None:
@@ -112,15 +115,26 @@ class Station:
         self._records = {key: replace(old, verdict=verdicts[key]) for key, old in before.items() if key in verdicts}
         if new:
             self._records[end_id] = self._first_record(end_id, seen, verdicts[end_id])
+            self._unwritten[end_id] = seen
+        self._write_frames()
         return [record for key, record in self._records.items() if record != before.get(key)]
 
     def _first_record(self, end_id: int, seen: EndSeen, verdict: Verdict) -> EndRecord:
         sighting = seen.sighting
-        wanted = verdict.code != "earlier_pass"
-        frame = self._frames.save(end_id, seen.key_frame, seen.key_frame_suffix) if wanted else None
         seen_s, seen_at = self._clock.at(sighting.first_seen_s)
         moved = (float(sighting.travel_mm), sighting.frame_count)
-        return EndRecord(end_id, self.stand, sighting.end, seen_s, seen_at, *moved, self._calibration, frame, verdict)
+        return EndRecord(end_id, self.stand, sighting.end, seen_s, seen_at, *moved, self._calibration, None, verdict)
+
+    def _write_frames(self) -> None:
+        """Those of earlier passes are not wanted, but they wait a while: a late message may show a pass to be last."""
+        for end_id, seen in list(self._unwritten.items()):
+            if (record := self._records.get(end_id)) and record.verdict.code != "earlier_pass":
+                frame = self._frames.save(end_id, seen.key_frame, seen.key_frame_suffix)
+                edges = sightings.pack_edges(seen.sighting, self._gauge.calibration.image_size)
+                self._frames.save(end_id, edges, sightings.SUFFIX)
+                self._records[end_id] = replace(record, frame=frame)
+                del self._unwritten[end_id]
+        self._unwritten = dict(list(self._unwritten.items())[-WAITING_FRAMES:])
 
     def _seen_end(self, end_id: int, seen: EndSeen) -> SeenEnd:
         sighting = seen.sighting

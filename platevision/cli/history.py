@@ -52,7 +52,7 @@ def export(
 def replay(
     config: Config,
     model: Annotated[Path | None, typer.Option(help="A bundle to try. By default, the active one.")] = None,
-    roughing_calibration: Annotated[Path | None, typer.Option(help="Measure its key frames again with this.")] = None,
+    roughing_calibration: Annotated[Path | None, typer.Option(help="Measure its ends again with this.")] = None,
     finishing_calibration: Annotated[Path | None, typer.Option(help="Likewise, for the finishing camera.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A table to write, a row for each piece.")

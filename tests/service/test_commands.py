@@ -13,7 +13,12 @@ import pytest
 from platevision.core.frame_feed import FrameFeed
 from platevision.core.messages import Health, Measurement, Prediction
 from platevision.core.piece_tables import read_pieces
+from platevision.edge.gauge.gauge import Gauge
+from platevision.edge.history import reading
+from platevision.edge.history.database import opened
+from platevision.edge.history.replay import Replay
 from platevision.simulator.level2 import connect, slab_request
+from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.service import plant
 
 STANDS = ("roughing", "finishing")
@@ -66,7 +71,7 @@ def test_the_service_runs_and_stops_cleanly(shift):
     assert [prediction and prediction.piece_id for prediction in shift.predictions] == [None, "=A1"]
     assert "another platevision service" in shift.second.stderr
     assert 'platevision_ends_total{code="attributed",stand="roughing"} 4.0' in shift.metrics
-    assert len(list(shift.folder.glob("data/key-frames/*/*"))) == 8
+    assert len(list(shift.folder.glob("data/key-frames/*/*.jpg"))) == 8
 
 
 def test_export_writes_what_train_reads(shift, platevision, tmp_path):
@@ -80,7 +85,7 @@ def test_export_writes_what_train_reads(shift, platevision, tmp_path):
 
 def test_replay_under_another_calibration(shift, platevision, tmp_path):
     replace(plant.CAMERA, tvec_mm=plant.CAMERA.tvec_mm * 1.01).save(tmp_path / "further.yaml")
-    max(shift.folder.glob("data/key-frames/*/*")).unlink()
+    max(shift.folder.glob("data/key-frames/*/*.npz")).unlink()
     options = ("--finishing-calibration", tmp_path / "further.yaml", "-o", tmp_path / "replay.csv")
     result = platevision("replay", shift.config, *options)
     first, second = csv.DictReader((tmp_path / "replay.csv").read_text().splitlines())
@@ -88,6 +93,14 @@ def test_replay_under_another_calibration(shift, platevision, tmp_path):
     assert first["replayed_Dh_b"] and not first["recorded_Dh_b"]
     assert "no longer kept" in second["note"]
     assert "The advice differs for 1 of 2 pieces" in result.stdout
+
+
+def test_replay_under_the_same_calibration_gives_the_recorded_contours(shift):
+    replay = Replay(shift.folder / "data", EXAMPLE_LIMITS, None, {"roughing": Gauge(plant.CAMERA)})
+    with opened(replay.data_folder) as connection:
+        first, second = replay.run(reading.pieces_in(connection, reading.ALL_TIME))
+    for each in (first, second):
+        assert len(each.again.shapes("roughing")) == 2 and each.again.ends == each.recorded.ends
 
 
 def test_init_writes_a_file_that_check_finds_fault_with(platevision, tmp_path):

@@ -5,14 +5,16 @@ import logging
 import shutil
 import socket
 import threading
+import time
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.core.messages import Health, ModelRequest
-from platevision.edge.history import changes
+from platevision.core.frame_feed import FrameFeed
+from platevision.core.messages import Health, Measurement, ModelRequest
+from platevision.edge.history import changes, reading
 from platevision.edge.history.database import opened
 from platevision.edge.service import housekeeper
 from platevision.edge.service import service as service_module
@@ -90,6 +92,28 @@ def test_advice_stops_when_level_2_reports_no_passes(tmp_path, bundle, piece):
             await until(lambda: "no_feedback" in alarms(service))
 
     in_loop(story)
+
+
+def test_an_end_whose_last_pass_is_reported_late_keeps_its_key_frame(tmp_path, piece):
+    def stored_ends():
+        with opened(tmp_path / "data") as connection:
+            return reading.find_ends(connection, "TRUE")
+
+    async def story():
+        frames, feed = plant.film([piece], "roughing"), FrameFeed(tmp_path / "feed")
+        async with running(tmp_path, tracking={"window_s": 600, "least_gap_s": 600}) as (_, level2):
+            await level2.take(Health, state="normal")
+            await level2.request(plant.last_pass(piece, "roughing", number=3, last=False))
+            seen_s = time.monotonic() + 300  # so the next bite comes before the ends, though it is heard after them
+            for step, number in enumerate([*plant.passage(0), 0, 0, 0]):
+                await asyncio.to_thread(feed.send, frames[number], seen_s + step / 2)
+            await until(lambda: len(stored_ends()) == 2)
+            assert [(end.verdict.code, end.frame) for end in stored_ends()] == [("earlier_pass", None)] * 2
+            await level2.request(plant.last_pass(piece, "roughing"))
+            await level2.take(Measurement, end="tail")
+
+    in_loop(story)
+    assert [end.frame for end in stored_ends()] == ["0000000/0000000001.jpg", "0000000/0000000002.jpg"]
 
 
 def test_a_stuck_job_starves_the_watchdog(tmp_path, monkeypatch):
