@@ -68,7 +68,7 @@ def attribute(windows: Sequence[Window], ends: Sequence[SeenEnd], config: Tracki
     for window in windows:
         for end in _unconfirmed(window, config):
             if verdicts[end.id].code == "attributed":
-                reason = "it came late enough to be the next piece's, whose first bite has not been reported yet"
+                reason = "it could be another piece's, until the next bite at this stand is reported"
                 verdicts[end.id] = Verdict("unconfirmed", reason, shape=verdicts[end.id].shape)
         if any((first.end, second.end) == ("tail", "head") for first, second in pairwise(window.ends)):
             window.contradiction = "a head followed a tail within one pass"
@@ -85,11 +85,10 @@ def _unconfirmed(window: Window, config: TrackingConfig) -> list[SeenEnd]:
     """
     if window.next_bite_s < inf:
         return []
-    sure_until_s = window.event.bite_s + config.least_gap_s
     head_s = next((end.seen_s for end in window.ends if end.end == "head"), inf)
-    if head_s <= sure_until_s:
-        sure_until_s = head_s + config.least_gap_s
-    return [end for end in window.ends if end.seen_s > sure_until_s]
+    if head_s > window.event.bite_s + config.least_gap_s:
+        return window.ends  # a tail with no head before it may also be a stray one, from an earlier piece
+    return [end for end in window.ends if end.seen_s > head_s + config.least_gap_s]
 
 
 def _judge(end: SeenEnd, candidates: list[Window], config: TrackingConfig) -> Verdict:

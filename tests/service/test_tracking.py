@@ -77,6 +77,11 @@ def test_ends_that_could_be_the_next_piece_s_wait_for_its_bite():
     assert outcome(bite(A, 0), *plate(A, 42), bite(B, 900)) == [A, A]
 
 
+def test_a_tail_without_its_head_waits_too():
+    assert outcome(bite(A, 0), seen(B, "tail", 1)) == ["unconfirmed"]
+    assert outcome(bite(A, 0), seen(A, "tail", 7), bite(B, 30)) == [A]
+
+
 def test_a_long_plate_does_not_wait():
     assert outcome(bite(A, 0), seen(A, "head", 12), seen(A, "tail", 25)) == [A, A]
 
