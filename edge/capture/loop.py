@@ -6,11 +6,11 @@ from contextlib import closing
 
 from platevision.core.errors import InputError
 from platevision.edge.capture.exposure import level_in
+from platevision.edge.capture.inspector import Inspector
 from platevision.edge.capture.messages import Assignment, Inbox
 from platevision.edge.capture.outbox import Outbox
 from platevision.edge.capture.sources.choice import Source, open_source
 from platevision.edge.capture.sources.deliveries import Damaged, Dropped, Frame
-from platevision.edge.capture.station import Station
 from platevision.edge.gauge.fusion import Sighting
 
 STATUS_EVERY_S = 0.25  # the supervisor takes these as its sign of life
@@ -21,7 +21,7 @@ class CameraLoop:
     def __init__(self, assignment: Assignment, inbox: Inbox, outbox: Outbox) -> None:
         self._config = assignment.config
         self._inbox, self._outbox = inbox, outbox
-        self._station = Station(assignment)
+        self._inspector = Inspector(assignment)
         self._reported_state = assignment.status.state
         self._reported_s = self._previewed_s = -math.inf
 
@@ -32,15 +32,15 @@ class CameraLoop:
             self._follow(open_source(self._config))
         except (InputError, OSError) as error:
             state, problem = "lost", str(error)
-        self._send_ends(self._station.finish())
+        self._send_ends(self._inspector.finish())
         if not self._inbox.closed:
-            self._station.update(state=state, problem=problem, plate_in_view=False)
+            self._inspector.update(state=state, problem=problem, plate_in_view=False)
         self._report()
 
     def _follow(self, source: Source) -> None:
-        station = self._station
+        inspector = self._inspector
         if self._config.feed:  # a feed may be silent for as long as it likes
-            station.update(state="running", problem="")
+            inspector.update(state="running", problem="")
         self._report()
         with closing(source.deliveries):
             for delivery in source.deliveries:
@@ -48,21 +48,21 @@ class CameraLoop:
                     case Frame():
                         self._measure(delivery, source)
                     case Dropped(count):
-                        station.update(dropped_frames=station.status.dropped_frames + count)
+                        inspector.update(dropped_frames=inspector.status.dropped_frames + count)
                     case Damaged(reason):
-                        station.update(refused_frames=station.status.refused_frames + 1, last_refusal=reason)
+                        inspector.update(refused_frames=inspector.status.refused_frames + 1, last_refusal=reason)
                 if self._inbox.closed:
                     return
-                if station.status.state != self._reported_state or _elapsed_s(self._reported_s) >= STATUS_EVERY_S:
+                if inspector.status.state != self._reported_state or _elapsed_s(self._reported_s) >= STATUS_EVERY_S:
                     self._report()
 
     def _measure(self, frame: Frame, source: Source) -> None:
         wishes, exposure = self._inbox.wishes, source.exposure
         clipped = exposure is not None and exposure.steering.searching
-        reading, sightings = self._station.measure(frame, wishes.thickness_mm, follow=not clipped)
+        reading, sightings = self._inspector.measure(frame, wishes.thickness_mm, follow=not clipped)
         if exposure:
             exposure.steer(level_in(frame.pixels, reading.plate_level), frame.time_s)
-            self._station.update(exposure_us=exposure.steering.exposure_us)
+            self._inspector.update(exposure_us=exposure.steering.exposure_us)
         self._send_ends(sightings)
         if time.monotonic() < wishes.previews_until_s and _elapsed_s(self._previewed_s) >= PREVIEW_EVERY_S:
             self._previewed_s = time.monotonic()
@@ -70,11 +70,11 @@ class CameraLoop:
 
     def _send_ends(self, sightings: list[Sighting]) -> None:
         for sighting in sightings:
-            self._outbox.send_end(sighting, self._station.distrust(sighting))
+            self._outbox.send_end(sighting, self._inspector.distrust(sighting))
 
     def _report(self) -> None:
-        self._reported_state, self._reported_s = self._station.status.state, time.monotonic()
-        self._outbox.send_status(self._station.status)
+        self._reported_state, self._reported_s = self._inspector.status.state, time.monotonic()
+        self._outbox.send_status(self._inspector.status)
 
 
 def _elapsed_s(since_s: float) -> float:

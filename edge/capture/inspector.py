@@ -16,7 +16,7 @@ from platevision.edge.gauge.readings import Reading
 JUDGE_MOUNTING_EVERY_S = 1.0
 
 
-class Station:
+class Inspector:
     def __init__(self, assignment: Assignment) -> None:
         config = assignment.config
         self.status: CameraStatus = assignment.status
