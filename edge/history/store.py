@@ -11,7 +11,9 @@ from pydantic import TypeAdapter
 from platevision.calibration.camera import Calibration
 from platevision.core.errors import InputError
 from platevision.edge.control.records import EndRecord, IssuedSetup, PieceRecord
+from platevision.edge.history.changes import BUNDLES_FOLDER
 from platevision.edge.history.database import DATABASE_FILE, connect, transaction
+from platevision.edge.history.housekeeping import FRAMES_FOLDER
 from platevision.edge.history.reading import END_JSON, PIECE_JSON, find_pieces, read_fact
 from platevision.edge.history.summaries import summarise
 
@@ -21,6 +23,7 @@ SETUP_JSON = TypeAdapter(IssuedSetup)
 
 class History:
     def __init__(self, folder: Path) -> None:
+        require_database_kept(folder)
         folder.mkdir(parents=True, exist_ok=True)
         self._lock = (folder / LOCK_FILE).open("a")
         try:
@@ -89,6 +92,14 @@ class History:
         updates = ", ".join(f"{name} = excluded.{name}" for name in others)
         insert = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
         self.connection.execute(f"{insert} ON CONFLICT ({key}) DO UPDATE SET {updates}", list(row.values()))
+
+
+def require_database_kept(folder: Path) -> None:
+    """Starting afresh unasked would use sequence numbers twice, undo an operator's mode and overwrite key frames."""
+    database = folder / DATABASE_FILE
+    was_used = (folder / FRAMES_FOLDER).exists() or (folder / BUNDLES_FOLDER).exists()
+    if was_used and not (database.exists() and database.stat().st_size):
+        raise InputError(f"{database}: is missing or empty, but the folder was in use; restore it, or use a new folder")
 
 
 def require_trim(connection: sqlite3.Connection, trim_mm: float) -> None:

@@ -87,19 +87,22 @@ class Controls:
         except InputError as error:
             self.model_problem = str(error)  # measuring goes on, and so does the model that was active
             return
-        self._log_if_edited("model", bundle_id, default="")
+        self._log_if_edited("model", bundle_id)
 
     def _starting_mode(self) -> Mode:
-        self._log_if_edited("mode", self._config.mode, default=None)
+        self._log_if_edited("mode", self._config.mode)
         mode = cast(Mode, changes.changes_of(self._connection, "mode")[-1].value)
         if mode == "closed_loop" and self.limits.max_step is None:
             mode = "shadow"
             changes.log_change(self._connection, "mode", mode, "limits file, which has no max_step")
         return mode
 
-    def _log_if_edited(self, kind: changes.ChangeKind, value: str, default: str | None) -> None:
-        earlier = [
-            change.value for change in changes.changes_of(self._connection, kind) if change.who == BY_CONFIGURATION
-        ]
-        if value != (earlier[-1] if earlier else default):
+    def _log_if_edited(self, kind: changes.ChangeKind, value: str) -> None:
+        if was_edited(self._connection, kind, value):
             changes.log_change(self._connection, kind, value, BY_CONFIGURATION)
+
+
+def was_edited(connection: sqlite3.Connection, kind: changes.ChangeKind, value: str) -> bool:
+    """Whether the file's mode, or its model's id, differs from what the file said at the start before."""
+    earlier = [change.value for change in changes.changes_of(connection, kind) if change.who == BY_CONFIGURATION]
+    return value != (earlier[-1] if earlier else "")

@@ -1,5 +1,6 @@
 import sqlite3
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -152,6 +153,15 @@ def test_other_files_are_refused_by_name(tmp_path, desk):
     ]:
         with pytest.raises(InputError, match=f"{name}: .*{cause}"):
             connect(tmp_path / name, create=True)
+
+
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_bytes(b"")], ids=["deleted", "emptied"])
+def test_a_lost_database_is_not_replaced_in_silence(tmp_path, lose):
+    History(tmp_path).close()
+    KeyFrames(tmp_path, HistoryConfig(keep_free_gb=0)).save(1, b"picture", ".jpg")
+    lose(tmp_path / "history.sqlite")
+    with pytest.raises(InputError, match="is missing or empty"):
+        History(tmp_path)
 
 
 def test_a_damaged_record_is_named(desk, piece):
