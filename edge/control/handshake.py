@@ -56,7 +56,9 @@ def answer_slab(
     can_advise = conditions.obstacle is None and conditions.model is not None and not record.is_past_setup
     if record.setup is None and can_advise and conditions.mode != "shadow":
         # Drawn once, before the model speaks, so that both groups hold the same kinds of slab.
-        record = replace(record, held_out=draw < conditions.hold_out_share, hold_out_share=conditions.hold_out_share)
+        share = conditions.hold_out_share
+        drawn = request.slab if share else None
+        record = replace(record, held_out=draw < share, hold_out_share=share, slab_at_draw=drawn)
     record = replace(record, slab=request.slab, own=request.settings)
     advice = advise(Piece(record.piece_id, request.slab, request.settings)) if can_advise else None
     record = replace(record, setup=issue(record, advice, conditions, sequence, now))

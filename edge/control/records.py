@@ -90,6 +90,7 @@ class PieceRecord:
     own: Settings | None = None
     held_out: bool = False
     hold_out_share: float = 0.0  # above 0 only if the draw decided whether the mill could be given advice
+    slab_at_draw: Slab | None = None  # the proof may use only what was known before the draw
     setup: IssuedSetup | None = None
     applied: Settings | None = None
     applied_s: float = 0.0

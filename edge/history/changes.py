@@ -12,6 +12,7 @@ from platevision.models.bundles import MANIFEST_FILE, REPORT_FILE
 from platevision.models.plan_view.model import PlanViewModel
 
 BUNDLES_FOLDER = "bundles"
+LISTED_CHANGES = 100
 
 ChangeKind = Literal["mode", "model", "rollback", "acknowledgement"]
 
@@ -33,6 +34,12 @@ def changes_of(connection: sqlite3.Connection, *kinds: ChangeKind) -> list[Chang
         f"SELECT changed_at, kind, value, who FROM changes WHERE kind IN ({', '.join('?' * len(kinds))}) ORDER BY id"
     )
     return [Change(*row) for row in connection.execute(query, kinds)]
+
+
+def latest_changes(connection: sqlite3.Connection, period: tuple[float, float]) -> list[Change]:
+    """Newest first."""
+    query = "SELECT changed_at, kind, value, who FROM changes WHERE changed_at >= ? AND changed_at < ? ORDER BY id DESC"
+    return [Change(*row) for row in connection.execute(f"{query} LIMIT {LISTED_CHANGES}", period)]
 
 
 def active_model(connection: sqlite3.Connection) -> str:

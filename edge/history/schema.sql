@@ -12,7 +12,7 @@ CREATE TABLE pieces (
     rejected INTEGER NOT NULL,
     pass_count INTEGER NOT NULL,
     learnable INTEGER NOT NULL,
-    slab_thickness_mm REAL,
+    slab_thickness_mm REAL,  -- sizes are as they stood at the hold-out's draw, if there was one
     plate_thickness_mm REAL,
     plate_width_mm REAL,
     plate_length_mm REAL,

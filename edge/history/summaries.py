@@ -10,7 +10,7 @@ FOLLOWED_WITHIN_MM = (1.0, 1.0, 0.05, 0.05)  # a mill rounds what it is given
 
 
 def summarise(record: PieceRecord) -> dict[str, str | float | None]:
-    slab, setup, forecast = record.slab, record.setup, record.forecast
+    slab, setup, forecast = record.slab_at_draw or record.slab, record.setup, record.forecast
     piece, finished, area_mm2 = record.as_piece(), record.shapes("finishing"), _area_mm2(record, "finishing")
     finishing = record.last_pass("finishing")
     return {

@@ -11,12 +11,16 @@ from typing import NamedTuple
 from platevision.core.errors import InputError
 from platevision.core.messages import Reply, Request, Stand, refuse
 from platevision.edge.capture.probe import probe
+from platevision.edge.dashboard.config import DashboardConfig
+from platevision.edge.dashboard.logins import Logins
+from platevision.edge.dashboard.server import listen
 from platevision.edge.history import changes
 from platevision.edge.history.database import DATABASE_FILE, opened
 from platevision.edge.history.reading import count_pieces
-from platevision.edge.history.store import require_trim
+from platevision.edge.history.store import require_database_kept, require_trim
 from platevision.edge.links.factory import ListeningLink, make_links
 from platevision.edge.service.config import MetricsConfig, ServiceConfig
+from platevision.edge.service.controls import was_edited
 from platevision.edge.service.metrics import Metrics
 from platevision.models.tabular.predictor import TableModel
 
@@ -31,10 +35,13 @@ def check(config: ServiceConfig) -> Iterator[Finding]:
     tests: dict[str, Callable[[], str]] = {
         "limits": partial(_limits, config),
         "history": partial(_history, config),
+        "mode": partial(_mode, config),
         "model": partial(_model, config),
     }
     tests |= {f"sister {name}": partial(_sister, folder) for name, folder in config.sisters.items()}
     tests |= {f"{link.name} link": partial(_link, link) for link in make_links(config.links, _turn_away)}
+    if config.dashboard:
+        tests["dashboard"] = partial(_dashboard, config.dashboard, Logins(config.data_folder))
     if config.metrics:
         tests["metrics"] = partial(_metrics, config.metrics)
     tests |= {f"{stand} camera": partial(_camera, stand, config) for stand in config.cameras}
@@ -56,19 +63,34 @@ def _history(config: ServiceConfig) -> str:
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"{existing}: is not a folder that this user may write to")
     free = f"{shutil.disk_usage(existing).free / 1e9:.1f} GB free"
+    require_database_kept(folder)
     if not (folder / DATABASE_FILE).exists():
         return f"will be made in {folder}; {free}"
     with opened(folder) as connection:
+        if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            raise InputError(f"{folder / DATABASE_FILE}: is damaged; restore it from a backup")
         require_trim(connection, config.trim_mm)
         pieces, learnable = count_pieces(connection)
     return f"{pieces} pieces, {learnable} of them fit to train on; {free}"
 
 
-def _model(config: ServiceConfig) -> str:
-    bundle = config.model
-    if bundle is None and (config.data_folder / DATABASE_FILE).exists():
+def _mode(config: ServiceConfig) -> str:
+    if (config.data_folder / DATABASE_FILE).exists():
         with opened(config.data_folder) as connection:
-            bundle = changes.active_bundle(connection, config.data_folder)
+            if not was_edited(connection, "mode", config.mode):
+                latest = changes.changes_of(connection, "mode")[-1]
+                return f"{latest.value}, set by {latest.who}"
+    return config.mode
+
+
+def _model(config: ServiceConfig) -> str:
+    """The one that the service will run, which an operator may have chosen over the file's."""
+    bundle = config.model
+    bundle_id = changes.load_model(bundle, config.trim_mm).bundle_id if bundle else ""
+    if (config.data_folder / DATABASE_FILE).exists():
+        with opened(config.data_folder) as connection:
+            if not was_edited(connection, "model", bundle_id):
+                bundle = changes.active_bundle(connection, config.data_folder)
     if bundle is None:
         if config.mode != "shadow":
             raise InputError(f"there is none, so in {config.mode} mode the mill would still keep its own settings")
@@ -97,6 +119,12 @@ def _link(link: ListeningLink) -> str:
 
 async def _turn_away(request: Request) -> Reply:
     return refuse("unavailable", "the configuration is being checked", request.request_id)
+
+
+def _dashboard(config: DashboardConfig, logins: Logins) -> str:
+    with listen(config) as listener:
+        port, names = listener.getsockname()[1], ", ".join(logins.read())
+    return f"can listen on {config.host} port {port}; logins: {names or 'none yet, see platevision login --help'}"
 
 
 def _metrics(config: MetricsConfig) -> str:

@@ -12,6 +12,7 @@ from platevision.core.messages import MAX_ID_LENGTH, Mode, Stand
 from platevision.core.yaml_files import read_yaml
 from platevision.edge.capture.config import CameraConfig
 from platevision.edge.config_paths import ConfigPath
+from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.history.housekeeping import HistoryConfig
 from platevision.edge.links.config import LOOPBACK, LinksConfig, Port
 from platevision.edge.tracking.events import TrackingConfig
@@ -40,6 +41,7 @@ class ServiceConfig(BaseModel):
     setup_lifetime_s: float = Field(default=300.0, ge=1, le=MAX_LIFETIME_S)
     trim_mm: float = Field(default=DEFAULT_TRIM_MM, ge=0, le=500)
     links: LinksConfig = LinksConfig()
+    dashboard: DashboardConfig | None = DashboardConfig()
     tracking: TrackingConfig = TrackingConfig()
     history: HistoryConfig = HistoryConfig()
     sisters: dict[Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)], ConfigPath] = {}

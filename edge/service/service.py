@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import random
 import signal
 import sqlite3
 import sys
@@ -27,6 +28,7 @@ from platevision.core.messages import (
 )
 from platevision.edge.control.records import EndRecord
 from platevision.edge.control.setups import Conditions
+from platevision.edge.dashboard import server as dashboard
 from platevision.edge.history.changes import log_change
 from platevision.edge.history.database import DATABASE_FILE
 from platevision.edge.history.store import History
@@ -39,6 +41,7 @@ from platevision.edge.service.controls import Controls
 from platevision.edge.service.housekeeper import Housekeeper
 from platevision.edge.service.line import Line
 from platevision.edge.service.metrics import Metrics
+from platevision.edge.service.quality import QualityWatch
 from platevision.edge.service.sisters import ask_sister
 from platevision.edge.service.snapshot import Snapshot
 from platevision.edge.service.station import Station
@@ -57,16 +60,17 @@ class Service:
     """`async with Service(config) as service` runs it. Call its methods from its event loop.
 
     `simulated_mill` allows models trained on simulated data, and marks each piece as simulated.
-    No configuration file can set it.
+    No configuration file can set it. `seed` makes the hold-out's draws repeatable, for the demo.
     """
 
-    def __init__(self, config: ServiceConfig, simulated_mill: bool = False) -> None:
+    def __init__(self, config: ServiceConfig, simulated_mill: bool = False, seed: int | None = None) -> None:
         self.config = config
         self.links: list[ListeningLink] = []
         self.stations: dict[Stand, Station] = {}
         self.alarm_sources: list[Callable[[], Iterable[Alarm]]] = [self._own_alarms]  # each is asked every tick
         self._simulated_mill = simulated_mill
-        self._alarms, self._metrics = Alarms(), Metrics()
+        self._draw = random.Random(seed).random
+        self._alarms, self._metrics, self._quality = Alarms(), Metrics(), QualityWatch()
         self._stop, self._exits = asyncio.Event(), AsyncExitStack()
         self._crash: BaseException | None = None
 
@@ -147,9 +151,8 @@ class Service:
         self._clock = SteadyClock(history)
         self._controls = controls = Controls(config, history, self._simulated_mill)
         await controls.follow_changes()
-        self._line = Line(
-            history, self._conditions, lambda: controls.usable_model, self._publish, self._track, self._simulated_mill
-        )
+        callbacks = self._conditions, lambda: controls.usable_model, self._publish, self._track
+        self._line = Line(history, *callbacks, self._simulated_mill, self._draw)
         self._line.restore()
         for stand in config.cameras:
             self.stations[stand] = Station(stand, config, history, self._housekeeper.frames, self._clock, self._store)
@@ -170,6 +173,8 @@ class Service:
             self.links.append(link)
             log.info("the %s link listens on %s port %d", link.name, link.host, link.port)
         exits.callback(self.links.clear)
+        if self.config.dashboard:
+            await exits.enter_async_context(dashboard.served(self, self.config.dashboard))
         gc.freeze()  # a full collection over OPC UA's million objects would hold up a reply
         self._watch()
         exits.push_async_callback(_cancel, self._spawn(self._tick_for_ever()))
@@ -222,6 +227,8 @@ class Service:
             yield from watch.alarms(time.monotonic())
         yield from filter(None, [health.feedback_fault(self._line, self.stations["roughing"])])
         yield from health.model_alarms(self._controls)
+        model = self._controls.model
+        yield from self._quality.alarms(self._line.latest.values(), model.bundle_id if model else None)
 
     def _conditions(self) -> Conditions:
         controls, config = self._controls, self.config

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from platevision.cli import active_model, calibrate, certificates, flatness, history, oxygen, plan_view, service
+from platevision.cli import active_model, calibrate, certificates, flatness, history, logins, oxygen, plan_view, service
 from platevision.cli.cameras import cameras
 from platevision.cli.demo import demo, example
 from platevision.cli.measure import measure
+from platevision.cli.report import report
 from platevision.cli.terminal import BAD_INPUT, say
 from platevision.core.errors import InputError
 
@@ -23,10 +24,12 @@ app.command()(plan_view.trials)
 app.command()(service.init)
 app.command()(service.check)
 app.command()(service.run)
+app.command()(report)
 app.command()(history.export)
 app.command()(history.replay)
 app.add_typer(calibrate.app, name="calibrate")
 app.add_typer(active_model.app, name="model")
+app.add_typer(logins.app, name="login")
 app.add_typer(certificates.app, name="certificates")
 app.add_typer(flatness.app, name="flatness")
 app.add_typer(oxygen.app, name="oxygen")

@@ -76,6 +76,7 @@ def write_config(folder, **keys):
     (folder / "limits.yaml").write_text(yaml.safe_dump(EXAMPLE_LIMITS.model_dump(mode="json")))
     cameras = {"roughing": {"calibration": "camera.yaml", "feed": "feed", "timeout_s": 60}}
     fields = {"data_folder": "data", "limits": "limits.yaml", "cameras": cameras, "links": ANY_PORTS}
+    fields["dashboard"] = {"port": 0}
     (folder / "config.yaml").write_text(yaml.safe_dump(fields | keys))
     return folder / "config.yaml"
 

@@ -42,6 +42,12 @@ links:
     port: 4840
     # certificates: certificates  # needed beyond 127.0.0.1; see `platevision certificates --help`
 
+# dashboard:  # `platevision login` sets who may make changes there
+#   host: 127.0.0.1
+#   port: 8850
+#   names: [gauge.mill.example]  # what browsers on other computers call this one
+#   tls: {certificate: dashboard.pem, key: dashboard.key}  # needed beyond 127.0.0.1
+
 # history:
 #   max_gb: 20  # the oldest key frames go first, then the oldest pieces
 #   keep_free_gb: 1

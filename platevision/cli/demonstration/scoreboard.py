@@ -21,6 +21,7 @@ HEADER = f"""
 Simulated mill. Up to {HOLDING_SLABS} slabs wait between roughing and finishing.
 "Table" is the crop that the same slab would have had on the mill's own table.
 Predictions are of symmetric ends. Skew adds to the crop; * marks much of it.
+"held" slabs stay on the table, drawn at random for the dashboard's proof.
 
                     Settings rolled, mm      Crop of both ends, m²
 Slab    Plate, mm  L1_b  L2_b  Dh_b   G_b  Predicted  Measured   Table  Saving"""
@@ -32,6 +33,7 @@ class _Score:
     """Of a plate whose finished ends were both measured."""
 
     drifted: bool
+    spared: bool
     skewed: bool
     crop_mm2: float
     table_crop_mm2: float
@@ -43,7 +45,7 @@ class _Score:
 class Scoreboard:
     def __init__(self) -> None:
         self._scores: list[_Score] = []
-        self._plate_count = self._applied_count = 0
+        self._plate_count = self._applied_count = self._spared_count = 0
         self._drifted = False
         self._faults: list[str] = []
 
@@ -58,6 +60,7 @@ class Scoreboard:
             typer.echo(f"--- the mill drifts: tongues shrink by {shrink:.0%}, and only the cameras can tell ---")
         self._plate_count += 1
         self._applied_count += setup.apply
+        self._spared_count += _is_spared(outcome)
         broken = EXAMPLE_LIMITS.violations(rolled.settings, outcome.twin.settings, rolled.slab.plate_width_mm)
         self._faults += [f"{rolled.piece_id}: {limit}" for limit in broken]
         if score := _score(outcome):
@@ -65,18 +68,22 @@ class Scoreboard:
             if score.measurement_error_mm > WORST_MEASUREMENT_MM:
                 self._faults.append(f"{rolled.piece_id} was measured {score.measurement_error_mm:.1f} mm off")
         typer.echo(_row(outcome, score))
-        if not setup.apply:
-            typer.echo(f"        kept the mill's own settings: {setup.reason}")
+        if not setup.apply and setup.code != "held_out":
+            reason = "in advisory mode, nobody here takes the advice" if setup.mode == "advisory" else setup.reason
+            typer.echo(f"        kept the mill's own settings: {reason}")
 
     def summarise(self) -> None:
         if not self._scores:
             return
         scores = self._scores
-        saved_mm2 = sum(score.table_crop_mm2 - score.crop_mm2 for score in scores)
-        steel = saved_mm2 / sum(score.plate_mm2 for score in scores)
         typer.echo(f"\nSimulated result: {self._plate_count} rolled, {len(scores)} measured at both ends")
-        typer.echo(f"  Crop saved against the mill's table  {_saving(scores):.0%}, or {steel:.2%} of the steel")
-        before, after = ([score for score in scores if score.drifted == drifted] for drifted in (False, True))
+        if self._spared_count:
+            typer.echo(f"  Kept on the table by draw or mode    {self._spared_count}, left out of the saving")
+        if advised := [score for score in scores if not score.spared]:
+            saved_mm2 = sum(score.table_crop_mm2 - score.crop_mm2 for score in advised)
+            steel = saved_mm2 / sum(score.plate_mm2 for score in advised)
+            typer.echo(f"  Crop saved against the mill's table  {_saving(advised):.0%}, or {steel:.2%} of the steel")
+        before, after = ([score for score in advised if score.drifted == drifted] for drifted in (False, True))
         if before and after:
             typer.echo(f"  Before and after the drift           {_saving(before):.0%} and {_saving(after):.0%}")
         measurement_error_mm = np.mean([score.measurement_error_mm for score in scores])
@@ -87,19 +94,24 @@ class Scoreboard:
     def problems(self) -> list[str]:
         errors_mm, problems = self._prediction_errors_mm(), list(self._faults)
         counts = {
-            "were measured at both ends": len(self._scores),
-            "were predicted and measured": len(errors_mm),
-            "were rolled with recommended settings": self._applied_count,
+            "were measured at both ends": (len(self._scores), self._plate_count),
+            "were predicted and measured": (len(errors_mm), self._plate_count),
+            "were rolled with recommended settings": (self._applied_count, self._plate_count - self._spared_count),
         }
-        for what, count in counts.items():
-            if count < LEAST_SHARE_COMPLETE * self._plate_count:
-                problems.append(f"only {count} of {self._plate_count} plates {what}")
+        for what, (count, due) in counts.items():
+            if count < LEAST_SHARE_COMPLETE * due:
+                problems.append(f"only {count} of {due} plates {what}")
         if errors_mm and np.mean(errors_mm) > WORST_PREDICTION_MM:
             problems.append(f"predictions were {np.mean(errors_mm):.1f} mm off")
         return problems
 
     def _prediction_errors_mm(self) -> list[float]:
         return [score.prediction_error_mm for score in self._scores if score.prediction_error_mm is not None]
+
+
+def _is_spared(outcome: Outcome) -> bool:
+    """Held out, or rolled while someone had left closed loop on the dashboard: no fault of the chain."""
+    return outcome.setup.code == "held_out" or outcome.setup.mode != "closed_loop"
 
 
 def _row(outcome: Outcome, score: _Score | None) -> str:
@@ -109,6 +121,8 @@ def _row(outcome: Outcome, score: _Score | None) -> str:
     measured, saving = "refused ", "-"
     if score:
         measured, saving = _m2(score.crop_mm2) + ("*" if score.skewed else " "), f"{_saving([score]):.0%}"
+    if outcome.setup.code == "held_out":
+        saving = "held"
     table = _m2(_true_crop_mm2(outcome.twin))
     return ROW.format(rolled.piece_id, size, *rolled.settings.as_array(), predicted, measured, table, saving)
 
@@ -122,6 +136,7 @@ def _score(outcome: Outcome) -> _Score | None:
     crop_mm2 = sum(end.area_mm2 for end in outcome.measured.values())
     return _Score(
         drifted=outcome.drifted,
+        spared=_is_spared(outcome),
         skewed=crop_mm2 > SKEWED_ABOVE * irregular_area_mm2(symmetric(measured_mm), slab.plate_width_mm).sum(),
         crop_mm2=crop_mm2,
         table_crop_mm2=_true_crop_mm2(outcome.twin),

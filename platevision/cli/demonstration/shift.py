@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import secrets
 import signal
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from platevision.core.errors import InputError
 from platevision.core.frame_feed import FrameFeed
 from platevision.core.messages import Stand
 from platevision.core.yaml_files import write_yaml
+from platevision.edge.dashboard.config import DashboardConfig
+from platevision.edge.dashboard.logins import Logins
+from platevision.edge.dashboard.server import served
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.service import Service
 from platevision.models.plan_view.training.train import train
@@ -25,12 +29,14 @@ from platevision.simulator.line import PATIENCE_S, Camera, LineStoppedError, Sim
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 
 LATEST_DRIFT = 12  # the mill drifts half-way, or after this many slabs
+LOGIN_NAME = "demo"
 CONFIG_FILE = "platevision.yaml"
 CONFIG = {
     "data_folder": "data",
     "limits": "limits.yaml",
     "model": "model",
     "mode": "closed_loop",
+    "hold_out_share": 0.3,  # more than a mill would choose, so that the proof comes within minutes
     "cameras": {
         stand: {"calibration": "camera.yaml", "feed": f"feeds/{stand}", "timeout_s": PATIENCE_S}
         for stand in ("roughing", "finishing")
@@ -91,11 +97,12 @@ def _prepare(folder: Path, seed: int) -> ServiceConfig:
 
 async def _roll(config: ServiceConfig, plates: int | None, seed: int, board: Scoreboard) -> bool:
     """False if a signal cut it short."""
-    service = Service(config, simulated_mill=True)
+    service = Service(config.model_copy(update={"dashboard": None}), simulated_mill=True, seed=seed)
     service.stop_on_signals()
     say("Starting the service in closed loop...")
-    async with service:
+    async with service, AsyncExitStack() as exits:
         say("It listens on 127.0.0.1: " + ", ".join(f"{link.name} port {link.port}" for link in service.links))
+        await _open_dashboard(service, exits)
         rolling = asyncio.create_task(_play_the_mill(service, plates, seed, board))
         stopped = asyncio.create_task(service.run_until_stopped())
         await asyncio.wait([rolling, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -103,6 +110,16 @@ async def _roll(config: ServiceConfig, plates: int | None, seed: int, board: Sco
         rolling.cancel()
         await asyncio.wait([rolling])
         return not rolling.cancelled() and rolling.result()
+
+
+async def _open_dashboard(service: Service, exits: AsyncExitStack) -> None:
+    try:
+        address = await exits.enter_async_context(served(service, DashboardConfig()))
+    except InputError:  # the usual port is taken
+        address = await exits.enter_async_context(served(service, DashboardConfig(port=0)))
+    password = secrets.token_hex(6)
+    await asyncio.to_thread(Logins(service.config.data_folder).set, LOGIN_NAME, password)
+    say(f"\nDashboard: {address}\nTo change the mode there, log in as {LOGIN_NAME} with the password {password}")
 
 
 async def _play_the_mill(service: Service, plates: int | None, seed: int, board: Scoreboard) -> bool:

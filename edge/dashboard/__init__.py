@@ -1,0 +1,1 @@
+"""The pulpit screen: a web server beside the service, its JSON API and its pages."""

@@ -1,0 +1,61 @@
+"""Logging in and out, and what each request needs."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from pydantic import BaseModel, Field
+
+from platevision.edge.dashboard.config import DashboardConfig
+from platevision.edge.dashboard.logins import LONGEST_PASSWORD
+from platevision.edge.dashboard.sessions import NO_LOGINS, Session, Sessions
+
+
+class Credentials(BaseModel):
+    name: Annotated[str, Field(max_length=LONGEST_PASSWORD)]
+    password: Annotated[str, Field(max_length=LONGEST_PASSWORD)]
+
+
+class Access:
+    def __init__(self, sessions: Sessions, config: DashboardConfig, port: int) -> None:
+        self._sessions, self._config = sessions, config
+        self._cookie = f"platevision_{port}"  # browsers share a host's cookies between its ports
+        self.routes = APIRouter(prefix="/api/session")
+        self.routes.get("")(self._describe)
+        self.routes.post("", status_code=204)(self._log_in)
+        self.routes.delete("", status_code=204)(self._log_out)
+
+    async def viewer(self, request: Request) -> None:
+        if self._config.is_shared:
+            self._require_session(request, "Log in to view this page.")
+
+    async def operator(self, request: Request) -> str:
+        """Who is making a change, as the log will name them."""
+        session = self._require_session(request, "Log in to make this change.")
+        if not session.login.may_change:
+            raise HTTPException(403, f"{session.name} may view, but not make changes.")
+        return f"{session.name} (dashboard)"
+
+    def session(self, request: Request) -> Session | None:
+        return self._sessions.find(request.cookies.get(self._cookie, ""))
+
+    def _require_session(self, request: Request, otherwise: str) -> Session:
+        if session := self.session(request):
+            return session
+        raise HTTPException(401, otherwise if self._sessions.logins.read() else NO_LOGINS)
+
+    async def _describe(self, request: Request) -> dict[str, Any]:
+        session = self.session(request)
+        return {
+            "name": session.name if session else None,
+            "may_change": bool(session and session.login.may_change),
+            "problem": "" if self._sessions.logins.read() else NO_LOGINS,
+        }
+
+    async def _log_in(self, credentials: Credentials, request: Request, response: Response) -> None:
+        peer = request.client.host if request.client else ""
+        token = await self._sessions.open(credentials.name, credentials.password, peer)
+        response.set_cookie(self._cookie, token, httponly=True, samesite="strict", secure=bool(self._config.tls))
+
+    async def _log_out(self, request: Request, response: Response) -> None:
+        self._sessions.close(request.cookies.get(self._cookie, ""))
+        response.delete_cookie(self._cookie)

@@ -1,0 +1,157 @@
+"""The JSON API, which is all that the pages use. docs/dashboard.md lists it."""
+
+import sqlite3
+import time
+from math import inf
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi import Path as InAddress
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic_core import to_json
+
+from platevision.core.errors import InputError
+from platevision.core.messages import Mode, Stand
+from platevision.core.web import LOOPBACK_HOSTS, guarded_app
+from platevision.edge.dashboard import pieces
+from platevision.edge.dashboard.access import Access
+from platevision.edge.dashboard.backend import Backend
+from platevision.edge.dashboard.config import DashboardConfig
+from platevision.edge.dashboard.live import LiveView
+from platevision.edge.history.changes import BUNDLES_FOLDER, latest_changes
+from platevision.edge.history.reading import Period
+from platevision.edge.results.columns import KEPT_PIECES
+from platevision.edge.results.saving import prove
+from platevision.edge.results.trends import trends
+from platevision.models.bundles import MANIFEST_FILE
+
+PARTIAL = f"Only the latest {KEPT_PIECES:,} pieces are taken in here. For older ones, run: platevision report"
+
+Time = Annotated[float | None, Query(allow_inf_nan=False)]
+Row = Annotated[int, InAddress(ge=0, lt=2**63)]
+Text = Annotated[str, Body(embed=True, max_length=200)]
+
+
+async def _period(since: Time = None, until: Time = None) -> Period:
+    period = -inf if since is None else since, inf if until is None else until
+    if period[0] >= period[1]:
+        raise InputError("The period must start before it ends.")
+    return period
+
+
+Within = Annotated[Period, Depends(_period)]
+
+
+def dashboard_app(backend: Backend, access: Access, config: DashboardConfig) -> FastAPI:
+    app = guarded_app([*LOOPBACK_HOSTS, config.address_name, *config.names])
+    app.include_router(access.routes)
+    for routes in (_live_routes(backend, access), _history_routes(backend), _control_routes(backend, access)):
+        app.include_router(routes, prefix="/api", dependencies=[Depends(access.viewer)])
+    app.mount("/", StaticFiles(directory=Path(__file__).with_name("pages"), html=True))
+    for kind in (InputError, RequestValidationError, sqlite3.Error):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+def _live_routes(backend: Backend, access: Access) -> APIRouter:
+    routes, view, service = APIRouter(), LiveView(), backend.service
+
+    @routes.get("/live")
+    async def live(request: Request) -> Response:
+        session = access.session(request)
+        return _json(view.describe(await backend.ask(service.snapshot)) | {"user": session and session.name})
+
+    @routes.get("/cameras/{stand}")
+    async def picture(stand: Stand) -> Response:
+        if stand not in service.stations:
+            raise HTTPException(404, f"There is no {stand} camera.")
+        if not (preview := await backend.ask(service.stations[stand].camera.preview)):
+            return Response(status_code=204)
+        age = {"Picture-Age-S": f"{time.monotonic() - preview.time_s:.2f}"}
+        return Response(preview.jpeg, media_type="image/jpeg", headers=age)
+
+    return routes
+
+
+def _history_routes(backend: Backend) -> APIRouter:
+    routes, config, columns = APIRouter(), backend.config, backend.columns
+
+    @routes.get("/pieces")
+    async def search(period: Within, piece_id: Annotated[str, Query(max_length=200)] = "") -> Response:
+        return _json(await backend.query(lambda history: pieces.search(history, piece_id.strip(), period)))
+
+    @routes.get("/pieces/{row}")
+    async def piece(row: Row) -> Response:
+        if found := await backend.query(lambda history: pieces.describe_piece(history, row, config.trim_mm)):
+            return _json(found)
+        raise HTTPException(404, "The history has no such piece.")
+
+    @routes.get("/frames/{row}")
+    async def frame(row: Row) -> Response:
+        if found := await backend.query(lambda history: pieces.key_frame(history, row, config.data_folder)):
+            return Response(found[0], media_type=found[1])
+        raise HTTPException(404, "That frame is not kept.")
+
+    @routes.get("/trends")
+    async def trend(period: Within) -> Response:
+        return with_limit(await backend.query(lambda history: trends(history, columns.within(period), period)))
+
+    @routes.get("/proof")
+    async def proof(period: Within) -> Response:
+        return with_limit(await backend.query(lambda _: prove(columns.within(period))))
+
+    def with_limit(result: object) -> Response:
+        return _json(vars(result) | {"limit": PARTIAL if columns.is_partial else ""})
+
+    return routes
+
+
+def _control_routes(backend: Backend, access: Access) -> APIRouter:
+    routes, service, shelf = APIRouter(), backend.service, backend.config.data_folder / BUNDLES_FOLDER
+    operator = Depends(access.operator)
+
+    def bundles() -> list[str]:
+        manifests = sorted(shelf.glob(f"[!.]*/{MANIFEST_FILE}"), key=lambda path: -path.stat().st_mtime)
+        return [path.parent.name for path in manifests]
+
+    @routes.get("/controls")
+    async def controls(period: Within) -> Response:
+        changes = await backend.query(lambda history: latest_changes(history, period))
+        return _json({"models": bundles(), "changes": [change._asdict() for change in changes]})
+
+    @routes.post("/mode", status_code=204)
+    async def set_mode(mode: Annotated[Mode, Body(embed=True)], who: Annotated[str, operator]) -> None:
+        await backend.ask(service.set_mode, mode, who)
+
+    @routes.post("/model", status_code=204)
+    async def activate(model: Text, who: Annotated[str, operator]) -> None:
+        if model not in bundles():
+            raise InputError(f"The data folder's {BUNDLES_FOLDER} has no model of that name.")
+        await backend.run(service.activate_model(shelf / model, who))
+
+    @routes.post("/rollback", status_code=204)
+    async def roll_back(who: Annotated[str, operator]) -> None:
+        await backend.run(service.roll_back_model(who))
+
+    @routes.post("/acknowledge", status_code=204)
+    async def acknowledge(alarm: Text, who: Annotated[str, operator]) -> None:
+        await backend.ask(service.acknowledge_alarm, alarm, who)
+
+    return routes
+
+
+def _json(content: Any) -> Response:
+    """FastAPI's own encoder walks every number in Python, holding the lock that a slab request needs."""
+    return Response(to_json(content, inf_nan_mode="null"), media_type="application/json")
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):  # FastAPI's own answer would repeat the input, password and all
+        first = error.errors()[0]
+        return JSONResponse({"detail": f"{first['loc'][-1]}: {first['msg']}"}, 400)
+    if isinstance(error, sqlite3.Error):
+        return JSONResponse({"detail": f"The history cannot be used: {error}"}, 503)
+    return JSONResponse({"detail": str(error)}, 400)

@@ -1,0 +1,63 @@
+"""What the Live page shows, from a snapshot of the service."""
+
+from dataclasses import replace
+from typing import Any
+
+from platevision.edge.capture.events import CameraStatus
+from platevision.edge.control.records import Moment, PieceRecord
+from platevision.edge.control.setups import setup_message
+from platevision.edge.dashboard.pieces import LISTED_COLUMNS, describe_settings, stage
+from platevision.edge.history.summaries import summarise
+from platevision.edge.service.snapshot import Snapshot
+
+LISTED_PIECES = 12
+CAMERA_FIELDS = ("state", "problem", "frames", "dropped_frames", "refused_frames", "restarts", "plate_in_view")
+
+
+class LiveView:
+    def __init__(self) -> None:
+        self._rows: dict[tuple[int, float], dict[str, Any]] = {}  # worked out once, however many people watch
+
+    def describe(self, snapshot: Snapshot) -> dict[str, Any]:
+        newest = sorted(snapshot.pieces, key=lambda record: -record.id)
+        listed = {(record.id, record.touched_s): record for record in newest[:LISTED_PIECES]}
+        self._rows = {key: self._rows.get(key) or _row(record) for key, record in listed.items()}
+        answered = [record for record in newest if record.setup]
+        # Slabs are announced ahead, so the next to be rolled is the oldest whose settings still stand.
+        waiting = [record for record in answered if _is_waiting(record, snapshot.taken)]
+        shown = waiting[-1] if waiting else next(iter(answered), None)
+        finished = (record for record in newest if len(record.shapes("finishing")) == 2)
+        return {
+            "taken_at": snapshot.taken.wall_s,
+            "mode": snapshot.mode,
+            "model": snapshot.model,
+            "health": snapshot.health,
+            "alarms": snapshot.alarms,
+            "simulated": any(record.simulated for record in listed.values()),
+            "cameras": {stand: _camera(status) for stand, status in snapshot.cameras.items()},
+            "settings": _settings(shown, snapshot.taken) if shown else None,
+            "pieces": list(self._rows.values()),
+            "latest_finished": next((record.id for record in finished), None),
+        }
+
+
+def _is_waiting(record: PieceRecord, now: Moment) -> bool:
+    setup = record.setup
+    return bool(setup and not setup.ended and now.steady_s < setup.expires_s and not record.is_past_setup)
+
+
+def _row(record: PieceRecord) -> dict[str, Any]:
+    summary = summarise(replace(record, slab_at_draw=None))  # with the sizes that were really ordered
+    return {name: summary[name] for name in LISTED_COLUMNS} | {"stage": stage(record)}
+
+
+def _camera(status: CameraStatus) -> dict[str, Any]:
+    mounting = status.mounting.state if status.mounting else None
+    return {name: getattr(status, name) for name in CAMERA_FIELDS} | {"mounting": mounting}
+
+
+def _settings(record: PieceRecord, now: Moment) -> dict[str, Any]:
+    message = setup_message(record, now)
+    state = {"waiting": _is_waiting(record, now), "valid": message.valid, "valid_for_s": message.valid_for_s}
+    piece = {"id": record.id, "piece_id": record.piece_id, "rolled": record.is_past_setup}
+    return piece | state | describe_settings(record)

@@ -1,0 +1,71 @@
+"""The file of logins. It holds salted scrypt hashes, never a password."""
+
+import hashlib
+import hmac
+import re
+import secrets
+import unicodedata
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from platevision.core.errors import InputError
+from platevision.core.files import atomic_path
+
+LOGINS_FILE = "logins.json"
+NAME = re.compile(r"\w[\w.@-]{0,39}")
+SHORTEST_PASSWORD, LONGEST_PASSWORD = 10, 200
+
+
+class Login(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    salt: str
+    scrypt: str
+    may_change: bool
+
+    def accepts(self, password: str) -> bool:
+        return hmac.compare_digest(self.scrypt.encode(), _hashed(password, self.salt).encode())
+
+
+NOBODY = Login(salt="", scrypt="", may_change=False)  # takes as long to refuse as a real login does
+_FILE = TypeAdapter(dict[str, Login])
+
+
+class Logins:
+    def __init__(self, data_folder: Path) -> None:
+        self._path = data_folder / LOGINS_FILE
+
+    def read(self) -> dict[str, Login]:
+        try:
+            return _FILE.validate_json(self._path.read_bytes())
+        except FileNotFoundError:
+            return {}
+        except OSError as error:
+            raise InputError(f"{self._path}: {error.strerror}; set logins as the service's user") from error
+        except ValidationError as error:
+            raise InputError(f"{self._path}: is damaged; delete it, and set the logins again") from error
+
+    def set(self, name: str, password: str, may_change: bool = True) -> None:
+        if not NAME.fullmatch(name):
+            raise InputError(f"{name!r}: a name has up to 40 letters, digits and . _ - @")
+        if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
+            raise InputError(f"a password has {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters")
+        salt = secrets.token_hex(16)
+        self._write(self.read() | {name: Login(salt=salt, scrypt=_hashed(password, salt), may_change=may_change)})
+
+    def remove(self, name: str) -> None:
+        logins = self.read()
+        if logins.pop(name, None) is None:
+            raise InputError(f"{self._path}: has no login named {name!r}")
+        self._write(logins)
+
+    def _write(self, logins: dict[str, Login]) -> None:
+        with atomic_path(self._path) as draft:
+            draft.touch(mode=0o600)
+            draft.write_bytes(_FILE.dump_json(logins, indent=1))
+
+
+def _hashed(password: str, salt: str) -> str:
+    typed = unicodedata.normalize("NFKC", password).encode(errors="surrogatepass")  # keyboards spell accents two ways
+    return hashlib.scrypt(typed, salt=salt.encode(), n=2**14, r=8, p=5).hex()  # OWASP's choice for 16 MB

@@ -1,0 +1,94 @@
+// What every page shares: the state and alarms at the top, the watch on the service's silence, and the navigation.
+
+import { change, logIn } from "./parts/dialogs.js";
+import { box, button, facts, fill, html, region, text } from "./parts/elements.js";
+import { get, repeat, request } from "./parts/server.js";
+import { HEALTH, MODES, dateAndTime, duration, sentence, severity, timeOfDay } from "./parts/words.js";
+import { controlPage } from "./views/control.js";
+import { livePage } from "./views/live.js";
+import { piecePage } from "./views/piece.js";
+import { proofPage } from "./views/proof.js";
+import { trendsPage } from "./views/trends.js";
+
+const PAGES = { live: livePage, piece: piecePage, trends: trendsPage, proof: proofPage, control: controlPage };
+const POLL_MS = 1000;
+const STALE_AFTER_S = 3;
+
+const [main, state, contact, account, simulated] =
+  ["main", "#state", "#contact", "#account", "#simulated"].map((selector) => document.querySelector(selector));
+const alarms = document.querySelector("#alarms").appendChild(region((list) => list.map(alarmRow), ""));
+
+let live = null, heardMs = Date.now(), lockedOut = "";
+let page = null, pageName = "", leaving = new AbortController();
+
+function navigate() {
+  const [asked, row] = location.hash.slice(1).split("/"), name = Object.hasOwn(PAGES, asked) ? asked : "live";
+  const chosen = Number(row) || null;
+  for (const link of document.querySelectorAll("nav a")) link.setAttribute("aria-current", link.hash === `#${name}`);
+  if (name === pageName) return page.open?.(chosen);
+  leaving.abort();
+  leaving = new AbortController();
+  pageName = lockedOut ? "" : name;
+  page = lockedOut ? box("panel", text("empty", lockedOut)) : PAGES[name](leaving.signal, chosen);
+  fill(main, page);
+  if (live) page.showLive?.(live);
+}
+
+async function poll() {
+  const askedMs = Date.now(), wasLockedOut = lockedOut;
+  try {
+    [live, lockedOut] = [await get("live"), ""];
+  } catch (error) {
+    if (error.status !== 401) return; // the watch on silence tells of it
+    [live, lockedOut] = [null, error.message];
+  }
+  heardMs = askedMs;
+  if (lockedOut !== wasLockedOut) {
+    pageName = "";
+    navigate();
+  }
+  showState();
+  watchSilence();
+}
+
+function showState() {
+  alarms.show(live?.alarms ?? []);
+  account.textContent = live?.user ? `Log out ${live.user}` : "Log in";
+  simulated.hidden = !live?.simulated;
+  if (!live) return fill(state);
+  fill(state, [...facts([
+    ["Mode", MODES[live.mode]],
+    ["Health", html("span", { class: severity(live.health) }, HEALTH[live.health])],
+    ["Model", live.model ?? "None"],
+    ["Updated", timeOfDay(live.taken_at)],
+  ]).children]);
+  page.showLive?.(live);
+}
+
+function alarmRow({ name, state, problem, advice, since_at, acknowledged_by }) {
+  const acknowledge = () => change("acknowledge", { alarm: name }).then(poll);
+  return box(acknowledged_by ? "alarm acknowledged" : "alarm",
+    html("span", { class: severity(state) }, HEALTH[state]),
+    html("p", {}, html("strong", {}, `${sentence(problem).replace(/\.$/, "")}. `), advice),
+    html("small", {}, `Since ${dateAndTime(since_at)}`),
+    acknowledged_by ? html("small", {}, `Acknowledged by ${acknowledged_by}`) : button("Acknowledge", acknowledge));
+}
+
+function watchSilence() {
+  const silentS = Math.abs(Date.now() - heardMs) / 1000, isStale = silentS > STALE_AFTER_S;
+  document.body.classList.toggle("stale", isStale);
+  contact.hidden = !isStale;
+  if (!isStale) return;
+  const advice = "Nothing on this page is live. Check the network, and that the service runs.";
+  contact.textContent = `✖ No answer from the service for ${duration(silentS)}. ${advice}`;
+}
+
+account.onclick = () => (live?.user ? request("session", { method: "DELETE" }) : logIn()).then(poll);
+addEventListener("hashchange", navigate);
+document.addEventListener("visibilitychange", () => {
+  watchSilence();
+  if (!document.hidden) poll();
+});
+setInterval(watchSilence, POLL_MS / 4);
+navigate();
+repeat(poll, POLL_MS);

@@ -1,0 +1,30 @@
+// A piece's settings: the mill's own, the proposed and the applied, as figures and as curves.
+
+import { chart, legend, span } from "./charts.js";
+import { table } from "./elements.js";
+import { figure } from "./words.js";
+
+const SETTINGS = [
+  ["plateau_mm", "Plateau L1_b", 0],
+  ["ramp_mm", "Ramp L2_b", 0],
+  ["height_mm", "Height Dh_b", 2],
+  ["addition_mm", "Addition G_b", 2],
+];
+
+export function settingsFigures({ own, proposed, applied, code }) {
+  const proposal = proposed && code !== "recommended" ? "Not sent" : "Proposed";
+  const sets = [["other", "Mill's own", own], ["main", proposal, proposed], ["applied", "Applied", applied]];
+  const known = sets.filter(([, , set]) => set?.curve.length);
+  const rows = SETTINGS.map(([key, name, digits]) => [name, ...sets.map(([, , set]) => figure(set?.[key], digits))]);
+  const points = known.flatMap(([, , set]) => set.curve);
+  return [
+    table(["mm", ...sets.map(([, name]) => name)], rows, { firstFigure: 1 }),
+    points.length > 0 && chart({
+      x: { range: [0, points.at(-1)[0]], title: "Across the plate, mm" },
+      y: { range: span([0, ...points.map(([, mm]) => mm)]), title: "Extra thickness, mm" },
+      marks: known.map(([kind, , set]) => ({ kind, points: set.curve })),
+      classes: "low",
+    }),
+    legend(Object.fromEntries(known.map(([kind, name]) => [kind, name]))),
+  ];
+}

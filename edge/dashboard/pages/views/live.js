@@ -1,0 +1,84 @@
+// Live: the cameras, the next settings, the pieces on the line, and the latest finished plate.
+
+import { cameraPanel } from "../parts/camera.js";
+import { contourChart, contourLegend } from "../parts/contours.js";
+import { box, html, panel, region, table, text } from "../parts/elements.js";
+import { get } from "../parts/server.js";
+import { settingsFigures } from "../parts/settings.js";
+import { duration, figure, named, plateSize, sentence, squareMetres, timeOfDay } from "../parts/words.js";
+
+const PAST_STAGES = ["finished", "left", "rejected"];
+// Advice that is out of limits, or for a held-out slab, must not be copied from the screen into the mill.
+const SHOWN_ADVICE = ["recommended", "shadow"];
+
+const pieceLink = (piece) => html("a", { href: `#piece/${piece.id}` }, piece.piece_id);
+
+export function livePage(signal) {
+  const cameras = new Map(), cameraRow = box("columns"), standing = html("span");
+  const settings = region((shown) => settingsPanel(shown, standing), "columns one");
+  const pieces = region(piecesPanel, "columns one"), plate = region(platePanel, "columns one");
+  const node = box("columns wide-left live-data", cameraRow, settings, pieces, plate);
+  let plateRow;
+
+  async function showPlate(row) {
+    if (row === plateRow) return;
+    plateRow = row;
+    const piece = row && (await get(`pieces/${row}`).catch(() => (plateRow = undefined)));
+    if (row === plateRow) plate.show(piece);
+  }
+
+  node.showLive = (live) => {
+    for (const [stand, camera] of Object.entries(live.cameras).sort().reverse()) {
+      if (!cameras.has(stand)) cameras.set(stand, cameraRow.appendChild(cameraPanel(stand, signal)));
+      cameras.get(stand).show(camera);
+    }
+    settings.show(live.settings && { ...live.settings, valid_for_s: null });
+    standing.className = live.settings?.valid ? "tag strong" : "tag";
+    standing.textContent = live.settings && standingOf(live.settings);
+    pieces.show(live.pieces);
+    showPlate(live.latest_finished);
+  };
+  return node;
+}
+
+function standingOf({ valid, valid_for_s, acknowledged, rolled, code, waiting }) {
+  if (valid) return `${acknowledged ? "Taken by the mill" : "Offered"}, valid for ${duration(valid_for_s)}`;
+  if (rolled) return "Already rolled";
+  return waiting && code !== "recommended" ? "The mill keeps its own" : "No longer valid";
+}
+
+function settingsPanel(settings, standing) {
+  if (!settings) return panel("Next settings", "", text("empty", "No slab has been announced yet."));
+  const saving = settings.code === "recommended" && `Expected saving ${squareMetres(settings.expected_saving_mm2, "m²")}`;
+  return panel(
+    settings.waiting ? "Next settings" : "Latest settings",
+    standing,
+    box("heading", html("h1", {}, settings.piece_id), html("strong", {}, saving || named(settings.code))),
+    text("quiet", sentence(settings.reason)),
+    settingsFigures({ ...settings, proposed: SHOWN_ADVICE.includes(settings.code) ? settings.proposed : null }),
+  );
+}
+
+function piecesPanel(pieces) {
+  if (!pieces.length) return panel("Pieces", "", text("empty", "Level 2 has not reported a piece yet."));
+  const header = ["Piece", "Announced", "Stage", "Settings", "Plate, mm", "Predicted, m²", "Crop, m²", "Crop, kg"];
+  const rows = pieces.map((piece) => [
+    pieceLink(piece),
+    timeOfDay(piece.created_at),
+    named(piece.stage),
+    piece.followed === false ? "Not followed" : named(piece.setup_code),
+    plateSize(piece),
+    squareMetres(piece.predicted_area_mm2),
+    squareMetres(piece.area_mm2),
+    figure(piece.crop_kg, 1),
+  ]);
+  const rowClass = (index) => (PAST_STAGES.includes(pieces[index].stage) ? "past" : "chosen");
+  return panel("Pieces", "Those in progress are in bold. Crop is of both ends.", table(header, rows, { firstFigure: 4, rowClass }));
+}
+
+function platePanel(piece) {
+  if (!piece) return panel("Latest plate", "", text("empty", "No finished plate has been measured yet."));
+  const ends = Object.entries(piece.ends).map(([name, { finished, predicted }]) =>
+    contourChart(piece, finished, predicted, { toScale: false, classes: "low", name: named(name) }));
+  return panel("Latest plate", [pieceLink(piece), `, crop ${figure(piece.crop_kg, 1, "kg")}`], ends, contourLegend(false));
+}

@@ -1,0 +1,58 @@
+// Trends: crop, prediction error, symmetry and refusals over a period.
+
+import { chart, legend, span, timeTicks } from "../parts/charts.js";
+import { bars, box, facts, panel, text } from "../parts/elements.js";
+import { loader } from "../parts/loader.js";
+import { periodPicker } from "../parts/period.js";
+import { get } from "../parts/server.js";
+import { dateAndTime, duration, figure, squareMetres } from "../parts/words.js";
+
+export function trendsPage(signal) {
+  const period = periodPicker("8 h", () => content.reload());
+  const content = loader(() => get("trends", period.query()), build, signal);
+  return box("stack", period, content);
+}
+
+function build(trends) {
+  const { means } = trends;
+  const byAdvice = (name) => ({ main: [`advised_${name}`, "With the advice"], other: [`other_${name}`, "Other settings"] });
+  const ends = { main: ["head_symmetry", "Head"], other: ["tail_symmetry", "Tail"] };
+  const counts = (list, otherwise) => (list.length ? bars(list, list[0].count) : text("empty", otherwise));
+  return [
+    trends.limit && text("quiet", trends.limit),
+    box("panel", facts([
+      ["Pieces", figure(trends.pieces), `${figure(trends.measured)} measured at both ends`],
+      ["Crop", figure(trends.crop_tonnes, 2, "t"), "of the measured plates"],
+      ["Mean crop", figure(means.crop_kg, 1, "kg"), `${squareMetres(means.area_mm2, "m²")} a plate`],
+      ["Prediction error", figure(means.prediction_error_mm, 1, "mm"), "mean over the lanes"],
+      ["Symmetry", `${figure(means.head_symmetry, 2)} / ${figure(means.tail_symmetry, 2)}`, "head / tail; 1 is even"],
+    ], "large")),
+    box("columns three",
+      trendPanel(trends, "Crop area", "m² a plate", byAdvice("area_mm2"), { scale: 1e-6 }),
+      trendPanel(trends, "Crop weight", "kg a plate", byAdvice("crop_kg")),
+      panel("Answers to the mill", "Slabs", counts(trends.setups, "No slab was announced.")),
+      trendPanel(trends, "Prediction error", "mm", { main: ["prediction_error_mm", "Both ends"] }),
+      trendPanel(trends, "Symmetry", "Crop on the +y side over that on the -y side", ends, { level: 1 }),
+      panel("Refused ends", "Counted in whole hours", counts(trends.refusals, "No end was refused."))),
+  ];
+}
+
+/** `lines` gives each kind of mark its series and its label. The axis always takes in `level`. */
+function trendPanel({ times_at, step_s, series }, title, unit, lines, { scale = 1, level = 0 } = {}) {
+  const marks = Object.entries(lines).map(([kind, [name, label]]) => ({
+    kind,
+    points: series[name].map((value, index) => [times_at[index] + step_s / 2, value == null ? null : value * scale]),
+    dots: (at, value) => `${label}, from ${dateAndTime(at - step_s / 2)}: ${value.toPrecision(3)}`,
+  }));
+  const values = marks.flatMap((mark) => mark.points.map(([, value]) => value));
+  if (values.every((value) => value == null)) return panel(title, "", text("empty", "Nothing was measured in this period."));
+  const range = [times_at[0], times_at.at(-1) + step_s];
+  return panel(title, `Means over ${duration(step_s)}`,
+    chart({
+      x: { range, ticks: timeTicks },
+      y: { range: span([0.8 * level, 1.2 * level, ...values]), title: unit },
+      marks: [{ kind: "reference", points: range.map((at) => [at, level]) }, ...marks],
+      classes: "tall",
+    }),
+    legend(Object.fromEntries(Object.entries(lines).map(([kind, [, label]]) => [kind, label]))));
+}

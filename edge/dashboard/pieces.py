@@ -1,0 +1,122 @@
+"""Finding pieces in the history, and describing one."""
+
+import sqlite3
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from platevision.core.contours import END_NAMES, EndName, symmetric
+from platevision.core.pieces import Settings
+from platevision.edge.control.records import EndRecord, PieceRecord
+from platevision.edge.history.housekeeping import FRAME_NAME, FRAMES_FOLDER
+from platevision.edge.history.reading import Period, find_ends, find_pieces
+from platevision.edge.history.summaries import summarise
+
+FOUND_PIECES = 50
+LISTED_COLUMNS = (
+    *("id", "piece_id", "created_at", "plate_thickness_mm", "plate_width_mm", "plate_length_mm", "setup_code"),
+    *("followed", "predicted_area_mm2", "area_mm2", "crop_kg", "prediction_error_mm"),
+)
+AFTER_ANY_LETTER = "\x7f"  # piece ids are printable ASCII
+
+
+def search(connection: sqlite3.Connection, id_start: str, period: Period) -> dict[str, Any]:
+    """Newest first or, with the start of an id, highest id first. Either way SQLite walks one index and never sorts."""
+    condition, values = "created_at >= ? AND created_at < ? ORDER BY created_at DESC", list[Any](period)
+    if id_start:
+        condition = "+created_at >= ? AND +created_at < ? AND piece_id >= ? AND piece_id < ?"
+        condition += " ORDER BY piece_id DESC, id DESC"
+        values += [id_start, id_start + AFTER_ANY_LETTER]
+    query = f"SELECT {', '.join(LISTED_COLUMNS)} FROM pieces WHERE {condition} LIMIT {FOUND_PIECES + 1}"
+    rows = [dict(zip(LISTED_COLUMNS, row, strict=True)) for row in connection.execute(query, values)]
+    if not rows and id_start != id_start.upper():
+        return search(connection, id_start.upper(), period)
+    return {"pieces": rows[:FOUND_PIECES], "more": len(rows) > FOUND_PIECES}
+
+
+def describe_piece(connection: sqlite3.Connection, row: int, trim_mm: float) -> dict[str, Any] | None:
+    records = list(find_pieces(connection, "id = ?", row))
+    if not records:
+        return None
+    record = records[0]
+    attributed = {end.id for end in record.ends}
+    refused = [end for end in find_ends(connection, "piece = ?", row) if end.id not in attributed]
+    return {
+        **summarise(replace(record, slab_at_draw=None)),
+        "stage": stage(record),
+        "slab": record.slab,
+        "doubt": record.doubt,
+        "trim_mm": trim_mm,
+        "turned_deg": record.turned_deg,
+        "settings": describe_settings(record),
+        "forecast_model": record.forecast.model if record.forecast else None,
+        "unfamiliar": record.forecast.unfamiliar if record.forecast else "",
+        "ends": {end: _contours(record, end) for end in END_NAMES},
+        "sightings": [_sighting(end) for end in sorted([*record.ends, *refused], key=lambda end: end.id)],
+    }
+
+
+def key_frame(connection: sqlite3.Connection, end_id: int, data_folder: Path) -> tuple[bytes, str] | None:
+    """The picture and its media type, unless housekeeping has removed it."""
+    names = [end.frame for end in find_ends(connection, "id = ?", end_id) if end.frame]
+    if not names or not FRAME_NAME.fullmatch(names[0]):
+        return None
+    try:
+        content = (data_folder / FRAMES_FOLDER / names[0]).read_bytes()
+    except FileNotFoundError:
+        return None
+    return content, "image/png" if names[0].endswith(".png") else "image/jpeg"
+
+
+def stage(record: PieceRecord) -> str:
+    if record.rejected:
+        return "rejected"
+    if record.last_pass("finishing"):
+        return "finished"
+    if record.left_s is not None:
+        return "left"
+    if any(event.stand == "finishing" for event in record.passes):
+        return "finishing"
+    if record.last_pass("roughing"):
+        return "roughed"
+    return "roughing" if record.passes else "announced"
+
+
+def describe_settings(record: PieceRecord) -> dict[str, Any]:
+    """`proposed` is the model's advice, which the mill was given only if `code` is `recommended`."""
+    setup = record.setup
+    advice = setup.advice if setup else None
+    sets = {"own": record.own, "proposed": advice.settings if advice else None, "applied": record.applied}
+    told = ("sequence", "code", "reason", "mode", "model", "acknowledged", "ended")
+    return {
+        **{name: getattr(setup, name, None) for name in told},
+        **{name: _with_curve(settings, record) if settings else None for name, settings in sets.items()},
+        "expected_saving_mm2": advice.expected_saving_mm2 if advice and advice.settings else None,
+    }
+
+
+def _with_curve(settings: Settings, record: PieceRecord) -> dict[str, Any]:
+    return asdict(settings) | {"curve": settings.thickness_curve(record.slab.plate_width_mm) if record.slab else []}
+
+
+def _contours(record: PieceRecord, end: EndName) -> dict[str, Any]:
+    """One end's steel, lying as it did after roughing, even if the piece was then turned half round."""
+    turned = record.turned_deg == 180
+    shape = record.shapes("finishing").get(END_NAMES[END_NAMES.index(end) ^ turned])
+    finished = None
+    if shape:
+        contour_mm = shape.contour_mm[:: -1 if turned else 1]
+        finished = vars(shape) | {
+            "contour_mm": contour_mm,
+            "symmetric_mm": symmetric(np.array(contour_mm)).round(2).tolist(),
+        }
+    predicted = getattr(record.forecast, end, None)
+    return {"intermediate": record.shapes("roughing").get(end), "predicted": predicted, "finished": finished}
+
+
+def _sighting(end: EndRecord) -> dict[str, Any]:
+    seen = {name: getattr(end, name) for name in ("id", "stand", "end", "seen_at", "frame_count", "calibration")}
+    frame = f"/api/frames/{end.id}" if end.frame else None
+    return seen | {"code": end.verdict.code, "reason": end.verdict.reason, "frame": frame}

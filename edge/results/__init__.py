@@ -1,0 +1,1 @@
+"""What the history says about the mill: trends, the proof of the saving, and the shift report."""

@@ -1,0 +1,116 @@
+"""The shift report: the proof and the trends of a period, as one HTML file."""
+
+import sqlite3
+from datetime import datetime
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from platevision.core.reports.page import BLUE, GREY, KeyFigure, Page
+from platevision.edge.history.changes import latest_changes
+from platevision.edge.history.reading import Period
+from platevision.edge.results.columns import read_columns
+from platevision.edge.results.saving import CONFIDENCE, Interval, Proof, prove
+from platevision.edge.results.trends import Trends, trends
+
+METHOD = (
+    "Before the model is asked, each slab is drawn at random either for advice or to stay on the mill's own table, "
+    "and it counts as drawn. The held-out plates show what the advised ones would have lost, allowing for slab "
+    "thickness, broadening and plate size. Crop is the steel beyond the shear line at both ends, within the side trim. "
+    "The interval holds for a period that was chosen before looking at the result."
+)
+
+
+def shift_report(connection: sqlite3.Connection, period: Period) -> tuple[str, Proof]:
+    pieces = read_columns(connection, period)
+    proof, trend = prove(pieces), trends(connection, pieces, period)
+    page = Page("Crop report", f"Slabs announced from {_time(period[0])} until {_time(period[1])}")
+    if trend.simulated:
+        page.warning("These plates are simulated. The figures say nothing about a real mill.")
+    _add_proof(page, proof)
+    _add_trends(page, trend)
+    page.heading("Settings and refusals")
+    for header, counts, otherwise in (
+        (["Answer to the mill", "Slabs"], trend.setups, "No slab was announced."),
+        (
+            ["Why an end was refused, in the hours that the period touches", "Ends"],
+            trend.refusals,
+            "No end was refused.",
+        ),
+    ):
+        if counts:
+            page.table(header, [(each.label, f"{each.count:,}") for each in counts])
+        else:
+            page.paragraph(otherwise)
+    if changes := latest_changes(connection, period):
+        page.heading("Latest changes")
+        rows = [(_time(at), kind, value or "none", who) for at, kind, value, who in changes]
+        page.table(["Time", "Change", "To", "By"], rows)
+    return page.html(), proof
+
+
+def _add_proof(page: Page, proof: Proof) -> None:
+    page.heading("The saving")
+    (page.paragraph if proof.verdict == "saving" else page.warning)(proof.statement)
+    if proof.percent and proof.tonnes and proof.table_crop_kg:
+        page.key_figures(
+            _key_figure("Crop saved", proof.percent, ".1f", "%"),
+            _key_figure("Steel saved", proof.tonnes, ",.2f", "t"),
+            _key_figure("An advised plate's crop on the table", proof.table_crop_kg, ".1f", "kg"),
+        )
+    if proof.verdict != "no_trial":
+        rows = [
+            (name, f"{group.drawn:,}", f"{group.measured:,}", f"{group.followed:,}", _figure(group.mean_crop_kg, ".1f"))
+            for name, group in (("Advised", proof.advised), ("Held out", proof.held_out))
+        ]
+        page.table(["Drawn as", "Slabs", "Measured", "Rolled with the advice", "Mean crop, kg"], rows)
+    page.bullets(proof.notes)
+    page.paragraph(METHOD)
+
+
+def _add_trends(page: Page, trend: Trends) -> None:
+    page.heading("Trends")
+    page.key_figures(
+        KeyFigure("Pieces", f"{trend.pieces:,}", f"{trend.measured:,} measured at both ends"),
+        KeyFigure("Crop", f"{trend.crop_tonnes:,.2f} t", f"{_figure(trend.means['crop_kg'], '.1f')} kg a plate"),
+        KeyFigure(
+            "Prediction error", f"{_figure(trend.means['prediction_error_mm'], '.1f')} mm", "mean over the lanes"
+        ),
+    )
+    if not trend.measured:
+        return
+    caption = f"Each point is a mean over {trend.step_s / 60:.4g} min. These are not adjusted for product mix."
+    with page.chart(caption, columns=2, rows=2, height_in=5.6) as (area, weight, error, symmetry):
+        for plot, title, name, scale in ((area, "Crop area, m²", "area_mm2", 1e-6), (weight, "Crop, kg", "crop_kg", 1)):
+            _plot(plot, title, trend, {f"advised_{name}": "with the advice", f"other_{name}": "other settings"}, scale)
+            plot.set_ylim(bottom=0)
+        _plot(error, "Prediction error, mm", trend, {"prediction_error_mm": "both ends"})
+        error.set_ylim(bottom=0)
+        _plot(symmetry, "Symmetry, +y area over -y area", trend, {"head_symmetry": "head", "tail_symmetry": "tail"})
+        symmetry.axhline(1, color=GREY, linewidth=0.8)
+
+
+def _plot(plot: Any, title: str, trend: Trends, labels: dict[str, str], scale: float = 1) -> None:
+    from matplotlib.dates import ConciseDateFormatter
+
+    times = [datetime.fromtimestamp(at) for at in trend.times_at]
+    for (name, label), colour in zip(labels.items(), (BLUE, GREY), strict=False):
+        plot.plot(times, scale * np.array(trend.series[name]), ".-", color=colour, label=label, linewidth=1)
+    short_dates = ConciseDateFormatter(plot.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
+    plot.xaxis.set_major_formatter(short_dates)
+    plot.set_title(title)
+    plot.legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 0.98), borderpad=0, handlelength=1.2, columnspacing=1)
+
+
+def _key_figure(label: str, interval: Interval, form: str, unit: str) -> KeyFigure:
+    span = f"{CONFIDENCE:.0%} interval: {interval.low:{form}} to {interval.high:{form}} {unit}"
+    return KeyFigure(label, f"{interval.estimate:{form}} {unit}", span)
+
+
+def _figure(value: float | None, form: str) -> str:
+    return f"{value:{form}}" if value is not None and isfinite(value) else "-"
+
+
+def _time(at: float) -> str:
+    return f"{datetime.fromtimestamp(at).astimezone():%Y-%m-%d %H:%M %Z}"

@@ -1,0 +1,71 @@
+"""Alarms that only many plates together can raise: a model that has drifted, and ends that keep leaning one way."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from statistics import fmean, median
+
+from platevision.core.contours import END_NAMES, EndName
+from platevision.edge.control.records import PieceRecord
+from platevision.edge.service.alarms import Alarm
+
+JUDGED_PLATES = 20
+# Of those plates. An alarm clears at a lower count than raises it, so that it does not come and go.
+DRIFTED_PLATES, RECOVERED_PLATES = 12, 6
+LEANING_PLATES, STRAIGHTENED_PLATES = 18, 12
+LEANING_RATIO = 1.15
+
+
+@dataclass(frozen=True)
+class _Plate:
+    model: str | None  # the one that predicted it, if its slab was familiar
+    error_mm: float
+    band_mm: float  # the mean reach of the predicted band: about twice the error that the model expects
+    symmetry: dict[EndName, float]
+
+
+class QualityWatch:
+    def __init__(self) -> None:
+        self._plates: dict[tuple[int, float], _Plate | None] = {}
+        self._raised: set[str] = set()
+
+    def alarms(self, records: Iterable[PieceRecord], model: str | None) -> list[Alarm]:
+        """`records` are the latest pieces, oldest first. Each is worked out only when it has changed."""
+        keyed = (((record.id, record.touched_s), record) for record in records)
+        self._plates = {key: self._plates[key] if key in self._plates else _plate(record) for key, record in keyed}
+        plates = [plate for plate in self._plates.values() if plate]
+        predicted = [plate for plate in plates if model and plate.model == model]
+        alarms = [*self._drift(predicted[-JUDGED_PLATES:]), *self._asymmetry(plates[-JUDGED_PLATES:])]
+        self._raised = {alarm.name for alarm in alarms}
+        return alarms
+
+    def _drift(self, plates: list[_Plate]) -> Iterator[Alarm]:
+        missed = sum(plate.error_mm > plate.band_mm for plate in plates)
+        if missed >= (RECOVERED_PLATES if "model_drift" in self._raised else DRIFTED_PLATES):
+            error_mm = median(plate.error_mm for plate in plates)
+            problem = f"{missed} of the last {len(plates)} plates missed their predicted band; error {error_mm:.1f} mm"
+            advice = "Check both cameras' calibrations. If they hold, train on recent history, and activate that."
+            yield Alarm("model_drift", "off_spec", problem, advice)
+
+    def _asymmetry(self, plates: list[_Plate]) -> Iterator[Alarm]:
+        for end in END_NAMES:
+            name, ratios = f"{end}_asymmetry", [plate.symmetry[end] for plate in plates]
+            sides = {
+                "+y": sum(ratio > LEANING_RATIO for ratio in ratios),
+                "-y": sum(ratio < 1 / LEANING_RATIO for ratio in ratios),
+            }
+            for side, count in sides.items():
+                if count >= (STRAIGHTENED_PLATES if name in self._raised else LEANING_PLATES):
+                    problem = f"{count} of the last {len(plates)} {end}s have more crop on the {side} side"
+                    advice = "Plan-view settings cannot cure this. Check roll levelling, centring and even heating."
+                    yield Alarm(name, "maintenance_required", problem, advice)
+
+
+def _plate(record: PieceRecord) -> _Plate | None:
+    finished, forecast = record.shapes("finishing"), record.forecast
+    if len(finished) < len(END_NAMES) or record.rejected or record.doubt:
+        return None
+    symmetry = {end: shape.symmetry_ratio for end, shape in finished.items()}
+    if forecast is None or forecast.unfamiliar or (error_mm := record.forecast_error_mm()) is None:
+        return _Plate(None, 0.0, 0.0, symmetry)
+    band_mm = fmean(fmean(end.high_mm) - fmean(end.contour_mm) for end in (forecast.head, forecast.tail))
+    return _Plate(forecast.model, error_mm, band_mm, symmetry)

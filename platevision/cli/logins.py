@@ -1,0 +1,65 @@
+"""`platevision login`: who may use the dashboard. A running service follows at once."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from platevision.cli.service import Config
+from platevision.cli.terminal import print_table, say
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="Set who may log in to the dashboard.\n\nExample: platevision login set platevision.yaml pulpit",
+)
+
+Name = Annotated[str, typer.Argument(help="The name to log in with. Changes are logged under it.")]
+
+
+@app.command("set")
+def set_login(
+    config: Config,
+    name: Name,
+    view_only: Annotated[bool, typer.Option("--view-only", help="May look, but change nothing.")] = False,
+) -> None:
+    """Add a login, or change its password. The password is asked for, or read from a pipe.
+
+    Example: platevision login set platevision.yaml pulpit
+    """
+    from platevision.edge.dashboard.logins import Logins
+    from platevision.edge.service.config import ServiceConfig
+
+    logins = Logins(ServiceConfig.load(config).data_folder)
+    if sys.stdin.isatty():
+        password = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+    else:
+        password = sys.stdin.readline().rstrip("\r\n")
+    logins.set(name, password, may_change=not view_only)
+    say(f"{name} may now log in{', to view only' if view_only else ''}.")
+
+
+@app.command()
+def remove(config: Config, name: Name) -> None:
+    """Remove a login, which also logs it out.
+
+    Example: platevision login remove platevision.yaml pulpit
+    """
+    from platevision.edge.dashboard.logins import Logins
+    from platevision.edge.service.config import ServiceConfig
+
+    Logins(ServiceConfig.load(config).data_folder).remove(name)
+    say(f"{name} is removed.")
+
+
+@app.command("list")
+def list_logins(config: Config) -> None:
+    """List the logins.
+
+    Example: platevision login list platevision.yaml
+    """
+    from platevision.edge.dashboard.logins import Logins
+    from platevision.edge.service.config import ServiceConfig
+
+    logins = Logins(ServiceConfig.load(config).data_folder).read()
+    print_table(["Name", "May"], [(name, "change" if each.may_change else "view") for name, each in logins.items()])
