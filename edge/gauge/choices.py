@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.edge.gauge.scans import Steps
+from platevision.edge.gauge.scans import Picture, Steps
 from platevision.edge.gauge.small_arrays import median
 
 # The merit of taking a step as the edge.
@@ -35,7 +35,9 @@ class _Path(NamedTuple):
     before: "_Path | None"
 
 
-def merits(steps: Steps, wall_strides: Array, darkest_patch: float | None) -> Array:
+def merits(steps: Steps, wall_strides: Array, picture: Picture) -> Array:
+    """`wall_strides`: for each step, the most that the wall could measure on its scan."""
+    darkest_patch = picture.darkest_patch
     is_stair, is_wall_top = steps.stair_width < np.inf, steps.stair_width < wall_strides
     merit = np.where(is_stair, POSSIBLE, POSSIBLE + 0.2 * steps.strength)
     merit[is_wall_top] = 0.05  # the silhouette is the wall's foot
@@ -55,7 +57,7 @@ def merits(steps: Steps, wall_strides: Array, darkest_patch: float | None) -> Ar
         unrivalled[:-1] &= (steps.scan[1:] != steps.scan[:-1]) | steps.is_past_gap[1:]
     if unrivalled.any():
         brightness = steps.inside / median(steps.inside[unrivalled])
-        merit[unrivalled & (brightness < 1.6)] = LIKELY
+        merit[unrivalled & ((brightness < 1.6) | (steps.inside < picture.lighting.top))] = LIKELY  # else a spark
         merit[unrivalled & (np.abs(brightness - 1) < 0.2)] = CERTAIN
     return merit
 

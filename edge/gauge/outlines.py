@@ -81,7 +81,7 @@ def sharp_edges(enhanced: Array) -> Array:
 def _fill_to_edges(mask: Array, edges: Array, grey: Array, lighting: Lighting) -> Array:
     """Add what sharp edges fence in beside the steel: dark scale has such a fence, and a glow has none."""
     above_table = _above(grey, 1.25 * lighting.table)
-    fences = cv2.morphologyEx(mask | (edges & cv2.dilate(above_table, _3X3)), cv2.MORPH_CLOSE, _3X3)
+    fences = cv2.morphologyEx(mask | cv2.bitwise_and(edges, cv2.dilate(above_table, _3X3)), cv2.MORPH_CLOSE, _3X3)
     outer_fences, _ = cv2.findContours(fences, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     fenced_in: Array = cv2.drawContours(fences, outer_fences, -1, 255, cv2.FILLED)
     within_reach = cv2.dilate(mask, _7X7)  # of the scans of the raw frame, should this prove to be a reflection
@@ -107,7 +107,7 @@ def _plate_blobs(mask: Array, edges: Array) -> list[tuple[Array, Array]]:
 
 def _darkest_patch(points: Array, grey: Array, edges: Array) -> float | None:
     inside: Array = cv2.erode(cv2.fillPoly(np.zeros_like(edges), [points[::4].copy()], 255), _7X7, borderValue=0)
-    if cv2.countNonZero(edges & inside) <= PATCHY_ABOVE * cv2.countNonZero(inside):
+    if np.count_nonzero(edges & inside) <= PATCHY_ABOVE * cv2.countNonZero(inside):
         return None
     levels = np.sort(grey[::2, ::2][inside[::2, ::2] > 0], kind="stable")
     darkest = float(levels[len(levels) // 200] / max(levels[len(levels) * 3 // 4], 1)) if len(levels) else 1.0

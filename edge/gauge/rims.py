@@ -14,6 +14,7 @@ from platevision.edge.gauge.smoothing import smooth
 from platevision.edge.gauge.subpixel import MOST_ERROR, Edge, Guesses, refine, refine_faint
 
 POINTS_PER_SCAN = 3
+SCANS_IN_TRIM = 2  # at each corner
 LEAST_SOUND_SCANS = 8
 SLIGHT_STEP = 0.76  # the level after it over the level before
 MOST_STRAY = 4.0  # samples from a bridge
@@ -42,7 +43,8 @@ def follow_rim(searcher: Searcher, rough_mm: Array, across_mm: Array) -> Rim | N
     attempt = _attempt(searcher, rough_mm, across_mm)
     if attempt is None or np.count_nonzero(attempt.is_sound) < LEAST_SOUND_SCANS:
         return None
-    if np.count_nonzero(~attempt.is_sound[2:-2]) < 2:
+    is_sound = attempt.is_sound[SCANS_IN_TRIM:-SCANS_IN_TRIM]
+    if is_sound[0] and is_sound[-1] and np.count_nonzero(~is_sound) < 2:
         return Rim(attempt.edge, attempt.doubt)
 
     # Where the rough outline was far out, the scans fell short. Aim them from the sound parts instead.

@@ -43,6 +43,7 @@ class _Body(NamedTuple):
     width_mm: float
     along_mm: Array
     across_mm: Array
+    is_side: Array
     spans_mm: Array  # as RoughEnd.sides_mm
     side_cut_off: bool
 
@@ -91,12 +92,13 @@ def _body(points_mm: Array, forward_mm: Array, on_border: Array) -> _Body | None
     if 2 * np.count_nonzero(is_straight & lengthwise) < np.count_nonzero(lengthwise):
         return None
     spans_mm = np.array([np.sort(along_mm[side[is_straight[side]]])[[0, -1]] for side in sides])
-    return _Body(PlateAxes("head", skew_rad, centre_mm), width_mm, along_mm, across_mm, spans_mm, side_cut_off)
+    axes, is_side = PlateAxes("head", skew_rad, centre_mm), lengthwise & (np.abs(across_mm) > 0.485 * width_mm)
+    return _Body(axes, width_mm, along_mm, across_mm, is_side, spans_mm, side_cut_off)
 
 
 def _end(end: EndName, body: _Body, sideways_mm: Array, on_border: Array) -> RoughEnd | None:
     outward, width_mm = 1 if end == "head" else -1, body.width_mm
-    facing = np.flatnonzero((outward * sideways_mm > 0) & (np.abs(body.across_mm) < width_mm / 2))
+    facing = np.flatnonzero((outward * sideways_mm > 0) & (np.abs(body.across_mm) < width_mm / 2) & ~body.is_side)
     cut_off_share = abs(float(sideways_mm[facing] @ on_border[facing])) / width_mm
     if cut_off_share > 0.5:
         return None

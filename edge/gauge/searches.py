@@ -49,7 +49,7 @@ class Searcher:
         steps, noise = find_steps(self.picture, centres_px, strides_px, samples)
         walls_px = feet_px - centres_px
         widest_walls = 2 * _walls_along(centres_px, strides_px, walls_px) + 3
-        merit = merits(steps, widest_walls[steps.scan], self.picture.darkest_patch)
+        merit = merits(steps, widest_walls[steps.scan], self.picture)
         return Search(centres_px, strides_px, stride_mm, walls_px, steps, merit, noise)
 
 

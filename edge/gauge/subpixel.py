@@ -43,19 +43,25 @@ def refine(picture: Picture, guesses: Guesses, noise: float, is_smeared: bool) -
     blur = min(_blur(levels), MOST_SMEARED_BLUR if is_smeared else MOST_BLUR)
     peaks = read_peaks(levels, blur, noise, picture.least_steel)
     found = (peaks.noisiness < np.inf) & picture.shows(guesses.points_px, 4 * spacing_px)
-    walls = guesses.walls_px / spacing_px
+    if not found.any():
+        return Edge(guesses.points_px, np.full(len(found), np.inf), blur, 1.0, 0.0)
+    walls, spread = guesses.walls_px / spacing_px, spread_of(blur)
     saturated = found & _is_saturated(levels, peaks, picture.lighting.saturation)
-    times_too_bright, shared_error_px = 1.0, 0.0
+    times_too_bright, shift_px = 1.0, 0.0
     if np.count_nonzero(saturated) < LEAST_SATURATED:
         peaks = without_wall(peaks, walls, blur, is_smeared)
     else:
-        lopsidedness = median(peaks.lopsidedness[saturated])
-        times_too_bright, shift_px = overexposure(levels[saturated], lopsidedness, spacing_px)
+        times_too_bright, shift_px = overexposure(levels[saturated], median(peaks.lopsidedness[saturated]), spacing_px)
         peaks.offset[saturated] -= shift_px / spacing_px
-        peaks.lopsidedness[saturated] -= lopsidedness
-        shared_error_px = 0.05 + 0.2 * shift_px
-    errors_px = spacing_px * _errors(peaks, found, walls, spread_of(blur))
-    return Edge(centres_px + peaks.offset[:, None] * strides_px, errors_px, blur, times_too_bright, shared_error_px)
+    # What makes the whole edge lopsided moves all of it alike.
+    usual = median(peaks.lopsidedness[found])
+    peaks.lopsidedness[:] -= usual
+    shared_error_px = 0.2 * shift_px + 0.3 * abs(usual) * spread * spacing_px
+
+    slivers = _slivers(peaks, found, spread)
+    errors_px = spacing_px * _errors(peaks, found, walls, slivers, spread)
+    offsets = peaks.offset if picture.darkest_patch is None else peaks.offset + slivers
+    return Edge(centres_px + offsets[:, None] * strides_px, errors_px, blur, times_too_bright, shared_error_px)
 
 
 def refine_faint(picture: Picture, guesses: Guesses, noise: float, blur: float) -> tuple[Array, Array, Array]:
@@ -67,15 +73,17 @@ def refine_faint(picture: Picture, guesses: Guesses, noise: float, blur: float) 
     return guesses.points_px + offsets[:, None] * strides_px, errors * picture.spacing_px, levels[:, SAMPLES - 3]
 
 
-def _errors(peaks: Peaks, found: Array, walls: Array, spread: float) -> Array:
+def _slivers(peaks: Peaks, found: Array, spread: float) -> Array:
+    """About how far outside each peak the edge lies, in samples, if its shoulder is a sliver of scale."""
+    shoulder = np.minimum(peaks.shoulder - median(peaks.shoulder[found]), -peaks.lopsidedness)
+    return np.where(found, np.minimum(8 * spread * np.maximum(shoulder - 2 * peaks.noisiness - 0.05, 0), 2.5), 0)
+
+
+def _errors(peaks: Peaks, found: Array, walls: Array, slivers: Array, spread: float) -> Array:
     """Standard errors in samples: noise, and whatever lies so close beside the edge that it pulls it."""
-    if not found.any():
-        return np.full(len(found), np.inf)
     jitter = np.where(found, peaks.noisiness, 0)
     pull = 1.5 * spread * np.maximum(np.abs(peaks.lopsidedness) - 2.5 * jitter - 0.04, 0)
-    # A shoulder outside the peak is a sliver of scale, and the true edge. The sliver tapers off to either side.
-    shoulder = np.minimum(peaks.shoulder - median(peaks.shoulder[found]), -peaks.lopsidedness) - 2 * jitter - 0.05
-    sliver = cv2.dilate(8 * spread * np.maximum(shoulder * found, 0)[None], _FIVE_POINTS)[0]
+    sliver = cv2.dilate(slivers[None], _FIVE_POINTS)[0]  # it tapers off to either side
     offsets = peaks.offset.astype(np.float32)
     spike = np.maximum(np.abs(offsets - cv2.medianBlur(offsets[None], 5)[0]) - 0.7, 0)
     # A peak far outside the guess, and not a wall's width away, is likelier an edge of the table.

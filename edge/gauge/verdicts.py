@@ -104,15 +104,20 @@ def _uncertainty_mm(evidence: Evidence, reach_mm: Array, contour_mm: Array, gaps
     slopes = np.abs(reach_mm[2:] - reach_mm[:-2])[1:-1] / (2 * evidence.node_mm)
     # A poor node is carried by good ones within a lane or two.
     errors_mm = 0.6 * evidence.errors_mm[USABLE_NODES]
-    best_nearby_mm = cv2.erode(errors_mm[None], _FOUR_LANES, borderType=cv2.BORDER_REPLICATE)[0]
-    errors_mm = np.minimum(errors_mm, best_nearby_mm + 0.17 * evidence.pixel_mm * np.hypot(1, slopes))
+    errors_mm = np.minimum(errors_mm, _least_nearby(errors_mm) + 0.17 * evidence.pixel_mm * np.hypot(1, slopes))
     for start, stop in gaps:
         length_mm, at_corner = (stop - start) * evidence.node_mm, start == 0 or stop == len(slopes)
         growth = 0.02 + 0.03 * slopes[start:stop].max() if at_corner else 0.006
         errors_mm[start:stop] = 0.15 * evidence.pixel_mm + growth * length_mm
-    sideways_mm = evidence.side_error_mm + evidence.shared_error_mm / 2 + 0.02 * evidence.pixel_mm
-    corners_mm = 0.3 * np.abs(np.diff(reach_mm, 2))[1:-1]  # a sharp tip may lie between two points
+    sideways_mm = evidence.side_error_mm + evidence.shared_error_mm / 4 + 0.02 * evidence.pixel_mm
+    # A tip, which bends more than the rim around it, is blunted by the lens and may lie between two points.
+    bends_mm = np.abs(reach_mm[1:-3] - 2 * reach_mm[2:-2] + reach_mm[3:-1])
+    corners_mm = 0.35 * (bends_mm - _least_nearby(bends_mm))
     errors_mm = np.sqrt(errors_mm**2 + (slopes * sideways_mm) ** 2 + corners_mm**2)[::NODES_PER_LANE]
     # An error on the lane that sets the shear line moves every lane.
     shear_error_mm = float((2 * errors_mm - contour_mm).max())
     return float(0.03 * evidence.pixel_mm + evidence.shared_error_mm + errors_mm.mean() + shear_error_mm)
+
+
+def _least_nearby(values: Array) -> Array:
+    return np.asarray(cv2.erode(values[None], _FOUR_LANES, borderType=cv2.BORDER_REPLICATE)[0])
