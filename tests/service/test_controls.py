@@ -7,6 +7,7 @@ import pytest
 from platevision.core.errors import InputError
 from platevision.edge.history.store import History
 from platevision.edge.service import systemd
+from platevision.edge.service.checks import check
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.controls import Controls
 from tests.service import plant
@@ -45,6 +46,31 @@ def test_closed_loop_needs_a_step_limit_by_every_route(start):
 def test_a_restart_does_not_undo_a_rollback(start, bundle):
     asyncio.run(start(model=str(bundle)).roll_back("operator"))
     assert start(model=str(bundle)).model is None
+
+
+def findings(folder):
+    return {finding.subject: finding for finding in check(ServiceConfig.load(folder / "config.yaml"))}
+
+
+def test_check_tells_the_mode_and_model_that_will_really_run(start, bundle, simulated_bundle, tmp_path):
+    controls = start(model=str(bundle))
+    controls.set_mode("closed_loop", "operator")
+    asyncio.run(controls.activate(simulated_bundle, "operator"))
+    found = findings(tmp_path)
+    assert found["mode"].detail == "closed_loop, set by operator"
+    assert not found["model"].ok and "simulated" in found["model"].detail
+
+
+def test_check_finds_damage_anywhere_in_the_database(tmp_path):
+    plant.write_config(tmp_path)
+    with closing(History(tmp_path / "data")) as history:
+        query = "SELECT (rootpage - 1) * page_size FROM sqlite_schema, pragma_page_size WHERE name = 'piece_records'"
+        (offset,) = history.connection.execute(query).fetchone()
+    assert findings(tmp_path)["history"].ok
+    with (tmp_path / "data" / "history.sqlite").open("r+b") as file:
+        file.seek(offset)
+        file.write(b"rot" * 100)
+    assert not findings(tmp_path)["history"].ok
 
 
 def test_a_damaged_bundle_is_named_and_the_service_goes_on(start, bundle, tmp_path):
