@@ -3,8 +3,6 @@
 from typing import Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -15,15 +13,13 @@ from pydantic import (
 )
 
 from platevision.edge.config_paths import ConfigPath
+from platevision.edge.config_sections import Section
 
 FeatureValue = bool | int | float | str
 STEERED_FEATURES = ("ExposureTime", "ExposureTimeAbs", "Gain")
-_STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class ExposureConfig(BaseModel):
-    model_config = _STRICT
-
+class ExposureConfig(Section):
     steer: bool = True
     max_blur_mm: PositiveFloat = 4.0  # how far the plate may move during one exposure
     max_speed_m_s: PositiveFloat = 3.0  # of the plate under this camera
@@ -34,9 +30,7 @@ class ExposureConfig(BaseModel):
         return 1000 * self.max_blur_mm / self.max_speed_m_s
 
 
-class CameraConfig(BaseModel):
-    model_config = _STRICT
-
+class CameraConfig(Section):
     calibration: ConfigPath
     region_px: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None  # left, top, width, height
     timeout_s: float = Field(5.0, ge=1)  # a camera that is silent for this long is restarted
@@ -48,7 +42,7 @@ class CameraConfig(BaseModel):
 
     # With `serial`:
     producer: ConfigPath | None = None  # the vendor's .cti file; by default those on GENICAM_GENTL64_PATH
-    features: dict[str, FeatureValue] = {}  # set in this order
+    features: dict[str, FeatureValue] = Field(default_factory=dict)  # set in this order
     exposure: ExposureConfig = ExposureConfig()
 
     # With `recording`:

@@ -7,9 +7,10 @@ import sqlite3
 from collections import deque
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from platevision.core.files import write_file
+from platevision.edge.config_sections import Section
 from platevision.edge.history.database import DATABASE_FILE, transaction
 
 FRAMES_FOLDER = "key-frames"
@@ -20,9 +21,7 @@ BATCHES_AT_ONCE = 50
 log = logging.getLogger(__name__)
 
 
-class HistoryConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class HistoryConfig(Section):
     max_gb: float = Field(default=20.0, ge=0.001)  # key frames and database together
     keep_free_gb: float = Field(default=1.0, ge=0)  # key frames make way when the disk has less
 

@@ -3,18 +3,17 @@
 from ipaddress import IPv4Address
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress, model_validator
+from pydantic import Field, IPvAnyAddress, model_validator
 
 from platevision.edge.config_paths import ConfigPath
+from platevision.edge.config_sections import Section
 
 LOOPBACK = IPv4Address("127.0.0.1")
 
 Port = Annotated[int, Field(ge=0, le=65_535, strict=True)]  # 0 takes any free port
 
 
-class _Listener(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class _Listener(Section):
     host: IPvAnyAddress = LOOPBACK
     max_requests_per_s: float = Field(default=200, ge=1)
 
@@ -55,10 +54,8 @@ class OpcUaConfig(_Listener):
         return self
 
 
-class LinksConfig(BaseModel):
+class LinksConfig(Section):
     """Set a link to null to switch it off."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     tcp: TcpConfig | None = TcpConfig()
     opcua: OpcUaConfig | None = OpcUaConfig()

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress, field_validator
+from pydantic import Field, IPvAnyAddress, field_validator
 
 from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.errors import InputError
@@ -12,6 +12,7 @@ from platevision.core.messages import MAX_ID_LENGTH, Mode, Stand
 from platevision.core.yaml_files import read_yaml
 from platevision.edge.capture.config import CameraConfig
 from platevision.edge.config_paths import ConfigPath
+from platevision.edge.config_sections import Section
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.history.housekeeping import HistoryConfig
 from platevision.edge.links.config import LOOPBACK, LinksConfig, Port
@@ -19,19 +20,15 @@ from platevision.edge.tracking.events import TrackingConfig
 
 MAX_LIFETIME_S = 3600.0
 
-_STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+SisterName = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 
 
-class MetricsConfig(BaseModel):
-    model_config = _STRICT
-
+class MetricsConfig(Section):
     host: IPvAnyAddress = LOOPBACK
     port: Port = 9850
 
 
-class ServiceConfig(BaseModel):
-    model_config = _STRICT
-
+class ServiceConfig(Section):
     data_folder: ConfigPath
     limits: ConfigPath
     cameras: dict[Stand, CameraConfig]
@@ -44,7 +41,7 @@ class ServiceConfig(BaseModel):
     dashboard: DashboardConfig | None = DashboardConfig()
     tracking: TrackingConfig = TrackingConfig()
     history: HistoryConfig = HistoryConfig()
-    sisters: dict[Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)], ConfigPath] = {}
+    sisters: dict[SisterName, ConfigPath] = Field(default_factory=dict)
     metrics: MetricsConfig | None = None
 
     @field_validator("cameras")

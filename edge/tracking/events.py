@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from platevision.core.contours import EndName
 from platevision.core.messages import Direction, Stand
+from platevision.edge.config_sections import Section
 from platevision.edge.gauge.readings import EndMeasurement, Refusal, RefusalCode
 
 VerdictCode = Literal[
@@ -25,9 +26,7 @@ VerdictCode = Literal[
 ]
 
 
-class TrackingConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class TrackingConfig(Section):
     window_s: float = Field(default=60.0, gt=0, le=600)  # from the bite until the tail has surely reached the camera
     clearing_s: float = Field(default=10.0, ge=0, le=600)  # for a piece to leave after the next one's bite
     least_gap_s: float = Field(default=15.0, ge=0, le=600)  # from a piece's last bite to the next piece's first
