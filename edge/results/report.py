@@ -45,8 +45,8 @@ def shift_report(connection: sqlite3.Connection, period: Period) -> tuple[str, P
             page.paragraph(otherwise)
     if changes := latest_changes(connection, period):
         page.heading("Latest changes")
-        rows = [(_time(at), kind, value or "none", who) for at, kind, value, who in changes]
-        page.table(["Time", "Change", "To", "By"], rows)
+        rows = [(kind, value or "none", who, _time(at)) for at, kind, value, who in changes]
+        page.table(["Change", "To", "By", "Time"], rows)
     return page.html(), proof
 
 

@@ -23,6 +23,7 @@ END_REASONS = {
     "wrong_width": "Width differs from Level 2's",
     "ambiguous": "Could be another piece's",
     "interrupted": "Tracking was interrupted",
+    "unconfirmed": "Waiting for the next pass",
 }
 SETUP_REASONS = {
     "recommended": "Recommended",

@@ -1,0 +1,150 @@
+"""Logins, changes and guards, against the real service."""
+
+import asyncio
+import shutil
+import socket
+import ssl
+from datetime import timedelta
+
+import pytest
+from cryptography.hazmat.primitives.serialization import Encoding
+from fastapi import HTTPException
+from pydantic import ValidationError
+
+from platevision.core.errors import InputError
+from platevision.edge.dashboard import sessions
+from platevision.edge.dashboard.config import DashboardConfig
+from platevision.edge.dashboard.logins import Logins
+from platevision.edge.dashboard.server import listen
+from platevision.edge.links.certificates import make_certificate
+from tests.dashboard.visits import PASSWORD, client_of, log_in
+from tests.service import plant
+
+CHANGES = {"mode": {"mode": "shadow"}, "model": {"model": "x"}, "rollback": {}, "acknowledge": {"alarm": "x"}}
+VIEWS = ("live", "cameras/roughing", "pieces", "pieces/1", "frames/1", "trends", "proof", "controls")
+
+
+def statuses(client):
+    return {client.post(path, json=body).status_code for path, body in CHANGES.items()}
+
+
+def test_changes_need_a_login_that_may_make_them(client):
+    assert statuses(client) == {401}
+    assert log_in(client, password="not the password").json() == log_in(client, name="nobody").json()
+    cookie = log_in(client, "wall").headers["set-cookie"]
+    assert "HttpOnly" in cookie and "SameSite=strict" in cookie
+    assert statuses(client) == {403}
+    kept = dict(client.cookies)
+    client.delete("session")
+    client.cookies.update(kept)
+    assert statuses(client) == {401}
+    assert client.get("live").json()["mode"] == "advisory"
+
+
+def test_changes_take_effect_and_are_logged_by_name(client, mill, bundle):
+    log_in(client)
+    model = client.get("live").json()["model"]
+    shutil.copytree(bundle, mill.folder / "data" / "bundles" / "copied")
+    client.post("rollback").raise_for_status()
+    plant.wait_for(lambda: "no_model" in client.get("live").text, "the alarm")
+    client.post("acknowledge", json={"alarm": "no_model"}).raise_for_status()
+    assert client.post("model", json={"model": str(bundle)}).status_code == 400
+    client.post("model", json={"model": "copied"}).raise_for_status()
+    for mode in ("shadow", "advisory"):
+        client.post("mode", json={"mode": mode}).raise_for_status()
+        assert client.get("live").json().items() >= {"mode": mode, "model": model}.items()
+    logged = client.get("controls").json()["changes"][:5]
+    assert [change["value"] for change in logged] == ["advisory", "shadow", model, "no_model", ""]
+    assert {change["who"] for change in logged} == {"pulpit (dashboard)"}
+
+
+def test_other_sites_cannot_use_an_operators_browser(client):
+    log_in(client)
+    for headers in ({"Origin": "http://other.example"}, {"Host": "other.example"}, {"Sec-Fetch-Site": "cross-site"}):
+        assert client.post("mode", json={"mode": "closed_loop"}, headers=headers).status_code == 403
+    live = client.get("live")
+    assert live.json()["mode"] == "advisory"
+    assert "default-src 'self'" in live.headers["content-security-policy"]
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("trends?since=nan", 400),
+        ("proof?since=2&until=1", 400),
+        ("trends?since=-1e300&until=1e300", 200),
+        ("pieces?piece_id=%00%27%FF", 200),
+        (f"pieces/{2**70}", 400),
+        ("pieces/999999", 404),
+        ("frames/999999", 404),
+        ("cameras/finishing", 404),
+    ],
+)
+def test_odd_questions_get_plain_answers(client, path, status):
+    answer = client.get(path)
+    assert answer.status_code == status
+    assert status == 200 or isinstance(answer.json()["detail"], str)
+
+
+def test_a_shared_dashboard_uses_tls_and_shows_nothing_without_a_login(tmp_path, platevision):
+    certificate = make_certificate(tmp_path / "web.der", "web", ["127.0.0.1"], timedelta(days=1))
+    (tmp_path / "web.pem").write_bytes(certificate.public_bytes(Encoding.PEM))
+    tls = {"certificate": "web.pem", "key": "web.key.pem"}
+    config = plant.write_config(tmp_path, dashboard={"port": 0, "names": ["127.0.0.1"], "tls": tls})
+    trust = ssl.create_default_context(cafile=tmp_path / "web.pem")
+    with plant.ServiceProcess(config) as service, client_of(service, verify=trust) as client:
+        assert client.base_url.scheme == "https"
+        assert {client.get(path).status_code for path in VIEWS} == {401}
+        assert "platevision login set" in log_in(client).json()["detail"]
+        assert "10 to 200" in platevision("login", "set", config, "pulpit", input="short\n", exit_code=2).stderr
+        platevision("login", "set", config, "pulpit", input=f"{PASSWORD}\r\n")
+        assert "pulpit" in platevision("login", "list", config).stdout
+        assert "Secure" in log_in(client).headers["set-cookie"]
+        assert client.get("live").json()["user"] == "pulpit"
+        platevision("login", "remove", config, "pulpit")
+        assert client.get("live").status_code == 401
+        assert service.stop() == 0
+        assert PASSWORD not in service.log and "Traceback" not in service.log
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"host": "192.0.2.7"}, "must not travel in clear"),
+        ({"names": ["gauge.example"]}, "must not travel in clear"),
+        ({"host": "0.0.0.0", "tls": {"certificate": "a", "key": "b"}}, "list in names"),
+    ],
+)
+def test_an_unsafe_configuration_is_refused(keys, cause):
+    with pytest.raises(ValidationError, match=cause):
+        DashboardConfig.model_validate(keys)
+
+
+def test_a_taken_port_and_a_bad_certificate_are_named(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as other, pytest.raises(InputError, match="already in use"):
+        listen(DashboardConfig(port=other.getsockname()[1]))
+    (text := tmp_path / "web.pem").write_text("no certificate")
+    with pytest.raises(InputError, match=r"web\.pem: are not a PEM certificate"):
+        listen(DashboardConfig(port=0, tls={"certificate": text, "key": text}))
+
+
+def test_passwords_are_kept_salted_hashed_and_private(mill):
+    path, logins = mill.folder / "data" / "logins.json", Logins(mill.folder / "data").read()
+    assert "Bramme" not in path.read_text()
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert logins["pulpit"].scrypt != logins["wall"].scrypt
+
+
+def test_attempts_are_limited_for_each_address_and_sessions_run_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(sessions, "ATTEMPTS_AT_ONCE", 2)
+    monkeypatch.setattr(sessions, "ATTEMPTS_PER_S", 1e-4)
+    (logins := Logins(tmp_path)).set("pulpit", PASSWORD)
+    desk = sessions.Sessions(logins)
+    for password, status in (("wrong", 401), ("wrong", 401), (PASSWORD, 429)):
+        with pytest.raises(HTTPException) as refusal:
+            asyncio.run(desk.open("pulpit", password, "127.0.0.2"))
+        assert refusal.value.status_code == status
+    token = asyncio.run(desk.open("pulpit", PASSWORD, "127.0.0.3"))
+    assert desk.find(token).name == "pulpit"
+    monkeypatch.setattr(sessions, "SESSION_S", 0)
+    assert desk.find(token) is None

@@ -1,0 +1,159 @@
+"""Trends, searches, alarms and the report, on a history that the service's own decisions wrote."""
+
+import random
+from dataclasses import replace
+from datetime import datetime
+from itertools import cycle
+
+import numpy as np
+import pytest
+
+from platevision.core.pieces import Ends
+from platevision.edge.dashboard.pieces import describe_piece, search
+from platevision.edge.history.reading import ALL_TIME
+from platevision.edge.results import columns as columns_module
+from platevision.edge.results.columns import ColumnCache, read_columns
+from platevision.edge.results.trends import trends
+from platevision.edge.service.quality import QualityWatch
+from tests.service import plant
+
+
+def rolled(count, prefix="P"):
+    return plant.MILL.history(count, np.random.default_rng(4), prefix=prefix)
+
+
+def test_the_cache_follows_new_changed_and_removed_pieces(desk, monkeypatch):
+    connection, (first, second, third, fourth) = desk.history.connection, rolled(4)
+    cache = ColumnCache(connection)
+
+    def assert_current():
+        np.testing.assert_equal(
+            *(
+                {name: np.sort(values) for name, values in columns.items()}
+                for columns in (cache.within(ALL_TIME), read_columns(connection, ALL_TIME))
+            )
+        )
+
+    assert_current()
+    for step in (lambda: desk.request(first), lambda: desk.roll(second), lambda: desk.roll(first)):
+        step()
+        assert_current()
+    connection.execute("DELETE FROM pieces WHERE piece_id = ?", [second.piece_id])
+    desk.roll(third)
+    assert_current()
+    assert not cache.is_partial
+    monkeypatch.setattr(columns_module, "KEPT_PIECES", 2)
+    desk.roll(fourth)
+    assert (sorted(cache.within(ALL_TIME)["id"]), cache.is_partial) == ([3, 4], True)
+
+
+def test_trends_agree_with_plain_sql(desk):
+    connection = desk.history.connection
+    for piece in rolled(6):
+        desk.roll(piece)
+        desk.wait(1800)
+    desk.request(rolled(1, "U")[0])
+    hour = desk.now.wall_s // 3600
+    counts = [(hour, "hidden", 3), (hour - 1, "hidden", 2), (hour - 9, "hidden", 7), (hour, "repeat", 5)]
+    connection.executemany("INSERT INTO end_counts VALUES (?, 'roughing', ?, ?)", counts)
+    period = (desk.now.wall_s - 3 * 1900, desk.now.wall_s + 1)
+    trend = trends(connection, ColumnCache(connection).within(period), period)
+    crops_kg = [kg for (kg,) in connection.execute("SELECT crop_kg FROM pieces WHERE id BETWEEN 4 AND 6")]
+    assert (trend.pieces, trend.measured) == (4, 3)
+    assert trend.crop_tonnes == pytest.approx(sum(crops_kg) / 1000)
+    assert [kg for kg in trend.series["crop_kg"] if np.isfinite(kg)] == pytest.approx(crops_kg, abs=1e-3)
+    assert [(each.code, each.count) for each in trend.refusals] == [("roughing.hidden", 5)]
+
+
+def test_a_search_takes_the_start_of_an_id_literally_and_never_sorts_or_scans(desk):
+    connection, statements = desk.history.connection, []
+    for piece in (*rolled(2, "A%"), *rolled(2, "AB")):
+        desk.request(piece)
+        desk.wait(100)
+
+    def found(start, period=ALL_TIME):
+        return [piece["piece_id"] for piece in search(connection, start, period)["pieces"]]
+
+    connection.set_trace_callback(statements.append)
+    assert found("A%", (0, 2e9)) == ["A%000002", "A%000001"]
+    assert found("ab", (0, desk.now.wall_s - 150)) == ["AB000001"]
+    assert found("", (desk.now.wall_s - 250, 2e9)) == ["AB000002", "AB000001"]
+    connection.set_trace_callback(None)
+    plans = [step[-1] for statement in statements for step in connection.execute(f"EXPLAIN QUERY PLAN {statement}")]
+    assert plans and all(plan.startswith("SEARCH pieces USING INDEX") for plan in plans)
+
+
+def test_a_turned_piece_shows_the_same_steel_as_its_head_at_both_cameras(desk):
+    (piece,) = rolled(1)
+    desk.request(piece)
+    desk.see(piece, "roughing")
+    turned = replace(piece, finished=Ends(piece.finished.tail_mm[::-1], piece.finished.head_mm[::-1]))
+    desk.see(turned, "finishing", turned_deg=180)
+    head = describe_piece(desk.history.connection, 1, 25)["ends"]["head"]
+    assert head["finished"]["contour_mm"] == pytest.approx(piece.finished.head_mm, abs=0.01)
+
+
+def test_the_proof_keeps_the_sizes_that_a_slab_had_at_its_draw(desk):
+    (piece,) = rolled(1)
+    desk.change(hold_out_share=0.5)
+    desk.request(piece)
+    desk.request(replace(piece, slab=replace(piece.slab, target_thickness_mm=99)))
+    assert desk.record(piece).slab.target_thickness_mm == 99
+    assert read_columns(desk.history.connection, ALL_TIME)["plate_thickness_mm"] == pytest.approx(
+        [piece.slab.target_thickness_mm]
+    )
+
+
+def test_drift_and_lasting_asymmetry_raise_alarms_that_clear_again(desk):
+    watch, pieces = QualityWatch(), iter(rolled(90))
+
+    def alarms_after(count, change=lambda piece: piece):
+        for _ in range(count):
+            desk.roll(change(next(pieces)))
+        return [alarm.name for alarm in watch.alarms(desk.line.latest.values(), desk.model.bundle_id)]
+
+    def drifted(piece):
+        return replace(piece, finished=Ends(1.3 * piece.finished.head_mm, 1.3 * piece.finished.tail_mm))
+
+    assert alarms_after(25) == []
+    assert alarms_after(5, drifted) == []
+    assert alarms_after(12, drifted) == ["model_drift"]
+    assert watch.alarms(desk.line.latest.values(), "another model") == []
+    assert alarms_after(20) == []
+
+    def leaning(record, ratio):
+        ends = [
+            replace(end, verdict=replace(end.verdict, shape=replace(end.verdict.shape, symmetry_ratio=ratio)))
+            if end.end == "tail"
+            else end
+            for end in record.ends
+        ]
+        return replace(record, ends=ends)
+
+    def problems(*ratios):
+        return [
+            alarm.problem
+            for alarm in QualityWatch().alarms(map(leaning, desk.line.latest.values(), cycle(ratios)), None)
+        ]
+
+    assert problems(0.7, 1.4) == []
+    assert problems(0.7) == ["20 of the last 20 tails have more crop on the -y side"]
+
+
+def test_the_report_covers_a_shift_or_a_range_in_one_file(desk, platevision, tmp_path):
+    desk.change(hold_out_share=0.5)
+    desk.line.draw, rng = random.Random(1).random, np.random.default_rng(2)
+    start = f"{datetime.fromtimestamp(desk.now.wall_s):%Y-%m-%d %H:%M}"
+    for number in range(60):
+        order = plant.MILL.order(rng, f"P{number}")
+        desk.roll(plant.MILL.roll(replace(order, settings=desk.request(order).settings), rng))
+        desk.wait(300)
+    config, output = plant.write_config(tmp_path), tmp_path / "shift.html"
+    assert "lost less crop" in platevision("report", config, "--shift", start, "-o", output).stdout
+    html = output.read_text()
+    assert "95% interval" in html and "data:image/png" in html and "http" not in html.replace("http-equiv", "")
+    assert "Too few plates" in platevision("report", config, "--shift", start, "--hours", 1, "-o", output).stdout
+    assert "nothing to compare" in platevision("report", config, "--until", "2001-01-01", "-o", output).stdout
+    backwards = ["--since", "2002-01-01", "--until", "2001-01-01"]
+    assert "must lie before" in platevision("report", config, *backwards, "-o", output, exit_code=2).stderr
+    assert "ends in .html" in platevision("report", config, "-o", config, exit_code=2).stderr

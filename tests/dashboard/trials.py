@@ -1,0 +1,77 @@
+"""Simulated trials whose true saving is known: each slab has a crop on the table and a crop with advice."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from platevision.core.contours import irregular_area_mm2
+from platevision.edge.history.summaries import HOT_STEEL_KG_MM3
+from platevision.edge.results.columns import PRODUCT_MIX
+from platevision.edge.results.saving import prove
+from platevision.simulator.rolling import RollingMill
+
+
+@cache
+def slabs(count):
+    """Their sizes, in the order of PRODUCT_MIX, and their crop on the simulated mill's own table."""
+    mill, rng, rows = RollingMill(), np.random.default_rng(11), []
+    for _ in range(count):
+        piece = mill.roll(mill.order(rng, "T"), rng)
+        slab, contours_mm = piece.slab, np.array([piece.finished.head_mm, piece.finished.tail_mm])
+        crop_kg = irregular_area_mm2(contours_mm, slab.plate_width_mm).sum() * slab.target_thickness_mm
+        sizes = slab.thickness_mm, slab.target_thickness_mm, slab.plate_width_mm, slab.plate_length_mm
+        rows.append([*sizes, slab.width_ratio, crop_kg * HOT_STEEL_KG_MM3])
+    return np.array(rows)
+
+
+@dataclass(frozen=True)
+class Trial:
+    plates: int = 600
+    saving: float = 0.0  # on average; it scatters from slab to slab
+    shares: tuple[float, float] = (0.2, 0.2)  # in the first and the second half
+    later_crop: float = 1.0  # the mill's drift in the second half, which no size explains
+    followed: float = 1.0
+    unmeasured: float = 0.0  # wide plates are lost more often than narrow ones
+    sorted_by_size: bool = False  # thin plates first, as in a campaign
+
+    def run(self, rng, pool=1500):
+        """The pieces' columns, and the true saving in percent."""
+        rows = rng.choice(slabs(pool), self.plates)
+        rows = rows[rows[:, 1].argsort()] if self.sorted_by_size else rows
+        later = np.arange(self.plates) >= self.plates / 2
+        share, table_kg = np.array(self.shares)[later * 1], rows[:, -1] * np.where(later, self.later_crop, 1)
+        held_out = rng.random(self.plates) < share
+        followed = ~held_out & (rng.random(self.plates) < self.followed)
+        crop_kg = table_kg * (1 - followed * self.saving * rng.uniform(0.3, 1.7, self.plates))
+        measured = rng.random(self.plates) >= self.unmeasured * (rows[:, 2] / 2600) ** 2
+        counted = measured & ~held_out
+        columns = dict(zip(PRODUCT_MIX, rows.T, strict=False)) | {
+            "hold_out_share": share,
+            "held_out": held_out,
+            "followed": followed,
+            "crop_kg": np.where(measured, crop_kg, np.nan),
+            "simulated": np.ones(self.plates),
+        }
+        truth = 100 * (1 - crop_kg[counted].sum() / table_kg[counted].sum())
+        return {name: values.astype("f4") for name, values in columns.items()}, truth
+
+    def coverage(self, repeats, pool=1500):
+        """Of the trials that gave an interval: the share that hold the truth, the mean error and half width."""
+        rng, results = np.random.default_rng([3, round(100 * self.saving)]), []
+        for _ in range(repeats):
+            columns, truth = self.run(rng, pool)
+            if found := prove(columns).percent:
+                results.append([found.low <= truth <= found.high, found.estimate - truth, (found.high - found.low) / 2])
+        return np.mean(results, axis=0)
+
+
+USUAL = Trial()
+TRIALS = {
+    "One shift: 120 plates, 20% held out": replace(USUAL, plates=120),
+    "600 plates, 20% held out": USUAL,
+    "5,000 plates, 5% held out": replace(USUAL, plates=5000, shares=(0.05, 0.05)),
+    "Share falls from 50% to 10% as crop rises by half": replace(USUAL, shares=(0.5, 0.1), later_crop=1.5),
+    "Share falls from 50% to 10% as plates get thicker": replace(USUAL, shares=(0.5, 0.1), sorted_by_size=True),
+    "60% of the advice followed, 15% unmeasured": replace(USUAL, followed=0.6, unmeasured=0.15),
+}
