@@ -16,6 +16,7 @@ from platevision.core.pieces import Ends
 HALF_LANES = LANES // 2 + 1
 POSITIONS = np.linspace(0, 1, HALF_LANES)  # 0 at the centre, 1 at the side
 MODES = 12
+MAX_CROP_MM = 10_000
 
 
 def _mode_shapes() -> Array:

@@ -6,21 +6,23 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 from platevision.core.limits import Limits
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
-from platevision.models.plan_view.shapes import stacked
+from platevision.models.plan_view.shapes import MAX_CROP_MM, MODES_FROM_HALF, stacked, to_half
 
 LEAST_PIECES = 60
 MOST_PIECES = 100_000  # older ones say little of today's mill
 HELD_OUT_SHARE = 0.1  # for validation, and as much again for the test
 LEAST_HELD_OUT = 10
-MAX_CROP_MM = 10_000
 MAX_VOLUME_ERROR = 0.2
 MAX_SIZE_FACTOR = 3.0  # beyond nearly all other pieces: more likely a slipped decimal point than a product
+MAX_STRETCH_ERROR = 5.0  # as a factor, between finished ends and what constant volume expects
+LEAST_END_CORRELATION = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +84,26 @@ def learnable(pieces: Sequence[Piece], limits: Limits, source: str) -> tuple[His
     if len(history) < LEAST_PIECES:
         causes = "".join(f"; {count} left out: {reason}" for reason, count in left_out.items())
         raise InputError(f"{source}: training needs {LEAST_PIECES} usable pieces, but there are {len(history)}{causes}")
+    _require_matching_ends(history, source)
     return history, left_out
+
+
+def _require_matching_ends(history: History, source: str) -> None:
+    """A finished end is roughly its intermediate one, stretched. A table that denies this was put together wrongly."""
+    stretched_mm = history.intermediate_mm * history.batch.stretch[:, None, None]
+    ratio = np.median(np.ptp(history.finished_mm, axis=2) / np.ptp(stretched_mm, axis=2))
+    if not 1 / MAX_STRETCH_ERROR < ratio < MAX_STRETCH_ERROR:
+        raise InputError(
+            f"{source}: the finished ends are {ratio:.2g} times as long as the intermediate ones stretched by "
+            "Mid_thk / Tar_thk; give all contours in mm"
+        )
+    tongues_mm = np.array([to_half(stretched_mm), to_half(history.finished_mm)]) @ MODES_FROM_HALF[:, 0]
+    ranks = rankdata(tongues_mm, axis=1)  # of pieces, for the head and for the tail
+    if np.corrcoef(ranks.reshape(2, -1))[0, 1] < LEAST_END_CORRELATION:
+        raise InputError(
+            f"{source}: the finished ends do not follow the intermediate ones; "
+            "are they of other pieces, as when columns are shifted by a row?"
+        )
 
 
 def _faults(history: History, limits: Limits) -> dict[str, Array]:

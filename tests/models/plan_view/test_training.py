@@ -1,13 +1,16 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import onnx
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.core.pieces import Settings
+from platevision.core.pieces import Ends, Settings
+from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.training import train as training
+from platevision.models.plan_view.training.support import find_support
 from platevision.models.plan_view.trials import plan_trials
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 
@@ -40,6 +43,23 @@ def test_unvaried_history_changes_nothing_until_trials_are_rolled(learn, new_pie
     assert ratios.max() < 1.02
     # It goes only a little further than the trials' 0.9 mm.
     assert max(abs(a.settings.height_mm - p.settings.height_mm) for a, p in zip(advice, new_pieces, strict=True)) < 2.5
+
+
+@pytest.mark.parametrize("count", [80, 200])
+@pytest.mark.parametrize("step_mm", [0.1, 0.5])
+def test_a_table_that_depends_on_the_product_does_not_pass_for_trials(history, count, step_mm):
+    batch = Batch.of(history[:count])
+    formula_mm = np.clip((10 - 4.5 * batch.slabs[:, 4]) * batch.slabs[:, 0] / 220, 1, 5)
+    batch.settings[:, 2] = step_mm * np.round(formula_mm / step_mm)
+    assert find_support(batch).varied[1:] == [True, False, True]
+
+
+def test_ends_in_other_units_or_of_other_pieces_are_refused(learn, history):
+    in_cm = [replace(p, finished=Ends(p.finished.head_mm / 10, p.finished.tail_mm / 10)) for p in history[:100]]
+    with pytest.raises(InputError, match="give all contours in mm"):
+        learn(in_cm)
+    with pytest.raises(InputError, match="shifted by a row"):
+        learn([replace(piece, finished=later.finished) for piece, later in pairwise(history[:100])])
 
 
 def test_a_setting_that_never_varied_is_left_alone(learn, history, new_pieces):
