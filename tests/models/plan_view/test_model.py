@@ -120,6 +120,19 @@ def test_feedback_from_the_roughing_camera_undoes_the_harm_of_a_drift(model, new
     assert informed.mean() < 0.7
 
 
+class BluntMill(RollingMill):
+    def _tongue(self, slab):
+        tongues_mm = super()._tongue(slab)
+        return np.ptp(tongues_mm, axis=1, keepdims=True) * (1 - np.linspace(-1, 1, 101) ** 6)
+
+
+def test_feedback_follows_tongues_that_grow_blunter(model, new_pieces, crop_ratios):
+    advice = model.recommend(new_pieces, roughed(BluntMill(), 12))
+    savings = 1 - crop_ratios(new_pieces, advice, BluntMill())
+    assert savings.min() > 0
+    assert np.abs([each.expected_saving_share for each in advice] - savings).mean() < 0.05
+
+
 def test_wrong_contours_among_recent_pieces_are_ignored(model, new_pieces, crop_ratios):
     recent = roughed(RollingMill(), 12)
     for index in (-1, -4):
@@ -147,6 +160,18 @@ def test_it_declines_when_recent_pieces_make_no_sense(model, new_pieces):
     (advice,) = model.recommend(new_pieces[:1], jagged)
     assert advice.declined
     assert "do not fit the model" in advice.reason
+
+
+def test_it_declines_when_recent_pieces_cannot_be_judged(model, new_pieces):
+    recent = [replace(piece, mid_thickness_mm=None) for piece in roughed(DRIFTED, 12)]
+    (advice,) = model.recommend(new_pieces[:1], recent)
+    assert advice.declined
+    assert "drift cannot be judged" in advice.reason
+
+
+def test_different_slabs_under_one_id_all_count_but_a_repeated_one_does_not(model, new_pieces):
+    recent = [replace(piece, piece_id="?") for piece in new_pieces[:12]]
+    assert "the last 12 pieces" in model.recommend(new_pieces[:1], [*recent, replace(recent[0])])[0].reason
 
 
 def test_the_loop_settles_without_ringing_when_measurements_come_late(model, new_pieces):
