@@ -22,9 +22,10 @@ from platevision.models.plan_view.finishing import Finishing, error_causes
 from platevision.models.plan_view.forward import Forward
 from platevision.models.plan_view.paper import PaperController, PaperFinishing
 from platevision.models.plan_view.search import Region
-from platevision.models.plan_view.shapes import stacked
+from platevision.models.plan_view.shapes import MAX_CROP_MM, stacked
 
 PIECES_AT_ONCE = 128  # keeps the work in the processor's cache, and memory flat
+POSSIBLE_SIZES = (1e-3, 1e6)  # of any length in mm, or ratio
 
 
 class PlanViewModel:
@@ -95,7 +96,8 @@ class PlanViewModel:
 
 def is_predictable(piece: Piece) -> bool:
     sizes = [*vars(piece.slab).values(), piece.mid_thickness_mm or 0]
-    return piece.intermediate is not None and all(size > 0 for size in sizes)
+    possible = all(POSSIBLE_SIZES[0] < size < POSSIBLE_SIZES[1] for size in sizes)
+    return possible and bool(np.ptp(stacked([piece.intermediate])) <= MAX_CROP_MM)
 
 
 def predicted_ends(batch: Batch, contours_mm: Array, intervals: Intervals, trim_mm: float) -> list[Array]:

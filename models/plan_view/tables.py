@@ -14,7 +14,7 @@ from platevision.models.plan_view.answers import Prediction, Recommendation
 
 AREA_COLUMNS = ("Sh", "St", "Sh_low", "Sh_high", "St_low", "St_high")
 CURVE_COLUMNS = tuple(f"curve_{name}_{point}" for point in range(1, 8) for name in ("at", "extra"))
-NOT_PREDICTED = "not predicted: a size, Mid_thk or a contour point is missing"
+NOT_PREDICTED = "not predicted: a size, Mid_thk or a contour point is missing or impossible"
 
 
 def write_predictions(path: Path, pieces: Sequence[Piece], predictions: Iterable[Prediction | None]) -> None:

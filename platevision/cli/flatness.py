@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from platevision.cli import table_models as shared
-from platevision.cli.options import Encoding, Seed
+from platevision.cli.options import Encoding, OutputTable, Seed, protect_inputs
 from platevision.cli.terminal import print_table, say
 from platevision.core.errors import InputError
 
@@ -29,7 +29,7 @@ FlatBelow = Annotated[
 
 
 @app.command()
-def example(output: shared.OutputTable, rows: shared.Rows = 3000, seed: Seed = 0) -> None:
+def example(output: OutputTable, rows: shared.Rows = 3000, seed: Seed = 0) -> None:
     """Write simulated coils: 45 process variables over stands F1 to F7, and 9 flatness channels.
 
     Example: platevision flatness example -o coils.csv
@@ -38,14 +38,14 @@ def example(output: shared.OutputTable, rows: shared.Rows = 3000, seed: Seed = 0
 
     from platevision.simulator.coils import simulate_coils
 
-    shared.write_columns(output, simulate_coils(rows, np.random.default_rng(seed)))
+    shared.write_example(output, simulate_coils(rows, np.random.default_rng(seed)))
 
 
 @app.command()
 def describe(
     source: shared.TableFile,
     channels: Annotated[str, typer.Option(help=CHANNELS_HELP)],
-    output: shared.OutputTable,
+    output: OutputTable,
     positive: Positive = "long",
     flat_below: FlatBelow = 1.0,
     encoding: Encoding = "utf-8",
@@ -57,7 +57,7 @@ def describe(
     from platevision.core.tables import read_table
     from platevision.models.flatness.channels import describe_table
 
-    shared.check_distinct(source, output)
+    protect_inputs(output, source)
     table = read_table(source, encoding)
     columns = describe_table(table, *_gauge(table, channels, positive, flat_below))
     shared.write_columns(output, columns)
@@ -110,7 +110,7 @@ def train(
 
 @app.command()
 def predict(
-    folder: shared.ModelFolder, source: shared.TableFile, output: shared.OutputTable, encoding: Encoding = "utf-8"
+    folder: shared.ModelFolder, source: shared.TableFile, output: OutputTable, encoding: Encoding = "utf-8"
 ) -> None:
     """Predict each row's coefficients, profile and defect, and flag rows outside the training range.
 

@@ -1,8 +1,20 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from platevision.core.errors import InputError
+
 Encoding = Annotated[str, typer.Option(help="The text encoding of input tables, such as cp1252, gbk or utf-16.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed and input give the same result.")]
+OutputTable = Annotated[Path, typer.Option("--output", "-o", help="The table to write: .csv, .tsv or .xlsx.")]
+
+
+def protect_inputs(output: Path, *inputs: Path | None) -> None:
+    """Refuse an output that is one of the inputs, or a file of a model among them."""
+    for path in filter(None, inputs):
+        files = [path / "manifest.json", path / "report.html", *path.glob("*.onnx")] if path.is_dir() else [path]
+        if output.exists() and any(file.exists() and output.samefile(file) for file in files):
+            raise InputError(f"{output}: is also an input; name another file to write")

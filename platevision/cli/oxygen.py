@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from platevision.cli import table_models as shared
-from platevision.cli.options import Encoding, Seed
+from platevision.cli.options import Encoding, OutputTable, Seed
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -15,7 +15,7 @@ app = typer.Typer(
 
 
 @app.command()
-def example(output: shared.OutputTable, rows: shared.Rows = 1400, seed: Seed = 0) -> None:
+def example(output: OutputTable, rows: shared.Rows = 1400, seed: Seed = 0) -> None:
     """Write simulated converter heats, with their oxygen in the column oxygen_m3.
 
     Example: platevision oxygen example -o heats.csv
@@ -24,7 +24,7 @@ def example(output: shared.OutputTable, rows: shared.Rows = 1400, seed: Seed = 0
 
     from platevision.simulator.heats import simulate_heats
 
-    shared.write_columns(output, simulate_heats(rows, np.random.default_rng(seed)))
+    shared.write_example(output, simulate_heats(rows, np.random.default_rng(seed)))
 
 
 @app.command()
@@ -71,7 +71,7 @@ def train(
 
 @app.command()
 def predict(
-    folder: shared.ModelFolder, source: shared.TableFile, output: shared.OutputTable, encoding: Encoding = "utf-8"
+    folder: shared.ModelFolder, source: shared.TableFile, output: OutputTable, encoding: Encoding = "utf-8"
 ) -> None:
     """Predict each heat's oxygen, and flag heats outside the training range.
 

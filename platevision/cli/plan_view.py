@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from platevision.cli.options import Encoding, Seed
+from platevision.cli.options import Encoding, OutputTable, Seed, protect_inputs
 from platevision.cli.terminal import CHECK_FAILED, print_table, progress, say
 from platevision.core.errors import InputError
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 Bundle = Annotated[Path, typer.Argument(help="The folder that `platevision train` wrote.")]
 Slabs = Annotated[Path, typer.Argument(help="A table of slabs yet to be rolled, with the mill's own settings.")]
 LimitsFile = Annotated[Path, typer.Option(help="YAML: the range of each setting, and the steepest slope.")]
-OutputTable = Annotated[Path, typer.Option("--output", "-o", help="The table to write: .csv, .tsv or .xlsx.")]
 
 
 def train(
@@ -84,7 +83,7 @@ def predict(
     from platevision.models.plan_view.model import is_predictable
     from platevision.models.plan_view.tables import NOT_PREDICTED, write_predictions
 
-    _protect(output, pieces)
+    protect_inputs(output, bundle, pieces)
     model = _load(bundle)
     with progress() as step:
         step("Predicting", 0)
@@ -116,10 +115,12 @@ def recommend(
     from platevision.core.piece_tables import read_pieces
     from platevision.models.plan_view.tables import write_recommendations
 
-    _protect(output, slabs, recent, limits)
+    protect_inputs(output, bundle, slabs, recent, limits)
     model = _load(bundle)
     further_limits = Limits.load(limits) if limits else None
     latest = read_pieces(recent, "roughed", encoding) if recent else []
+    if recent and not any(piece.intermediate or piece.finished for piece in latest):
+        raise InputError(f"{recent}: no piece has whole contours of both ends, so drift cannot be judged")
     pieces, advice = read_pieces(slabs, "slab", encoding), []
     with progress() as step:
         for start in range(0, len(pieces), 1024):
@@ -150,7 +151,7 @@ def trials(
     from platevision.models.plan_view.tables import write_trials
     from platevision.models.plan_view.trials import plan_trials
 
-    _protect(output, slabs, limits)
+    protect_inputs(output, slabs, limits)
     pieces = read_pieces(slabs, "slab", encoding)
     planned = plan_trials(pieces, Limits.load(limits), size, np.random.default_rng(seed))
     write_trials(output, pieces, planned)
@@ -165,8 +166,3 @@ def _load(bundle: Path) -> "PlanViewModel":
     if model.simulated:
         say(f"note: {bundle} learned from simulated pieces; do not roll by it")
     return model
-
-
-def _protect(output: Path, *inputs: Path | None) -> None:
-    if output.resolve() in [path.resolve() for path in inputs if path]:
-        raise InputError(f"{output}: is also an input; name another file to write")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from platevision.cli.options import protect_inputs
 from platevision.cli.terminal import print_table, progress, say
 from platevision.core.errors import InputError
 
@@ -33,7 +34,6 @@ def finite(value: float) -> float:
 
 TableFile = Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV, TSV or xlsx file.")]
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The folder that train wrote.")]
-OutputTable = Annotated[Path, typer.Option("--output", "-o", help="The table to write: .csv, .tsv or .xlsx.")]
 OutputFolder = Annotated[Path, typer.Option("--output", "-o", help="The folder for the model and its report.")]
 Rows = Annotated[int, typer.Option(min=1, max=MAX_EXAMPLE_ROWS, help="How many rows to simulate.")]
 Inputs = Annotated[str | None, typer.Option(help="Use only these columns: names or patterns, with commas.")]
@@ -56,9 +56,11 @@ def write_columns(path: Path, columns: "dict[str, list[Cell]]") -> None:
     say(f"Wrote {len(next(iter(columns.values()))):,} rows to {path}")
 
 
-def check_distinct(source: Path, output: Path) -> None:
-    if output.exists() and source.exists() and output.samefile(source):
-        raise InputError(f"{output}: is the input table; name another file to write")
+def write_example(path: Path, columns: "dict[str, list[Cell]]") -> None:
+    """The examples' names are those that a plant's own tables might have."""
+    if path.exists():
+        raise InputError(f"{path}: exists, and simulated rows must not replace it; name a new file")
+    write_columns(path, columns)
 
 
 @contextmanager
@@ -85,7 +87,7 @@ def predict_file(kind: "Kind", folder: Path, source: Path, output: Path, encodin
     from platevision.models.tabular.columns import listed
     from platevision.models.tabular.predictor import TableModel
 
-    check_distinct(source, output)
+    protect_inputs(output, folder, source)
     model = TableModel.load(folder, kind)
     columns = model.predict_table(read_table(source, encoding, expected=model.inputs))
     write_columns(output, columns)

@@ -17,6 +17,7 @@ from platevision.core.tables import Table, read_table
 
 SLAB_COLUMNS = ("Plt_thk", "Plt_wid", "Plt_len", "Tar_thk", "Ratio_width", "Ratio_length")
 OTHER_UNITS = frozenset({"m", "cm", "um", "µm", "in", "inch", "ft", "%"})
+LEAST_USUAL_CROP_MM = 2.0  # camera noise alone gives about this
 
 # How far a piece has come: not yet rolled, seen after the roughing mill, or seen after the finishing mill too.
 Stage = Literal["slab", "roughed", "finished"]
@@ -30,8 +31,8 @@ def contour_columns(prefix: str = "") -> list[str]:
 def read_pieces(path: Path, stage: Stage, encoding: str = "utf-8") -> list[Piece]:
     """One piece a row. The columns that `stage` needs must exist.
 
-    Slabs yet to be rolled must be complete. In a record of rolled pieces, a gap in a contour leaves the piece without
-    those ends, and any other gap, or a size of 0, is NaN.
+    Slabs yet to be rolled must be complete. In a record of rolled pieces, a gap in a contour, or a blank one, leaves
+    the piece without those ends, and any other gap, or a size of 0, is NaN.
     """
     table = read_table(path, encoding, expected=SLAB_COLUMNS)
     _check_units(table)
@@ -45,10 +46,14 @@ def read_pieces(path: Path, stage: Stage, encoding: str = "utf-8") -> list[Piece
         intermediate = _read_ends(table, "mid_")
     if stage == "finished" or (stage == "roughed" and "head_1" in table):
         finished = _read_ends(table, "")
-    marks = table.text("simulated") if "simulated" in table else [""] * len(table)
-    simulated = [mark.lower() not in ("", "0", "0.0", "0,0", "false", "no") for mark in marks]
+    simulated = simulated_rows(table)
     rows = zip(table.text("piece_id"), slabs, settings, mid_thicknesses, intermediate, finished, simulated, strict=True)
     return [Piece(piece_id, Slab(*slab), Settings(*rolled), *rest) for piece_id, slab, rolled, *rest in rows]
+
+
+def simulated_rows(table: Table) -> list[bool]:
+    marks = table.text("simulated") if "simulated" in table else [""] * len(table)
+    return [mark.lower() not in ("", "0", "0.0", "0,0", "false", "no") for mark in marks]
 
 
 def write_pieces(path: Path, pieces: Iterable[Piece]) -> None:
@@ -70,7 +75,15 @@ def _stacked(ends: Ends | None) -> Array:
 
 def _read_ends(table: Table, prefix: str) -> list[Ends | None]:
     points = table.numbers(contour_columns(prefix), allow_gaps=True)
-    return [None if np.isnan(row).any() else Ends(row[:LANES], row[LANES:]) for row in points]
+    ends = points.reshape(-1, 2, LANES)
+    crops_mm = np.ptp(ends, axis=2)
+    seen = (crops_mm > 0).all(axis=1)  # not with a gap, nor where a historian filled a contour with one value
+    if seen.any() and (longest_mm := np.median(crops_mm[seen].max(axis=1))) < LEAST_USUAL_CROP_MM:
+        raise InputError(
+            f"{table.path}: the contours in {prefix}head_* and {prefix}tail_* reach only about {longest_mm:.2g}; "
+            "are they in metres? Give them in mm"
+        )
+    return [Ends(*both) if is_seen else None for both, is_seen in zip(ends, seen, strict=True)]
 
 
 def _check_units(table: Table) -> None:

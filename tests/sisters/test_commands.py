@@ -84,7 +84,8 @@ def test_mistakes_are_named_and_nothing_is_overwritten(platevision, flatness, ox
 
     before, out = oxygen.table.read_bytes(), tmp_path / "out.csv"
     assert "either --channels" in error("flatness", "train", flatness.table, "-o", tmp_path)
-    assert "is the input table" in error("oxygen", "predict", oxygen.model, oxygen.table, "-o", oxygen.table)
+    assert "must not replace it" in error("oxygen", "example", "-o", oxygen.table)
+    assert "is also an input" in error("oxygen", "predict", oxygen.model, oxygen.table, "-o", oxygen.table)
     assert "lacks columns that the model needs" in error("oxygen", "predict", oxygen.model, flatness.table, "-o", out)
     with pytest.raises(InputError, match="use platevision oxygen predict"):
         TableModel.load(oxygen.model, "flatness")

@@ -8,6 +8,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
+from platevision.core.piece_tables import simulated_rows
 from platevision.core.tables import Table
 from platevision.models.tabular.columns import (
     TEXT,
@@ -96,7 +97,7 @@ def build_dataset(table: Table, targets: Mapping[str, Array], reserved: Mapping[
     if not np.ptp(y[rows][~held_out], axis=0).any():
         raise InputError(f"{table.path}: {listed(list(targets))} never varies in the training rows")
     units = {name: unit for name in [*inputs, *targets] if name in table and (unit := table.unit(name))}
-    simulated = SIMULATED in table and bool({cell.lower() for cell in table.text(SIMULATED)} - {"", "0", "false", "no"})
+    simulated = any(simulated_rows(table))
     return Dataset(
         table.path, [*inputs], [*targets], units, x[rows], y[rows], lines[rows], held_out, labels, remarks, simulated
     )

@@ -5,6 +5,7 @@ import pytest
 
 from platevision.core.errors import InputError
 from platevision.core.piece_tables import read_pieces, write_pieces
+from platevision.core.pieces import Ends
 from platevision.core.yaml_files import write_yaml
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.service.desk import Desk
@@ -13,6 +14,10 @@ from tests.service.desk import Desk
 def rows_of(path):
     with path.open(encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def scaled(piece, factor):
+    return replace(piece, intermediate=Ends(factor * piece.intermediate.head_mm, factor * piece.intermediate.tail_mm))
 
 
 @pytest.fixture(scope="module")
@@ -39,16 +44,21 @@ def test_the_report_compares_models_and_says_that_it_is_simulated(folder):
     assert report.count("data:image/png") == 3
 
 
-def test_predict_answers_every_row_even_one_with_a_gap(folder, platevision, new_pieces):
-    write_pieces(
-        folder / "gap.csv", [replace(new_pieces[0], piece_id="007"), replace(new_pieces[1], intermediate=None)]
-    )
+def test_predict_answers_every_row_even_those_with_gaps_or_absurd_values(folder, platevision, new_pieces):
+    good, other = replace(new_pieces[0], piece_id="007"), new_pieces[1]
+    faulty = [
+        replace(other, intermediate=None),
+        replace(other, mid_thickness_mm=1e200),
+        scaled(other, 0),
+        scaled(other, 1e36),
+    ]
+    write_pieces(folder / "gap.csv", [good, *faulty])
     platevision("predict", "model", "gap.csv", "-o", "predicted.csv", cwd=folder, exit_code=1)
-    whole, gap = rows_of(folder / "predicted.csv")
+    whole, *gaps = rows_of(folder / "predicted.csv")
     assert whole["piece_id"] == "007"
     assert float(whole["Sh_low"]) < float(whole["Sh"]) < float(whole["Sh_high"])
     assert float(whole["Sh"]) == pytest.approx(float(rows_of(folder / "gap.csv")[0]["Sh"]), rel=0.15)
-    assert (gap["Sh"], gap["warning"][:13]) == ("", "not predicted")
+    assert [(gap["Sh"], gap["warning"][:13]) for gap in gaps] == [("", "not predicted")] * 4
 
 
 def test_recommend_uses_recent_pieces_and_declines_without_failing(folder, platevision, new_pieces):
@@ -71,9 +81,24 @@ def test_trials_move_settings_both_ways(folder, platevision):
     }
 
 
-def test_an_input_is_not_overwritten(folder, platevision):
-    result = platevision("recommend", "model", "new.csv", "-o", "./new.csv", cwd=folder, exit_code=2)
+@pytest.mark.parametrize("output", ["./new.csv", "model/manifest.json"])
+def test_an_input_is_not_overwritten(folder, platevision, output):
+    result = platevision("recommend", "model", "new.csv", "-o", output, cwd=folder, exit_code=2)
     assert "is also an input" in result.stderr
+
+
+def test_recent_pieces_without_contours_are_refused(folder, platevision, new_pieces):
+    write_pieces(folder / "bare.csv", [replace(piece, intermediate=None, finished=None) for piece in new_pieces[:5]])
+    result = platevision(
+        "recommend", "model", "new.csv", "-o", "x.csv", "--recent", "bare.csv", cwd=folder, exit_code=2
+    )
+    assert "no piece has whole contours" in result.stderr
+
+
+def test_contours_in_metres_are_refused(tmp_path, new_pieces):
+    write_pieces(tmp_path / "metres.csv", [scaled(piece, 0.001) for piece in new_pieces[:5]])
+    with pytest.raises(InputError, match=r"mid_head_.* in metres"):
+        read_pieces(tmp_path / "metres.csv", "roughed")
 
 
 @pytest.mark.parametrize(
