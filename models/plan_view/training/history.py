@@ -99,7 +99,7 @@ def _require_matching_ends(history: History, source: str) -> None:
         )
     tongues_mm = np.array([to_half(stretched_mm), to_half(history.finished_mm)]) @ MODES_FROM_HALF[:, 0]
     ranks = rankdata(tongues_mm, axis=1)  # of pieces, for the head and for the tail
-    if np.corrcoef(ranks.reshape(2, -1))[0, 1] < LEAST_END_CORRELATION:
+    if np.corrcoef(ranks[0].ravel(), ranks[1].ravel())[0, 1] < LEAST_END_CORRELATION:
         raise InputError(
             f"{source}: the finished ends do not follow the intermediate ones; "
             "are they of other pieces, as when columns are shifted by a row?"
