@@ -20,7 +20,9 @@ class LiveView:
 
     def describe(self, snapshot: Snapshot) -> dict[str, Any]:
         newest = sorted(snapshot.pieces, key=lambda record: -record.id)
-        listed = {(record.id, record.touched_s): record for record in newest[:LISTED_PIECES]}
+        # By latest news, or slabs announced far ahead would crowd out the pieces being rolled.
+        moving = {record.id for record in snapshot.pieces[-LISTED_PIECES:]}
+        listed = {(record.id, record.touched_s): record for record in newest if record.id in moving}
         self._rows = {key: self._rows.get(key) or _row(record) for key, record in listed.items()}
         answered = [record for record in newest if record.setup]
         # Slabs are announced ahead, so the next to be rolled is the oldest whose settings still stand.

@@ -68,4 +68,4 @@ class Logins:
 
 def _hashed(password: str, salt: str) -> str:
     typed = unicodedata.normalize("NFKC", password).encode(errors="surrogatepass")  # keyboards spell accents two ways
-    return hashlib.scrypt(typed, salt=salt.encode(), n=2**14, r=8, p=5).hex()  # OWASP's choice for 16 MB
+    return hashlib.scrypt(typed, salt=salt.encode(), n=2**13, r=8, p=10).hex()  # OWASP's choice for 8 MB

@@ -1,7 +1,8 @@
 """The pieces' figures as one array for each column. SQLite takes too long to group a year of them for a page."""
 
 import sqlite3
-from math import inf
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
@@ -10,18 +11,28 @@ from platevision.core.arrays import Array
 from platevision.core.messages import SetupCode
 from platevision.edge.history.reading import Period
 
-Columns = dict[str, Array]  # named as in the table `pieces`; NaN where that has NULL
+Columns = Mapping[str, Array]  # named as in the table `pieces`; its NULL is NaN, or -1 in a flag
 
 SETUP_CODES: tuple[SetupCode, ...] = get_args(SetupCode)  # the column `setup_code` holds a position in this
 PRODUCT_MIX = ("slab_thickness_mm", "plate_thickness_mm", "plate_width_mm", "plate_length_mm", "width_ratio")
-TRIAL = ("simulated", "held_out", "hold_out_share", "followed", "setup_code")
 OUTCOMES = ("area_mm2", "crop_kg", "prediction_error_mm", "head_symmetry", "tail_symmetry")
-KEPT_PIECES = 250_000  # 20 MB, and about a year of rolling
+KEPT_PIECES = 250_000  # 15 MB, and about a year of rolling
 ROWS_AT_ONCE = 500  # converting them holds Python's lock, which a slab request may be waiting for
+ROWS_A_QUERY = 20_000  # the first reading would otherwise need its memory twice over
 
-_TYPES = dict.fromkeys(("id", "created_at", "touched_s"), "f8") | dict.fromkeys(PRODUCT_MIX + TRIAL + OUTCOMES, "f4")
-_CODE_NUMBER = f"CASE setup_code {' '.join(f'WHEN {code!r} THEN {n}' for n, code in enumerate(SETUP_CODES))} END"
-_SELECTED = ", ".join(_CODE_NUMBER if name == "setup_code" else name for name in _TYPES)
+_CODE_NUMBERS = " ".join(f"WHEN '{code}' THEN {number}" for number, code in enumerate(SETUP_CODES))
+_FLAGS = {
+    "simulated": "simulated",
+    "held_out": "held_out",
+    "followed": "coalesce(followed, -1)",
+    "setup_code": f"CASE setup_code {_CODE_NUMBERS} ELSE -1 END",
+}
+_TYPES = {
+    "id": "i4",
+    "created_at": "f8",
+    **dict.fromkeys(_FLAGS, "i1"),
+    **dict.fromkeys(("hold_out_share", *PRODUCT_MIX, *OUTCOMES), "f4"),
+}
 
 
 def read_columns(connection: sqlite3.Connection, period: Period) -> Columns:
@@ -34,36 +45,54 @@ class ColumnCache:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._columns = _read(connection, "FALSE")
+        self._read_until_s: float | None = None
         self.is_partial = False  # the history holds older pieces than these
 
     def within(self, period: Period) -> Columns:
+        """Good until the next look."""
         self.refresh()
         created_at = self._columns["created_at"]
-        return _only(self._columns, (created_at >= period[0]) & (created_at < period[1]))
+        return _Selection(self._columns, (created_at >= period[0]) & (created_at < period[1]))
 
     def refresh(self) -> None:
-        bounds = "SELECT (SELECT min(id) FROM pieces), (SELECT max(id) FROM pieces), min(touched_s) FROM pieces"
-        first_id, last_id, oldest_s = (value or 0 for value in self._connection.execute(bounds).fetchone())
-        self.is_partial = last_id - first_id >= KEPT_PIECES
-        known, before_id = self._columns, last_id - KEPT_PIECES
-        if len(known["id"]):
-            changed = _read(self._connection, "touched_s >= ? AND +id > ?", known["touched_s"].max(), before_id)
+        bounds = "SELECT (SELECT min(id) FROM pieces), (SELECT max(id) FROM pieces), max(touched_s) FROM pieces"
+        oldest_id, last_id, touched_s = (value or 0 for value in self._connection.execute(bounds).fetchone())
+        first_id = max(oldest_id, last_id - KEPT_PIECES + 1)
+        self.is_partial = first_id > oldest_id
+        if self._read_until_s is None:
+            for start in range(first_id, last_id + 1, ROWS_A_QUERY):
+                self._merge(first_id, "id >= ? AND id < ?", start, start + ROWS_A_QUERY)
         else:
-            changed = _read(self._connection, "id > ?", before_id)
-        # Housekeeping drops the pieces that were touched longest ago.
-        stays = (known["id"] > before_id) & (known["touched_s"] >= (oldest_s if last_id else inf))
-        recent = known["id"] >= changed["id"].min(initial=inf)
-        stays[recent] &= ~np.isin(known["id"][recent], changed["id"])
+            self._merge(first_id, "touched_s >= ? AND +id >= ?", self._read_until_s, first_id)
+        self._read_until_s = touched_s
+
+    def _merge(self, first_id: int, condition: str, *values: float) -> None:
+        known, changed = self._columns, _read(self._connection, condition, *values)
+        stays = (known["id"] >= first_id) & ~np.isin(known["id"], changed["id"])
         for name in known:
             known[name] = np.concatenate([known[name][stays], changed[name]])
 
 
-def _only(columns: Columns, wanted: Array) -> Columns:
-    return dict(columns) if wanted.all() else {name: values[wanted] for name, values in columns.items()}
+@dataclass(frozen=True, eq=False)
+class _Selection(Mapping[str, Array]):
+    """Some of the rows. A column is copied only while it is in use."""
+
+    columns: Columns
+    wanted: Array
+
+    def __getitem__(self, name: str) -> Array:
+        return np.asarray(self.columns[name][self.wanted])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
 
 
-def _read(connection: sqlite3.Connection, condition: str, *values: float) -> Columns:
-    rows = connection.execute(f"SELECT {_SELECTED} FROM pieces WHERE {condition}", values)
+def _read(connection: sqlite3.Connection, condition: str, *values: float) -> dict[str, Array]:
+    selected = ", ".join(_FLAGS.get(name, name) for name in _TYPES)
+    rows = connection.execute(f"SELECT {selected} FROM pieces WHERE {condition}", values)
     row_type = np.dtype(list(_TYPES.items()))
     batches = [np.empty(0, row_type)]
     while batch := rows.fetchmany(ROWS_AT_ONCE):

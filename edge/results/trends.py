@@ -1,6 +1,7 @@
 """Crop, prediction error and symmetry over time, and what was refused."""
 
 import sqlite3
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,7 +65,7 @@ class Trends:
 def trends(connection: sqlite3.Connection, pieces: Columns, period: Period) -> Trends:
     step_s, times_at, steps = _steps(pieces["created_at"])
     means, series = {}, {}
-    for name, values in _figures(pieces).items():
+    for name, values in _figures(pieces):
         known = np.isfinite(values)
         sums = np.bincount(steps, np.where(known, values, 0), len(times_at))
         counts = np.bincount(steps, known, len(times_at))
@@ -87,18 +88,20 @@ def _steps(created_at: Array) -> tuple[int, list[float], Array]:
     return step_s, (start_at + step_s * np.arange(steps.max() + 1)).tolist(), steps
 
 
-def _figures(pieces: Columns) -> Columns:
-    figures = {name: pieces[name] for name in ("area_mm2", "crop_kg", "prediction_error_mm")}
+def _figures(pieces: Columns) -> Iterator[tuple[str, Array]]:
     followed = pieces["followed"] == 1
     for name in ("area_mm2", "crop_kg"):
-        figures[f"advised_{name}"] = np.where(followed, pieces[name], np.nan)
-        figures[f"other_{name}"] = np.where(followed, np.nan, pieces[name])
-    # Ratios are averaged as logarithms, so that 2 and 1/2 cancel.
-    return figures | {name: np.log(pieces[name].clip(*SYMMETRY_RANGE)) for name in ("head_symmetry", "tail_symmetry")}
+        yield name, (values := pieces[name])
+        yield f"advised_{name}", np.where(followed, values, np.nan)
+        yield f"other_{name}", np.where(followed, np.nan, values)
+    yield "prediction_error_mm", pieces["prediction_error_mm"]
+    for name in ("head_symmetry", "tail_symmetry"):
+        yield name, np.log(pieces[name].clip(*SYMMETRY_RANGE))  # averaged as logarithms, 2 and 1/2 cancel
 
 
 def _setups(pieces: Columns) -> list[Count]:
-    counts = {code: int(np.count_nonzero(pieces["setup_code"] == number)) for number, code in enumerate(SETUP_CODES)}
+    numbers = pieces["setup_code"]
+    counts = {code: int(np.count_nonzero(numbers == number)) for number, code in enumerate(SETUP_CODES)}
     found = [Count(code, SETUP_REASONS.get(code, code), count) for code, count in counts.items() if count]
     return sorted(found, key=lambda each: -each.count)
 

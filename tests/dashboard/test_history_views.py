@@ -38,7 +38,7 @@ def test_the_cache_follows_new_changed_and_removed_pieces(desk, monkeypatch):
     for step in (lambda: desk.request(first), lambda: desk.roll(second), lambda: desk.roll(first)):
         step()
         assert_current()
-    connection.execute("DELETE FROM pieces WHERE piece_id = ?", [second.piece_id])
+    connection.execute("DELETE FROM pieces WHERE piece_id = ?", [first.piece_id])
     desk.roll(third)
     assert_current()
     assert not cache.is_partial

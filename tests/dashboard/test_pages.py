@@ -124,9 +124,11 @@ def test_text_stays_text_and_nothing_stale_looks_live(browser, mill, client):
         expect(page.locator(".picture.old")).to_contain_text("Not live: this picture is")
 
         mill.process.send_signal(signal.SIGSTOP)
-        expect(page.locator("#contact")).to_contain_text("Nothing on this page is live")
-        expect(page.locator("#state")).to_have_css("opacity", "0.4")
-        mill.process.send_signal(signal.SIGCONT)
+        try:
+            expect(page.locator("#contact")).to_contain_text("Nothing on this page is live")
+            expect(page.locator("#state")).to_have_css("opacity", "0.4")
+        finally:
+            mill.process.send_signal(signal.SIGCONT)
         expect(page.locator("#contact")).to_be_hidden()
 
         panel(page, "Pieces").get_by_role("link", name=MARKUP).click()

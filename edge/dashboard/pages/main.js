@@ -29,10 +29,12 @@ function navigate() {
   leaving.abort();
   leaving = new AbortController();
   pageName = lockedOut ? "" : name;
-  page = lockedOut ? box("panel", text("empty", lockedOut)) : PAGES[name](leaving.signal, chosen);
+  page = lockedOut ? lockedPage() : PAGES[name](leaving.signal, chosen);
   fill(main, page);
   if (live) page.showLive?.(live);
 }
+
+const lockedPage = () => box("panel locked", text("empty", lockedOut), button("Log in", () => logIn().then(poll)));
 
 async function poll() {
   const askedMs = Date.now(), wasLockedOut = lockedOut;

@@ -38,7 +38,7 @@ export function contourChart(piece, measured, predicted, { toScale, classes, nam
 export const contourLegend = (toScale) => legend({
   edge: "Measured",
   symmetric: !toScale && "Made symmetric",
-  predicted: "Predicted (symmetric)",
+  predicted: toScale ? "Predicted (symmetric)" : "Predicted",
   band: "90% band",
   crop: "Crop",
   shear: "Shear line",

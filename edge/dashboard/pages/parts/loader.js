@@ -6,7 +6,8 @@ import { repeat } from "./server.js";
 const REFRESH_MS = 5000;
 
 export function loader(load, build, signal) {
-  const problem = text("notice", ""), content = region(build), node = box("stack", problem, content);
+  const problem = text("notice load-problem", ""), content = region(build, "stack history");
+  const node = box("stack", problem, content);
   let latest = 0;
   problem.hidden = true;
   node.reload = async () => {

@@ -101,7 +101,7 @@ function endColumn(piece, name, { intermediate, predicted, finished }, toScale) 
     const area = shape && `${squareMetres(shape.area_mm2, "m²")}, symmetry ${figure(shape.symmetry_ratio, 2)}`;
     const figures = shape ? `${area}, width ${figure(shape.width_mm, 0, "mm")}` : forecast && "Predicted only";
     return [
-      box("heading", html("strong", {}, `${named(name)} ${title}`), html("small", {}, figures)),
+      box("", html("strong", {}, `${named(name)} ${title}`), text("quiet", figures)),
       contourChart(piece, shape, forecast, { toScale, classes: "end" }),
     ];
   };

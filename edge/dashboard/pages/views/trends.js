@@ -23,7 +23,7 @@ function build(trends) {
     box("panel", facts([
       ["Pieces", figure(trends.pieces), `${figure(trends.measured)} measured at both ends`],
       ["Crop", figure(trends.crop_tonnes, 2, "t"), "of the measured plates"],
-      ["Mean crop", figure(means.crop_kg, 1, "kg"), `${squareMetres(means.area_mm2, "m²")} a plate`],
+      ["Mean crop", figure(means.crop_kg, 1, "kg"), `${squareMetres(means.area_mm2)} m² a plate`],
       ["Prediction error", figure(means.prediction_error_mm, 1, "mm"), "mean over the lanes"],
       ["Symmetry", `${figure(means.head_symmetry, 2)} / ${figure(means.tail_symmetry, 2)}`, "head / tail; 1 is even"],
     ], "large")),
