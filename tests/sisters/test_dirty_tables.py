@@ -12,7 +12,7 @@ from platevision.models.flatness.training.train import flatness_dataset
 from platevision.models.metrics import rmse
 from platevision.models.tabular.inputs import fill_gaps
 from platevision.models.tabular.predictor import NO_SKILL, TableModel
-from platevision.models.tabular.training.cleaning import choose_sigmas, pauta_distances
+from platevision.models.tabular.training.cleaning import best_limit, choose_sigmas, pauta_distances
 from platevision.models.tabular.training.contest import hold_contest
 from platevision.models.tabular.training.dataset import Choices, build_dataset, read_targets
 from platevision.models.tabular.training.saving import save_winner
@@ -139,6 +139,15 @@ def test_rare_but_real_products_are_kept():
     y = np.sqrt(x[:, :1]) + rng.normal(0, 0.02, (600, 1))
     distances = pauta_distances(x, y)
     assert (distances > 3).sum() > 20 and (distances > choose_sigmas(x, y)).sum() <= 1
+
+
+def test_chance_does_not_cut_off_rare_rows_that_have_proved_real():
+    noise = np.random.default_rng(0).normal(size=200)
+    by_chance, truly = 1.03 + noise - noise.mean(), np.full(200, 1.5)
+    limits = [3.0, 5.0, 10.0]
+    assert best_limit(limits, np.array([truly, np.ones(200), by_chance])) == 10
+    assert best_limit(limits, np.array([truly, np.ones(200), truly])) == 5
+    assert best_limit(limits, np.array([np.ones(200), by_chance, by_chance])) == 3
 
 
 @given(st.lists(st.booleans(), min_size=4, max_size=4))

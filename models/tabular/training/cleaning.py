@@ -15,6 +15,7 @@ PAUTA_PASSES = 3
 WIDER_SIGMAS = (5.0, 10.0, 30.0, np.inf)
 FAULT_SIGMAS = 30.0
 MIN_GAIN_TO_WIDEN = 0.01
+CHANCE_STANDARD_ERRORS = 2.0
 MIN_KEPT_SHARE = 0.6
 MAX_JUDGING_ROWS = 4000
 FILLING_PASSES = 4
@@ -79,8 +80,18 @@ def choose_sigmas(x: Array, y: Array) -> float:
     errors = ((misses / np.where(typical > 0, typical, np.inf)) ** 2).mean(axis=2)
     # Faults may not judge: rows that are absurdly far out, and those that no limit's model comes near.
     sound = (distances <= max(FAULT_SIGMAS, np.percentile(distances, 90))) & (errors.min(axis=0) < PAUTA_SIGMAS**2)
-    totals = errors[:, sound].sum(axis=1)
-    return candidates[int(np.argmax(totals <= (1 + MIN_GAIN_TO_WIDEN) * totals.min()))]
+    return best_limit(candidates, errors[:, sound])
+
+
+def best_limit(limits: list[float], errors: Array) -> float:
+    """For `errors` of shape (limits, rows). Once rare rows have proved real, chance alone must not cut them off."""
+    totals = errors.sum(axis=1)
+    chosen = int(np.argmax(totals <= (1 + MIN_GAIN_TO_WIDEN) * totals.min()))
+    if chosen == 0:
+        return limits[0]
+    losses = errors - errors[chosen]
+    no_worse = losses.mean(axis=1) <= CHANCE_STANDARD_ERRORS * losses.std(axis=1) / np.sqrt(errors.shape[1])
+    return float(np.max(limits, where=no_worse & (np.array(limits) < FAULT_SIGMAS), initial=limits[chosen]))
 
 
 def _validation_misses(x: Array, y: Array, kept: Array) -> Array:
