@@ -93,10 +93,9 @@ def _top_view(page: Page, fit: TableFit, picture: Array | None) -> None:
 
 
 def _mark_points(axes: Any, fit: TableFit, places: Array) -> None:
-    axes.plot(
-        *places[fit.used].T, "o", color=BLUE, markeredgecolor="white", markersize=6 if len(places) < MAX_LABELS else 3
-    )
-    axes.plot(*places[~fit.used].T, "X", color=ORANGE, markeredgecolor="white", markersize=10)
+    style = {"markeredgecolor": "white", "zorder": 4}  # over the grid's labels, which would hide points
+    axes.plot(*places[fit.used].T, "o", color=BLUE, markersize=6 if len(places) < MAX_LABELS else 3, **style)
+    axes.plot(*places[~fit.used].T, "X", color=ORANGE, markersize=10, **style)
     for name, place in list(zip(fit.survey.names[~fit.used], places[~fit.used], strict=True))[:MAX_LABELS]:
         axes.annotate(name[:40], place, xytext=(8, 8), textcoords="offset points", color="white", bbox=BLUNDER_BOX)
 
