@@ -97,13 +97,14 @@ def _history_routes(backend: Backend) -> APIRouter:
 
     @routes.get("/trends")
     async def trend(period: Within) -> Response:
-        return with_limit(await backend.query(lambda history: trends(history, columns.within(period), period)))
+        return overview(await backend.query(lambda history: trends(history, columns.within(period), period)))
 
     @routes.get("/proof")
     async def proof(period: Within) -> Response:
-        return with_limit(await backend.query(lambda _: prove(columns.within(period))))
+        return overview(await backend.query(lambda _: prove(columns.within(period))))
 
-    def with_limit(result: object) -> Response:
+    def overview(result: object) -> Response:
+        backend.release_memory()
         return _json(vars(result) | {"limit": PARTIAL if columns.is_partial else ""})
 
     return routes

@@ -1,6 +1,7 @@
 """The dashboard's two ways to its data, neither of which makes a slab request wait."""
 
 import asyncio
+import ctypes
 import sqlite3
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -30,9 +31,14 @@ class Backend:
         self._reader = ThreadPoolExecutor(1, "dashboard-queries")  # one, so that viewers never take two cores
         self.columns = ColumnCache(self._connection)  # for use inside `query`
         self._reader.submit(self.columns.refresh)
+        self.release_memory()
 
     async def query(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
         return await asyncio.wrap_future(self._reader.submit(work, self._connection))
+
+    def release_memory(self) -> None:
+        """glibc would keep the 10 MB that a pass over all pieces has freed."""
+        self._reader.submit(lambda: ctypes.CDLL(None).malloc_trim(0))
 
     async def ask(self, method: Callable[..., Result], *arguments: object) -> Result:
         """Call one of the service's methods on its own loop."""
