@@ -24,6 +24,7 @@ def read_image(path: Path) -> Array:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as header:
             if header.width * header.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            is_stack = header.format == "TIFF" and getattr(header, "is_animated", False)
             if header.format == "JPEG":
                 header.load()  # OpenCV would fill in a cut-off JPEG with grey
     except Image.DecompressionBombError as error:
@@ -31,6 +32,8 @@ def read_image(path: Path) -> Array:
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "is damaged, cut short or not an image"
         raise InputError(f"{path}: {cause}") from error
+    if is_stack:
+        raise InputError(f"{path}: holds several pictures; save each in a file of its own")
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
     image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
     if image is None:

@@ -28,6 +28,8 @@ _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
+_LABEL = re.compile(r"\d\d|^\d+$")  # a unit has one digit at most, as in mm2 or 1/s
+_SUPERSCRIPT = re.compile(r"[\u00b2\u00b3\u00b9\u2070-\u2079]")
 _UNIT_SUFFIX = re.compile(r"\s*(\(.*\)|\[.*\])$")
 
 
@@ -178,7 +180,9 @@ def _starts_with_units(rows: list[list[str]]) -> bool:
     numeric = {index for cells in rows[1:6] for index, cell in enumerate(cells) if _is_number(_tidied(cell))}
     above = [cell for index, cell in enumerate(rows[0]) if index in numeric]
     words = [cell for cell in above if cell.strip().lower() not in MISSING - {"-"} and not _is_number(_tidied(cell))]
-    return bool(words) and _count_numbers([cell for cell in above if cell.strip() != "1"]) == 0
+    # A piece whose readings all say 'Bad' has words there too, but opens with an id or a time, as the next row does.
+    has_label = all(_LABEL.search(cells[0].strip()) for cells in rows[:2])
+    return bool(words) and not has_label and _count_numbers([cell for cell in above if cell.strip() != "1"]) == 0
 
 
 def _full_rows(path: Path, header: list[str], rows: Iterator[NumberedRow]) -> Iterator[NumberedRow]:
@@ -201,6 +205,8 @@ def _key(column: str) -> str:
 
 
 def _tidied(cell: str) -> str:
+    if _SUPERSCRIPT.search(cell):
+        return cell  # normalising would turn a power or a footnote mark into one more digit
     return _SPACED_THOUSANDS.sub("", unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-"))
 
 

@@ -1,5 +1,6 @@
 """YAML files, read into typed models with errors that name the line and the key."""
 
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,8 @@ from platevision.core.files import write_file
 
 MAX_BYTES = 4_000_000
 MAX_DEPTH = 20
+_NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
+_OTHER_BASE = re.compile(r"[+-]?0[0-7_]+|.*:.*")  # YAML reads 0100 as 64, and 1:30 as 90
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -37,6 +40,8 @@ def parse_yaml(text: str, source: str, model: type[Model], context: dict[str, An
         raise InputError(f"{source}{line}: not valid YAML: {error.problem}") from error
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"{source}: not valid YAML: {error}") from error
+    except (AttributeError, LookupError) as error:  # how PyYAML fails on '!!bool maybe'
+        raise InputError(f"{source}: not valid YAML: a value does not suit its !! tag") from error
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{source}: expected lines of 'key: value'")
     _check_nodes(root, source, depth=0, seen=set())
@@ -51,7 +56,10 @@ def write_yaml(path: Path, fields: dict[str, Any]) -> None:
 
 
 def _check_nodes(node: yaml.Node, source: str, depth: int, seen: set[int]) -> None:
-    """Refuse a repeated key, of which PyYAML would silently keep the last, and runaway nesting."""
+    """Refuse what PyYAML would silently misread (a repeated key, a number in base 8 or 60) and runaway nesting."""
+    if isinstance(node, yaml.ScalarNode) and node.tag in _NUMBER_TAGS and _OTHER_BASE.fullmatch(node.value):
+        advice = "write a number with no leading zero or colon, or put text in quotes"
+        raise InputError(f"{source}, line {node.start_mark.line + 1}: {node.value} is ambiguous; {advice}")
     if id(node) in seen or isinstance(node, yaml.ScalarNode):
         return
     seen.add(id(node))

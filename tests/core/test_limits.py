@@ -50,6 +50,9 @@ def test_settings_pass_exactly_when_every_rule_holds(limits, settings, width_mm)
     [
         ("[0, 10]", "[10, 0]", "line 3: Dh_b: give the lowest value first"),
         ("[0, 1.5]", "[0, 1,5]", "line 4: G_b"),
+        ("[250, 850]", "[0250, 850]", "line 2: 0250 is ambiguous"),
+        ("0.018", "1:55", "line 5: 1:55 is ambiguous"),
+        ("0.018", "!!bool steep", "not valid YAML"),
         ("0.018", ".nan", "line 5: max_slope"),
         ("max_slope", "max_slop", "line 5: max_slop: is not a known key"),
         ("G_b: [0, 1.5]", "Dh_b: [0, 99]", "line 4: Dh_b is given twice"),

@@ -57,6 +57,7 @@ def test_a_batch_goes_on_past_bad_files_and_names_each(platevision, shoot, tmp_p
         (tmp_path / f"cut{suffix}").write_bytes(cv2.imencode(suffix, frame)[1].tobytes()[:20_000])
     (tmp_path / "notes.png").write_text("not a picture")
     Image.new("1", (10_000, 9_000)).save(tmp_path / "huge.png")
+    cv2.imwritemulti(str(tmp_path / "stack.tif"), [frame, frame])
     cv2.imwrite(str(tmp_path / "small.png"), frame[:500])
     (tmp_path / "bad.mp4").write_text("not a video")
     sources = (tmp_path, tmp_path / "bad.mp4", tmp_path / "absent.png", folder / "frames/frame2.png")
@@ -67,6 +68,7 @@ def test_a_batch_goes_on_past_bad_files_and_names_each(platevision, shoot, tmp_p
         "cut.jpg: is damaged",
         "notes.png: is damaged",
         "huge.png: has more than",
+        "stack.tif: holds several pictures",
         "small.png: the frame is 1224x500",
         "bad.mp4: is damaged",
         "absent.png: No such file",
