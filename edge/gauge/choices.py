@@ -14,6 +14,8 @@ from platevision.edge.gauge.small_arrays import median
 CERTAIN = 9.0  # nothing else explains it: worth more than two sharp bends, but not the three of a lone spike
 LIKELY = 2.0
 POSSIBLE = 0.3
+PAST_A_GAP = 0.1  # a guide, a spark or the next plate
+WALL_TOP = 0.05  # the silhouette is the wall's foot
 _SETTLED = 100.0
 
 SHARPEST_BEND_COST = 4.0
@@ -40,8 +42,8 @@ def merits(steps: Steps, wall_strides: Array, picture: Picture) -> Array:
     darkest_patch = picture.darkest_patch
     is_stair, is_wall_top = steps.stair_width < np.inf, steps.stair_width < wall_strides
     merit = np.where(is_stair, POSSIBLE, POSSIBLE + 0.2 * steps.strength)
-    merit[is_wall_top] = 0.05  # the silhouette is the wall's foot
-    merit[steps.is_past_gap] = 0.1  # a guide, a spark or the next plate
+    merit[is_wall_top] = WALL_TOP
+    merit[steps.is_past_gap] = PAST_A_GAP
 
     if darkest_patch is None and len(merit):
         # A lit roll's edge can carry on smoothly where a corner turns away. With no scale about, it is not steel.

@@ -14,7 +14,7 @@ from platevision.edge.gauge.lanes import Evidence, evidence_from
 from platevision.edge.gauge.lighting import Lighting
 from platevision.edge.gauge.outlines import Outline, find_outlines
 from platevision.edge.gauge.readings import EndMeasurement, Reading, Refusal
-from platevision.edge.gauge.rough_ends import rough_ends
+from platevision.edge.gauge.rough_ends import RoughEnd, rough_ends
 from platevision.edge.gauge.scans import Picture
 from platevision.edge.gauge.searches import Searcher
 from platevision.edge.gauge.traces import Trace, trace_end
@@ -22,6 +22,9 @@ from platevision.edge.gauge.verdicts import judge
 
 Region = tuple[int, int, int, int]  # left, top, width, height
 SMALLEST_REGION_PX = 32
+PUDDLE_LEVEL = 0.35  # of the steel's
+MOST_MOVED_PX = 3.0
+MOST_BRIDGED_PUDDLES = 2  # lanes
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +65,9 @@ class Gauge:
                 outline, Picture(frame, lighting, self.region_px, outline.darkest_patch), thickness_mm
             )
             # A lit roll or a patch of sun has no two straight sides. Only the largest thing in a frame, and only if
-            # it glows, counts as a plate without showing them.
+            # it glows, counts as a plate without showing them at each of its ends.
             is_main = lighting.is_vivid and outline is outlines[0]
-            if is_main or any(view.evidence for view in found):
+            if is_main or (found and all(view.evidence for view in found)):
                 plates.append(outline.points_px)
                 views += found
         views = [_refused_if_only_a_shadow(view, views) for view in views]
@@ -87,10 +90,28 @@ class Gauge:
         views = []
         for rough in rough_ends(outline, self.calibration, thickness_mm):
             searcher = Searcher(picture, self.calibration, rough.axes, thickness_mm)
-            views.append(self._view(rough.position_mm, trace_end(searcher, rough, self.trim_mm), thickness_mm))
+            view = self._view(searcher, rough)
+            views.append(self._past_puddles(searcher, rough, view) or view)
         return views
 
-    def _view(self, position_mm: float, trace: Trace | Refusal, thickness_mm: float) -> View:
+    def _past_puddles(self, searcher: Searcher, rough: RoughEnd, first: View) -> View | None:
+        """Water may lie only on the edge of a plate that looks clean, and pass for a notch.
+
+        Look again as on a patchy plate, and believe that only if it finds the same rim, whole.
+        """
+        is_doubted = isinstance(first.verdict, Refusal) and first.verdict.code == "implausible"
+        if not (is_doubted and first.evidence and searcher.picture.darkest_patch is None):
+            return None
+        second = self._view(replace(searcher, picture=replace(searcher.picture, darkest_patch=PUDDLE_LEVEL)), rough)
+        if not second.evidence or isinstance(second.verdict, Refusal):
+            return None
+        moved_mm = np.abs(second.evidence.reach_mm - first.evidence.reach_mm)[first.evidence.errors_mm < np.inf]
+        is_same = moved_mm.max() < MOST_MOVED_PX * first.evidence.pixel_mm
+        return second if is_same and len(second.verdict.bridged_lanes) <= MOST_BRIDGED_PUDDLES else None
+
+    def _view(self, searcher: Searcher, rough: RoughEnd) -> View:
+        position_mm, thickness_mm = rough.position_mm, searcher.thickness_mm
+        trace = trace_end(searcher, rough, self.trim_mm)
         if isinstance(trace, Refusal):
             return View(position_mm, None, None, trace)
         evidence = evidence_from(trace, self.calibration, thickness_mm, self.trim_mm)

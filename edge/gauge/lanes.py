@@ -11,17 +11,16 @@ from platevision.core.contours import LANES
 from platevision.edge.gauge.axes import PlateAxes
 from platevision.edge.gauge.readings import Refusal
 from platevision.edge.gauge.rims import DARK, DOUBTFUL
-from platevision.edge.gauge.small_arrays import median
+from platevision.edge.gauge.side_fits import fit_sides
+from platevision.edge.gauge.sides import SIDE_SCANS
 from platevision.edge.gauge.smoothing import without_spikes
-from platevision.edge.gauge.traces import SIDE_NAMES, SIDE_SCANS, Trace
+from platevision.edge.gauge.traces import Trace
 
 NODES_PER_LANE = 3
 NODES_IN_TRIM = 2  # on each side, to steady the outermost lanes
 NODES = NODES_PER_LANE * (LANES - 1) + 1 + 2 * NODES_IN_TRIM
 USABLE_NODES = slice(NODES_IN_TRIM, -NODES_IN_TRIM)
 LANE_NODES = slice(NODES_IN_TRIM, -NODES_IN_TRIM, NODES_PER_LANE)
-LEAST_SIDE_POINTS = 5
-LEAST_SIDE_LENGTH = 0.15  # of the width
 LEAST_WIDTH_PX = 150
 _NODE_NUMBERS = np.arange(NODES) - NODES // 2
 _ON_LEFT = np.repeat([False, True], SIDE_SCANS)
@@ -56,7 +55,8 @@ def evidence_from(trace: Trace, calibration: Calibration, thickness_mm: float, t
 
     # A ray that grazes the plate touches its top edge or its foot: whichever lies further in.
     top_is_inner = (tops[:count, 1] < feet[:count, 1]) == _ON_LEFT
-    sides = _fit_sides(trace, np.where(top_is_inner[:, None], tops[:count], feet[:count]), errors_mm[:count], pixel_mm)
+    x_mm, y_mm = np.where(top_is_inner[:, None], tops[:count], feet[:count]).T.reshape(2, 2, SIDE_SCANS)
+    sides = fit_sides(trace.end, x_mm, y_mm, errors_mm[:count].reshape(2, SIDE_SCANS), pixel_mm)
     if isinstance(sides, Refusal):
         return sides
     axes, width_mm, side_error_mm = sides
@@ -90,42 +90,6 @@ def evidence_from(trace: Trace, calibration: Calibration, thickness_mm: float, t
     )
 
 
-def _fit_sides(
-    trace: Trace, points_mm: Array, errors_mm: Array, pixel_mm: float
-) -> tuple[PlateAxes, float, float] | Refusal:
-    """Two parallel lines, with little weight on what strays from them, as sides do near a corner."""
-    x, y = points_mm.T.reshape(2, 2, SIDE_SCANS)
-    variances = (errors_mm**2 + (0.02 * pixel_mm) ** 2).reshape(2, SIDE_SCANS)
-    seen = variances < np.inf
-    for side, count in enumerate(seen.sum(axis=1).tolist()):
-        if count < LEAST_SIDE_POINTS:
-            return Refusal(trace.end, "hidden", f"the {SIDE_NAMES[side]} side shows no sharp edge")
-    weights = 1 / (variances + (0.3 * pixel_mm) ** 2)
-    for _ in range(4):
-        shares = weights / weights.sum(axis=1, keepdims=True)
-        dx = x - np.vecdot(shares, x)[:, None]
-        weighted_dx = weights * dx
-        slope = np.vdot(weighted_dx, y) / (np.vdot(weighted_dx, dx) + 1e-12)
-        level = y - slope * x
-        offsets = np.vecdot(shares, level)
-        misses = (level - offsets[:, None]) ** 2
-        expected = variances + median(misses[seen])
-        weights = 1 / (expected * (1 + misses / (4 * expected)) ** 2)
-
-    right_mm, left_mm = (offsets / math.hypot(1, slope)).tolist()
-    width_mm = left_mm - right_mm
-    if max(median(misses[side][seen[side]]) for side in (0, 1)) > (0.3 * pixel_mm) ** 2 + (0.001 * width_mm) ** 2:
-        return Refusal(trace.end, "implausible", "the sides are not straight and parallel")
-    totals = weights.sum(axis=1)
-    spreads_mm = np.sqrt(np.vecdot(weights, dx**2) / totals)
-    lengths = spreads_mm * math.sqrt(12) / width_mm
-    if lengths.max() < LEAST_SIDE_LENGTH or lengths.min() < LEAST_SIDE_LENGTH / 2:
-        return Refusal(trace.end, "clipped", "too little of the sides is in view")
-    slope_variance = 1 / (totals @ spreads_mm**2)
-    error_mm = math.sqrt((1 / totals + dx[:, -1] ** 2 * slope_variance).max())
-    return PlateAxes(trace.end, math.atan(slope), (left_mm + right_mm) / 2), width_mm, error_mm
-
-
 def _at_nodes(along_mm: Array, across_mm: Array, rim: Array, node_mm: float, corner_mm: float) -> Array:
     """The rim's reach and its error at each node, (2, NODES). `rim` has each point's number and error."""
     order = across_mm.argsort()
@@ -138,9 +102,8 @@ def _at_nodes(along_mm: Array, across_mm: Array, rim: Array, node_mm: float, cor
     is_seen = (np.abs(points_apart) < 2.5) | (np.hypot(gap_mm, rise_mm) < NODES_PER_LANE * node_mm)
     is_seen &= (np.abs(past_mm - gap_mm / 2) < (gap_mm + 0.3 * node_mm) / 2) & (np.abs(nodes_mm) < corner_mm)
     slope = rise_mm / np.maximum(gap_mm, 0.05 * node_mm)
-    errors_mm = np.maximum(before[3], after[3]) * np.hypot(
-        1, rise_mm / np.maximum(gap_mm, 0.5 * node_mm)
-    )  # errors lie square to the rim, and lanes do not
+    # Errors lie square to the rim, and lanes do not.
+    errors_mm = np.maximum(before[3], after[3]) * np.hypot(1, rise_mm / np.maximum(gap_mm, 0.5 * node_mm))
     reach_mm = before[0] + slope * past_mm.clip(-node_mm, gap_mm + node_mm)
     return np.array([reach_mm, np.where(is_seen, errors_mm, np.inf)])
 

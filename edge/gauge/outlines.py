@@ -84,7 +84,7 @@ def _fill_to_edges(mask: Array, edges: Array, grey: Array, lighting: Lighting) -
     fences = cv2.morphologyEx(mask | cv2.bitwise_and(edges, cv2.dilate(above_table, _3X3)), cv2.MORPH_CLOSE, _3X3)
     outer_fences, _ = cv2.findContours(fences, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     fenced_in: Array = cv2.drawContours(fences, outer_fences, -1, 255, cv2.FILLED)
-    within_reach = cv2.dilate(mask, _7X7)  # of the scans of the raw frame, should this prove to be a reflection
+    within_reach: Array = cv2.dilate(mask, _7X7)  # of the raw frame's scans, should this prove to be a reflection
     return np.asarray(mask | (fenced_in & above_table & within_reach))
 
 

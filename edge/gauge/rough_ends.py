@@ -17,6 +17,7 @@ OUTLINE_POINTS, LEAST_OUTLINE_POINTS = 230, 30
 STEEPEST_SIDE = math.tan(math.radians(25))  # so skews of up to about 20 degrees are measured
 SIDE_STRAY = 0.03  # of the width
 LEAST_SIDE_POINTS = 4
+MOST_CORNER_LEAD = 0.15  # of the width: how far one corner may lie ahead of the other
 LEAST_LENGTH = 0.25  # of the width, with both ends in view: anything shorter is a lit roll
 
 
@@ -34,6 +35,11 @@ class RoughEnd:
     def position_mm(self) -> float:
         """Along the table."""
         return median(self.along_mm) * (1 if self.axes.end == "head" else -1)
+
+    @property
+    def tip_mm(self) -> float:
+        """How far the outline reaches, away from the sides and any guide that it has taken in there."""
+        return _tip_mm(self.along_mm, self.across_mm, self.width_mm)
 
 
 class _Body(NamedTuple):
@@ -96,6 +102,10 @@ def _body(points_mm: Array, forward_mm: Array, on_border: Array) -> _Body | None
     return _Body(axes, width_mm, along_mm, across_mm, is_side, spans_mm, side_cut_off)
 
 
+def _tip_mm(along_mm: Array, across_mm: Array, width_mm: float) -> float:
+    return float(along_mm[np.abs(across_mm) < 0.42 * width_mm].max(initial=-width_mm + along_mm.min(initial=0)))
+
+
 def _end(end: EndName, body: _Body, sideways_mm: Array, on_border: Array) -> RoughEnd | None:
     outward, width_mm = 1 if end == "head" else -1, body.width_mm
     facing = np.flatnonzero((outward * sideways_mm > 0) & (np.abs(body.across_mm) < width_mm / 2) & ~body.is_side)
@@ -108,6 +118,8 @@ def _end(end: EndName, body: _Body, sideways_mm: Array, on_border: Array) -> Rou
         body.across_mm[facing],
         np.sort(outward * body.spans_mm),
     )
+    if abs(sides_mm[0, 1] - sides_mm[1, 1]) > MOST_CORNER_LEAD * width_mm:  # one may have run on along a lit guide
+        sides_mm = np.minimum(sides_mm, max(_tip_mm(along_mm, across_mm, width_mm), sides_mm[:, 1].min()))
     # A bite of scale in a side faces this way too, but lies far behind the corner.
     corner_mm = np.where(across_mm > 0, sides_mm[1, 1], sides_mm[0, 1])
     on_rim = (np.abs(across_mm) < 0.4 * width_mm) | (along_mm > corner_mm - 0.1 * width_mm)

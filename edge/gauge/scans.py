@@ -14,7 +14,7 @@ LEAST_STEP = 3.4  # in noise
 LEAST_SHARE_OF_STRONGEST = 0.1
 _STEP = np.array([[1, 1, 0, -1, -1]], np.float32) / 2
 _SPARK_WIDTH = np.ones((1, 5), np.uint8)
-_5_WIDE = np.ones((1, 5), np.uint8)
+_PEAK_WIDTH = np.ones((1, 5), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ def find_steps(picture: Picture, centres_px: Array, strides_px: Array, samples: 
     noise = noise_level(levels)
     levels = cv2.morphologyEx(levels, cv2.MORPH_OPEN, _SPARK_WIDTH)
     drops = cv2.filter2D(levels, -1, _STEP, borderType=cv2.BORDER_REPLICATE)
-    peaks = (drops > LEAST_STEP * noise) & (drops >= cv2.dilate(drops, _5_WIDE))
+    peaks = (drops > LEAST_STEP * noise) & (drops >= cv2.dilate(drops, _PEAK_WIDTH))
     peaks[:, :5] = peaks[:, -5:] = False
     index = np.flatnonzero(peaks)
     drops, levels = drops.ravel(), levels.ravel()
@@ -102,18 +102,24 @@ def find_steps(picture: Picture, centres_px: Array, strides_px: Array, samples: 
     index, scan, height, inside = index[keep], scan[keep], sharp_height[keep], inside[keep]
     offset = index - scan * (2 * samples + 1) - samples + between[keep]
     outside = (levels[index + 2] + levels[index + 3]) / 2
-    stair_width, is_past_gap = np.full(len(scan), np.inf), np.zeros(len(scan), bool)
+    neighbours = _stairs_and_gaps(scan, offset, height, drops[index], inside, outside, picture.least_steel)
+    return Steps(scan, offset, height / strongest[scan], inside, outside, *neighbours), noise
 
-    # How each step stands to the next on its scan.
+
+def _stairs_and_gaps(
+    scan: Array, offset: Array, height: Array, whole_drop: Array, inside: Array, outside: Array, least_steel: float
+) -> tuple[Array, Array]:
+    """How each step stands to its neighbours on its scan: `Steps.stair_width` and `Steps.is_past_gap`."""
+    stair_width, is_past_gap = np.full(len(scan), np.inf), np.zeros(len(scan), bool)
     on_same_scan = scan[1:] == scan[:-1]
     is_stair = (
         on_same_scan
         & (height[1:] > 0.18 * height[:-1])
-        & (height[1:] > 0.5 * drops[index[1:]])
+        & (height[1:] > 0.5 * whole_drop[1:])
         & ((np.abs(inside[1:] - outside[:-1]) < 0.25 * outside[:-1]) | (offset[1:] - offset[:-1] < 6))
-        & (inside[1:] > picture.least_steel)
+        & (inside[1:] > least_steel)
     )
     stair_width[:-1][is_stair] = (offset[1:] - offset[:-1])[is_stair]
     fell_as_low = np.abs(outside[:-1] - outside[1:]) < 0.15 * (inside[:-1] - outside[1:])
-    is_past_gap[1:] = on_same_scan & ~is_stair & (fell_as_low | (inside[1:] < picture.least_steel))
-    return Steps(scan, offset, height / strongest[scan], inside, outside, stair_width, is_past_gap), noise
+    is_past_gap[1:] = on_same_scan & ~is_stair & (fell_as_low | (inside[1:] < least_steel))
+    return stair_width, is_past_gap

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from platevision.core.arrays import Array
+from platevision.edge.gauge import dark_walls
 from platevision.edge.gauge.biases import overexposure, without_wall
 from platevision.edge.gauge.faint_edges import read_faint_edges
 from platevision.edge.gauge.peaks import SAMPLES, Peaks, read_peaks, spread_of
@@ -61,7 +62,28 @@ def refine(picture: Picture, guesses: Guesses, noise: float, is_smeared: bool) -
     slivers = _slivers(peaks, found, spread)
     errors_px = spacing_px * _errors(peaks, found, walls, slivers, spread)
     offsets = peaks.offset if picture.darkest_patch is None else peaks.offset + slivers
-    return Edge(centres_px + offsets[:, None] * strides_px, errors_px, blur, times_too_bright, shared_error_px)
+    edge = Edge(centres_px + offsets[:, None] * strides_px, errors_px, blur, times_too_bright, shared_error_px)
+    return edge if shift_px else _with_dark_wall(picture, guesses, edge, levels, walls)
+
+
+def _with_dark_wall(picture: Picture, guesses: Guesses, edge: Edge, levels: Array, walls: Array) -> Edge:
+    """The edge, placed anew at the foot of its wall if that proves to be dark."""
+    (telling,) = ((walls > dark_walls.TELLING_WALL) & (walls < dark_walls.WIDEST_WALL)).nonzero()
+    if telling.size < dark_walls.TRIAL_POINTS:
+        return edge
+    trial = telling[:: telling.size // dark_walls.TRIAL_POINTS]
+    if not dark_walls.falls_slowly(levels[trial]):
+        return edge
+    strides_px = guesses.normals * picture.spacing_px
+    levels = picture.scan(guesses.points_px, strides_px, dark_walls.SAMPLES)
+    if (shade := dark_walls.dark_shade(levels[trial], walls[trial])) is None:
+        return edge
+    walled = (walls > 0) & (walls < dark_walls.WIDEST_WALL)
+    feet, errors = dark_walls.read_feet(levels[walled], walls[walled], shade)
+    is_found = (errors < MOST_ERROR) & picture.shows(guesses.points_px[walled], SAMPLES * picture.spacing_px)
+    edge.points_px[walled] = guesses.points_px[walled] + feet[:, None] * strides_px[walled]
+    edge.errors_px[walled] = np.where(is_found, errors * picture.spacing_px, np.inf)
+    return edge._replace(shared_error_px=dark_walls.LEAST_ERROR * picture.spacing_px)
 
 
 def refine_faint(picture: Picture, guesses: Guesses, noise: float, blur: float) -> tuple[Array, Array, Array]:

@@ -6,20 +6,14 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import LANE_POSITIONS, EndName
-from platevision.edge.gauge.choices import straightest_edge
 from platevision.edge.gauge.readings import Refusal
-from platevision.edge.gauge.rims import follow_rim
+from platevision.edge.gauge.rims import SCANS_IN_TRIM, follow_rim
 from platevision.edge.gauge.rough_ends import RoughEnd
-from platevision.edge.gauge.scans import SEARCH_SPACING
 from platevision.edge.gauge.searches import Searcher
-from platevision.edge.gauge.subpixel import Edge, Guesses, refine
+from platevision.edge.gauge.sides import SIDE_NAMES, SIDE_SCANS, follow_sides
 
-SIDE_SCANS = 28
 MOST_CUT_OFF = 0.25  # of an end: past this it is not worth following
-MOST_OVEREXPOSURE = 8.0
-SIDE_NAMES = ("-y", "+y")
-_ALONG_A_SIDE = (np.arange(SIDE_SCANS) + 0.5) / SIDE_SCANS
-_OUTWARD = np.repeat([-1.0, 1.0], SIDE_SCANS)
+LONGEST_CORNER = 0.3  # of the width: an outline that runs further past a side has taken in a patch of light
 # One scan on each lane, more near the corners, where a rim bends most, and two in each side trim.
 _NEAR_CORNER = np.array([0.95, 0.97, 0.99, 1.007, 1.014])
 _RIM_SCANS = np.sort(np.concatenate([LANE_POSITIONS, _NEAR_CORNER, -_NEAR_CORNER]))
@@ -49,7 +43,7 @@ def trace_end(searcher: Searcher, rough: RoughEnd, trim_mm: float) -> Trace | Re
         return Refusal(end, "clipped", "a side of the plate is out of view")
     if rough.cut_off_share > MOST_CUT_OFF:
         return Refusal(end, "clipped", "part of the end is out of view")
-    found = _follow_sides(searcher, rough)
+    found = follow_sides(searcher, rough)
     if isinstance(found, Refusal):
         return found
     sides, right_mm, left_mm = found
@@ -57,7 +51,11 @@ def trace_end(searcher: Searcher, rough: RoughEnd, trim_mm: float) -> Trace | Re
     if half_mm < 1.1 * trim_mm:
         return Refusal(end, "implausible", f"a width of {2 * half_mm:.0f} mm leaves nothing after the side trim")
     across_mm = (left_mm + right_mm) / 2 + min(half_mm - trim_mm, 0.99 * half_mm) * _RIM_SCANS
-    rim = follow_rim(searcher, np.interp(across_mm, rough.across_mm, rough.along_mm), across_mm)
+    rough_mm = np.interp(across_mm, rough.across_mm, rough.along_mm)
+    for side, corner in ((0, SCANS_IN_TRIM), (1, -1 - SCANS_IN_TRIM)):
+        if rough_mm[corner] > rough.sides_mm[side, 1] + LONGEST_CORNER * rough.width_mm:
+            return Refusal(end, "implausible", f"the {SIDE_NAMES[side]} side stops far short of the end")
+    rim = follow_rim(searcher, rough_mm, across_mm)
     if rim is None:
         return Refusal(end, "hidden", "the end shows no sharp edge")
     return Trace(
@@ -68,27 +66,3 @@ def trace_end(searcher: Searcher, rough: RoughEnd, trim_mm: float) -> Trace | Re
         doubt=rim.doubt,
         is_cut_off=rough.cut_off_share > 0,
     )
-
-
-def _follow_sides(searcher: Searcher, rough: RoughEnd) -> tuple[Edge, float, float] | Refusal:
-    """Both sides, for up to a width's length from the end, and where across the plate each meets the rim."""
-    stops_mm = rough.sides_mm[:, 1:]
-    starts_mm = np.maximum(rough.sides_mm[:, :1], stops_mm - rough.width_mm)
-    along_mm = (starts_mm + (stops_mm - starts_mm) * _ALONG_A_SIDE).ravel()
-    search = searcher.search(along_mm, _OUTWARD * rough.width_mm / 2, _OUTWARD[:, None] * rough.axes.rotation[1])
-    steps, split = search.steps, search.steps.scan.searchsorted(SIDE_SCANS)
-    offsets = np.empty((2, SIDE_SCANS))
-    for side, part in enumerate((slice(split), slice(split, None))):
-        line = straightest_edge(steps.scan[part] % SIDE_SCANS, steps.offset[part], search.merit[part])
-        if line is None:
-            return Refusal(rough.axes.end, "hidden", f"the {SIDE_NAMES[side]} side shows no sharp edge")
-        offsets[side] = line[0] + line[1] * np.arange(SIDE_SCANS)
-
-    normals = search.strides_px / (SEARCH_SPACING * searcher.picture.spacing_px)
-    points_px = search.centres_px + offsets.reshape(-1, 1) * search.strides_px
-    guesses = Guesses(points_px, normals, np.vecdot(search.walls_px, normals))
-    edge = refine(searcher.picture, guesses, search.noise, is_smeared=False)
-    if edge.overexposure > MOST_OVEREXPOSURE:
-        return Refusal(rough.axes.end, "hidden", "the plate is so overexposed that its edge has spread")
-    right_mm, left_mm = (rough.width_mm / 2 + offsets[:, -1] * search.stride_mm[SIDE_SCANS - 1 :: SIDE_SCANS]).tolist()
-    return edge, -right_mm, left_mm

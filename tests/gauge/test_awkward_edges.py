@@ -1,0 +1,84 @@
+"""Sides that are not straight, and things beside or on an edge that look like it."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+import pytest
+
+from platevision.simulator.frames import Conditions, Plate
+
+LANES = np.linspace(-1, 1, 101)
+TONGUE_MM = 300 * (1 - LANES**2)
+PLATE = Plate(2400.0, 20.0, 12_000.0, TONGUE_MM, TONGUE_MM, head_x_mm=300.0)
+
+
+@dataclass(frozen=True, eq=False)
+class BentPlate(Plate):
+    taper_mm: float = 0.0  # of each side, over the last 1.5 m
+    camber_radius_mm: float = np.inf
+
+    def outline_mm(self):
+        x_mm, y_mm = super().outline_mm().T
+        behind_mm = np.clip(self.head_x_mm - x_mm, 0, 4000)
+        taper_mm = self.taper_mm * np.clip(1 - behind_mm / 1500, 0, 1) * np.sign(y_mm) * (np.abs(y_mm) > 1180)
+        return np.c_[x_mm, y_mm - taper_mm + behind_mm**2 / (2 * self.camber_radius_mm)]
+
+
+def area(gauge, corners_mm):
+    """The share of each pixel that a polygon on the table covers."""
+    corners_mm = np.array([*corners_mm, corners_mm[0]], float)
+    outline_mm = np.concatenate(np.linspace(corners_mm[:-1], corners_mm[1:], 30, axis=1))
+    outline_px = gauge.calibration.pixels_from_table(np.c_[outline_mm, np.zeros(len(outline_mm))])
+    mask = cv2.fillPoly(np.zeros((1024, 1224), np.uint8), [(16 * outline_px).astype(np.int32)], 255, cv2.LINE_AA, 4)
+    return cv2.GaussianBlur(mask / 255, (0, 0), 0.8)
+
+
+def band(gauge, from_y_mm, to_y_mm):
+    return area(gauge, [(-2600, from_y_mm), (1800, from_y_mm), (1800, to_y_mm), (-2600, to_y_mm)])
+
+
+def assert_measured(gauge, frame, plate=PLATE, contour_mm=1.0, width_mm=1.5):
+    reading = gauge.measure(frame.astype(np.uint8), plate.thickness_mm)
+    assert reading.refusals == ()
+    (end,) = reading.ends
+    assert np.abs(end.contour_mm - plate.head_mm).mean() < contour_mm
+    assert end.width_mm == pytest.approx(plate.width_mm, abs=width_mm)
+
+
+@pytest.mark.parametrize("bend", [{"taper_mm": 12.0}, {"taper_mm": -12.0}, {"camber_radius_mm": 100_000.0}])
+def test_bent_sides_give_the_width_of_the_body_and_the_axis_at_the_end(bend, renderer, gauge, rng):
+    assert_measured(gauge, renderer.render([BentPlate(**vars(PLATE), **bend)], Conditions(), rng), contour_mm=1.5)
+
+
+@pytest.mark.parametrize(("gap_mm", "level"), [(-10, 80), (45, 150)])
+def test_a_lit_guide_is_not_a_side(gap_mm, level, renderer, gauge, rng):
+    frame = renderer.render([PLATE], Conditions(), rng)
+    assert_measured(gauge, np.maximum(frame, level * band(gauge, 1200 + gap_mm, 1290 + gap_mm)), width_mm=3)
+
+
+def test_a_dark_streak_is_not_a_side(renderer, gauge, rng):
+    frame = renderer.render([PLATE], Conditions(), rng)
+    streaks = band(gauge, 980, 1030) + band(gauge, 1140, 1230)
+    assert_measured(gauge, frame * (1 - 0.5 * streaks))
+
+
+@pytest.mark.parametrize(("wall", "thickness_mm"), [(0.35, 75.0), (0.55, 55.0), (0.55, 75.0), (0.55, 100.0)])
+def test_a_dark_wall_is_measured_at_its_foot(wall, thickness_mm, renderer, gauge, rng):
+    plate = replace(PLATE, thickness_mm=thickness_mm, head_x_mm=-200.0)
+    assert_measured(gauge, renderer.render([plate], Conditions(wall=wall), rng), plate)
+
+
+def test_puddles_on_the_rim_of_a_clean_plate_are_not_notches(renderer, gauge, rng):
+    frame, puddles = renderer.render([PLATE], Conditions(), rng), np.zeros((1024, 1224))
+    rim_mm = np.c_[PLATE.head_x_mm + TONGUE_MM, 1175 * LANES, np.zeros(101)][[20, 65]]
+    for centre_px in gauge.calibration.pixels_from_table(rim_mm).astype(int).tolist():
+        cv2.circle(puddles, centre_px, 17, 1.0, cv2.FILLED)
+    assert_measured(gauge, frame - 0.75 * cv2.GaussianBlur(puddles, (0, 0), 1) * np.maximum(frame - 25.0, 0))
+
+
+def test_sun_across_the_end_is_not_its_rim(renderer, gauge, rng):
+    sun = area(gauge, [(250, -1200), (1050, -1200), (1300, 1500), (250, 1230)])
+    frame = np.maximum(renderer.render([PLATE], Conditions(), rng), 125 * sun).astype(np.uint8)
+    reading = gauge.measure(frame, PLATE.thickness_mm)
+    assert (reading.ends, [refusal.code for refusal in reading.refusals]) == ((), ["implausible"])
