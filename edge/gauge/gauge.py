@@ -57,7 +57,23 @@ class Gauge:
         frame = _checked_frame(frame)
         self.calibration.require_size(frame)
         self.require_thickness(thickness_mm)
-        lighting, outlines = _look(frame, self.region_px)
+        reading, views = self._read(frame, thickness_mm, *_look(frame, self.region_px))
+        if len(reading.outlines_px) == 1 and not views:
+            # A lit roll in the gap between two close plates passes for scale, and joins them into one body.
+            lighting, outlines = _look(frame, self.region_px, takes_in_scale=False)
+            if len(outlines) > 1 and len((apart := self._read(frame, thickness_mm, lighting, outlines))[0].ends) > 1:
+                return apart
+        return reading, views
+
+    def require_thickness(self, thickness_mm: float) -> None:
+        most_mm = self.calibration.position_mm[2] / 2
+        if not 0 <= thickness_mm < most_mm:
+            raise InputError(f"the thickness must lie between 0 and {most_mm:.0f} mm, not {thickness_mm:g}")
+        self.calibration.require_level(thickness_mm)
+
+    def _read(
+        self, frame: Array, thickness_mm: float, lighting: Lighting, outlines: list[Outline]
+    ) -> tuple[Reading, list[View]]:
         views: list[View] = []
         plates: list[Array] = []
         for outline in outlines:
@@ -79,12 +95,6 @@ class Gauge:
             plate_level=lighting.top if plates else None,
         )
         return reading, views
-
-    def require_thickness(self, thickness_mm: float) -> None:
-        most_mm = self.calibration.position_mm[2] / 2
-        if not 0 <= thickness_mm < most_mm:
-            raise InputError(f"the thickness must lie between 0 and {most_mm:.0f} mm, not {thickness_mm:g}")
-        self.calibration.require_level(thickness_mm)
 
     def _views_of(self, outline: Outline, picture: Picture, thickness_mm: float) -> list[View]:
         views = []
@@ -144,9 +154,9 @@ def _refused_if_only_a_shadow(view: View, views: list[View]) -> View:
     return view
 
 
-def _look(frame: Array, region_px: Region) -> tuple[Lighting, list[Outline]]:
+def _look(frame: Array, region_px: Region, takes_in_scale: bool = True) -> tuple[Lighting, list[Outline]]:
     left, top, width, height = region_px
-    lighting, outlines = find_outlines(frame[top : top + height, left : left + width])
+    lighting, outlines = find_outlines(frame[top : top + height, left : left + width], takes_in_scale)
     if left or top:
         outlines = [replace(outline, points_px=np.add(outline.points_px, (left, top))) for outline in outlines]
     return lighting, outlines

@@ -39,7 +39,7 @@ class Outline:
     darkest_patch: float | None  # its level over the steel's, if scale or water lies on the plate
 
 
-def find_outlines(frame: Array) -> tuple[Lighting, list[Outline]]:
+def find_outlines(frame: Array, takes_in_scale: bool = True) -> tuple[Lighting, list[Outline]]:
     """Each plate's outline, largest first: right to within about a hundredth of the frame where its edge is clear."""
     height, width = frame.shape[:2]
     factor = max(1, round(math.sqrt(width * height) / REDUCED_SIDE_PX))
@@ -52,7 +52,9 @@ def find_outlines(frame: Array) -> tuple[Lighting, list[Outline]]:
     if lighting.red_clips:
         enhanced = _without_daylight(enhanced, reduced)
     edges = sharp_edges(enhanced)
-    mask = _fill_to_edges(_opened(bright_parts(enhanced), _3X3), edges, grey, lighting)
+    mask = _opened(bright_parts(enhanced), _3X3)
+    if takes_in_scale:
+        mask = _fill_to_edges(mask, edges, grey, lighting)
     scale = np.array([width / grey.shape[1], height / grey.shape[0]])
     return lighting, [
         Outline((points + 0.5) * scale - 0.5, on_border, _darkest_patch(points, grey, edges))

@@ -82,3 +82,12 @@ def test_sun_across_the_end_is_not_its_rim(renderer, gauge, rng):
     frame = np.maximum(renderer.render([PLATE], Conditions(), rng), 125 * sun).astype(np.uint8)
     reading = gauge.measure(frame, PLATE.thickness_mm)
     assert (reading.ends, [refusal.code for refusal in reading.refusals]) == ((), ["implausible"])
+
+
+@pytest.mark.parametrize("gap_mm", [110.0, 150.0])
+def test_a_lit_roll_between_two_close_plates_does_not_join_them(gap_mm, renderer, gauge, rng):
+    fishtail_mm = TONGUE_MM.max() - TONGUE_MM
+    ahead = Plate(2500.0, 20.0, 12_000.0, fishtail_mm, fishtail_mm, head_x_mm=12_600.0 + gap_mm)
+    roll = area(gauge, [(620, -1500), (680, -1500), (680, 1500), (620, 1500)])
+    frame = np.maximum(renderer.render([PLATE, ahead], Conditions(), rng), 65 * roll).astype(np.uint8)
+    assert [end.width_mm for end in gauge.measure(frame, 20).ends] == pytest.approx([2400, 2500], abs=1.5)
