@@ -16,6 +16,13 @@ lint: .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Times every command and interface. The soak and the accuracy benchmarks take longer, and run on their own.
+.PHONY: bench
+bench: .venv/test
+	for name in gauge_speed plan_view calibration sisters_speed links service dashboard demo; do \
+		$(BIN)/python -m benchmarks.$$name || exit 1; \
+	done
+
 # Installs the built wheel on its own, and runs the demo away from the source.
 .PHONY: wheel
 wheel: .venv/lint
