@@ -27,7 +27,7 @@ EMPTY_TABLES = (Conditions(steam=2, ambient=30), Conditions(steam=6), Conditions
 WITHOUT = {
     "Gamma": {"enhance": lambda grey, table, top: cv2.convertScaleAbs(grey, alpha=255 / top)},
     "The adaptive threshold": {"bright_parts": lambda enhanced: cv2.threshold(enhanced, 0, 255, cv2.THRESH_OTSU)[1]},
-    "Canny": {"sharp_edges": np.zeros_like, "LEAST_SHARP_SHARE": -1},
+    "Canny": {"sharp_edges": np.zeros_like, "LEAST_SHARP_SHARE": {False: -1, True: -1}},
 }
 
 

@@ -87,6 +87,10 @@ class Calibration:
         return np.asarray(cv2.Rodrigues(self.rvec)[0])
 
     @cached_property
+    def _table_from_camera(self) -> Array:
+        return self.camera_from_table.T.copy()
+
+    @cached_property
     def position_mm(self) -> Array:
         """Where the camera stands, in the table frame."""
         return np.asarray(-self.camera_from_table.T @ self.tvec_mm)
@@ -94,9 +98,9 @@ class Calibration:
     def ray_slopes(self, pixels: Array) -> Array:
         """For pixels (n, 2), how far each ray moves in x and y for each mm that it descends, (n, 2)."""
         points = np.ascontiguousarray(pixels, dtype=float).reshape(-1, 1, 2)
-        flat = cv2.undistortPoints(points, self.camera_matrix, self.dist_coeffs, criteria=UNDISTORT_UNTIL)
-        rays = flat.reshape(-1, 2) @ self.camera_from_table[:2] + self.camera_from_table[2]
-        return np.asarray(rays[:, :2] / -rays[:, 2:])
+        optics = (self.camera_matrix, self.dist_coeffs)
+        per_mm_up = cv2.undistortPoints(points, *optics, R=self._table_from_camera, criteria=UNDISTORT_UNTIL)
+        return np.asarray(-per_mm_up.reshape(-1, 2))
 
     def table_from_pixels(self, pixels: Array, z_mm: float | Array = 0.0) -> Array:
         """Where pixels (n, 2) meet the level `z_mm`, one for all or one each: x and y in mm, (n, 2)."""
@@ -105,6 +109,11 @@ class Calibration:
 
     def pixels_from_table(self, points_mm: Array) -> Array:
         """The pixels, (n, 2), that see table points (n, 3)."""
+        return self.pixels_and_gradients(points_mm)[0]
+
+    def pixels_and_gradients(self, points_mm: Array) -> tuple[Array, Array]:
+        """Those pixels, and how far each moves for 1 mm along the table's x, y and z, (3, n, 2)."""
         points = np.ascontiguousarray(points_mm, dtype=float).reshape(-1, 1, 3)
-        pixels, _ = cv2.projectPoints(points, self.rvec, self.tvec_mm, self.camera_matrix, self.dist_coeffs)
-        return np.asarray(pixels.reshape(-1, 2))
+        pixels, jacobian = cv2.projectPoints(points, self.rvec, self.tvec_mm, self.camera_matrix, self.dist_coeffs)
+        by_tvec = jacobian[:, 3:6]
+        return np.asarray(pixels.reshape(-1, 2)), (self._table_from_camera @ by_tvec.T).reshape(3, -1, 2)

@@ -21,7 +21,7 @@ class PlateAxes:
         return along, across - self.centre_mm
 
     def table_from_plate(self, along_mm: Array, across_mm: Array) -> Array:
-        return np.asarray(np.array([along_mm, across_mm + self.centre_mm]).T @ self.rotation)
+        return np.asarray((self.rotation.T @ np.array([along_mm, across_mm + self.centre_mm])).T)
 
     @cached_property
     def rotation(self) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.edge.gauge.scans import Picture, Steps
-from platevision.edge.gauge.small_arrays import median
+from platevision.edge.gauge.small_arrays import indices, median
 
 # The merit of taking a step as the edge.
 CERTAIN = 9.0  # nothing else explains it: worth more than two sharp bends, but not the three of a lone spike
@@ -37,15 +37,15 @@ class _Path(NamedTuple):
     before: "_Path | None"
 
 
-def merits(steps: Steps, wall_strides: Array, picture: Picture) -> Array:
-    """`wall_strides`: for each step, the most that the wall could measure on its scan."""
+def merits(steps: Steps, is_wall_top: Array, picture: Picture) -> Array:
+    """`is_wall_top`: for each step, whether another follows it within about the wall's width."""
     darkest_patch = picture.darkest_patch
-    is_stair, is_wall_top = steps.stair_width < np.inf, steps.stair_width < wall_strides
+    is_stair = steps.stair_width < np.inf
     merit = np.where(is_stair, POSSIBLE, POSSIBLE + 0.2 * steps.strength)
     merit[is_wall_top] = WALL_TOP
     merit[steps.is_past_gap] = PAST_A_GAP
 
-    if darkest_patch is None and len(merit):
+    if darkest_patch is None and np.count_nonzero(is_stair):
         # A lit roll's edge can carry on smoothly where a corner turns away. With no scale about, it is not steel.
         near_corner = (steps.scan < CORNER_SCANS) | (steps.scan > steps.scan[-1] - CORNER_SCANS)
         merit[1:][(is_stair & ~is_wall_top & near_corner)[:-1]] = 0.0
@@ -53,21 +53,35 @@ def merits(steps: Steps, wall_strides: Array, picture: Picture) -> Array:
     claim = steps.strength * ~is_wall_top
     claim[1:] += (steps.strength - claim)[:-1]
     unrivalled = (claim > 0.65 * np.bincount(steps.scan, claim)[steps.scan]) & ~is_stair & (merit >= POSSIBLE)
+    unrivalled &= steps.inside > picture.least_steel
     if darkest_patch is not None:
         # Beyond it must be too dark to be scale, with no further step that could end the scale.
-        unrivalled &= steps.outside < 0.65 * darkest_patch * steps.inside
+        unrivalled &= lands_dark(steps, picture)
         unrivalled[:-1] &= (steps.scan[1:] != steps.scan[:-1]) | steps.is_past_gap[1:]
-    if unrivalled.any():
+    if np.count_nonzero(unrivalled):
         brightness = steps.inside / median(steps.inside[unrivalled])
         merit[unrivalled & ((brightness < 1.6) | (steps.inside < picture.lighting.top))] = LIKELY  # else a spark
         merit[unrivalled & (np.abs(brightness - 1) < 0.2)] = CERTAIN
     return merit
 
 
+def lands_dark(steps: Steps, picture: Picture) -> Array:
+    """Which steps on a patchy plate fall to a level too dark for one of its patches."""
+    steel = np.zeros(steps.scan[-1] + 1 if len(steps.scan) else 0, np.float32)
+    np.maximum.at(steel, steps.scan, steps.inside * (steps.inside < picture.lighting.top))  # sparks are brighter
+    return np.asarray(steps.outside < 0.65 * (picture.darkest_patch or 1) * steel[steps.scan])
+
+
 def straightest_edge(scan: Array, offset: Array, merit: Array) -> tuple[float, float] | None:
     """The line through two steps that the most merit agrees with: its offset on scan 0, and its slope a scan."""
+    if len(scan) > 5 and np.count_nonzero(scan[1:] == scan[:-1]) == 0:
+        # With one step a scan, the line through two near its ends mostly fits them all.
+        slope = float(offset[-3] - offset[2]) / max(int(scan[-3] - scan[2]), 1)
+        start = float(offset[2]) - slope * int(scan[2])
+        if np.count_nonzero(np.abs(start + slope * scan - offset) > SIDE_TOLERANCE / 2) <= 2:
+            return start, slope
     merit = np.minimum(merit, 0.6)
-    picks = np.argsort(-merit - _SHUFFLE[: len(merit)])[:12]
+    picks = np.argsort(-merit - _SHUFFLE[: len(merit)])[:9]
     picked_scan, picked_offset = scan[picks], offset[picks]
     run = picked_scan[:, None] - picked_scan
     first, second = np.nonzero(run >= 3)
@@ -86,7 +100,7 @@ def smoothest_edge(scan: Array, across: Array, along: Array, merit: Array) -> Ar
     Positions are in strides. A real notch is kept, as its steps are certain; a bite of scale is passed by.
     """
     # Most of a rim is likely steps on every scan, with no kink. Only the stretches between those need searching.
-    likely = np.flatnonzero(merit >= LIKELY)
+    likely = indices(merit >= LIKELY)
     points = across[likely] + 1j * along[likely]
     forward, scans = points[1:] - points[:-1], scan[likely]
     is_smooth = (np.abs(np.angle(forward[1:] * forward[:-1].conj())) < 0.5) & (scans[2:] - scans[:-2] == 2)
@@ -95,7 +109,7 @@ def smoothest_edge(scan: Array, across: Array, along: Array, merit: Array) -> Ar
         return _beam_search(scan, across, along, merit)
     chosen = [settled]
     bounds = np.concatenate([[-2], scan[settled], [scan[-1] + 2]])
-    for gap in np.flatnonzero(bounds[1:] - bounds[:-1] > 1).tolist():
+    for gap in indices(bounds[1:] - bounds[:-1] > 1).tolist():
         first, last = int(bounds[gap]), int(bounds[gap + 1])
         between = np.arange(*scan.searchsorted([first + 1, last]))
         if len(between) <= 1 and (merit[between] >= LIKELY).all():
@@ -107,7 +121,7 @@ def smoothest_edge(scan: Array, across: Array, along: Array, merit: Array) -> Ar
         chosen.append(stretch[_beam_search(scan[stretch], across[stretch], along[stretch], worth)])
     is_chosen = np.zeros(len(scan), bool)
     is_chosen[np.concatenate(chosen)] = True
-    return np.flatnonzero(is_chosen)
+    return indices(is_chosen)
 
 
 def _beam_search(scan: Array, across: Array, along: Array, merit: Array) -> Array:

@@ -8,10 +8,9 @@ A wall's shade is its level over the top's.
 from functools import cache, lru_cache
 
 import numpy as np
-from scipy.special import ndtr
 
 from platevision.core.arrays import Array
-from platevision.edge.gauge.small_arrays import median
+from platevision.edge.gauge.small_arrays import blurred_step, median
 
 SAMPLES = 19  # each way from the guess
 TELLING_WALL = 2.0  # samples: a narrower one does not show its shade
@@ -43,7 +42,7 @@ def dark_shade(levels: Array, walls: Array) -> float | None:
         is_double = LEAST_GAIN * misfits.min() < rival_misfit and foot_step > LEAST_FOOT_STEP * top
         if is_double and DARKEST_SHADE < (shade := (foot_step + table) / top) < LIGHTEST_SHADE:
             shades.append(shade)
-    return round(median(np.array(shades)), 2) if 3 * len(shades) >= len(levels) else None
+    return round(median(np.array(shades)), 2) if len(shades) >= max(len(levels) // 3, 1) else None
 
 
 def read_feet(levels: Array, walls: Array, shade: float) -> Array:
@@ -71,7 +70,8 @@ def _rounded(walls: Array) -> Array:
 def _misfits(levels: Array, bases: Array) -> Array:
     """(n, places): the sum of squares left by the shape at each place. `bases` is (places, terms, samples)."""
     levels = levels.astype(float)
-    return np.asarray(np.vecdot(levels, levels)[:, None] - ((bases @ levels.T) ** 2).sum(axis=1).T)
+    amounts = (levels @ bases.reshape(-1, bases.shape[2]).T).reshape(len(levels), *bases.shape[:2])
+    return np.asarray(np.vecdot(levels, levels)[:, None] - np.vecdot(amounts, amounts))
 
 
 def _top_places(width: float) -> Array:
@@ -101,8 +101,8 @@ def _shapes(steps: list[Array], blur: float) -> Array:
     """(places, samples, terms): each step, then the steel's cooling, the table's glow and the table's level."""
     inside_by = [places[:, None] - np.arange(-SAMPLES, SAMPLES + 1) for places in steps]
     trends = [inside_by[0].clip(min=0), inside_by[-1].clip(max=0), np.ones_like(inside_by[0])]
-    return np.stack([*(ndtr(each / blur) for each in inside_by), *trends], axis=-1)
+    return np.stack([*(blurred_step(each / blur) for each in inside_by), *trends], axis=-1)
 
 
 def _orthonormal(shapes: Array) -> Array:
-    return np.asarray(np.linalg.qr(shapes).Q.mT)
+    return np.ascontiguousarray(np.linalg.qr(shapes).Q.mT)

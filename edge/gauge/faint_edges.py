@@ -4,10 +4,10 @@ from functools import cache
 
 import cv2
 import numpy as np
-from scipy.special import ndtr
 
 from platevision.core.arrays import Array
 from platevision.edge.gauge.peaks import SAMPLES
+from platevision.edge.gauge.small_arrays import blurred_step
 
 AVERAGED_SCANS = 7
 LEAST_EVIDENCE = 36.0  # the misfit that an edge must explain, in noise variances
@@ -44,6 +44,6 @@ def _bases(blur: float) -> tuple[Array, Array]:
     trend = np.vander(samples / SAMPLES, 5)
     edges = []
     for place in _PLACES:
-        jump = ndtr((place - samples) / blur)
+        jump = blurred_step((place - samples) / blur)
         edges.append(np.linalg.qr(np.c_[trend, jump, jump * (place - samples)]).Q[:, -2:])
     return np.linalg.qr(trend).Q, np.hstack(edges)

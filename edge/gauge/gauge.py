@@ -12,7 +12,7 @@ from platevision.core.errors import InputError
 from platevision.edge.gauge.bayer import grey_from_bayer, is_mosaic
 from platevision.edge.gauge.lanes import Evidence, evidence_from
 from platevision.edge.gauge.lighting import Lighting
-from platevision.edge.gauge.outlines import Outline, find_outlines
+from platevision.edge.gauge.outlines import AIMING_SIDE_PX, MEASURING_SIDE_PX, Outline, find_outlines
 from platevision.edge.gauge.readings import EndMeasurement, Reading, Refusal
 from platevision.edge.gauge.rough_ends import RoughEnd, rough_ends
 from platevision.edge.gauge.scans import Picture
@@ -77,9 +77,7 @@ class Gauge:
         views: list[View] = []
         plates: list[Array] = []
         for outline in outlines:
-            found = self._views_of(
-                outline, Picture(frame, lighting, self.region_px, outline.darkest_patch), thickness_mm
-            )
+            found = self._views_of(outline, frame, lighting, thickness_mm)
             # A lit roll or a patch of sun has no two straight sides. Only the largest thing in a frame, and only if
             # it glows, counts as a plate without showing them at each of its ends.
             is_main = lighting.is_vivid and outline is outlines[0]
@@ -96,9 +94,10 @@ class Gauge:
         )
         return reading, views
 
-    def _views_of(self, outline: Outline, picture: Picture, thickness_mm: float) -> list[View]:
+    def _views_of(self, outline: Outline, frame: Array, lighting: Lighting, thickness_mm: float) -> list[View]:
         views = []
         for rough in rough_ends(outline, self.calibration, thickness_mm):
+            picture = Picture(frame, lighting, self.region_px, outline.darkest_patch)
             searcher = Searcher(picture, self.calibration, rough.axes, thickness_mm)
             view = self._view(searcher, rough)
             views.append(self._past_puddles(searcher, rough, view) or view)
@@ -133,7 +132,7 @@ class Gauge:
 def outline_only(frame: Array, region_px: Region | None = None) -> Reading:
     """What can be said without a calibration: enough to aim a camera."""
     frame = _checked_frame(frame)
-    lighting, outlines = _look(frame, _checked_region(region_px, (frame.shape[1], frame.shape[0])))
+    lighting, outlines = _look(frame, _checked_region(region_px, (frame.shape[1], frame.shape[0])), AIMING_SIDE_PX)
     level = lighting.top if outlines else None
     return Reading(outlines_px=tuple(outline.points_px for outline in outlines), plate_level=level)
 
@@ -154,9 +153,11 @@ def _refused_if_only_a_shadow(view: View, views: list[View]) -> View:
     return view
 
 
-def _look(frame: Array, region_px: Region, takes_in_scale: bool = True) -> tuple[Lighting, list[Outline]]:
+def _look(
+    frame: Array, region_px: Region, side_px: int = MEASURING_SIDE_PX, takes_in_scale: bool = True
+) -> tuple[Lighting, list[Outline]]:
     left, top, width, height = region_px
-    lighting, outlines = find_outlines(frame[top : top + height, left : left + width], takes_in_scale)
+    lighting, outlines = find_outlines(frame[top : top + height, left : left + width], side_px, takes_in_scale)
     if left or top:
         outlines = [replace(outline, points_px=np.add(outline.points_px, (left, top))) for outline in outlines]
     return lighting, outlines

@@ -20,6 +20,7 @@ MEASURED, ROUGH, BRIDGED, SHEAR, CROP, TEXT = (
     (245, 245, 245),
 )
 TOP_VIEW_WIDTH_PX = 1200
+EMPTY_HEADROOM = 5  # so that a live picture does not flash white between plates
 CAPTION_LINE_PX = 30
 _SUBPIXEL_BITS = 4
 
@@ -28,7 +29,8 @@ def draw_outlines(frame: Array, reading: Reading, max_width_px: int | None = Non
     """The frame in 8-bit BGR: measured edges in green, or rough outlines in blue where nothing was measured."""
     height, width = frame.shape[:2]
     zoom = min(1.0, (max_width_px or width) / width)
-    picture = viewable(cv2.resize(frame, (round(width * zoom), round(height * zoom))) if zoom < 1 else frame)
+    shown = cv2.resize(frame, (round(width * zoom), round(height * zoom))) if zoom < 1 else frame
+    picture = viewable(shown, 1 if reading.outlines_px else EMPTY_HEADROOM)
     weight = max(1, round(picture.shape[1] / 700))
     if reading.refusals or not reading.ends:
         for outline_px in reading.outlines_px:

@@ -35,35 +35,32 @@ def spread_of(blur: float) -> float:
 
 def read_peaks(levels: Array, blur: float, noise: float, least_steel: float) -> Peaks:
     """`levels` is (n, 2 * SAMPLES + 1), from the steel outwards; `blur` is an edge's spread in samples."""
-    kernel, gain = _falling_edge(_smoothing(blur))
-    falls = cv2.filter2D(levels, -1, kernel, borderType=cv2.BORDER_REPLICATE)
+    smoother, gain = _falling_edge(_smoothing(blur))
+    falls, count = smoother @ levels.T, len(levels)  # a row for each sample, so that each step below is contiguous
 
     # Of two edges this close, the outer is the plate's: the inner is the top of a wall, or the rim of some scale.
-    near = falls[:, SAMPLES - REACH - 1 : SAMPLES + REACH + 2].T.copy()
+    near = falls[SAMPLES - REACH - 1 : SAMPLES + REACH + 2]
     middle, behind = near[1:-1], levels[:, SAMPLES - REACH - 2 : SAMPLES + REACH - 1].T
     strongest = middle.max(axis=0)
-    is_peak = (middle > near[:-2]) & (middle >= near[2:]) & (middle > LEAST_SIGNAL * gain * noise)
-    is_peak &= (middle == strongest) | ((middle > 0.2 * strongest) & (behind > least_steel))
-    rank = (is_peak * _RANKS).max(axis=0)
-    column = rank.astype(int) + (SAMPLES - REACH - 1)
-    index = np.arange(len(column)) * _WIDTH + column
-    falls = falls.ravel()
-    height = np.maximum(falls[index], 1e-3)
-    inner, outer = np.log((falls[index + _NEIGHBOURS] / height).clip(0.05, 0.9999))
-    between = (inner - outer) / (2 * (inner + outer))  # exact for a Gaussian peak
+    least = np.maximum(np.where(behind > least_steel, 0.2 * strongest, strongest), LEAST_SIGNAL * gain * noise)
+    rank = (((middle > near[:-2]) & (middle >= near[2:]) & (middle >= least)) * _RANKS).max(axis=0)
+    sample, scans = rank.astype(int) + (SAMPLES - REACH - 1), np.arange(count)
+    index = sample * count + scans
+    height = np.maximum(falls.take(index), 1e-3)
+    inner, outer = np.log(np.minimum(np.maximum(falls.take(index + count * _NEIGHBOURS) / height, 0.05), 0.9999))
+    place = sample + (inner - outer) / (2 * (inner + outer))  # exact for a Gaussian peak
 
     spread = spread_of(blur)
-    flanks = index + between + _FLANKS * min(spread, 2.5)
+    flanks = place + _FLANKS * min(spread, 2.4)
     whole = flanks.astype(int)
-    first = falls.take(whole, mode="clip")
-    near_in, near_out, far_in, far_out = (
-        first + (flanks - whole) * (falls.take(whole + 1, mode="clip") - first)
-    ) / height
+    index = whole * count + scans
+    first, second = falls.take(index, mode="clip"), falls.take(index + count, mode="clip")
+    near_in, near_out, far_in, far_out = (first + (flanks - whole) * (second - first)) / height
     is_sharp = (rank > 0) & (np.minimum(far_in, far_out) < 0.3)
     # Steel cools towards its edge, and the table glows beside it. Such gentle slopes draw the peak their way.
-    tilt = (far_in - far_out).clip(-0.12, 0.12)
+    tilt = np.minimum(np.maximum(far_in - far_out, -0.12), 0.12)
     return Peaks(
-        offset=column - SAMPLES + between + 0.4 * spread * tilt,
+        offset=place - SAMPLES + 0.4 * spread * tilt,
         lopsidedness=near_in - near_out - 0.53 * tilt,
         shoulder=near_out,
         noisiness=np.where(is_sharp, noise * gain / height, np.inf),
@@ -76,9 +73,10 @@ def _smoothing(blur: float) -> float:
 
 @cache
 def _falling_edge(smoothing: float) -> tuple[Array, float]:
-    """A kernel that gives the smoothed fall in level a sample, and how much of the noise it passes."""
+    """A matrix that gives the smoothed fall in level a sample, and how much of the noise it passes."""
     radius = int(3 * smoothing + 0.9)
     offsets = np.arange(-radius, radius + 1)
     kernel = -offsets * np.exp(-((offsets / smoothing) ** 2) / 2)
     kernel = kernel / -(kernel @ offsets)
-    return kernel[None].astype(np.float32), 1.2 * float(np.linalg.norm(kernel))
+    matrix = cv2.filter2D(np.eye(_WIDTH, dtype=np.float32), -1, kernel[:, None], borderType=cv2.BORDER_REPLICATE)
+    return matrix, 1.2 * float(np.linalg.norm(kernel))

@@ -18,6 +18,7 @@ SCANS_IN_TRIM = 2  # at each corner
 LEAST_SOUND_SCANS = 8
 SLIGHT_STEP = 0.76  # the level after it over the level before
 MOST_STRAY = 4.0  # samples from a bridge
+_PAST_A_SIDE = np.array([0.03, 0.04, 0.05])  # of the half width, from the outermost scan
 _CLEAR_OF_CORNERS = slice(POINTS_PER_SCAN, -POINTS_PER_SCAN)
 
 # What is known of each point of a rim.
@@ -37,12 +38,20 @@ class _Attempt(NamedTuple):
     doubt: Array
     is_sound: Array  # for each scan: whether a sharp edge lies at its step
     is_slight: Array  # for each scan: whether that step may be the top of a wall
+    dim_heights: Array  # for each scan: that step's height if it starts well below the steel's level, else 0
 
 
 def follow_rim(searcher: Searcher, rough_mm: Array, across_mm: Array) -> Rim | None:
     attempt = _attempt(searcher, rough_mm, across_mm)
     if attempt is None or np.count_nonzero(attempt.is_sound) < LEAST_SOUND_SCANS:
         return None
+    for corner in (0, -1):
+        if (
+            attempt.is_sound[corner]
+            and attempt.dim_heights[corner]
+            and _runs_past_the_side(searcher, attempt, across_mm, corner)
+        ):
+            return Rim(attempt.edge, np.where(_at_points(attempt.dim_heights) > 0, DARK, attempt.doubt))
     is_sound = attempt.is_sound[SCANS_IN_TRIM:-SCANS_IN_TRIM]
     if is_sound[0] and is_sound[-1] and np.count_nonzero(~is_sound) < 2:
         return Rim(attempt.edge, attempt.doubt)
@@ -63,30 +72,49 @@ def _attempt(searcher: Searcher, aim_mm: Array, across_mm: Array) -> _Attempt | 
     chosen = choices.smoothest_edge(steps.scan, across_mm[steps.scan] / stride_mm, reach_mm / stride_mm, search.merit)
     if len(chosen) < LEAST_SOUND_SCANS:
         return None
-    scan = steps.scan[chosen]
+    scan, inside, outside = steps.scan[chosen], steps.inside[chosen], steps.outside[chosen]
     found_mm = np.interp(across_mm, across_mm[scan], reach_mm[chosen])
     guesses = _guesses(search, found_mm - aim_mm)
-    edge = refine(searcher.picture, guesses, search.noise, is_smeared=True)
+    edge = refine(searcher.picture, guesses, search.noise, is_rim=True)
     edge.errors_px[: scan[0] * POINTS_PER_SCAN] = edge.errors_px[scan[-1] * POINTS_PER_SCAN + 1 :] = np.inf
     is_sound, is_sure, is_slight = np.zeros((3, len(across_mm)), bool)
     # A wall can be as bright as the table, and then a slight step is its top, not its foot.
-    is_slight[scan] = steps.outside[chosen] > SLIGHT_STEP * steps.inside[chosen]
+    is_slight[scan] = outside > SLIGHT_STEP * inside
     is_slight &= guesses.walls_px[::POINTS_PER_SCAN] > 2 * searcher.picture.spacing_px
     is_sound[scan] = edge.errors_px[scan * POINTS_PER_SCAN] < searcher.picture.spacing_px
     is_sound &= ~is_slight
     is_sure[scan] = search.merit[chosen] >= choices.LIKELY
-    if searcher.picture.darkest_patch is None and is_sure.mean() > 0.6:
+    if searcher.picture.darkest_patch is None and np.count_nonzero(is_sure) > 0.6 * len(is_sure):
         is_sound &= is_sure  # on a clean plate, a doubtful step has to agree with the sure ones
-    return _Attempt(search, aim_mm, found_mm, edge, np.ceil(_at_points(~is_sure)), is_sound, is_slight)
+    dim_heights = np.zeros(len(across_mm))
+    dim_heights[scan] = (inside - outside) * (inside < 0.8 * median(inside))
+    doubt = DOUBTFUL * ~is_sure
+    if searcher.picture.darkest_patch is not None:
+        # The table shows inside the chosen rim, so that is an edge of the table, running across a notch.
+        is_short = (found_mm[steps.scan] - reach_mm > 4 * stride_mm) & (steps.inside > searcher.picture.least_steel)
+        doubt[
+            steps.scan[is_short & choices.lands_dark(steps, searcher.picture) & (search.merit > choices.WALL_TOP)]
+        ] = DARK
+    return _Attempt(search, aim_mm, found_mm, edge, np.ceil(_at_points(doubt)), is_sound, is_slight, dim_heights)
+
+
+def _runs_past_the_side(searcher: Searcher, attempt: _Attempt, across_mm: Array, corner: int) -> bool:
+    """A dim corner is scale only if its edge stops at the side. The edge of a patch of sun carries on."""
+    inner = 3 if corner == 0 else -4
+    slope = (attempt.found_mm[corner] - attempt.found_mm[inner]) / (across_mm[corner] - across_mm[inner])
+    past_mm = (across_mm[corner] - across_mm[len(across_mm) // 2]) * _PAST_A_SIDE
+    aim_mm = attempt.found_mm[corner] + slope * past_mm
+    steps = searcher.search(aim_mm, across_mm[corner] + past_mm, searcher.axes.rotation[0]).steps
+    is_alike = (np.abs(steps.offset) < 3) & (steps.inside - steps.outside > 0.6 * attempt.dim_heights[corner])
+    return int(np.count_nonzero(is_alike)) >= 2
 
 
 def _guesses(search: Search, offsets_mm: Array) -> Guesses:
     """Points on and between the scans, `offsets_mm` beyond their centres."""
-    picks_px = search.centres_px + (offsets_mm / search.stride_mm)[:, None] * search.strides_px
-    points = _at_points(as_complex(picks_px))
+    points = _at_points(as_complex(search.centres_px) + offsets_mm / search.stride_mm * as_complex(search.strides_px))
     forward = tangents(points)
     normals = 1j * forward / (np.abs(forward) + 1e-9)
-    if (normals.sum() * as_complex(search.strides_px)[len(picks_px) // 2].conjugate()).real < 0:
+    if (normals.sum() * as_complex(search.strides_px)[len(offsets_mm) // 2].conjugate()).real < 0:
         normals = -normals
     walls_px = (as_complex(search.walls_px).repeat(POINTS_PER_SCAN)[: len(points)] * normals.conj()).real
     return Guesses(as_points(points), as_points(normals), walls_px)

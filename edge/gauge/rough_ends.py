@@ -11,9 +11,9 @@ from platevision.core.arrays import Array
 from platevision.core.contours import END_NAMES, EndName
 from platevision.edge.gauge.axes import PlateAxes
 from platevision.edge.gauge.outlines import Outline
-from platevision.edge.gauge.small_arrays import median
+from platevision.edge.gauge.small_arrays import indices, median
 
-OUTLINE_POINTS, LEAST_OUTLINE_POINTS = 230, 30
+OUTLINE_POINTS, LEAST_OUTLINE_POINTS = 160, 30
 STEEPEST_SIDE = math.tan(math.radians(25))  # so skews of up to about 20 degrees are measured
 SIDE_STRAY = 0.03  # of the width
 LEAST_SIDE_POINTS = 4
@@ -56,7 +56,7 @@ class _Body(NamedTuple):
 
 def rough_ends(outline: Outline, calibration: Calibration, thickness_mm: float) -> list[RoughEnd]:
     """The ends in view. An outline without two straight sides along the table has none."""
-    stride = max(1, len(outline.points_px) // OUTLINE_POINTS)
+    stride = max(1, round(len(outline.points_px) / OUTLINE_POINTS))
     points_mm = calibration.table_from_pixels(outline.points_px[::stride], thickness_mm)
     on_border = outline.on_border[::stride]
     if len(points_mm) < LEAST_OUTLINE_POINTS:
@@ -85,9 +85,9 @@ def _body(points_mm: Array, forward_mm: Array, on_border: Array) -> _Body | None
 
     places_mm, sides, side_cut_off = [], [], False
     for runs_this_way in (dx > 0, dx < 0):
-        side = np.flatnonzero(seen & runs_this_way)
+        side = indices(seen & runs_this_way)
         if len(side) < LEAST_SIDE_POINTS:
-            side, side_cut_off = np.flatnonzero(lengthwise & runs_this_way), True  # the border stands in for it
+            side, side_cut_off = indices(lengthwise & runs_this_way), True  # the border stands in for it
         if not len(side):
             return None
         places_mm.append(median(across_mm[side]))
@@ -97,7 +97,7 @@ def _body(points_mm: Array, forward_mm: Array, on_border: Array) -> _Body | None
     is_straight = np.abs(np.abs(across_mm) - width_mm / 2) < SIDE_STRAY * width_mm
     if 2 * np.count_nonzero(is_straight & lengthwise) < np.count_nonzero(lengthwise):
         return None
-    spans_mm = np.array([np.sort(along_mm[side[is_straight[side]]])[[0, -1]] for side in sides])
+    spans_mm = np.array([_span(along_mm[side[is_straight[side]]]) for side in sides])
     axes, is_side = PlateAxes("head", skew_rad, centre_mm), lengthwise & (np.abs(across_mm) > 0.485 * width_mm)
     return _Body(axes, width_mm, along_mm, across_mm, is_side, spans_mm, side_cut_off)
 
@@ -106,9 +106,14 @@ def _tip_mm(along_mm: Array, across_mm: Array, width_mm: float) -> float:
     return float(along_mm[np.abs(across_mm) < 0.42 * width_mm].max(initial=-width_mm + along_mm.min(initial=0)))
 
 
+def _span(values: Array) -> tuple[float, float]:
+    listed = values.tolist()
+    return min(listed), max(listed)
+
+
 def _end(end: EndName, body: _Body, sideways_mm: Array, on_border: Array) -> RoughEnd | None:
     outward, width_mm = 1 if end == "head" else -1, body.width_mm
-    facing = np.flatnonzero((outward * sideways_mm > 0) & (np.abs(body.across_mm) < width_mm / 2) & ~body.is_side)
+    facing = indices((outward * sideways_mm > 0) & (np.abs(body.across_mm) < width_mm / 2) & ~body.is_side)
     cut_off_share = abs(float(sideways_mm[facing] @ on_border[facing])) / width_mm
     if cut_off_share > 0.5:
         return None

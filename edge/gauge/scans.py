@@ -8,6 +8,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.edge.gauge.lighting import Lighting
+from platevision.edge.gauge.small_arrays import indices
 
 SEARCH_SPACING = 1.5  # in the picture's sample spacings
 LEAST_STEP = 3.4  # in noise
@@ -26,7 +27,7 @@ class Picture:
     region_px: tuple[int, int, int, int]  # left, top, width, height
     darkest_patch: float | None  # as in Outline
 
-    @property
+    @cached_property
     def least_steel(self) -> float:
         """Anything dimmer is the table, not a wall or scale."""
         return self.lighting.table * (1.45 if self.darkest_patch is None else 1.25)
@@ -71,7 +72,7 @@ def _counts(samples: int) -> Array:
 
 def noise_level(levels: Array) -> float:
     """The spread of one sample, from differences between samples too far apart to share a pixel."""
-    differences = np.abs(levels[::3, 2::4] - levels[::3, :-2:4]).ravel()
+    differences = np.abs(levels[::4, 2::6] - levels[::4, :-2:6]).ravel()
     smallest = np.sort(differences)[: len(differences) * 3 // 4]
     return max(float(smallest.sum()) / len(smallest) / 0.73, 0.4)  # 0.73: that mean, for noise of spread 1
 
@@ -84,7 +85,7 @@ def find_steps(picture: Picture, centres_px: Array, strides_px: Array, samples: 
     drops = cv2.filter2D(levels, -1, _STEP, borderType=cv2.BORDER_REPLICATE)
     peaks = (drops > LEAST_STEP * noise) & (drops >= cv2.dilate(drops, _PEAK_WIDTH))
     peaks[:, :5] = peaks[:, -5:] = False
-    index = np.flatnonzero(peaks)
+    index = indices(peaks.ravel())
     drops, levels = drops.ravel(), levels.ravel()
     before, height, after = drops[index - 1], drops[index], drops[index + 1]
     # A slope of glow or steam falls as fast a little way to either side. An edge does not.
@@ -96,7 +97,7 @@ def find_steps(picture: Picture, centres_px: Array, strides_px: Array, samples: 
     scan = index // (2 * samples + 1)
     strongest = np.zeros(len(centres_px), np.float32)
     np.maximum.at(strongest, scan, sharp_height * is_step)
-    keep = np.flatnonzero(is_step & (sharp_height >= LEAST_SHARE_OF_STRONGEST * strongest[scan]))
+    keep = indices(is_step & (sharp_height >= LEAST_SHARE_OF_STRONGEST * strongest[scan]))
 
     between = (after - before) / (2 * (2 * height - before - after) + 1e-6)
     index, scan, height, inside = index[keep], scan[keep], sharp_height[keep], inside[keep]
@@ -112,6 +113,8 @@ def _stairs_and_gaps(
     """How each step stands to its neighbours on its scan: `Steps.stair_width` and `Steps.is_past_gap`."""
     stair_width, is_past_gap = np.full(len(scan), np.inf), np.zeros(len(scan), bool)
     on_same_scan = scan[1:] == scan[:-1]
+    if not np.count_nonzero(on_same_scan):
+        return stair_width, is_past_gap
     is_stair = (
         on_same_scan
         & (height[1:] > 0.18 * height[:-1])

@@ -10,9 +10,9 @@ from platevision.core.arrays import Array
 from platevision.edge.gauge.axes import PlateAxes
 from platevision.edge.gauge.choices import merits
 from platevision.edge.gauge.scans import SEARCH_SPACING, Picture, Steps, find_steps
-from platevision.edge.gauge.small_arrays import as_complex, tangents
+from platevision.edge.gauge.small_arrays import as_complex, as_points, tangents
 
-SAMPLES_EACH_WAY = 52
+SAMPLES_EACH_WAY = 38
 SAMPLES_PAST_SCALE = 85  # a patch on the edge takes a deep bite out of the rough outline
 
 
@@ -37,19 +37,19 @@ class Searcher:
 
     def search(self, along_mm: Array, across_mm: Array, heading: Array) -> Search:
         """Scan through points of the plate's top face, towards `heading`: unit vectors in the table frame."""
-        points_mm = np.zeros((3, len(along_mm), 3))
-        points_mm[:, :, :2] = self.axes.table_from_plate(along_mm, across_mm)
-        points_mm[1, :, :2] += heading
-        points_mm[:2, :, 2] = self.thickness_mm
-        centres_px, further_px, feet_px = self.calibration.pixels_from_table(points_mm).reshape(3, -1, 2)
-        px_per_mm = further_px - centres_px
-        stride_mm = SEARCH_SPACING * self.picture.spacing_px / np.hypot(px_per_mm[:, 0], px_per_mm[:, 1])
-        strides_px = px_per_mm * stride_mm[:, None]
+        points_mm = np.full((len(along_mm), 3), self.thickness_mm, float)
+        points_mm[:, :2] = self.axes.table_from_plate(along_mm, across_mm)
+        centres_px, gradients = self.calibration.pixels_and_gradients(points_mm)
+        px_per_mm = as_complex(gradients[0]) * heading[..., 0] + as_complex(gradients[1]) * heading[..., 1]
+        stride_mm = SEARCH_SPACING * self.picture.spacing_px / np.abs(px_per_mm)
+        strides_px = as_points(px_per_mm * stride_mm)
         samples = SAMPLES_EACH_WAY if self.picture.darkest_patch is None else SAMPLES_PAST_SCALE
         steps, noise = find_steps(self.picture, centres_px, strides_px, samples)
-        walls_px = feet_px - centres_px
-        widest_walls = 2 * _walls_along(centres_px, strides_px, walls_px) + 3
-        merit = merits(steps, widest_walls[steps.scan], self.picture)
+        walls_px = -self.thickness_mm * gradients[2]
+        is_wall_top = steps.stair_width < np.inf
+        if np.count_nonzero(is_wall_top):
+            is_wall_top = steps.stair_width < 2 * _walls_along(centres_px, strides_px, walls_px)[steps.scan] + 3
+        merit = merits(steps, is_wall_top, self.picture)
         return Search(centres_px, strides_px, stride_mm, walls_px, steps, merit, noise)
 
 

@@ -27,6 +27,7 @@ class Sides(NamedTuple):
     axes: PlateAxes
     width_mm: float
     error_mm: float  # of a side's place, at the rim
+    neck_mm: float  # how far the sides have drawn in at the corners
 
 
 class _Lines(NamedTuple):
@@ -48,13 +49,13 @@ def fit_sides(end: EndName, x_mm: Array, y_mm: Array, errors_mm: Array, pixel_mm
         if count < LEAST_SIDE_POINTS:
             return Refusal(end, "hidden", f"the {name} side shows no sharp edge")
     lines = _parallel_lines(x_mm, y_mm, variances, seen, pixel_mm)
-    straight_mm2 = (STRAIGHT_WITHIN_PX * pixel_mm) ** 2
+    straight_mm2, neck_mm = (STRAIGHT_WITHIN_PX * pixel_mm) ** 2, 0.0
     if lines.scatter_mm2 > straight_mm2 and sum(counts) >= LEAST_POINTS_FOR_BENDS:
         bends_mm = _bends(x_mm, y_mm, variances + (0.1 * pixel_mm) ** 2)
         unbent = _parallel_lines(x_mm, y_mm - bends_mm, variances, seen, pixel_mm)
         is_slight = np.abs(bends_mm).max() < MOST_BEND * np.ptp(lines.offsets_mm)
         if is_slight and unbent.scatter_mm2 < min(straight_mm2, lines.scatter_mm2 / LEAST_BEND_GAIN):
-            lines = unbent
+            lines, neck_mm = unbent, max(0.0, float(bends_mm[0, -1]), float(-bends_mm[1, -1]))
 
     right_mm, left_mm = (lines.offsets_mm / math.hypot(1, lines.slope)).tolist()
     width_mm = left_mm - right_mm
@@ -68,13 +69,13 @@ def fit_sides(end: EndName, x_mm: Array, y_mm: Array, errors_mm: Array, pixel_mm
         return Refusal(end, "clipped", "too little of the sides is in view")
     slope_variance = 1 / (totals @ spreads_mm**2)
     error_mm = math.sqrt((1 / totals + lines.dx_mm[:, -1] ** 2 * slope_variance).max())
-    return Sides(PlateAxes(end, math.atan(lines.slope), (left_mm + right_mm) / 2), width_mm, error_mm)
+    return Sides(PlateAxes(end, math.atan(lines.slope), (left_mm + right_mm) / 2), width_mm, error_mm, neck_mm)
 
 
 def _parallel_lines(x_mm: Array, y_mm: Array, variances: Array, seen: Array, pixel_mm: float) -> _Lines:
     """Least squares, reweighted to put little on what strays from the lines, as sides do near a corner."""
     weights = 1 / (variances + (0.3 * pixel_mm) ** 2)
-    for _ in range(4):
+    for rounds in range(4):
         shares = weights / weights.sum(axis=1, keepdims=True)
         dx_mm = x_mm - np.vecdot(shares, x_mm)[:, None]
         weighted_dx = weights * dx_mm
@@ -85,6 +86,8 @@ def _parallel_lines(x_mm: Array, y_mm: Array, variances: Array, seen: Array, pix
         scatter_mm2 = median(squared_misses[seen])
         expected = variances + scatter_mm2
         weights = 1 / (expected * (1 + squared_misses / (4 * expected)) ** 2)
+        if rounds and scatter_mm2 < (0.05 * pixel_mm) ** 2:
+            break
     return _Lines(float(slope), offsets_mm, dx_mm, weights, squared_misses, scatter_mm2)
 
 

@@ -8,6 +8,7 @@ from platevision.edge.gauge.readings import Refusal
 from platevision.edge.gauge.rough_ends import RoughEnd
 from platevision.edge.gauge.scans import SEARCH_SPACING, Steps
 from platevision.edge.gauge.searches import Search, Searcher
+from platevision.edge.gauge.small_arrays import moved
 from platevision.edge.gauge.subpixel import Edge, Guesses, refine
 
 SIDE_SCANS = 28
@@ -41,9 +42,9 @@ def follow_sides(searcher: Searcher, rough: RoughEnd) -> tuple[Edge, float, floa
         offsets[side] = line
 
     normals = search.strides_px / (SEARCH_SPACING * searcher.picture.spacing_px)
-    points_px = search.centres_px + offsets.reshape(-1, 1) * search.strides_px
+    points_px = moved(search.centres_px, offsets.ravel(), search.strides_px)
     guesses = Guesses(points_px, normals, np.vecdot(search.walls_px, normals))
-    edge = refine(searcher.picture, guesses, search.noise, is_smeared=False)
+    edge = refine(searcher.picture, guesses, search.noise, is_rim=False)
     if edge.overexposure > MOST_OVEREXPOSURE:
         return Refusal(rough.axes.end, "hidden", "the plate is so overexposed that its edge has spread")
     right_mm, left_mm = (rough.width_mm / 2 + offsets[:, -1] * search.stride_mm[SIDE_SCANS - 1 :: SIDE_SCANS]).tolist()

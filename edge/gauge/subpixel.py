@@ -11,7 +11,7 @@ from platevision.edge.gauge.biases import overexposure, without_wall
 from platevision.edge.gauge.faint_edges import read_faint_edges
 from platevision.edge.gauge.peaks import SAMPLES, Peaks, read_peaks, spread_of
 from platevision.edge.gauge.scans import Picture
-from platevision.edge.gauge.small_arrays import median
+from platevision.edge.gauge.small_arrays import median, moved
 
 LEAST_ERROR, MOST_ERROR = 0.015, 1.4  # samples
 MOST_BLUR, MOST_SMEARED_BLUR = 2.0, 3.5  # samples: anything softer is steam, not steel
@@ -35,22 +35,22 @@ class Edge(NamedTuple):
     shared_error_px: float  # common to all points, so that it does not average out
 
 
-def refine(picture: Picture, guesses: Guesses, noise: float, is_smeared: bool) -> Edge:
-    """`is_smeared`: whether the plate's motion can blur this edge, as it does the rim and not the sides."""
+def refine(picture: Picture, guesses: Guesses, noise: float, is_rim: bool) -> Edge:
+    """The plate's motion blurs its rim, and not its sides."""
     spacing_px = picture.spacing_px
     strides_px = guesses.normals * spacing_px
     centres_px = guesses.points_px + strides_px  # a guess on the top of a thin wall lies inside the edge
     levels = picture.scan(centres_px, strides_px, SAMPLES)
-    blur = min(_blur(levels), MOST_SMEARED_BLUR if is_smeared else MOST_BLUR)
+    blur = min(_blur(levels), MOST_SMEARED_BLUR if is_rim else MOST_BLUR)
     peaks = read_peaks(levels, blur, noise, picture.least_steel)
     found = (peaks.noisiness < np.inf) & picture.shows(guesses.points_px, 4 * spacing_px)
-    if not found.any():
+    if not np.count_nonzero(found):
         return Edge(guesses.points_px, np.full(len(found), np.inf), blur, 1.0, 0.0)
     walls, spread = guesses.walls_px / spacing_px, spread_of(blur)
     saturated = found & _is_saturated(levels, peaks, picture.lighting.saturation)
     times_too_bright, shift_px = 1.0, 0.0
     if np.count_nonzero(saturated) < LEAST_SATURATED:
-        peaks = without_wall(peaks, walls, blur, is_smeared)
+        peaks = without_wall(peaks, walls, blur, is_rim)
     else:
         times_too_bright, shift_px = overexposure(levels[saturated], median(peaks.lopsidedness[saturated]), spacing_px)
         peaks.offset[saturated] -= shift_px / spacing_px
@@ -59,10 +59,14 @@ def refine(picture: Picture, guesses: Guesses, noise: float, is_smeared: bool) -
     peaks.lopsidedness[:] -= usual
     shared_error_px = 0.2 * shift_px + 0.3 * abs(usual) * spread * spacing_px
 
-    slivers = _slivers(peaks, found, spread)
-    errors_px = spacing_px * _errors(peaks, found, walls, slivers, spread)
-    offsets = peaks.offset if picture.darkest_patch is None else peaks.offset + slivers
-    edge = Edge(centres_px + offsets[:, None] * strides_px, errors_px, blur, times_too_bright, shared_error_px)
+    offsets, variances = peaks.offset, _own_variances(peaks, found, spread)
+    if is_rim:  # a side's stray points are left to the fit of its line
+        variances += _spikes(peaks.offset, walls) ** 2
+        if np.count_nonzero(slivers := _slivers(peaks, found, spread)):
+            variances += cv2.dilate(slivers[None], _FIVE_POINTS)[0] ** 2  # a sliver tapers off to either side
+            offsets = offsets if picture.darkest_patch is None else offsets + slivers
+    errors_px = np.where(found, spacing_px * np.minimum(np.sqrt(variances), MOST_ERROR), np.inf)
+    edge = Edge(moved(centres_px, offsets, strides_px), errors_px, blur, times_too_bright, shared_error_px)
     return edge if shift_px else _with_dark_wall(picture, guesses, edge, levels, walls)
 
 
@@ -75,9 +79,14 @@ def _with_dark_wall(picture: Picture, guesses: Guesses, edge: Edge, levels: Arra
     if not dark_walls.falls_slowly(levels[trial]):
         return edge
     strides_px = guesses.normals * picture.spacing_px
-    levels = picture.scan(guesses.points_px, strides_px, dark_walls.SAMPLES)
-    if (shade := dark_walls.dark_shade(levels[trial], walls[trial])) is None:
+
+    def shade_at(rows: Array) -> float | None:
+        levels = picture.scan(guesses.points_px[rows], strides_px[rows], dark_walls.SAMPLES)
+        return dark_walls.dark_shade(levels, walls[rows])
+
+    if shade_at(trial[1::3]) is None or (shade := shade_at(trial)) is None:  # most walls fail the smaller trial
         return edge
+    levels = picture.scan(guesses.points_px, strides_px, dark_walls.SAMPLES)
     walled = (walls > 0) & (walls < dark_walls.WIDEST_WALL)
     feet, errors = dark_walls.read_feet(levels[walled], walls[walled], shade)
     is_found = (errors < MOST_ERROR) & picture.shows(guesses.points_px[walled], SAMPLES * picture.spacing_px)
@@ -92,7 +101,7 @@ def refine_faint(picture: Picture, guesses: Guesses, noise: float, blur: float) 
     levels = picture.scan(guesses.points_px, strides_px, SAMPLES)
     offsets, errors = read_faint_edges(levels, blur, noise)
     errors[~picture.shows(guesses.points_px, SAMPLES * picture.spacing_px)] = np.inf
-    return guesses.points_px + offsets[:, None] * strides_px, errors * picture.spacing_px, levels[:, SAMPLES - 3]
+    return moved(guesses.points_px, offsets, strides_px), errors * picture.spacing_px, levels[:, SAMPLES - 3]
 
 
 def _slivers(peaks: Peaks, found: Array, spread: float) -> Array:
@@ -101,17 +110,19 @@ def _slivers(peaks: Peaks, found: Array, spread: float) -> Array:
     return np.where(found, np.minimum(8 * spread * np.maximum(shoulder - 2 * peaks.noisiness - 0.05, 0), 2.5), 0)
 
 
-def _errors(peaks: Peaks, found: Array, walls: Array, slivers: Array, spread: float) -> Array:
-    """Standard errors in samples: noise, and whatever lies so close beside the edge that it pulls it."""
+def _own_variances(peaks: Peaks, found: Array, spread: float) -> Array:
+    """In squared samples: noise, and whatever lies so close beside the edge that it pulls it."""
     jitter = np.where(found, peaks.noisiness, 0)
-    pull = 1.5 * spread * np.maximum(np.abs(peaks.lopsidedness) - 2.5 * jitter - 0.04, 0)
-    sliver = cv2.dilate(slivers[None], _FIVE_POINTS)[0]  # it tapers off to either side
-    offsets = peaks.offset.astype(np.float32)
-    spike = np.maximum(np.abs(offsets - cv2.medianBlur(offsets[None], 5)[0]) - 0.7, 0)
+    pull = np.maximum(np.abs(peaks.lopsidedness) - 2.5 * jitter - 0.04, 0)
+    return np.asarray((1.2 * spread * jitter) ** 2 + (1.5 * spread * pull) ** 2 + (peaks.unsure_by**2 + LEAST_ERROR**2))
+
+
+def _spikes(offsets: Array, walls: Array) -> Array:
+    """How far each peak stands out from its neighbours, in samples."""
+    offsets = offsets.astype(np.float32)
+    spikes = np.maximum(np.abs(offsets - cv2.medianBlur(offsets[None], 5)[0]) - 0.7, 0)
     # A peak far outside the guess, and not a wall's width away, is likelier an edge of the table.
-    spike = np.maximum(spike, np.minimum(offsets - 1.5, np.abs(offsets + 1 - walls) - 1))
-    variances = (1.2 * spread * jitter) ** 2 + pull**2 + sliver**2 + spike**2 + (peaks.unsure_by**2 + LEAST_ERROR**2)
-    return np.where(found, np.minimum(np.sqrt(variances), MOST_ERROR), np.inf)
+    return np.asarray(np.maximum(spikes, np.minimum(offsets - 1.5, np.abs(offsets + 1 - walls) - 1)))
 
 
 def _is_saturated(levels: Array, peaks: Peaks, saturation: float) -> Array | bool:
@@ -122,7 +133,7 @@ def _is_saturated(levels: Array, peaks: Peaks, saturation: float) -> Array | boo
 
 def _blur(levels: Array) -> float:
     """The spread of the sharper edges in samples, from their height over their steepest fall, to a quarter."""
-    some = levels[:: 1 + len(levels) // 60, SAMPLES - 8 : SAMPLES + 7].T
+    some = levels[:: 1 + len(levels) // 60, SAMPLES - 8 : SAMPLES + 7].T.copy()
     height, steepest = some[0] - some[-1], (some[:-1] - some[1:]).max(axis=0)
     spreads = np.sort((height / (2.5 * steepest + 1e-3))[height >= 0.4 * height.max()])
     return max(round(4 * float(spreads[len(spreads) // 3])) / 4, 0.5) if len(spreads) else 1.0

@@ -7,7 +7,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.contours import LANE_POSITIONS, EndName
 from platevision.edge.gauge.readings import Refusal
-from platevision.edge.gauge.rims import SCANS_IN_TRIM, follow_rim
+from platevision.edge.gauge.rims import POINTS_PER_SCAN, SCANS_IN_TRIM, follow_rim
 from platevision.edge.gauge.rough_ends import RoughEnd
 from platevision.edge.gauge.searches import Searcher
 from platevision.edge.gauge.sides import SIDE_NAMES, SIDE_SCANS, follow_sides
@@ -17,6 +17,8 @@ LONGEST_CORNER = 0.3  # of the width: an outline that runs further past a side h
 # One scan on each lane, more near the corners, where a rim bends most, and two in each side trim.
 _NEAR_CORNER = np.array([0.95, 0.97, 0.99, 1.007, 1.014])
 _RIM_SCANS = np.sort(np.concatenate([LANE_POSITIONS, _NEAR_CORNER, -_NEAR_CORNER]))
+_POINTS = 2 * SIDE_SCANS + POINTS_PER_SCAN * (len(_RIM_SCANS) - 1) + 1
+_ROUND_THE_END = np.r_[:SIDE_SCANS, 2 * SIDE_SCANS : _POINTS, 2 * SIDE_SCANS - 1 : SIDE_SCANS - 1 : -1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +34,7 @@ class Trace:
 
     @property
     def outline_px(self) -> Array:
-        rim, left = np.arange(2 * SIDE_SCANS, len(self.points_px)), np.arange(SIDE_SCANS, 2 * SIDE_SCANS)
-        order = np.concatenate([left - SIDE_SCANS, rim, left[::-1]])
-        return np.asarray(self.points_px[order[self.errors_px[order] < np.inf]])
+        return np.asarray(self.points_px.take(_ROUND_THE_END[self.errors_px[_ROUND_THE_END] < np.inf], axis=0))
 
 
 def trace_end(searcher: Searcher, rough: RoughEnd, trim_mm: float) -> Trace | Refusal:

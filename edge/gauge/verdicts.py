@@ -10,14 +10,15 @@ from platevision.core.contours import LANES, from_shear_line
 from platevision.edge.gauge.lanes import LANE_NODES, NODES_PER_LANE, USABLE_NODES, Evidence
 from platevision.edge.gauge.readings import EndMeasurement, Refusal
 from platevision.edge.gauge.rims import DARK
+from platevision.edge.gauge.small_arrays import indices
 from platevision.edge.gauge.smoothing import smooth
 
 MOST_BRIDGED = 25  # lanes in all
 WIDEST_BRIDGE = 11  # lanes out of any twenty in a row
-WIDEST_DARK_BRIDGE = 2  # lanes
+WIDEST_DARK_BRIDGE = 1.2  # lanes
 WIDEST_OVERHANG = 1.4  # lanes at a corner, where a bridge has only one foot
 SHARPEST_DOUBTFUL_BEND_RAD = 0.65  # from one lane to the next
-SHARPEST_HIDDEN_TURN_RAD = 0.8  # over a gap and two lanes either side
+SHARPEST_HIDDEN_TURN_RAD = 0.65  # over a gap and two lanes either side
 MOST_UNCERTAIN_MM, MOST_UNCERTAIN_PX = 2.0, 0.75  # whichever is more
 LONGEST_CROP = 1.0  # of the width
 
@@ -51,14 +52,14 @@ def judge(evidence: Evidence, trim_mm: float) -> EndMeasurement | Refusal:
         skew_deg=math.degrees(evidence.axes.skew_rad),
         shear_point_mm=(shear_x, shear_y),
         uncertainty_mm=uncertainty_mm,
-        bridged_lanes=tuple(np.flatnonzero(~is_seen[::NODES_PER_LANE]).tolist()),
+        bridged_lanes=tuple(indices(~is_seen[::NODES_PER_LANE]).tolist()),
         outline_px=evidence.outline_px,
     )
 
 
 def _gaps(is_seen: Array) -> list[Gap]:
     padded = np.concatenate([[True], is_seen, [True]])
-    changes = np.flatnonzero(padded[1:] != padded[:-1]).tolist()
+    changes = indices(padded[1:] != padded[:-1]).tolist()
     return list(zip(changes[::2], changes[1::2], strict=True))
 
 
@@ -79,6 +80,8 @@ def _too_hidden(gaps: list[Gap], is_seen: Array) -> str | None:
 def _implausible(evidence: Evidence, reach_mm: Array, contour_mm: Array, gaps: list[Gap]) -> str | None:
     if contour_mm.max() > LONGEST_CROP * evidence.width_mm:
         return f"a crop {contour_mm.max():.0f} mm long is more than the plate's width"
+    if not np.count_nonzero(evidence.doubt[USABLE_NODES]):
+        return None
     is_dark = np.convolve(evidence.doubt[USABLE_NODES] == DARK, np.ones(4 * NODES_PER_LANE), "same")
     if is_dark.max() > WIDEST_DARK_BRIDGE * NODES_PER_LANE:
         lane = int(is_dark.argmax()) // NODES_PER_LANE + 1
@@ -100,7 +103,7 @@ def _implausible(evidence: Evidence, reach_mm: Array, contour_mm: Array, gaps: l
 
 
 def _uncertainty_mm(evidence: Evidence, reach_mm: Array, contour_mm: Array, gaps: list[Gap]) -> float:
-    """A bound on the contour's mean error. Its factors were set so that it holds for 95% of simulated ends."""
+    """A bound on the contour's mean error. Its factors were set so that it holds for at least 95% of simulated ends."""
     slopes = np.abs(reach_mm[2:] - reach_mm[:-2])[1:-1] / (2 * evidence.node_mm)
     # A poor node is carried by good ones within a lane or two.
     errors_mm = 0.6 * evidence.errors_mm[USABLE_NODES]
@@ -116,7 +119,7 @@ def _uncertainty_mm(evidence: Evidence, reach_mm: Array, contour_mm: Array, gaps
     errors_mm = np.sqrt(errors_mm**2 + (slopes * sideways_mm) ** 2 + corners_mm**2)[::NODES_PER_LANE]
     # An error on the lane that sets the shear line moves every lane.
     shear_error_mm = float((2 * errors_mm - contour_mm).max())
-    return float(0.03 * evidence.pixel_mm + evidence.shared_error_mm + errors_mm.mean() + shear_error_mm)
+    return float(0.03 * evidence.pixel_mm + evidence.shared_error_mm + errors_mm.sum() / LANES + shear_error_mm)
 
 
 def _least_nearby(values: Array) -> Array:

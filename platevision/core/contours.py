@@ -16,6 +16,8 @@ LANES = 101
 LANE_POSITIONS = np.linspace(-1.0, 1.0, LANES)  # in half usable widths
 DEFAULT_TRIM_MM = 25.0
 TOO_SQUARE_MM = 2.0  # below this mean crop length, a ratio of two areas is a ratio of noise
+_TRAPEZOIDS = np.r_[0.5, np.ones(LANES - 2), 0.5]  # each lane's weight in an integral
+_LEFT_TRAPEZOIDS = _TRAPEZOIDS * (1 + np.sign(np.arange(LANES) - LANES // 2)) / 2
 
 
 def from_shear_line(reach_mm: Array) -> Array:
@@ -33,16 +35,10 @@ def usable_width_mm(width_mm: float | Array, trim_mm: float = DEFAULT_TRIM_MM) -
 
 def irregular_area_mm2(contour_mm: Array, width_mm: float | Array, trim_mm: float = DEFAULT_TRIM_MM) -> Array:
     """The contour's integral over the usable width of a plate that is `width_mm` wide."""
-    return np.asarray(_sum_of_trapezoids(contour_mm) * usable_width_mm(width_mm, trim_mm) / (LANES - 1))
+    return np.asarray(contour_mm @ _TRAPEZOIDS * usable_width_mm(width_mm, trim_mm) / (LANES - 1))
 
 
 def symmetry_ratio(contour_mm: Array) -> Array:
     """The area on the +y side over that on the -y side; 1 for an end too square to tell."""
-    middle = LANES // 2
-    left, right = _sum_of_trapezoids(contour_mm[..., middle:]), _sum_of_trapezoids(contour_mm[..., : middle + 1])
-    too_square = left + right < TOO_SQUARE_MM * (LANES - 1)
-    return np.where(too_square, 1.0, left / np.maximum(right, 1e-3))
-
-
-def _sum_of_trapezoids(values: Array) -> Array:
-    return np.asarray(values.sum(axis=-1) - (values[..., 0] + values[..., -1]) / 2)
+    left, right = contour_mm @ _LEFT_TRAPEZOIDS, contour_mm @ _LEFT_TRAPEZOIDS[::-1]
+    return np.where(left + right < TOO_SQUARE_MM * (LANES - 1), 1.0, left / np.maximum(right, 1e-3))

@@ -55,9 +55,12 @@ def images_in(folder: Path) -> list[Path]:
     return _naturally_sorted(path for path in found if not path.name.startswith("."))
 
 
-def viewable(frame: Array) -> Array:
-    """Any frame as 8-bit BGR, stretched so that a dark table and a bright plate both show."""
-    top = max(float(np.percentile(frame[::8, ::8], 99.9)), 32.0)
+def viewable(frame: Array, headroom: float = 1.0) -> Array:
+    """Any frame as 8-bit BGR, stretched so that a dark table and a bright plate both show.
+
+    White is `headroom` times the frame's brightest level.
+    """
+    top = headroom * max(float(np.percentile(frame[::8, ::8], 99.9)), 32.0)
     curve = (255 * np.linspace(0, 1, 256) ** 0.7).astype(np.uint8)
     picture = cv2.LUT(cv2.convertScaleAbs(frame, alpha=255 / top), curve)
     return picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)

@@ -12,6 +12,7 @@ from platevision import Gauge, InputError
 from platevision.edge.gauge.gauge import outline_only
 from platevision.simulator.frames import Conditions, Renderer, mill_camera
 from platevision.simulator.scenes import CONDITIONS, SHAPES, Scene, random_scene
+from platevision.simulator.silhouettes import coverage
 
 CLEAR = CONDITIONS["clear"]
 
@@ -202,3 +203,11 @@ def test_without_a_calibration_the_outline_follows_the_steel_and_not_its_glow():
 def test_bad_input_is_named(frame, thickness_mm, cause, gauge):
     with pytest.raises(InputError, match=cause):
         gauge.measure(frame, thickness_mm)
+
+
+@pytest.mark.parametrize(("table", "steel"), [(0, 255), (20, 200)])
+def test_a_drawn_plate_with_no_blur_or_noise(table, steel, gauge, rng):
+    scene = head(rng, thickness_mm=0.0)
+    top, _ = coverage(gauge.calibration, scene.plate, (-3000, 3000))
+    (end,) = gauge.measure(np.rint(table + (steel - table) * top).astype(np.uint8), 0).ends
+    assert_true_to(scene, end)
