@@ -16,7 +16,7 @@ def grey_from_bayer(raw: Array) -> Array:
 def is_mosaic(frame: Array) -> bool:
     if frame.ndim != 2:
         return False
-    stride = 2 * max(1, len(frame) // 32)
+    stride = 2 * max(1, len(frame) // 24)
     cells = frame[: len(frame) - 1, : frame.shape[1] - 1], frame[1:, 1:], frame[1:, :-1], frame[:-1, 1:]
     sums = [int(pixels[::stride, ::stride].sum()) for pixels in cells]
     return max(sums) - min(sums) > MOSAIC_CONTRAST * max(sums)

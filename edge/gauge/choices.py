@@ -59,10 +59,20 @@ def merits(steps: Steps, is_wall_top: Array, picture: Picture) -> Array:
         unrivalled &= lands_dark(steps, picture)
         unrivalled[:-1] &= (steps.scan[1:] != steps.scan[:-1]) | steps.is_past_gap[1:]
     if np.count_nonzero(unrivalled):
-        brightness = steps.inside / median(steps.inside[unrivalled])
-        merit[unrivalled & ((brightness < 1.6) | (steps.inside < picture.lighting.top))] = LIKELY  # else a spark
-        merit[unrivalled & (np.abs(brightness - 1) < 0.2)] = CERTAIN
+        merit = np.where(
+            unrivalled, _by_brightness(steps.inside, median(steps.inside[unrivalled]), picture, merit), merit
+        )
     return merit
+
+
+def lone_merits(steps: Steps, picture: Picture) -> Array:
+    return _by_brightness(steps.inside, median(steps.inside), picture, POSSIBLE)
+
+
+def _by_brightness(inside: Array, usual: float, picture: Picture, of_a_spark: Array | float) -> Array:
+    """The merit of steps that have no rival."""
+    is_steel = inside < max(1.6 * usual, picture.lighting.top)
+    return np.where(np.abs(inside - usual) < 0.2 * usual, CERTAIN, np.where(is_steel, LIKELY, of_a_spark))
 
 
 def lands_dark(steps: Steps, picture: Picture) -> Array:

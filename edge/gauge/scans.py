@@ -13,6 +13,8 @@ from platevision.edge.gauge.small_arrays import indices
 SEARCH_SPACING = 1.5  # in the picture's sample spacings
 LEAST_STEP = 3.4  # in noise
 LEAST_SHARE_OF_STRONGEST = 0.1
+LONE_STEP = 0.18  # beside a lone step, no other reaches this share of its height
+_AROUND_A_STEP = np.arange(-3, 4)[:, None]
 _STEP = np.array([[1, 1, 0, -1, -1]], np.float32) / 2
 _SPARK_WIDTH = np.ones((1, 5), np.uint8)
 _PEAK_WIDTH = np.ones((1, 5), np.uint8)
@@ -77,10 +79,26 @@ def noise_level(levels: Array) -> float:
     return max(float(smallest.sum()) / len(smallest) / 0.73, 0.4)  # 0.73: that mean, for noise of spread 1
 
 
-def find_steps(picture: Picture, centres_px: Array, strides_px: Array, samples: int) -> tuple[Steps, float]:
-    """The steps on each scan, and the noise of the picture there."""
-    levels = picture.scan(centres_px, strides_px, samples)
-    noise = noise_level(levels)
+def lone_steps(picture: Picture, levels: Array, noise: float) -> Steps | None:
+    """The steps, if each scan has just one of any size. Most scans of most frames do."""
+    count, width = levels.shape
+    drops = cv2.filter2D(levels, -1, _STEP, borderType=cv2.BORDER_REPLICATE)
+    scan, sample = np.arange(count), drops[:, 5:-5].argmax(axis=1) + 5
+    around = scan * width + sample + _AROUND_A_STEP
+    before, height, after = drops.take(around[2:5])
+    drops.put(around, 0)
+    levels_around = levels.take(around)
+    inside, outside = (levels_around[0] + levels_around[1]) / 2, (levels_around[5] + levels_around[6]) / 2
+    is_lone = (drops.max(axis=1) < LONE_STEP * height) & (height > 10 * noise) & (inside > picture.least_steel)
+    if np.count_nonzero(is_lone) < count:
+        return None
+    offset = sample - width // 2 + _between(before, height, after)
+    return Steps(scan, offset, np.ones(count), inside, outside, np.full(count, np.inf), np.zeros(count, bool))
+
+
+def find_steps(picture: Picture, levels: Array, noise: float) -> Steps:
+    """Every sharp step on each scan."""
+    samples = levels.shape[1] // 2
     levels = cv2.morphologyEx(levels, cv2.MORPH_OPEN, _SPARK_WIDTH)
     drops = cv2.filter2D(levels, -1, _STEP, borderType=cv2.BORDER_REPLICATE)
     peaks = (drops > LEAST_STEP * noise) & (drops >= cv2.dilate(drops, _PEAK_WIDTH))
@@ -95,16 +113,21 @@ def find_steps(picture: Picture, centres_px: Array, strides_px: Array, samples: 
         (sharp_height > np.maximum(0.25 * height, 2.5 * noise)) & (inside > picture.lighting.table) & (height > before)
     )
     scan = index // (2 * samples + 1)
-    strongest = np.zeros(len(centres_px), np.float32)
+    strongest = np.zeros(len(peaks), np.float32)
     np.maximum.at(strongest, scan, sharp_height * is_step)
     keep = indices(is_step & (sharp_height >= LEAST_SHARE_OF_STRONGEST * strongest[scan]))
 
-    between = (after - before) / (2 * (2 * height - before - after) + 1e-6)
+    between = _between(before, height, after)
     index, scan, height, inside = index[keep], scan[keep], sharp_height[keep], inside[keep]
     offset = index - scan * (2 * samples + 1) - samples + between[keep]
     outside = (levels[index + 2] + levels[index + 3]) / 2
     neighbours = _stairs_and_gaps(scan, offset, height, drops[index], inside, outside, picture.least_steel)
-    return Steps(scan, offset, height / strongest[scan], inside, outside, *neighbours), noise
+    return Steps(scan, offset, height / strongest[scan], inside, outside, *neighbours)
+
+
+def _between(before: Array, peak: Array, after: Array) -> Array:
+    """Where the parabola through three samples tops out, from the middle one."""
+    return np.asarray((after - before) / (2 * (2 * peak - before - after) + 1e-6))
 
 
 def _stairs_and_gaps(
@@ -118,7 +141,7 @@ def _stairs_and_gaps(
     is_stair = (
         on_same_scan
         & (height[1:] > 0.18 * height[:-1])
-        & (height[1:] > 0.5 * whole_drop[1:])
+        & (height[1:] > 0.6 * whole_drop[1:])
         & ((np.abs(inside[1:] - outside[:-1]) < 0.25 * outside[:-1]) | (offset[1:] - offset[:-1] < 6))
         & (inside[1:] > least_steel)
     )

@@ -8,8 +8,8 @@ import numpy as np
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
 from platevision.edge.gauge.axes import PlateAxes
-from platevision.edge.gauge.choices import merits
-from platevision.edge.gauge.scans import SEARCH_SPACING, Picture, Steps, find_steps
+from platevision.edge.gauge.choices import lone_merits, merits
+from platevision.edge.gauge.scans import SEARCH_SPACING, Picture, Steps, find_steps, lone_steps, noise_level
 from platevision.edge.gauge.small_arrays import as_complex, as_points, tangents
 
 SAMPLES_EACH_WAY = 38
@@ -44,8 +44,11 @@ class Searcher:
         stride_mm = SEARCH_SPACING * self.picture.spacing_px / np.abs(px_per_mm)
         strides_px = as_points(px_per_mm * stride_mm)
         samples = SAMPLES_EACH_WAY if self.picture.darkest_patch is None else SAMPLES_PAST_SCALE
-        steps, noise = find_steps(self.picture, centres_px, strides_px, samples)
-        walls_px = -self.thickness_mm * gradients[2]
+        levels, walls_px = self.picture.scan(centres_px, strides_px, samples), -self.thickness_mm * gradients[2]
+        noise = noise_level(levels)
+        if self.picture.darkest_patch is None and (steps := lone_steps(self.picture, levels, noise)):
+            return Search(centres_px, strides_px, stride_mm, walls_px, steps, lone_merits(steps, self.picture), noise)
+        steps = find_steps(self.picture, levels, noise)
         is_wall_top = steps.stair_width < np.inf
         if np.count_nonzero(is_wall_top):
             is_wall_top = steps.stair_width < 2 * _walls_along(centres_px, strides_px, walls_px)[steps.scan] + 3

@@ -15,7 +15,8 @@ from platevision.edge.gauge.smoothing import smooth
 
 MOST_BRIDGED = 25  # lanes in all
 WIDEST_BRIDGE = 11  # lanes out of any twenty in a row
-WIDEST_DARK_BRIDGE = 1.2  # lanes
+WIDEST_DARK_BRIDGE = 2.5  # lanes; half that where the rim turns by more than
+STRAIGHT_RAD = 0.3
 WIDEST_OVERHANG = 1.4  # lanes at a corner, where a bridge has only one foot
 SHARPEST_DOUBTFUL_BEND_RAD = 0.65  # from one lane to the next
 SHARPEST_HIDDEN_TURN_RAD = 0.65  # over a gap and two lanes either side
@@ -82,17 +83,18 @@ def _implausible(evidence: Evidence, reach_mm: Array, contour_mm: Array, gaps: l
         return f"a crop {contour_mm.max():.0f} mm long is more than the plate's width"
     if not np.count_nonzero(evidence.doubt[USABLE_NODES]):
         return None
-    is_dark = np.convolve(evidence.doubt[USABLE_NODES] == DARK, np.ones(4 * NODES_PER_LANE), "same")
-    if is_dark.max() > WIDEST_DARK_BRIDGE * NODES_PER_LANE:
-        lane = int(is_dark.argmax()) // NODES_PER_LANE + 1
-        return f"a dark bite near lane {lane} could be scale, or a notch that cannot be seen into"
-    # Steel can have a kink, but where scale or light could have made it, that is the likelier cause.
     usable_mm, lane = reach_mm[USABLE_NODES], NODES_PER_LANE
     headings = np.arctan((usable_mm[lane:] - usable_mm[:-lane]) / (lane * evidence.node_mm))
+    is_dark = np.convolve(evidence.doubt[USABLE_NODES] == DARK, np.ones(4 * lane), "same") / lane
+    darkest = int(is_dark.argmax())
+    runs_straight = np.ptp(headings[max(darkest - 5 * lane, 0) : darkest + 4 * lane]) < STRAIGHT_RAD
+    if is_dark[darkest] > (WIDEST_DARK_BRIDGE if runs_straight else WIDEST_DARK_BRIDGE / 2):
+        return f"a dark bite near lane {darkest // lane + 1} could be scale, or a notch that cannot be seen into"
     for start, stop in gaps:
         around = headings[max(start - 3 * lane, 0) : stop + 2 * lane]
         if stop - start > lane and np.ptp(around) > SHARPEST_HIDDEN_TURN_RAD:
             return f"the edge turns sharply near lane {(start + stop) // 2 // lane + 1}, where it cannot be seen"
+    # Steel can have a kink, but where scale or light could have made it, that is the likelier cause.
     is_doubtful = np.convolve(evidence.doubt[USABLE_NODES], np.ones(2 * lane + 1), "valid") > 0
     bends = headings[lane:] - headings[:-lane]
     bends[lane:-lane] -= (bends[: -2 * lane] + bends[2 * lane :]) / 2  # an ear bends gradually; a kink all at once
