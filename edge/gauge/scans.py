@@ -89,8 +89,8 @@ def lone_steps(picture: Picture, levels: Array, noise: float) -> Steps | None:
     drops.put(around, 0)
     levels_around = levels.take(around)
     inside, outside = (levels_around[0] + levels_around[1]) / 2, (levels_around[5] + levels_around[6]) / 2
-    is_lone = (drops.max(axis=1) < LONE_STEP * height) & (height > 10 * noise) & (inside > picture.least_steel)
-    if np.count_nonzero(is_lone) < count:
+    is_clear = (height > 10 * noise) & (inside > picture.least_steel)
+    if np.count_nonzero(is_clear) < count or np.count_nonzero(drops > LONE_STEP * height[:, None]):
         return None
     offset = sample - width // 2 + _between(before, height, after)
     return Steps(scan, offset, np.ones(count), inside, outside, np.full(count, np.inf), np.zeros(count, bool))

@@ -46,7 +46,8 @@ class Searcher:
         samples = SAMPLES_EACH_WAY if self.picture.darkest_patch is None else SAMPLES_PAST_SCALE
         levels, walls_px = self.picture.scan(centres_px, strides_px, samples), -self.thickness_mm * gradients[2]
         noise = noise_level(levels)
-        if self.picture.darkest_patch is None and (steps := lone_steps(self.picture, levels, noise)):
+        may_be_plain = self.picture.darkest_patch is None and self.picture.lighting.is_vivid
+        if may_be_plain and (steps := lone_steps(self.picture, levels, noise)):
             return Search(centres_px, strides_px, stride_mm, walls_px, steps, lone_merits(steps, self.picture), noise)
         steps = find_steps(self.picture, levels, noise)
         is_wall_top = steps.stair_width < np.inf

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg.lapack import dpbsv
 
 from platevision.core.arrays import Array
@@ -36,14 +37,20 @@ def without_spikes(reach_mm: Array, errors_mm: Array, pixel_mm: float) -> Array:
     rises_mm = reach_mm[1:] - reach_mm[:-1]
     if np.abs(rises_mm[1:] - rises_mm[:-1]).max() < 1.5 * pixel_mm:
         return errors_mm
-    level_mm = np.concatenate([[0], np.cumsum(rises_mm - _running_median(rises_mm))])
-    slopes = np.abs(np.append(_running_median(rises_mm), 0))
-    return np.where(np.abs(level_mm - _running_median(level_mm)) > 1.5 * pixel_mm + 0.5 * slopes, np.inf, errors_mm)
+    usual_mm = _running_median(rises_mm)
+    level_mm = np.concatenate([[0], np.cumsum(rises_mm - usual_mm)])
+    most_mm = 1.5 * pixel_mm + 0.5 * np.abs(np.append(usual_mm, 0))
+    return np.where(np.abs(level_mm - _running_median(level_mm)) > most_mm, np.inf, errors_mm)
 
 
 def _running_median(values: Array) -> Array:
-    padded = np.concatenate([values[3:0:-1], values, values[-2:-5:-1]])
-    return np.asarray(np.sort(np.lib.stride_tricks.sliding_window_view(padded, 7))[:, 3])
+    """Of seven, mirrored at the ends."""
+    return np.asarray(np.sort(values.take(_windows(len(values))))[:, 3])
+
+
+@cache
+def _windows(count: int) -> Array:
+    return sliding_window_view(np.pad(np.arange(count), 3, "reflect"), 7).copy()
 
 
 def _bands(stiffness: Array) -> Array:
