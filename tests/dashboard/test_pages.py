@@ -131,6 +131,13 @@ def test_text_stays_text_and_nothing_stale_looks_live(browser, mill, client):
             mill.process.send_signal(signal.SIGCONT)
         expect(page.locator("#contact")).to_be_hidden()
 
+        expect(panel(page, "Next settings").locator(".chart .main")).to_have_count(1)
+        client.post("session", json={"name": "pulpit", "password": PASSWORD}).raise_for_status()
+        client.post("mode", json={"mode": "shadow"}).raise_for_status()
+        expect(panel(page, "Latest settings")).to_contain_text("Withdrawn")
+        expect(panel(page, "Latest settings")).not_to_contain_text("Expected saving")
+        expect(panel(page, "Latest settings").locator(".chart .main")).to_have_count(0)
+
         panel(page, "Pieces").get_by_role("link", name=MARKUP).click()
         expect(page.get_by_text("No camera has seen this piece.")).to_be_visible()
         assert page.locator("img").count() == 0

@@ -49,13 +49,16 @@ function standingOf({ valid, valid_for_s, acknowledged, rolled, code, waiting })
 
 function settingsPanel(settings, standing) {
   if (!settings) return panel("Next settings", "", text("empty", "No slab has been announced yet."));
-  const saving = settings.code === "recommended" && `Expected saving ${squareMetres(settings.expected_saving_mm2, "m²")}`;
+  // Nor may advice that was withdrawn or has expired, while its slab is still to be rolled.
+  const lapsed = settings.code === "recommended" && !settings.valid && !settings.rolled;
+  const code = lapsed ? (settings.ended ?? "expired") : settings.code;
+  const saving = code === "recommended" && `Expected saving ${squareMetres(settings.expected_saving_mm2, "m²")}`;
   return panel(
     settings.waiting ? "Next settings" : "Latest settings",
     standing,
-    box("heading", html("h1", {}, settings.piece_id), html("strong", {}, saving || named(settings.code))),
-    text("quiet", sentence(settings.reason)),
-    settingsFigures({ ...settings, proposed: SHOWN_ADVICE.includes(settings.code) ? settings.proposed : null }),
+    box("heading", html("h1", {}, settings.piece_id), html("strong", {}, saving || named(code))),
+    text("quiet", lapsed ? "The mill keeps its own settings." : sentence(settings.reason)),
+    settingsFigures({ ...settings, proposed: SHOWN_ADVICE.includes(code) ? settings.proposed : null }),
   );
 }
 
