@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from platevision.core.contours import END_NAMES, EndName, symmetric
+from platevision.core.contours import END_NAMES, EndName, symmetric, symmetry_ratio
 from platevision.core.pieces import Settings
 from platevision.edge.control.records import EndRecord, PieceRecord
 from platevision.edge.history.housekeeping import FRAME_NAME, FRAMES_FOLDER
@@ -112,6 +112,8 @@ def _contours(record: PieceRecord, end: EndName) -> dict[str, Any]:
             "contour_mm": contour_mm,
             "symmetric_mm": symmetric(np.array(contour_mm)).round(2).tolist(),
         }
+        if turned:  # its +y and -y sides have changed places
+            finished["symmetry_ratio"] = float(symmetry_ratio(np.array(contour_mm)))
     predicted = getattr(record.forecast, end, None)
     return {"intermediate": record.shapes("roughing").get(end), "predicted": predicted, "finished": finished}
 

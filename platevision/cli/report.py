@@ -12,6 +12,8 @@ from platevision.cli.service import Config
 from platevision.cli.terminal import say
 from platevision.core.errors import InputError
 
+FIRST_YEAR, LAST_YEAR = 1900, 2999  # local time cannot be worked out at the calendar's very ends
+
 
 def report(
     config: Config,
@@ -48,6 +50,9 @@ def report(
 def _period(
     shift: datetime | None, shift_s: float, since: datetime | None, until: datetime | None
 ) -> tuple[float, float]:
+    for option, given in (("--shift", shift), ("--since", since), ("--until", until)):
+        if given and not FIRST_YEAR <= given.year <= LAST_YEAR:
+            raise InputError(f"{option}: give a year from {FIRST_YEAR} to {LAST_YEAR}")
     if shift:
         if since or until:
             raise InputError("give either --shift, or --since and --until")

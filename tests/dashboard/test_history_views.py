@@ -8,6 +8,7 @@ from itertools import cycle
 import numpy as np
 import pytest
 
+from platevision.core.contours import symmetry_ratio
 from platevision.core.pieces import Ends
 from platevision.edge.dashboard.pieces import describe_piece, search
 from platevision.edge.history.reading import ALL_TIME
@@ -91,6 +92,8 @@ def test_a_turned_piece_shows_the_same_steel_as_its_head_at_both_cameras(desk):
     desk.see(turned, "finishing", turned_deg=180)
     head = describe_piece(desk.history.connection, 1, 25)["ends"]["head"]
     assert head["finished"]["contour_mm"] == pytest.approx(piece.finished.head_mm, abs=0.01)
+    ratio = float(symmetry_ratio(piece.finished.head_mm))
+    assert head["finished"]["symmetry_ratio"] == pytest.approx(ratio, abs=0.002) != 1 / ratio
 
 
 def test_the_proof_keeps_the_sizes_that_a_slab_had_at_its_draw(desk):
@@ -156,4 +159,6 @@ def test_the_report_covers_a_shift_or_a_range_in_one_file(desk, platevision, tmp
     assert "nothing to compare" in platevision("report", config, "--until", "2001-01-01", "-o", output).stdout
     backwards = ["--since", "2002-01-01", "--until", "2001-01-01"]
     assert "must lie before" in platevision("report", config, *backwards, "-o", output, exit_code=2).stderr
+    for far_off in (["--since", "0001-01-01"], ["--shift", "9999-12-31 22:00"]):
+        assert "give a year from" in platevision("report", config, *far_off, "-o", output, exit_code=2).stderr
     assert "ends in .html" in platevision("report", config, "-o", config, exit_code=2).stderr
