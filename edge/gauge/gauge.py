@@ -12,7 +12,7 @@ from platevision.core.errors import InputError
 from platevision.edge.gauge.bayer import grey_from_bayer, is_mosaic
 from platevision.edge.gauge.lanes import Evidence, evidence_from
 from platevision.edge.gauge.lighting import Lighting
-from platevision.edge.gauge.outlines import AIMING_SIDE_PX, MEASURING_SIDE_PX, Outline, find_outlines
+from platevision.edge.gauge.outlines import AIMING_SIDE_PX, MEASURING_SIDE_PX, Extent, Outline, find_outlines
 from platevision.edge.gauge.readings import EndMeasurement, Reading, Refusal
 from platevision.edge.gauge.rough_ends import RoughEnd, rough_ends
 from platevision.edge.gauge.scans import Picture
@@ -57,12 +57,19 @@ class Gauge:
         frame = _checked_frame(frame)
         self.calibration.require_size(frame)
         self.require_thickness(thickness_mm)
-        reading, views = self._read(frame, thickness_mm, *_look(frame, self.region_px))
+        lighting, outlines = _look(frame, self.region_px)
+        reading, views = self._read(frame, thickness_mm, lighting, outlines)
+        if reading.ends or not lighting.is_vivid:
+            return reading, views
         if len(reading.outlines_px) == 1 and not views:
             # A lit roll in the gap between two close plates passes for scale, and joins them into one body.
-            lighting, outlines = _look(frame, self.region_px, takes_in_scale=False)
-            if len(outlines) > 1 and len((apart := self._read(frame, thickness_mm, lighting, outlines))[0].ends) > 1:
+            _, parts = _look(frame, self.region_px, extent="bright steel")
+            if len(parts) > 1 and len((apart := self._read(frame, thickness_mm, lighting, parts))[0].ends) > 1:
                 return apart
+        if not any(view.evidence for view in views) or all(each.code == "hidden" for each in reading.refusals):
+            veiled = self._read(frame, thickness_mm, *_look(frame, self.region_px, extent="under steam"))
+            if _nodes_seen(veiled[1]) > _nodes_seen(views) or not any(view.evidence for view in views):
+                return veiled
         return reading, views
 
     def require_thickness(self, thickness_mm: float) -> None:
@@ -137,6 +144,10 @@ def outline_only(frame: Array, region_px: Region | None = None) -> Reading:
     return Reading(outlines_px=tuple(outline.points_px for outline in outlines), plate_level=level)
 
 
+def _nodes_seen(views: list[View]) -> int:
+    return sum(int(np.count_nonzero(view.evidence.errors_mm < np.inf)) for view in views if view.evidence)
+
+
 def _refused_if_only_a_shadow(view: View, views: list[View]) -> View:
     """A pipe or beam in front of a plate cuts it into a head and a tail of the very same width, exactly in line."""
     own = view.evidence
@@ -154,10 +165,10 @@ def _refused_if_only_a_shadow(view: View, views: list[View]) -> View:
 
 
 def _look(
-    frame: Array, region_px: Region, side_px: int = MEASURING_SIDE_PX, takes_in_scale: bool = True
+    frame: Array, region_px: Region, side_px: int = MEASURING_SIDE_PX, extent: Extent = "with scale"
 ) -> tuple[Lighting, list[Outline]]:
     left, top, width, height = region_px
-    lighting, outlines = find_outlines(frame[top : top + height, left : left + width], side_px, takes_in_scale)
+    lighting, outlines = find_outlines(frame[top : top + height, left : left + width], side_px, extent)
     if left or top:
         outlines = [replace(outline, points_px=np.add(outline.points_px, (left, top))) for outline in outlines]
     return lighting, outlines

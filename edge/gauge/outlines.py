@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -33,6 +34,8 @@ _3X3, _5X5, _BROAD, _NEARBY = (np.ones((side, side), np.uint8) for side in (3, 5
 _MARGIN = 5
 _LEVELS = np.linspace(0, 1, 256)
 
+Extent = Literal["bright steel", "with scale", "under steam"]  # how much an outline takes in
+
 
 @dataclass(frozen=True, eq=False)
 class Outline:
@@ -46,7 +49,7 @@ class Outline:
         return _darkest_patch(*self._reduced)
 
 
-def find_outlines(frame: Array, side_px: int, takes_in_scale: bool) -> tuple[Lighting, list[Outline]]:
+def find_outlines(frame: Array, side_px: int, extent: Extent) -> tuple[Lighting, list[Outline]]:
     """Each plate's outline, largest first: right to within about a hundredth of the frame where its edge is clear."""
     height, width = frame.shape[:2]
     factor = max(1, round(math.sqrt(width * height) / side_px))
@@ -59,6 +62,9 @@ def find_outlines(frame: Array, side_px: int, takes_in_scale: bool) -> tuple[Lig
     if lighting.red_clips:
         enhanced = _without_daylight(enhanced, reduced)
     mask = _opened(bright_parts(enhanced), _3X3)
+    if extent == "under steam":
+        # Thick steam over the plate glows less than the gaps in it. So does a patch of sun, so this is a last resort.
+        mask |= _opened(_above(enhanced, VEILED_PLATE), _BROAD)
     left, top, box_width, box_height = cv2.boundingRect(mask)
     if not box_width:
         return lighting, []
@@ -66,7 +72,7 @@ def find_outlines(frame: Array, side_px: int, takes_in_scale: bool) -> tuple[Lig
     corner = (max(left - _MARGIN, 0), max(top - _MARGIN, 0))
     box = np.s_[corner[1] : top + box_height + _MARGIN, corner[0] : left + box_width + _MARGIN]
     mask, grey, edges = mask[box], grey[box], sharp_edges(enhanced[box])
-    if takes_in_scale:
+    if extent != "bright steel":
         mask = _fill_to_edges(mask, edges, grey, lighting)
     scale = np.array([width / reduced.shape[1], height / reduced.shape[0]])
     shift_px = (np.array(corner) + 0.5) * scale - 0.5
@@ -86,8 +92,7 @@ def bright_parts(enhanced: Array) -> Array:
     """The threshold follows the brightest steel nearby, so steam, dirt and vignetting take no bites."""
     threshold = cv2.convertScaleAbs(cv2.dilate(enhanced, _NEARBY), alpha=PLATE_ABOVE)
     bright: Array = cv2.compare(enhanced, threshold, cv2.CMP_GT)
-    # Thick steam over the plate glows less than the gaps in it. It is broad, and a reflection as bright is not.
-    return np.asarray((bright & _above(enhanced, DIMMEST_PLATE)) | _opened(_above(enhanced, VEILED_PLATE), _BROAD))
+    return np.asarray(bright & _above(enhanced, DIMMEST_PLATE))
 
 
 def sharp_edges(enhanced: Array) -> Array:
