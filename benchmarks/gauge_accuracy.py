@@ -123,7 +123,7 @@ def _without(stage: str) -> ExitStack:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=4711)
     parser.add_argument("--ends", type=int, default=30, help="for each condition")
     args = parser.parse_args()
     rng, size = np.random.default_rng(args.seed), (2448, 2048)

@@ -54,7 +54,11 @@ def merits(steps: Steps, is_wall_top: Array, picture: Picture) -> Array:
     claim[1:] += (steps.strength - claim)[:-1]
     unrivalled = (claim > 0.65 * np.bincount(steps.scan, claim)[steps.scan]) & ~is_stair & (merit >= POSSIBLE)
     unrivalled &= steps.inside > picture.least_steel
-    if darkest_patch is not None:
+    if darkest_patch is None:
+        # A step from well below the steel's level is a wall's foot, or else the edge of a patch of light.
+        is_foot = np.concatenate([[False], is_wall_top])[:-1]
+        unrivalled &= is_foot | (steps.inside > 0.7 * _steel_levels(steps, picture))
+    else:
         # Beyond it must be too dark to be scale, with no further step that could end the scale.
         unrivalled &= lands_dark(steps, picture)
         unrivalled[:-1] &= (steps.scan[1:] != steps.scan[:-1]) | steps.is_past_gap[1:]
@@ -77,9 +81,14 @@ def _by_brightness(inside: Array, usual: float, picture: Picture, of_a_spark: Ar
 
 def lands_dark(steps: Steps, picture: Picture) -> Array:
     """Which steps on a patchy plate fall to a level too dark for one of its patches."""
+    return np.asarray(steps.outside < 0.65 * (picture.darkest_patch or 1) * _steel_levels(steps, picture))
+
+
+def _steel_levels(steps: Steps, picture: Picture) -> Array:
+    """For each step, the highest level that any on its scan falls from, sparks aside."""
     steel = np.zeros(steps.scan[-1] + 1 if len(steps.scan) else 0, np.float32)
-    np.maximum.at(steel, steps.scan, steps.inside * (steps.inside < picture.lighting.top))  # sparks are brighter
-    return np.asarray(steps.outside < 0.65 * (picture.darkest_patch or 1) * steel[steps.scan])
+    np.maximum.at(steel, steps.scan, steps.inside * (steps.inside < picture.lighting.top))
+    return np.asarray(steel[steps.scan])
 
 
 def straightest_edge(scan: Array, offset: Array, merit: Array) -> tuple[float, float] | None:

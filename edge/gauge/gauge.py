@@ -61,11 +61,14 @@ class Gauge:
         reading, views = self._read(frame, thickness_mm, lighting, outlines)
         if reading.ends or not lighting.is_vivid:
             return reading, views
-        if len(reading.outlines_px) == 1 and not views:
-            # A lit roll in the gap between two close plates passes for scale, and joins them into one body.
+        is_one_body = len(reading.outlines_px) == 1 and not views
+        if is_one_body or (reading.refusals and outlines[0].darkest_patch is None):
+            # Light on the table passes for scale. It joins two close plates into one body, or swells an end.
             _, parts = _look(frame, self.region_px, extent="bright steel")
-            if len(parts) > 1 and len((apart := self._read(frame, thickness_mm, lighting, parts))[0].ends) > 1:
-                return apart
+            if len(parts) > is_one_body:
+                apart = self._read(frame, thickness_mm, lighting, parts)
+                if sum(not end.bridged_lanes for end in apart[0].ends) > is_one_body:
+                    return apart
         if not any(view.evidence for view in views) or all(each.code == "hidden" for each in reading.refusals):
             veiled = self._read(frame, thickness_mm, *_look(frame, self.region_px, extent="under steam"))
             if _nodes_seen(veiled[1]) > _nodes_seen(views) or not any(view.evidence for view in views):

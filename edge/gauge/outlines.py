@@ -17,6 +17,7 @@ MEASURING_SIDE_PX, AIMING_SIDE_PX = 190, 280  # of the reduced frame: finer wher
 TABLE_LEVEL = 51
 DIMMEST_PLATE = 110
 VEILED_PLATE = 145
+BRIGHT_STEEL = 195
 PLATE_ABOVE = 0.7  # of the brightest level nearby
 CANNY_THRESHOLDS = (50, 100)
 
@@ -62,7 +63,9 @@ def find_outlines(frame: Array, side_px: int, extent: Extent) -> tuple[Lighting,
     if lighting.red_clips:
         enhanced = _without_daylight(enhanced, reduced)
     mask = _opened(bright_parts(enhanced), _3X3)
-    if extent == "under steam":
+    if extent == "bright steel":
+        mask &= _above(enhanced, BRIGHT_STEEL)
+    elif extent == "under steam":
         # Thick steam over the plate glows less than the gaps in it. So does a patch of sun, so this is a last resort.
         mask |= _opened(_above(enhanced, VEILED_PLATE), _BROAD)
     left, top, box_width, box_height = cv2.boundingRect(mask)

@@ -18,7 +18,7 @@ CONFIDENCE = 0.95
 LEAST_PLATES = 20  # measured, in each group
 SHRINKAGE_PLATES = 2.0  # the product mix's slopes are pulled towards 0 as if by this many plates
 LEAST_SPREAD = 0.01  # a size that varies by less than 1% explains nothing
-MOST_UNMEASURED = 0.2  # of a group; beyond this, the measured plates may not stand for it
+MOST_UNMEASURED = 0.2  # of all plates in the draw; beyond this, the measured ones may not stand for them
 UNEQUAL_LOSS_Z = 2.58  # chance alone sets the groups' measured shares this far apart once in a hundred times
 HARMLESS_GAP = 0.02  # between those shares; over a year, even a trifling one is beyond chance
 

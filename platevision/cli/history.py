@@ -13,6 +13,7 @@ from platevision.cli.service import Config
 from platevision.cli.terminal import print_table, progress, say
 from platevision.core.errors import InputError
 
+FIRST_YEAR, LAST_YEAR = 1900, 2999  # local time cannot be worked out at the calendar's very ends
 TIME_FORMATS = ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]
 Since = Annotated[
     datetime | None, typer.Option(formats=TIME_FORMATS, metavar="TIME", help="Such as '2027-03-01 06:00'.")
@@ -99,8 +100,14 @@ def replay(
         say(f"{table.with_notes} pieces have an end that could not be measured again; the table (-o) says why.")
 
 
+def seconds_at(time: datetime, option: str) -> float:
+    if not FIRST_YEAR <= time.year <= LAST_YEAR:
+        raise InputError(f"{option}: give a year from {FIRST_YEAR} to {LAST_YEAR}")
+    return time.timestamp()
+
+
 def _period(since: datetime | None, until: datetime | None) -> tuple[float, float]:
-    return since.timestamp() if since else -inf, until.timestamp() if until else inf
+    return seconds_at(since, "--since") if since else -inf, seconds_at(until, "--until") if until else inf
 
 
 def _require_table_name(output: Path) -> None:

@@ -7,12 +7,10 @@ from typing import Annotated
 
 import typer
 
-from platevision.cli.history import TIME_FORMATS, Since, Until
+from platevision.cli.history import TIME_FORMATS, Since, Until, seconds_at
 from platevision.cli.service import Config
 from platevision.cli.terminal import say
 from platevision.core.errors import InputError
-
-FIRST_YEAR, LAST_YEAR = 1900, 2999  # local time cannot be worked out at the calendar's very ends
 
 
 def report(
@@ -50,15 +48,13 @@ def report(
 def _period(
     shift: datetime | None, shift_s: float, since: datetime | None, until: datetime | None
 ) -> tuple[float, float]:
-    for option, given in (("--shift", shift), ("--since", since), ("--until", until)):
-        if given and not FIRST_YEAR <= given.year <= LAST_YEAR:
-            raise InputError(f"{option}: give a year from {FIRST_YEAR} to {LAST_YEAR}")
     if shift:
         if since or until:
             raise InputError("give either --shift, or --since and --until")
-        return shift.timestamp(), shift.timestamp() + shift_s
-    until_at = until.timestamp() if until else time.time()
-    since_at = since.timestamp() if since else until_at - shift_s
+        start_at = seconds_at(shift, "--shift")
+        return start_at, start_at + shift_s
+    until_at = seconds_at(until, "--until") if until else time.time()
+    since_at = seconds_at(since, "--since") if since else until_at - shift_s
     if since_at >= until_at:
         raise InputError(f"--since must lie before {'--until' if until else 'now'}")
     return since_at, until_at
