@@ -21,7 +21,7 @@ from platevision.simulator.scenes import CONDITIONS, Scene, random_scene
 
 WRONG_MEAN_MM, WRONG_LANE_MM, WRONG_WIDTH_MM = 5.0, 20.0, 5.0
 FRAMES_A_PASSAGE, TRAVEL_A_FRAME_MM = 12, 90.0
-EMPTY_TABLES = (Conditions(steam=2, ambient=30), Conditions(steam=6), Conditions(daylight=55), Conditions(sparks=150))
+UNEVEN_LIGHT = Conditions(dirt=0.85, vignetting=0.8, ambient=6)
 
 # Each stage, replaced by the plainest thing that could stand in for it.
 WITHOUT = {
@@ -89,13 +89,15 @@ def single_frames(renderers: list[Renderer], count: int, rng: np.random.Generato
         "Single frames", ["", *header, "Within its uncertainty", "Textbook median, mm", "Textbook wrong"], rows
     )
 
-    empties = [(each, each.render([], table, rng)) for each in renderers for table in EMPTY_TABLES for _ in range(3)]
-    rows = []
-    for stage, tally in ablated.items():
-        with _without(stage):
-            readings = [Gauge(renderer.calibration).measure(frame, 20) for renderer, frame in empties]
-        rows.append([stage, *tally.cells(), f"{sum(bool(each.outlines_px) for each in readings)} of {len(empties)}"])
-    print_markdown("What each stage adds", ["Left out", *header, "Empty tables outlined"], rows)
+    uneven = defaultdict(Tally)
+    for index in range(count):
+        scene, renderer = random_scene(rng), renderers[index % len(renderers)]
+        frame = renderer.render([scene.plate], UNEVEN_LIGHT, rng)
+        for stage in ablated:
+            with _without(stage):
+                uneven[stage].add_ours(scene, Gauge(renderer.calibration).measure(frame, scene.plate.thickness_mm).ends)
+    rows = [[stage, *tally.cells(), uneven[stage].cells()[0]] for stage, tally in ablated.items()]
+    print_markdown("What each stage adds", ["Left out", *header, "Measured in very uneven light"], rows)
 
 
 def passages(renderer: Renderer, count: int, rng: np.random.Generator) -> None:

@@ -142,7 +142,10 @@ class Gauge:
 def outline_only(frame: Array, region_px: Region | None = None) -> Reading:
     """What can be said without a calibration: enough to aim a camera."""
     frame = _checked_frame(frame)
-    lighting, outlines = _look(frame, _checked_region(region_px, (frame.shape[1], frame.shape[0])), AIMING_SIDE_PX)
+    region_px = _checked_region(region_px, (frame.shape[1], frame.shape[0]))
+    lighting, outlines = _look(frame, region_px, AIMING_SIDE_PX)
+    if lighting.red_clips:  # steel that hot lights up all around it
+        _, outlines = _look(frame, region_px, AIMING_SIDE_PX, "bright steel")
     level = lighting.top if outlines else None
     return Reading(outlines_px=tuple(outline.points_px for outline in outlines), plate_level=level)
 

@@ -97,6 +97,7 @@ def _straightest(scan: Array, offset: Array, merit: Array) -> Array | None:
 def _runs_past_the_end(searcher: Searcher, rough: RoughEnd, along_mm: Array, out_mm: Array, outward: float) -> bool:
     """A lit guide's edge carries on where the plate has ended. `out_mm` is the edge's distance from the axis."""
     past_mm = max(rough.tip_mm, along_mm[-1]) + _PAST_THE_END * rough.width_mm
-    across_mm = outward * np.polyval(np.polyfit(along_mm, out_mm, 1), past_mm)
+    slope = (out_mm[-1] - out_mm[0]) / max(along_mm[-1] - along_mm[0], 1e-6)
+    across_mm = outward * (out_mm[-1] + slope * (past_mm - along_mm[-1]))
     steps = searcher.search(past_mm, across_mm, outward * rough.axes.rotation[1]).steps
     return 2 * int(np.count_nonzero(np.abs(steps.offset) < 2 * SIDE_TOLERANCE)) > len(past_mm)

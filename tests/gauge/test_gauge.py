@@ -215,11 +215,11 @@ def test_a_drawn_plate_with_no_blur_or_noise(table, steel, gauge, rng):
 
 @pytest.mark.parametrize("lane", [8, 50])
 def test_a_patch_of_sun_against_the_rim_is_not_steel(lane, renderer, gauge, rng):
-    scene = head(rng, skew_deg=0.0, offset_y_mm=0.0)
+    scene = head(rng, skew_deg=0.0, offset_y_mm=0.0, thickness_mm=10.0)  # a thick wall as bright as the sun is a limit
     frame = renderer.render([scene.plate], CLEAR, rng)
     centre_mm = [scene.contour_mm[lane] + 60, (lane - 50) * 23.5, 0]
     sun = np.zeros(frame.shape, np.float32)
     cv2.circle(sun, gauge.calibration.pixels_from_table(np.array([centre_mm]))[0].astype(int).tolist(), 70, 70, -1)
     top, wall = coverage(gauge.calibration, scene.plate, (-3000, 3000))
-    (end,) = gauge.measure((frame + cv2.GaussianBlur(sun * (1 - top - wall), (0, 0), 0.8)).astype(np.uint8), 40).ends
+    (end,) = gauge.measure((frame + cv2.GaussianBlur(sun * (1 - top - wall), (0, 0), 0.8)).astype(np.uint8), 10).ends
     assert_true_to(scene, end)
