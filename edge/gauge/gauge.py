@@ -24,7 +24,7 @@ Region = tuple[int, int, int, int]  # left, top, width, height
 SMALLEST_REGION_PX = 32
 PUDDLE_LEVEL = 0.35  # of the steel's
 MOST_MOVED_PX = 3.0
-MOST_BRIDGED_PUDDLES = 2  # lanes
+MOST_BRIDGED_AGAIN = 2  # lanes, for a second look to be believed
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class Gauge:
             _, parts = _look(frame, self.region_px, extent="bright steel")
             if len(parts) > is_one_body:
                 apart = self._read(frame, thickness_mm, lighting, parts)
-                if sum(not end.bridged_lanes for end in apart[0].ends) > is_one_body:
+                if sum(len(end.bridged_lanes) <= MOST_BRIDGED_AGAIN for end in apart[0].ends) > is_one_body:
                     return apart
         if not any(view.evidence for view in views) or all(each.code == "hidden" for each in reading.refusals):
             veiled = self._read(frame, thickness_mm, *_look(frame, self.region_px, extent="under steam"))
@@ -126,7 +126,7 @@ class Gauge:
             return None
         moved_mm = np.abs(second.evidence.reach_mm - first.evidence.reach_mm)[first.evidence.errors_mm < np.inf]
         is_same = moved_mm.max() < MOST_MOVED_PX * first.evidence.pixel_mm
-        return second if is_same and len(second.verdict.bridged_lanes) <= MOST_BRIDGED_PUDDLES else None
+        return second if is_same and len(second.verdict.bridged_lanes) <= MOST_BRIDGED_AGAIN else None
 
     def _view(self, searcher: Searcher, rough: RoughEnd) -> View:
         position_mm, thickness_mm = rough.position_mm, searcher.thickness_mm

@@ -107,9 +107,10 @@ def _implausible(evidence: Evidence, reach_mm: Array, contour_mm: Array, gaps: l
 def _uncertainty_mm(evidence: Evidence, reach_mm: Array, contour_mm: Array, gaps: list[Gap]) -> float:
     """A bound on the contour's mean error. Its factors were set so that it holds for at least 95% of simulated ends."""
     slopes = np.abs(reach_mm[2:] - reach_mm[:-2])[1:-1] / (2 * evidence.node_mm)
-    # A poor node is carried by good ones within a lane or two.
-    errors_mm = 0.6 * evidence.errors_mm[USABLE_NODES]
-    errors_mm = np.minimum(errors_mm, _least_nearby(errors_mm) + 0.17 * evidence.pixel_mm * np.hypot(1, slopes))
+    # Noise, which all nodes share, mostly averages out. A poorer node is carried by good ones within a lane or two.
+    own_mm = evidence.errors_mm[USABLE_NODES]
+    noise_mm = np.minimum(_least_nearby(own_mm), evidence.width_mm)
+    errors_mm = 0.4 * noise_mm + np.minimum(0.6 * (own_mm - noise_mm), 0.19 * evidence.pixel_mm * np.hypot(1, slopes))
     for start, stop in gaps:
         length_mm, at_corner = (stop - start) * evidence.node_mm, start == 0 or stop == len(slopes)
         growth = 0.02 + 0.03 * slopes[start:stop].max() if at_corner else 0.006
