@@ -85,7 +85,7 @@ def compare_solvers(rows):
 
 
 def time_commands(folder, kind, rows):
-    table, model, out = folder / f"{kind}.csv", folder / kind, folder / "out.csv"
+    table, model, out = folder / f"{kind}-{rows}.csv", folder / kind, folder / "out.csv"
     commands = {
         "example": ("-o", table, "--rows", rows, "--seed", SEED),
         **({"describe": (table, *TRAINING_OPTIONS[kind], "-o", out)} if kind == "flatness" else {}),
