@@ -17,7 +17,7 @@ from platevision.calibration.knock.detector import KnockDetector
 from platevision.calibration.lens.boards import Board
 from platevision.calibration.picker.points_file import read_points
 from platevision.calibration.picker.server import Picking, picker_app
-from platevision.core.images import write_image
+from platevision.files.images import write_image
 from platevision.simulator.frames import Conditions, Renderer, mill_camera
 from tests.calibration import scenes
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks import textbook_gauge
 from benchmarks.timing import median_seconds, print_markdown, time_command
-from platevision.core.images import write_image
 from platevision.edge.gauge.gauge import Gauge
+from platevision.files.images import write_image
 from platevision.simulator.frames import Conditions, Renderer, mill_camera
 from platevision.simulator.scenes import CONDITIONS, random_scene
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import median_seconds, print_markdown, time_command
-from platevision.core.piece_tables import write_pieces
-from platevision.core.yaml_files import write_yaml
+from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.feedback import RECENT_PIECES
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.tables.pieces import write_pieces
 
 
 def command_rows(folder, pieces, scale):

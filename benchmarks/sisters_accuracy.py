@@ -21,9 +21,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 from benchmarks.timing import print_markdown
-from platevision.core.table_files import write_table
-from platevision.core.tables import read_table
 from platevision.models import metrics
+from platevision.tables.reading import read_table
+from platevision.tables.rows import write_table
 
 TARGET_COUNTS = {"jura": 3, "edm": 2, "atp1d": 6, "rolling_force": 1}
 TUNING_ROWS = 4000  # scikit-learn's SVR needs minutes for a grid on more

@@ -14,7 +14,6 @@ from sklearn.svm import SVR
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import median_seconds, print_markdown, time_command
-from platevision.core.tables import read_table
 from platevision.models.flatness.legendre import FlatnessGauge
 from platevision.models.metrics import rmse
 from platevision.models.tabular.predictor import TableModel
@@ -22,6 +21,7 @@ from platevision.models.tabular.training.kernels import gaussian_kernel
 from platevision.models.tabular.training.projections import PlsScores
 from platevision.models.tabular.training.svr import MultiOutputSVR, TubeLoss
 from platevision.simulator.coils import CHANNELS, simulate_coils
+from platevision.tables.reading import read_table
 
 SEED = 77
 COMPONENTS = 11

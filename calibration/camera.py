@@ -14,8 +14,8 @@ from platevision.calibration.file_format import FORMAT_VERSION, UNDISTORT_UNTIL,
 from platevision.calibration.readout import Readout, differences, readout_of_picture
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.files import write_file
-from platevision.core.yaml_files import parse_yaml, read_yaml
+from platevision.files.atomic import write_file
+from platevision.files.yaml_files import parse_yaml, read_yaml
 
 LEVEL_TOLERANCE_MM = 5.0  # this far from a known level, parallax is under 0.1% for a camera 5 m up
 

@@ -11,7 +11,7 @@ from platevision.calibration.reports.drawing import report_path
 from platevision.calibration.reports.table_report import table_report
 from platevision.calibration.table.result import TableFit
 from platevision.core.arrays import Array
-from platevision.core.files import write_file
+from platevision.files.atomic import write_file
 
 REPORT_SEED = 0  # the same survey gives the same report
 

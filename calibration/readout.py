@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.files import write_file
+from platevision.files.atomic import write_file
 
 Readout = dict[str, bool | int | str]  # by GenICam feature name; empty where it is not known
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.files import atomic_path
+from platevision.files.atomic import atomic_path
 
 FORMAT = "platevision-bundle"
 FORMAT_VERSION = 1

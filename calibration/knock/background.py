@@ -13,7 +13,7 @@ import numpy as np
 from platevision.calibration.file_format import FORMAT_VERSION
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.files import write_file
+from platevision.files.atomic import write_file
 
 GRID_CELLS = 10  # at most one landmark in each of 10 x 10 cells, so that they spread over the frame
 PATCH_PX = 41

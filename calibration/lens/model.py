@@ -12,7 +12,7 @@ from pydantic import NonNegativeFloat, model_validator
 from platevision.calibration.file_format import FORMAT_VERSION, Numbers, OpticsFile
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.yaml_files import MAX_BYTES, parse_yaml, read_yaml, write_yaml
+from platevision.files.yaml_files import MAX_BYTES, parse_yaml, read_yaml, write_yaml
 
 # What OpenCV's samples and ROS call our keys.
 OTHER_NAMES = {

@@ -10,7 +10,7 @@ import numpy as np
 from platevision.calibration.lens.boards import NO_CORNERS, Board, Corners
 from platevision.calibration.readout import Readout, readout_of_picture
 from platevision.core.errors import InputError
-from platevision.core.images import images_in, read_image
+from platevision.files.images import images_in, read_image
 
 MAX_PHOTOS = 200
 SAME_VIEW_PX = 3.0

@@ -10,7 +10,7 @@ from matplotlib.path import Path as Outline
 from platevision.calibration.lens.boards import Board
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.files import atomic_path
+from platevision.files.atomic import atomic_path
 
 PAPERS_MM = {"A4": (297, 210), "A3": (420, 297), "A2": (594, 420), "A1": (841, 594), "A0": (1189, 841)}
 MM_PER_INCH = 25.4

@@ -14,9 +14,9 @@ from platevision.calibration.table.survey import (
     point_values,
     read_point_table,
 )
-from platevision.core.table_files import write_table
-from platevision.core.table_units import find_quantity, require_quantity
-from platevision.core.units import unit_in_brackets
+from platevision.tables.quantities import find_quantity, require_quantity
+from platevision.tables.rows import write_table
+from platevision.tables.units import unit_in_brackets
 
 Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE, le=MAX_COORDINATE)] | None
 

@@ -25,8 +25,8 @@ from platevision.calibration.table.result import TableFit
 from platevision.calibration.table.survey import MAX_POINTS
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.images import viewable
-from platevision.core.web import guarded_app
+from platevision.files.images import viewable
+from platevision.web_guard import guarded_app
 
 Points = Annotated[list[Point], Body(max_length=MAX_POINTS)]
 

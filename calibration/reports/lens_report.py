@@ -6,7 +6,7 @@ import numpy as np
 from platevision.calibration.lens.fit import LensFit
 from platevision.calibration.lens.model import Lens
 from platevision.calibration.reports.drawing import frame_axes, residual_cloud
-from platevision.core.reports.page import BLUE, KeyFigure, Page
+from platevision.reports.page import BLUE, KeyFigure, Page
 
 TERMS = ("fx (px)", "fy (px)", "cx (px)", "cy (px)", "k1", "k2", "p1", "p2", "k3")
 PHOTO_HEADER = ("Photo", "Used", "RMS (px)", "Held out (px)", "Remark")

@@ -11,8 +11,8 @@ from platevision.calibration.table.grid import grid_lines
 from platevision.calibration.table.result import TableFit
 from platevision.calibration.table.uncertainty import expected_error_mm, points_seen, rms, simulated_error_mm
 from platevision.core.arrays import Array
-from platevision.core.images import viewable
-from platevision.core.reports.page import BLUE, GREY, ORANGE, KeyFigure, Page
+from platevision.files.images import viewable
+from platevision.reports.page import BLUE, GREY, ORANGE, KeyFigure, Page
 
 PICTURE_PX = 1300
 GRID_ON_PICTURE = "#6fd0ff"

@@ -10,8 +10,8 @@ import numpy as np
 from platevision.calibration.lens.boards import Board, BoardNotFoundError
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.table_units import columns_starting, find_quantity, numbers_in
-from platevision.core.tables import Table, read_table
+from platevision.tables.quantities import columns_starting, find_quantity, numbers_in
+from platevision.tables.reading import Table, read_table
 
 COLUMNS = ("u", "v", "x_mm", "y_mm", "z_mm")
 NAME_COLUMNS = ("name", "point", "id", "label")

@@ -12,8 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from platevision.edge.config_paths import ConfigPath
-from platevision.edge.config_sections import Section
+from platevision.edge.config import ConfigPath, Section
 
 FeatureValue = bool | int | float | str
 EXPOSURE_FEATURES = ("ExposureTime", "ExposureTimeAbs", "ExposureTimeRaw")

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from platevision.calibration.camera import Calibration
 from platevision.calibration.file_format import FORMAT_VERSION, FormatVersion
 from platevision.calibration.readout import Readout
-from platevision.core.yaml_files import read_yaml, write_yaml
+from platevision.files.yaml_files import read_yaml, write_yaml
 
 
 class ReadoutFile(BaseModel):

@@ -15,7 +15,6 @@ from pydantic_core import to_json
 
 from platevision.core.errors import InputError
 from platevision.core.messages import Mode, Stand
-from platevision.core.web import LOOPBACK_HOSTS, guarded_app
 from platevision.edge.dashboard import pieces
 from platevision.edge.dashboard.access import Access
 from platevision.edge.dashboard.backend import Backend
@@ -27,6 +26,7 @@ from platevision.edge.results.columns import KEPT_PIECES
 from platevision.edge.results.saving import prove
 from platevision.edge.results.trends import trends
 from platevision.models.bundles import MANIFEST_FILE
+from platevision.web_guard import LOOPBACK_HOSTS, guarded_app
 
 PARTIAL = f"Only the latest {KEPT_PIECES:,} pieces are taken in here. For older ones, run: platevision report"
 

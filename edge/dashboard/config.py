@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress, model_validator
 
-from platevision.edge.config_paths import ConfigPath
+from platevision.edge.config import ConfigPath
 from platevision.edge.links.config import LOOPBACK, Port
 
 HostName = Annotated[str, Field(pattern=r"^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\])$")]  # as in an address, less the port

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from platevision.core.errors import InputError
-from platevision.core.files import atomic_path
+from platevision.files.atomic import atomic_path
 
 LOGINS_FILE = "logins.json"
 NAME = re.compile(r"\w[\w.@-]{0,39}")

@@ -6,9 +6,9 @@ import numpy as np
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
 from platevision.core.contours import LANE_POSITIONS, usable_width_mm
-from platevision.core.images import viewable
 from platevision.edge.gauge.axes import PlateAxes
 from platevision.edge.gauge.readings import EndMeasurement, Reading
+from platevision.files.images import viewable
 
 # Blue, green, red
 MEASURED, ROUGH, BRIDGED, SHEAR, CROP, TEXT = (

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from platevision.calibration.knock.background import Background
 from platevision.core.errors import InputError
-from platevision.core.files import atomic_path
 from platevision.edge.dashboard.logins import Logins
 from platevision.edge.history import changes, reading
 from platevision.edge.history.database import DATABASE_FILE, opened
 from platevision.edge.history.housekeeping import FRAME_NAME, FRAMES_FOLDER, HistoryConfig, database_bytes
 from platevision.edge.history.store import LOCK_FILE, next_id
+from platevision.files.atomic import atomic_path
 from platevision.models.plan_view.model import PlanViewModel
 
 NOT_COPIED = {DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm", LOCK_FILE, "lost+found"}

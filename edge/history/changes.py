@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from platevision.core.errors import InputError
-from platevision.core.files import atomic_path
+from platevision.files.atomic import atomic_path
 from platevision.models.bundles import DATE_FILE, MANIFEST_FILE, REPORT_FILE
 from platevision.models.plan_view.model import PlanViewModel
 

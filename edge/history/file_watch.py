@@ -11,7 +11,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from platevision.core.files import atomic_path
+from platevision.files.atomic import atomic_path
 
 RESCUED_FILES = "rescued-*.sqlite"
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from platevision.core.files import write_file
-from platevision.edge.config_sections import Section
+from platevision.edge.config import Section
 from platevision.edge.history.database import DATABASE_FILE, transaction
+from platevision.files.atomic import write_file
 
 FRAMES_FOLDER = "key-frames"
 FRAME_NAME = re.compile(r"\d{7}/\d{10}\.(jpg|png|npz)")  # no other file is ever deleted

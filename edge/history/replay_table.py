@@ -6,10 +6,10 @@ from datetime import datetime
 from statistics import fmean
 
 from platevision.core.limits import SETTING_COLUMNS
-from platevision.core.table_files import Cell
 from platevision.edge.control.records import Advice, PieceRecord
 from platevision.edge.history.replay import Replayed
 from platevision.edge.history.summaries import summarise
+from platevision.tables.rows import Cell
 
 RUNS = ("recorded", "replayed")
 FIGURES = {

@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from platevision.core.errors import InputError
-from platevision.core.files import atomic_path, write_file
+from platevision.files.atomic import atomic_path, write_file
 
 Role = Literal["level2", "viewer"]  # only Level 2 may write
 ROLES: tuple[Role, Role] = ("level2", "viewer")

@@ -5,8 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, IPvAnyAddress, model_validator
 
-from platevision.edge.config_paths import ConfigPath
-from platevision.edge.config_sections import Section
+from platevision.edge.config import ConfigPath, Section
 
 LOOPBACK = IPv4Address("127.0.0.1")
 

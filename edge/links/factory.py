@@ -3,11 +3,11 @@
 from typing import Protocol
 
 from platevision.core.messages import Handler, Link
-from platevision.core.wire.json_lines import JsonLines
-from platevision.core.wire.telegrams import Telegrams
 from platevision.edge.links.config import LinksConfig
 from platevision.edge.links.guards import Incidents
 from platevision.edge.links.tcp import TcpLink
+from platevision.wire.json_lines import JsonLines
+from platevision.wire.telegrams import Telegrams
 
 
 class ListeningLink(Link, Protocol):

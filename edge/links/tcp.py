@@ -7,9 +7,6 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from platevision.core.messages import Handler, Publication, Refused, Reply, refuse
-from platevision.core.wire.fields import parse_request
-from platevision.core.wire.framing import LostStepError, WireError, WireFormat
-from platevision.core.wire.json_lines import MAX_LINE_BYTES
 from platevision.edge.links.config import TcpConfig
 from platevision.edge.links.guards import (
     FLOOD_PAUSE_S,
@@ -19,6 +16,9 @@ from platevision.edge.links.guards import (
     RateLimit,
     explaining_bind_errors,
 )
+from platevision.wire.fields import parse_request
+from platevision.wire.framing import LostStepError, WireError, WireFormat
+from platevision.wire.json_lines import MAX_LINE_BYTES
 
 SOCKET_BUFFER_BYTES = 65_536  # left alone, Linux would hide megabytes of a stalled client's backlog from us
 CLOSING_GRACE_S = 5.0  # for a closing connection's last answers to leave

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from platevision.core.reports.page import BLUE, GREY, KeyFigure, Page
 from platevision.edge.history.changes import latest_changes
 from platevision.edge.history.reading import Period
 from platevision.edge.results.columns import read_columns
 from platevision.edge.results.saving import CONFIDENCE, Interval, Proof, prove
 from platevision.edge.results.trends import Trends, trends
+from platevision.reports.page import BLUE, GREY, KeyFigure, Page
 
 METHOD = (
     "Before the model is asked, each slab is drawn at random either for advice or to stay on the mill's own table, "

@@ -17,14 +17,13 @@ from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
 from platevision.core.errors import InputError
 from platevision.core.limits import Limits
 from platevision.core.messages import MAX_ID_LENGTH, Mode, Stand
-from platevision.core.yaml_files import read_yaml
 from platevision.edge.capture.config import CameraConfig
-from platevision.edge.config_paths import ConfigPath
-from platevision.edge.config_sections import Section
+from platevision.edge.config import ConfigPath, Section
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.history.housekeeping import HistoryConfig
 from platevision.edge.links.config import LOOPBACK, LinksConfig, Port
 from platevision.edge.tracking.events import TrackingConfig
+from platevision.files.yaml_files import read_yaml
 
 MAX_LIFETIME_S = 3600.0
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from platevision.core.contours import EndName
 from platevision.core.messages import Direction, Stand
-from platevision.edge.config_sections import Section
+from platevision.edge.config import Section
 from platevision.edge.gauge.readings import EndMeasurement, Refusal, RefusalCode
 
 VerdictCode = Literal[

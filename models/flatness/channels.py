@@ -6,11 +6,11 @@ from collections import defaultdict
 import numpy as np
 
 from platevision.core.errors import InputError
-from platevision.core.table_files import Cell
-from platevision.core.tables import Table
-from platevision.core.units import usual_spelling
 from platevision.models.flatness.legendre import DESCRIPTORS, MIN_CHANNELS, FlatnessGauge
 from platevision.models.tabular.columns import label_kind, listed, match_columns, results_of
+from platevision.tables.reading import Table
+from platevision.tables.rows import Cell
+from platevision.tables.units import usual_spelling
 
 _NUMBERED = re.compile(r"(.*?)((?<=[_ ])-\d+|\d+)(\D*|\s*[(\[].*)")  # flat_3, flat_-400, Zone 3 (I)
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.limits import SETTING_COLUMNS
-from platevision.core.piece_tables import SLAB_COLUMNS
 from platevision.core.pieces import Piece, Settings, Slab
+from platevision.tables.pieces import SLAB_COLUMNS
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from platevision.core.limits import SETTING_COLUMNS
-from platevision.core.piece_tables import contour_columns
 from platevision.core.pieces import Piece, Settings
-from platevision.core.table_files import Cell, write_table
 from platevision.models.plan_view.answers import Prediction, Recommendation
+from platevision.tables.pieces import contour_columns
+from platevision.tables.rows import Cell, write_table
 
 AREA_COLUMNS = ("Sh", "St", "Sh_low", "Sh_high", "St_low", "St_high")
 CURVE_COLUMNS = tuple(f"curve_{name}_{point}" for point in range(1, 8) for name in ("at", "extra"))

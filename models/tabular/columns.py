@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.cell_numbers import MISSING
 from platevision.core.errors import InputError
-from platevision.core.table_time_columns import holds_times
-from platevision.core.tables import Column, Table
+from platevision.tables.cell_numbers import MISSING
+from platevision.tables.reading import Column, Table
+from platevision.tables.time_columns import holds_times
 
 ID, TIME, TEXT = "an id", "a date or time", "text"
 NAMES_SHOWN = 6

@@ -11,15 +11,15 @@ from pydantic import BaseModel
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.table_files import Cell
-from platevision.core.table_units import conversion, converted
-from platevision.core.tables import Table
-from platevision.core.units import split_suffix, unit_in_brackets, usual_spelling, without_remarks
 from platevision.models.bundles import Bundle, load_bundle
 from platevision.models.flatness.legendre import FlatnessGauge
 from platevision.models.tabular.columns import listed, results_of
 from platevision.models.tabular.inputs import FAULT_SPANS, OUT_OF_RANGE_SPANS, InputStatistics
 from platevision.models.tabular.unit_slips import SlipFinder, UsualSizes
+from platevision.tables.quantities import conversion, converted
+from platevision.tables.reading import Table
+from platevision.tables.rows import Cell
+from platevision.tables.units import split_suffix, unit_in_brackets, usual_spelling, without_remarks
 
 BUNDLE_KIND = "plant-table"
 NETWORK = "model"

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from platevision.calibration.lens.model import Lens
     from platevision.calibration.readout import Readout
     from platevision.core.arrays import Array
-    from platevision.core.reports.page import KeyFigure
+    from platevision.reports.page import KeyFigure
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -79,7 +79,7 @@ def lens(
     from platevision.calibration.lens.photos import find_boards
     from platevision.calibration.reports.drawing import report_path
     from platevision.calibration.reports.lens_report import PHOTO_HEADER, lens_figures, lens_report, photo_rows
-    from platevision.core.files import write_file
+    from platevision.files.atomic import write_file
 
     _require_safe_output(output)
     parsed = Board.parse(board, square, marker, dictionary)
@@ -125,7 +125,7 @@ def table(
     from platevision.calibration.reports.table_report import table_figures
     from platevision.calibration.table.fit import fit_table
     from platevision.calibration.table.survey import read_survey, survey_of_board
-    from platevision.core.images import read_image
+    from platevision.files.images import read_image
 
     _require_safe_output(output, lens_path)
     known_lens = Lens.load(lens_path) if lens_path else None
@@ -162,7 +162,7 @@ def pick(
     from platevision.calibration.lens.model import Lens
     from platevision.calibration.picker.points_file import read_points
     from platevision.calibration.picker.server import Picking, serve
-    from platevision.core.images import read_image
+    from platevision.files.images import read_image
 
     if points.suffix.lower() not in (".csv", ".tsv"):
         raise InputError(f"{points}: Save rewrites this file, so it must be .csv; save a workbook's sheet as CSV first")
@@ -198,8 +198,8 @@ def check(
     from platevision.calibration.camera import Calibration
     from platevision.calibration.check import compare_points, independent_points
     from platevision.calibration.table.survey import read_survey
-    from platevision.core.images import IMAGE_SUFFIXES
-    from platevision.core.table_files import is_workbook
+    from platevision.files.images import IMAGE_SUFFIXES
+    from platevision.tables.rows import is_workbook
 
     camera = Calibration.load(calibration)
     results: list[Comparison] = []
@@ -228,8 +228,8 @@ def _compare_plate(
 ) -> Iterator["Comparison"]:
     from platevision.calibration.check import Comparison
     from platevision.core.contours import DEFAULT_TRIM_MM
-    from platevision.core.images import read_image
     from platevision.edge.gauge.gauge import Gauge
+    from platevision.files.images import read_image
 
     frame = read_image(path)
     try:

@@ -11,8 +11,8 @@ from platevision.cli.terminal import print_table, say
 from platevision.core.errors import InputError
 
 if TYPE_CHECKING:
-    from platevision.core.tables import Table
     from platevision.models.flatness.legendre import FlatnessGauge
+    from platevision.tables.reading import Table
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -55,8 +55,8 @@ def describe(
 
     Example: platevision flatness describe coils.csv --channels 'flat_*' -o described.csv
     """
-    from platevision.core.tables import read_table
     from platevision.models.flatness.channels import describe_table
+    from platevision.tables.reading import read_table
 
     protect_inputs(output, source)
     table = read_table(source, encoding, channels.split(","), sheet)
@@ -93,11 +93,11 @@ def train(
     if (channels is None) == (targets is None):
         raise InputError("name what to predict with either --channels 'flat_*' or --targets A,B,C")
 
-    from platevision.core.tables import read_table
     from platevision.models.bundles import check_replaceable
     from platevision.models.flatness.training.train import train_flatness
     from platevision.models.tabular.columns import match_columns
     from platevision.models.tabular.training.dataset import Choices
+    from platevision.tables.reading import read_table
 
     check_replaceable(output)
     table = read_table(source, encoding, (channels or targets or "").split(","), sheet)

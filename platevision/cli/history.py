@@ -34,10 +34,10 @@ def export(
 
     Example: platevision export platevision.yaml -o history.csv --since 2027-03-01
     """
-    from platevision.core.piece_tables import write_pieces
     from platevision.edge.history import reading
     from platevision.edge.history.database import opened
     from platevision.edge.service.config import ServiceConfig
+    from platevision.tables.pieces import write_pieces
 
     period = _period(since, until)
     _require_table_name(output)
@@ -70,13 +70,13 @@ def replay(
     """
     from platevision.calibration.camera import Calibration
     from platevision.core.messages import Stand
-    from platevision.core.table_files import write_table
     from platevision.edge.gauge.gauge import Gauge
     from platevision.edge.history import changes, reading
     from platevision.edge.history.database import opened
     from platevision.edge.history.replay import Replay
     from platevision.edge.history.replay_table import HEADER, ReplayTable
     from platevision.edge.service.config import ServiceConfig
+    from platevision.tables.rows import write_table
 
     mill, period, table = ServiceConfig.load(config), _period(since, until), ReplayTable()
     if output:

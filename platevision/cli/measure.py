@@ -33,8 +33,8 @@ def measure(
     """
     from platevision.calibration.camera import Calibration
     from platevision.cli.measure_output import Overlays, json_line, table_header, table_lines
-    from platevision.core.footage import files_in, shots_from
     from platevision.edge.gauge.gauge import Gauge, outline_only
+    from platevision.files.footage import files_in, shots_from
 
     if calibration and thickness is None:
         raise InputError("give --thickness: the top of a plate is nearer to the camera, so it looks larger")

@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 
-from platevision.core.footage import Shot
-from platevision.core.images import write_image
 from platevision.edge.gauge.gauge import Gauge
 from platevision.edge.gauge.overlay import draw_outlines, draw_top_view
 from platevision.edge.gauge.readings import EndMeasurement, Reading
+from platevision.files.footage import Shot
+from platevision.files.images import write_image
 
 _COLUMNS = "{:<4}  {:>8}  {:>7}  {:>9}  {:>8}  {:>8}  {:>9}  {:>7}"
 

@@ -55,11 +55,11 @@ def train(
 
     Example: platevision oxygen train heats.csv --target oxygen_m3 -o oxygen-model
     """
-    from platevision.core.tables import read_table
     from platevision.models.bundles import check_replaceable
     from platevision.models.oxygen.training.division import DividedRegressor
     from platevision.models.oxygen.training.train import train_oxygen
     from platevision.models.tabular.training.dataset import Choices
+    from platevision.tables.reading import read_table
 
     check_replaceable(output)
     table = read_table(source, encoding, [target], sheet)

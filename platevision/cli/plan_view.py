@@ -13,9 +13,9 @@ from platevision.cli.terminal import CHECK_FAILED, print_table, progress, say
 from platevision.core.errors import InputError
 
 if TYPE_CHECKING:
-    from platevision.core.piece_tables import Stage
     from platevision.core.pieces import Piece
     from platevision.models.plan_view.model import PlanViewModel
+    from platevision.tables.pieces import Stage
 
 Bundle = Annotated[Path, typer.Argument(help="The folder that `platevision train` wrote.")]
 Slabs = Annotated[Path, typer.Argument(help="A table of slabs yet to be rolled, with the mill's own settings.")]
@@ -44,12 +44,12 @@ def train(
     Example: platevision train history.csv --limits limits.yaml -o model
     """
     from platevision.core.limits import Limits
-    from platevision.core.piece_tables import read_pieces
     from platevision.edge.history.reading import is_history, learnable_pieces
     from platevision.models.bundles import REPORT_FILE, check_replaceable
     from platevision.models.plan_view.answers import COVERAGE
     from platevision.models.plan_view.plausibility import shared_trim_mm
     from platevision.models.plan_view.training import train as training
+    from platevision.tables.pieces import read_pieces
 
     mill_limits = Limits.load(limits)
     check_replaceable(output)
@@ -197,8 +197,8 @@ def _read(
     path: Path, stage: "Stage", encoding: str, model: "PlanViewModel | None" = None, **options: Any
 ) -> list["Piece"]:
     """With a `model`, the contours must have been measured with its trim."""
-    from platevision.core.piece_tables import read_pieces
     from platevision.models.plan_view.plausibility import require_plausible, shared_trim_mm
+    from platevision.tables.pieces import read_pieces
 
     pieces = read_pieces(path, stage, encoding, **options)
     require_plausible(pieces, str(path))
@@ -208,7 +208,7 @@ def _read(
 
 
 def _in_rolling_order(pieces: list["Piece"], path: Path) -> list["Piece"]:
-    from platevision.core.piece_tables import in_rolling_order
+    from platevision.tables.pieces import in_rolling_order
 
     if (ordered := in_rolling_order(pieces)) != pieces:
         say(f"note: {path}: the rows were put in time order")

@@ -27,10 +27,10 @@ def report(
 
     Example: platevision report platevision.yaml --shift '2027-03-01 06:00' -o early-shift.html
     """
-    from platevision.core.files import write_file
     from platevision.edge.history.database import opened
     from platevision.edge.results.report import shift_report
     from platevision.edge.service.config import ServiceConfig
+    from platevision.files.atomic import write_file
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output}: give the report a name that ends in .html")

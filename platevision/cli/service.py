@@ -29,7 +29,7 @@ def init(
 
     Example: platevision init mill
     """
-    from platevision.core.files import write_file
+    from platevision.files.atomic import write_file
     from platevision.simulator.rolling import holds_simulated_limits
 
     config, limits = folder / CONFIG_FILE, folder / LIMITS_FILE

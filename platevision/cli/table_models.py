@@ -13,9 +13,9 @@ from platevision.cli.terminal import print_table, progress, say
 from platevision.core.errors import InputError
 
 if TYPE_CHECKING:
-    from platevision.core.table_files import Cell
     from platevision.models.tabular.predictor import Kind
     from platevision.models.tabular.training.summary import Summary, TextTable
+    from platevision.tables.rows import Cell
 
 MAX_EXAMPLE_ROWS = 300_000
 
@@ -50,7 +50,7 @@ Model = Annotated[str | None, typer.Option(help="Save this row of the comparison
 
 
 def write_columns(path: Path, columns: "dict[str, list[Cell]]") -> None:
-    from platevision.core.table_files import write_table
+    from platevision.tables.rows import write_table
 
     write_table(path, list(columns), zip(*columns.values(), strict=True))
     say(f"Wrote {len(next(iter(columns.values()))):,} rows to {path}")
@@ -85,9 +85,9 @@ def show_training(summary: "Summary", details: "TextTable", folder: Path) -> Non
 
 
 def predict_file(kind: "Kind", folder: Path, source: Path, output: Path, encoding: str, sheet: str | None) -> None:
-    from platevision.core.tables import read_table
     from platevision.models.tabular.columns import listed
     from platevision.models.tabular.predictor import TableModel
+    from platevision.tables.reading import read_table
 
     protect_inputs(output, folder, source)
     model = TableModel.load(folder, kind)

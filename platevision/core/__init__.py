@@ -1,1 +1,1 @@
-"""Domain types, limits, messages and files: what every other part builds on."""
+"""The domain: contours, pieces, thickness profiles, limits, records and messages. It imports no other part."""

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFl
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 from platevision.core.pieces import Settings
-from platevision.core.yaml_files import read_yaml
+from platevision.files.yaml_files import read_yaml
 
 SETTING_COLUMNS = ("L1_b", "L2_b", "Dh_b", "G_b")  # the mill's names, in the order of Settings
 ROUNDING_MM = 1e-9

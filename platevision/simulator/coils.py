@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from platevision.core.arrays import Array
-from platevision.core.table_files import Cell
+from platevision.tables.rows import Cell
 
 CHANNELS = 9
 GAUGE_NOISE_I = 0.5

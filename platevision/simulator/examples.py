@@ -9,15 +9,15 @@ import numpy as np
 
 from platevision.calibration.camera import Calibration
 from platevision.core.errors import InputError
-from platevision.core.images import write_image
-from platevision.core.piece_tables import write_pieces
 from platevision.core.pieces import Piece
-from platevision.core.table_files import write_table
-from platevision.core.yaml_files import write_yaml
+from platevision.files.images import write_image
+from platevision.files.yaml_files import write_yaml
 from platevision.simulator.frames import Renderer, mill_camera
 from platevision.simulator.line import DRIFTED_MILL
 from platevision.simulator.passages import passage, plate_after
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.tables.pieces import write_pieces
+from platevision.tables.rows import write_table
 
 HISTORY_PIECES = 600
 NEW_PIECES = 12

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from platevision.core.table_files import Cell
+from platevision.tables.rows import Cell
 
 # Oxygen that burns a kilogram of each element; carbon leaves as nine parts CO to one of CO2.
 M3_PER_KG = {"carbon": 1.03, "silicon": 0.80, "manganese": 0.20, "phosphorus": 0.90, "iron": 0.22}

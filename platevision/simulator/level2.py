@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from platevision.core.messages import Message, Publication, Reply, Request, SlabRequest
 from platevision.core.pieces import Settings, Slab
-from platevision.core.wire.fields import parse_answer
-from platevision.core.wire.framing import WireFormat
-from platevision.core.wire.json_lines import JsonLines
-from platevision.core.wire.telegrams import Telegrams
+from platevision.wire.fields import parse_answer
+from platevision.wire.framing import WireFormat
+from platevision.wire.json_lines import JsonLines
+from platevision.wire.telegrams import Telegrams
 
 LIFE_PERIOD_S = 1.0
 MAX_KEPT_MESSAGES = 2000

@@ -6,8 +6,8 @@ import numpy as np
 from platevision.calibration.lens.model import Lens
 from platevision.calibration.table.survey import COLUMNS, Survey
 from platevision.calibration.table.uncertainty import points_seen, rms
-from platevision.core.table_files import write_table
 from platevision.simulator.frames import mill_camera
+from platevision.tables.rows import write_table
 
 CAMERA = mill_camera((2448, 2048), position_mm=(2800.0, -300.0, 8700.0))
 OVERHEAD_CAMERA = mill_camera((2448, 2048), position_mm=(1.0, 0.0, 9000.0))

@@ -5,7 +5,7 @@ import pytest
 
 from platevision import Calibration
 from platevision.calibration.knock.background import Background
-from platevision.core.images import write_image
+from platevision.files.images import write_image
 from platevision.simulator.frames import Conditions, Plate, Renderer, mill_camera
 from tests.calibration.scenes import lens_of, surveyed, true_error_mm, write_survey
 

@@ -10,7 +10,7 @@ from platevision.calibration.lens.fit import fit_lens
 from platevision.calibration.lens.model import Lens
 from platevision.calibration.lens.photos import Photo, find_boards
 from platevision.calibration.lens.target import write_target
-from platevision.core.images import read_image, write_image
+from platevision.files.images import read_image, write_image
 from tests.calibration.scenes import SMALL_LENS, BoardPhotographer
 
 CHESSBOARD = Board.parse("chessboard:7x5", 30)

@@ -12,9 +12,9 @@ from playwright.sync_api import expect
 
 from platevision import Calibration
 from platevision.calibration.table.survey import read_survey
-from platevision.core.images import write_image
-from platevision.core.tables import read_table
+from platevision.files.images import write_image
 from platevision.simulator.frames import mill_camera
+from platevision.tables.reading import read_table
 from tests.calibration.scenes import lens_of, surveyed, true_error_mm
 
 CAMERA = mill_camera()

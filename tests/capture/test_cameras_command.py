@@ -3,7 +3,7 @@ import os
 import numpy as np
 import pytest
 
-from platevision.core.images import read_image
+from platevision.files.images import read_image
 from tests.gentl.rig import CameraRig, Quirk
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.core.yaml_files import parse_yaml
 from platevision.edge.capture.config import CameraConfig
+from platevision.files.yaml_files import parse_yaml
 
 
 def parsed(text, **context):

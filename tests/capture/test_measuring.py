@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from platevision.core.frame_feed import SUFFIX, FrameFeed
-from platevision.core.images import write_image
 from platevision.edge.capture import pipes
 from platevision.edge.gauge.gauge import Gauge
+from platevision.files.images import write_image
 from tests.capture.scenes import (
     CALIBRATION,
     THICKNESS_MM,

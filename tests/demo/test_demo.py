@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from platevision.core.piece_tables import read_pieces
+from platevision.tables.pieces import read_pieces
 
 
 @contextmanager

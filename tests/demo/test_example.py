@@ -7,10 +7,10 @@ import pytest
 from platevision.calibration.camera import Calibration
 from platevision.core.errors import InputError
 from platevision.core.limits import Limits
-from platevision.core.piece_tables import read_pieces
 from platevision.edge.service.config import ServiceConfig
 from platevision.simulator.examples import CONTENTS, write_examples
 from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.tables.pieces import read_pieces
 
 
 @pytest.fixture(scope="module")

@@ -17,10 +17,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from platevision.core.messages import Acknowledge, Refused
-from platevision.core.wire.fields import parse_answer
-from platevision.core.wire.json_lines import JsonLines
-from platevision.core.wire.telegrams import HEADER, Telegrams
 from platevision.simulator.level2 import slab_request
+from platevision.wire.fields import parse_answer
+from platevision.wire.json_lines import JsonLines
+from platevision.wire.telegrams import HEADER, Telegrams
 from tests.faults.ledger import SAME_CONTOUR_MM, Ledger, distance_mm
 from tests.faults.mill import Mill
 from tests.gentl.rig import CameraRig

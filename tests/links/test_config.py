@@ -1,8 +1,8 @@
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.core.yaml_files import parse_yaml
 from platevision.edge.links.config import LinksConfig
+from platevision.files.yaml_files import parse_yaml
 
 
 def test_by_default_only_this_machine_can_connect():

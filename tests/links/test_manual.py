@@ -9,14 +9,14 @@ from typing import get_args
 import pytest
 
 from platevision.core import messages as m
-from platevision.core.wire import json_lines, telegrams
-from platevision.core.wire.fields import fields_of, parse_answer, parse_request, type_name
-from platevision.core.wire.telegrams import TELEGRAM_IDS, Telegrams, field_bytes, telegram_bytes
 from platevision.edge.links import guards
 from platevision.edge.links.config import LinksConfig
 from platevision.edge.links.opcua import link, server, subscriptions
 from platevision.edge.links.opcua.mailboxes import REPLIES, reply_tags
 from platevision.edge.links.opcua.tags import tags_of
+from platevision.wire import json_lines, telegrams
+from platevision.wire.fields import fields_of, parse_answer, parse_request, type_name
+from platevision.wire.telegrams import TELEGRAM_IDS, Telegrams, field_bytes, telegram_bytes
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "mill-interface.md").read_text(encoding="utf-8")
 

@@ -7,10 +7,10 @@ import pytest
 
 from platevision.core import messages as m
 from platevision.core.errors import InputError
-from platevision.core.wire.json_lines import JsonLines
-from platevision.core.wire.telegrams import HEADER, Telegrams
 from platevision.edge.links.guards import MAX_CONNECTIONS_PER_PEER
 from platevision.simulator.level2 import connect
+from platevision.wire.json_lines import JsonLines
+from platevision.wire.telegrams import HEADER, Telegrams
 from tests.links.mill_side import (
     HEALTH,
     PREDICTION,

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from platevision.core import messages as m
-from platevision.core.wire.fields import parse_answer, parse_request
-from platevision.core.wire.framing import WireError
-from platevision.core.wire.json_lines import JsonLines
-from platevision.core.wire.telegrams import HEADER, TELEGRAM_IDS, Telegrams, telegram_bytes
 from platevision.edge.links.opcua.mailboxes import REPLIES
+from platevision.wire.fields import parse_answer, parse_request
+from platevision.wire.framing import WireError
+from platevision.wire.json_lines import JsonLines
+from platevision.wire.telegrams import HEADER, TELEGRAM_IDS, Telegrams, telegram_bytes
 from tests.links.mill_side import REQUESTS, SETUP, SLAB
 
 WIRES = st.sampled_from([JsonLines(), Telegrams()])

@@ -1,4 +1,4 @@
-from platevision.core.reports.page import KeyFigure, Page
+from platevision.reports.page import KeyFigure, Page
 
 AWKWARD = '<b id="loud">$x^{</b> "$'
 

@@ -12,7 +12,6 @@ import pytest
 
 from platevision.core.frame_feed import FrameFeed
 from platevision.core.messages import Health, Measurement, Prediction
-from platevision.core.piece_tables import read_pieces
 from platevision.edge.gauge.gauge import Gauge
 from platevision.edge.history import reading
 from platevision.edge.history.database import opened
@@ -20,6 +19,7 @@ from platevision.edge.history.replay import Replay
 from platevision.edge.service.config import ServiceConfig
 from platevision.simulator.level2 import connect, slab_request
 from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.tables.pieces import read_pieces
 from tests.service import plant
 
 STANDS = ("roughing", "finishing")

@@ -4,8 +4,8 @@ import csv
 
 import numpy as np
 
-from platevision.core.table_files import write_table
-from platevision.core.tables import read_table
+from platevision.tables.reading import read_table
+from platevision.tables.rows import write_table
 
 
 def saved(path, columns):

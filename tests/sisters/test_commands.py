@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.core.tables import read_table
 from platevision.models.flatness.legendre import FlatnessGauge
 from platevision.models.metrics import r_squared, share_within
 from platevision.models.tabular.predictor import TableModel
 from platevision.simulator.coils import simulate_coils
 from platevision.simulator.heats import simulate_heats
-from tests.core.workbooks import save_workbook
+from platevision.tables.reading import read_table
 from tests.sisters.tables import rows_of, saved
+from tests.tables.workbooks import save_workbook
 
 
 def test_flatness_is_predicted_for_new_coils(platevision, flatness, tmp_path):

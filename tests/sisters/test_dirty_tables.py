@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from platevision.core.errors import InputError
-from platevision.core.tables import read_table
 from platevision.models.flatness.legendre import FlatnessGauge
 from platevision.models.flatness.training.train import flatness_dataset
 from platevision.models.metrics import rmse
@@ -18,6 +17,7 @@ from platevision.models.tabular.training.dataset import Choices, build_dataset, 
 from platevision.models.tabular.training.saving import save_winner
 from platevision.models.tabular.training.summary import ERRORS, summarise
 from platevision.simulator.coils import simulate_coils
+from platevision.tables.reading import read_table
 from tests.sisters.tables import plain_columns, saved
 
 

@@ -4,11 +4,11 @@ import asyncua
 import pytest
 
 from platevision.core.messages import ModelRequest, Refused
-from platevision.core.tables import read_table
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.service import Service
 from platevision.models.tabular.predictor import TableModel
 from platevision.simulator.level2 import connect
+from platevision.tables.reading import read_table
 from tests.links.opcua_client import call
 from tests.service import plant
 

@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 
 from platevision.core.errors import InputError
-from platevision.core.footage import files_in, shots_from
 from platevision.edge.capture.sources.deliveries import LONGEST_WAIT_S, Damaged, Deliveries, Frame
+from platevision.files.footage import files_in, shots_from
 
 
 def recorded_frames(path: Path, frames_per_s: float, repeat: bool) -> Deliveries:

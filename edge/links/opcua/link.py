@@ -22,12 +22,12 @@ from platevision.core.messages import (
     Stand,
     refuse,
 )
-from platevision.core.wire.fields import parse_request
 from platevision.edge.links.config import OpcUaConfig
 from platevision.edge.links.guards import Incidents, RateLimit
 from platevision.edge.links.opcua.mailboxes import REPLIES, Mailbox, lasting
 from platevision.edge.links.opcua.server import HardenedServer
 from platevision.edge.links.opcua.tags import NAMESPACE, Tag, TagGroup, tag_values, tags_of
+from platevision.wire.fields import parse_request
 
 SILENCE_S = 5.0  # the service publishes its health every second; after this long the tags stop looking live
 

@@ -7,11 +7,11 @@ from asyncua import Server, ua
 
 from platevision.core import messages
 from platevision.core.messages import Message, Refused, Reply, Setup, refuse
-from platevision.core.wire.fields import type_name
-from platevision.core.wire.padding import unpadded, used_slots
 from platevision.edge.links.guards import Incidents
 from platevision.edge.links.opcua.inbox import REQUEST_ID, Inbox
 from platevision.edge.links.opcua.tags import Tag, TagGroup, browse_name, folder_at, node_id, tag_values, tags_of
+from platevision.wire.fields import type_name
+from platevision.wire.padding import unpadded, used_slots
 
 REPLIES: dict[type[Message], type[Message]] = {
     messages.SlabRequest: Setup,

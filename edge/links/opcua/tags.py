@@ -10,7 +10,7 @@ from asyncua import Node, Server, ua
 
 from platevision.core.contours import LANES
 from platevision.core.messages import MAX_NAMED_VALUES, Message
-from platevision.core.wire.fields import Kind, fields_of
+from platevision.wire.fields import Kind, fields_of
 
 NAMESPACE = "urn:platevision"
 NAMESPACE_INDEX = 2  # after OPC UA's own and the application's

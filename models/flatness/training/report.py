@@ -3,7 +3,6 @@
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.reports.page import BLUE, GREY, ORANGE, Page
 from platevision.models.flatness.legendre import FlatnessGauge
 from platevision.models.flatness.training.search import FlatnessSearch, explained_shares
 from platevision.models.tabular.training.contest import Contest, predict
@@ -17,6 +16,7 @@ from platevision.models.tabular.training.summary import (
     figure,
     target_charts,
 )
+from platevision.reports.page import BLUE, GREY, ORANGE, Page
 
 PROFILE_PERCENTILES = (10, 30, 50, 70, 90, 99)
 DRIVERS_DRAWN = 7

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.tables import Table
 from platevision.models.flatness.channels import numbered_families
 from platevision.models.flatness.legendre import DESCRIPTORS, FlatnessGauge
 from platevision.models.flatness.training.report import flatness_report
@@ -22,6 +21,7 @@ from platevision.models.tabular.training.dataset import (
 )
 from platevision.models.tabular.training.saving import save_winner
 from platevision.models.tabular.training.summary import ERRORS, Summary, TextTable, by_target, summarise
+from platevision.tables.reading import Table
 
 CHANNEL, DESCRIPTOR = "a gauge channel", "describes the flatness"
 SOURCE_CORRELATION = 0.99  # leaves room for rounding, and for another way of fitting the modes

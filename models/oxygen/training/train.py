@@ -6,8 +6,6 @@ import numpy as np
 from sklearn.base import clone
 
 from platevision.core.arrays import Array
-from platevision.core.reports.page import GREY
-from platevision.core.tables import Table
 from platevision.models import metrics
 from platevision.models.oxygen.training.division import Condition, DividedRegressor, meets
 from platevision.models.oxygen.training.part_search import describe_model
@@ -24,6 +22,8 @@ from platevision.models.tabular.training.summary import (
     figure,
     summarise,
 )
+from platevision.reports.page import GREY
+from platevision.tables.reading import Table
 
 UNDIVIDED, DIVIDED = "Undivided", "Divided"
 NEAR_ZERO_SHARE = 0.01  # of the median

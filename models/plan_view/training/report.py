@@ -4,7 +4,6 @@ import numpy as np
 
 from platevision.core.contours import END_NAMES, LANE_POSITIONS, irregular_area_mm2, symmetric, usable_width_mm
 from platevision.core.limits import SETTING_COLUMNS
-from platevision.core.reports.page import BLUE, GREY, ORANGE, KeyFigure, Page
 from platevision.models.bundles import Bundle, Manifest, Network
 from platevision.models.plan_view.answers import COVERAGE
 from platevision.models.plan_view.details import Control, Details
@@ -13,6 +12,7 @@ from platevision.models.plan_view.training.hidden_layers import Learning
 from platevision.models.plan_view.training.history import History, Split
 from platevision.models.plan_view.training.methods import Fitted
 from platevision.models.plan_view.training.rivals import LINEAR_ALONE, THIS_MODEL, WITHOUT_BWO
+from platevision.reports.page import BLUE, GREY, ORANGE, KeyFigure, Page
 
 SHOWN_PIECES = 300
 

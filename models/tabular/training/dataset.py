@@ -9,12 +9,6 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.piece_tables import simulated_rows
-from platevision.core.table_layout import named_lines
-from platevision.core.table_time_columns import ROLLING
-from platevision.core.table_times import Times, read_times
-from platevision.core.tables import Table
-from platevision.core.time_order import oldest_first
 from platevision.models.tabular.columns import (
     TEXT,
     TIME,
@@ -29,6 +23,12 @@ from platevision.models.tabular.columns import (
 )
 from platevision.models.tabular.predictor import MIN_USABLE_SHARE
 from platevision.models.tabular.unit_slips import part_in_another_unit
+from platevision.tables.layout import named_lines
+from platevision.tables.pieces import simulated_rows
+from platevision.tables.reading import Table
+from platevision.tables.time_columns import ROLLING
+from platevision.tables.time_order import oldest_first
+from platevision.tables.times import Times, read_times
 
 MIN_ROWS = 30
 MAX_ROWS = 60_000  # of a longer table, the last ones

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.reports.page import BLUE, GREY, KeyFigure, Page
 from platevision.models import metrics
 from platevision.models.tabular.columns import listed
 from platevision.models.tabular.inputs import OUT_OF_RANGE_SPANS
@@ -16,6 +15,7 @@ from platevision.models.tabular.training.cleaning import PAUTA_SIGMAS
 from platevision.models.tabular.training.contest import AVERAGE, LINEAR, MEAN, TREES, Contest
 from platevision.models.tabular.training.dataset import rows_remark
 from platevision.models.tabular.training.kernels import some_rows
+from platevision.reports.page import BLUE, GREY, KeyFigure, Page
 
 SUSPICIOUS_R_SQUARED = 0.9999
 WILD_TARGET_SIGMAS = 10.0

@@ -16,12 +16,12 @@ from platevision.cli.terminal import CHECK_FAILED, INTERRUPTED, progress, say
 from platevision.core.errors import InputError
 from platevision.core.frame_feed import FrameFeed
 from platevision.core.messages import Stand
-from platevision.core.yaml_files import write_yaml
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.dashboard.logins import Logins
 from platevision.edge.dashboard.server import served
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.service import Service
+from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.training.train import train
 from platevision.simulator.examples import example_history, write_examples, write_line_files
 from platevision.simulator.level2 import connect

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.core.piece_tables import read_pieces, write_pieces
 from platevision.core.pieces import Ends
-from platevision.core.yaml_files import write_yaml
+from platevision.files.yaml_files import write_yaml
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
-from tests.core.workbooks import save_workbook
+from platevision.tables.pieces import read_pieces, write_pieces
 from tests.service.desk import Desk
+from tests.tables.workbooks import save_workbook
 
 
 def rows_of(path):

@@ -9,7 +9,7 @@ import pytest
 from platevision.core.errors import InputError
 from platevision.core.limits import Limits
 from platevision.core.pieces import Ends
-from platevision.core.yaml_files import write_yaml
+from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.plausibility import require_near_limits, require_plausible, shared_trim_mm
 from platevision.models.plan_view.training.history import learnable
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill

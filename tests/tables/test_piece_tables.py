@@ -6,9 +6,9 @@ import pytest
 
 from platevision import InputError
 from platevision.core.contours import irregular_area_mm2
-from platevision.core.piece_tables import contour_columns, in_rolling_order, read_pieces, write_pieces
-from platevision.core.table_files import write_table
 from platevision.simulator.rolling import RollingMill
+from platevision.tables.pieces import contour_columns, in_rolling_order, read_pieces, write_pieces
+from platevision.tables.rows import write_table
 
 PIECES = [replace(piece, time_s=None, trim_mm=None) for piece in RollingMill().history(4, np.random.default_rng(0))]
 

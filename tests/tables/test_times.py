@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from platevision import InputError
-from platevision.core.table_files import write_table
-from platevision.core.table_times import read_times
-from platevision.core.tables import read_table
-from platevision.core.time_order import oldest_first
-from tests.core.workbooks import save_workbook
+from platevision.tables.reading import read_table
+from platevision.tables.rows import write_table
+from platevision.tables.time_order import oldest_first
+from platevision.tables.times import read_times
+from tests.tables.workbooks import save_workbook
 
 # Out of order, over noon, midnight and the end of a month.
 MOMENTS = [datetime(2025, 1, 30, 6, 5) + timedelta(hours=9 * step) for step in (3, 0, 7, 2, 5, 1, 6, 4)]

@@ -1,7 +1,7 @@
 import pytest
 
 from platevision import InputError
-from platevision.core.files import atomic_path, write_file
+from platevision.files.atomic import atomic_path, write_file
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):

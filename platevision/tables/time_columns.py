@@ -10,14 +10,14 @@ from itertools import takewhile
 
 import numpy as np
 
-from platevision.core import written_times
 from platevision.core.arrays import Array
-from platevision.core.cell_numbers import is_number
 from platevision.core.errors import InputError
-from platevision.core.tables import Table
-from platevision.core.time_order import direction
-from platevision.core.units import column_key, split_suffix, usual_spelling
-from platevision.core.written_times import Moments, UnreadableTimeError, has_date
+from platevision.tables import written_times
+from platevision.tables.cell_numbers import is_number
+from platevision.tables.reading import Table
+from platevision.tables.time_order import direction
+from platevision.tables.units import column_key, split_suffix, usual_spelling
+from platevision.tables.written_times import Moments, UnreadableTimeError, has_date
 
 ROLLING = ("roll", "rolled", "rolling", "\u8f67\u5236")
 SAMPLE_ROWS = 20

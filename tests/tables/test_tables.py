@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from platevision import InputError
-from platevision.core.table_files import write_table
-from platevision.core.tables import read_table
+from platevision.tables.reading import read_table
+from platevision.tables.rows import write_table
 
 CLEAN = "piece_id,Plt_wid,Ratio_width\n007,2065,1.179\n008,1865.5,1.25\n"
 

@@ -12,7 +12,7 @@ import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from platevision.core.errors import InputError
-from platevision.core.table_files import MAX_BYTES, NumberedRow, Sheet
+from platevision.tables.rows import MAX_BYTES, NumberedRow, Sheet
 
 MAX_SHEET_CELLS = 50_000_000
 BYTES_PER_CELL = 80  # what calamine takes at its peak

@@ -1,8 +1,8 @@
 import pytest
 
 from platevision import Calibration, InputError
-from platevision.core.yaml_files import parse_yaml, read_yaml
 from platevision.edge.capture.config import CameraSettings
+from platevision.files.yaml_files import parse_yaml, read_yaml
 from platevision.simulator.frames import mill_camera
 
 

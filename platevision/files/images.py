@@ -11,7 +11,7 @@ from PIL import Image
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.files import write_file
+from platevision.files.atomic import write_file
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp"})
 MAX_PIXELS = 80_000_000

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from platevision.core.cell_numbers import MISSING, count_filled, is_number
 from platevision.core.errors import InputError
-from platevision.core.table_files import SAMPLE_LINES, NumberedRow, Sheet, is_workbook, read_text_sheet
-from platevision.core.units import MM_PER_UNIT, column_key, is_unit, split_suffix, usual_spelling
+from platevision.tables.cell_numbers import MISSING, count_filled, is_number
+from platevision.tables.rows import SAMPLE_LINES, NumberedRow, Sheet, is_workbook, read_text_sheet
+from platevision.tables.units import MM_PER_UNIT, column_key, is_unit, split_suffix, usual_spelling
 
 MAX_COLUMNS = 16_384
 MIN_FITTING_SHARE = 0.5  # of the expected columns: a sheet with a misspelt name must not lose to another unasked
@@ -73,7 +73,7 @@ def choose_sheet(path: Path, encoding: str, expected: Sequence[str], name: str |
         if name is not None:
             raise InputError(f"{path}: is not a workbook, so it has no sheet '{name}'; leave out {option}")
         return read_text_sheet(path, encoding)
-    from platevision.core.workbooks import read_sheets
+    from platevision.tables.workbooks import read_sheets
 
     names, fitting, chosen = [], [], None
     for sheet in read_sheets(path, name):

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from platevision.core.errors import InputError
-from platevision.core.files import write_file
-from platevision.core.text_files import text_lines
+from platevision.files.atomic import write_file
+from platevision.files.text import text_lines
 
 MAX_BYTES = 4_000_000
 MAX_DEPTH = 20

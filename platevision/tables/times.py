@@ -7,10 +7,10 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.table_time_columns import ROLLING, TimeColumn, time_columns
-from platevision.core.tables import Table
-from platevision.core.time_order import counts_up, direction
-from platevision.core.written_times import DAY_S, HOUR_S, Moments, on_their_days, seconds_of_day
+from platevision.tables.reading import Table
+from platevision.tables.time_columns import ROLLING, TimeColumn, time_columns
+from platevision.tables.time_order import counts_up, direction
+from platevision.tables.written_times import DAY_S, HOUR_S, Moments, on_their_days, seconds_of_day
 
 MIN_STEPS = 4  # fewer may well go one way by chance
 DAY_STARTS_H = (0, 1, 2, 3, 4, 5, 6, 7, 8, -1, -2, -3)  # a production day may turn with a shift

@@ -1,4 +1,4 @@
-"""The rows of CSV and TSV files, in and out, and those of xlsx files going out. tables.py gives them meaning."""
+"""The rows of CSV and TSV files, in and out, and those of xlsx files going out. reading.py gives them meaning."""
 
 import csv
 import itertools
@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from platevision.core.cell_numbers import EITHER_WAY
 from platevision.core.errors import InputError
-from platevision.core.files import atomic_path
-from platevision.core.text_files import text_lines
+from platevision.files.atomic import atomic_path
+from platevision.files.text import text_lines
+from platevision.tables.cell_numbers import EITHER_WAY
 
 MAX_BYTES = 2_000_000_000
 SEPARATORS = ("\t", ";", "|", ",")  # commas last: they may be decimal commas

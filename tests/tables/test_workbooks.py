@@ -6,8 +6,8 @@ import pytest
 import xlsxwriter
 
 from platevision import InputError
-from platevision.core.tables import read_table
-from tests.core.workbooks import save_workbook
+from platevision.tables.reading import read_table
+from tests.tables.workbooks import save_workbook
 
 HEADER = ["piece_id", "Plt_thk", "Plt_wid"]
 TODAY, ROLLED = [HEADER, ["A1", 200, 2.065]], [HEADER, ["R1", 230, 1900], ["R2", 230, 1900]]

@@ -13,9 +13,9 @@ import numpy as np
 from platevision.core import messages
 from platevision.core.contours import LANES
 from platevision.core.messages import Message
-from platevision.core.wire.fields import MessageField, fields_of, type_name
-from platevision.core.wire.framing import LostStepError, WireError
-from platevision.core.wire.padding import unpadded, used_slots
+from platevision.wire.fields import MessageField, fields_of, type_name
+from platevision.wire.framing import LostStepError, WireError
+from platevision.wire.padding import unpadded, used_slots
 
 MARKER = b"PV"
 VERSION = 1

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.core.footage import shots_from
+from platevision.files.footage import shots_from
 
 HEIGHT, WIDTH = 16, 1024
 VIDEO_RANGE, FULL_RANGE = 1, 2

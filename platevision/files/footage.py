@@ -12,7 +12,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.images import IMAGE_SUFFIXES, MAX_PIXELS, images_in, read_image
+from platevision.files.images import IMAGE_SUFFIXES, MAX_PIXELS, images_in, read_image
 
 if TYPE_CHECKING:
     from av import VideoFrame

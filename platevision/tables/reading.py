@@ -11,12 +11,12 @@ import numpy as np
 from numpy.dtypes import StringDType
 
 from platevision.core.arrays import Array
-from platevision.core.cell_numbers import EITHER_WAY, MISSING, parse_number, possible_marks, tidied
 from platevision.core.errors import InputError
-from platevision.core.table_files import MAX_BYTES, Sheet, without_formula_guard
-from platevision.core.table_layout import Layout, choose_sheet, find_layout
-from platevision.core.table_totals import summary_label, summary_rows
-from platevision.core.units import column_key, split_suffix, unit_in_brackets, usual_spelling
+from platevision.tables.cell_numbers import EITHER_WAY, MISSING, parse_number, possible_marks, tidied
+from platevision.tables.layout import Layout, choose_sheet, find_layout
+from platevision.tables.rows import MAX_BYTES, Sheet, without_formula_guard
+from platevision.tables.totals import summary_label, summary_rows
+from platevision.tables.units import column_key, split_suffix, unit_in_brackets, usual_spelling
 
 MAX_CELLS = 200_000_000
 CELLS_PER_BLOCK = 200_000

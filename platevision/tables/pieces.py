@@ -15,11 +15,11 @@ from platevision.core.contours import DEFAULT_TRIM_MM, END_NAMES, LANES, irregul
 from platevision.core.errors import InputError
 from platevision.core.limits import SETTING_COLUMNS
 from platevision.core.pieces import Ends, Piece, Settings, Slab
-from platevision.core.table_files import Cell, write_table
-from platevision.core.table_times import read_times
-from platevision.core.table_units import columns_starting, find_quantity, numbers_in, require_quantity
-from platevision.core.tables import Table, read_table
-from platevision.core.time_order import oldest_first
+from platevision.tables.quantities import columns_starting, find_quantity, numbers_in, require_quantity
+from platevision.tables.reading import Table, read_table
+from platevision.tables.rows import Cell, write_table
+from platevision.tables.time_order import oldest_first
+from platevision.tables.times import read_times
 
 SLAB_COLUMNS = ("Plt_thk", "Plt_wid", "Plt_len", "Tar_thk", "Ratio_width", "Ratio_length")
 RECORD_COLUMNS = ("time", "trim_mm", "calibration", "calibration_replaced")  # when and how a piece was measured

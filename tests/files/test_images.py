@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.core.images import IMAGE_SUFFIXES, read_image
+from platevision.files.images import IMAGE_SUFFIXES, read_image
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (120, 160, 3), np.uint8)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.tables import Table
-from platevision.core.units import MM_PER_UNIT, column_key, is_unit, split_suffix, usual_spelling
+from platevision.tables.reading import Table
+from platevision.tables.units import MM_PER_UNIT, column_key, is_unit, split_suffix, usual_spelling
 
 DECIMALS_KEPT = 9  # so that 1.001 m is exactly 1001 mm
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from platevision.core.messages import Message
-from platevision.core.wire.framing import LostStepError, WireError
+from platevision.wire.framing import LostStepError, WireError
 
 MAX_LINE_BYTES = 65_536  # open the stream with this limit
 
