@@ -1,8 +1,6 @@
 """Image files, read as the camera wrote them and refused by name when damaged."""
 
-import re
 import warnings
-from collections.abc import Iterable
 from pathlib import Path
 
 import cv2
@@ -12,6 +10,7 @@ from PIL import Image
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 from platevision.files.atomic import write_file
+from platevision.files.text import natural_sort_key
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp"})
 MAX_PIXELS = 80_000_000
@@ -21,7 +20,7 @@ cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # we name eac
 
 
 def read_image(path: Path) -> Array:
-    """Grey (height, width) or BGR (height, width, 3), in 8 or 16 bits, with no EXIF rotation applied."""
+    """Read an image as grey (height, width) or BGR (height, width, 3), in 8 or 16 bits, with no EXIF rotation."""
     try:
         # Pillow reads the size from the header alone, before anything large is decoded.
         with warnings.catch_warnings(action="ignore"), Image.open(path) as header:
@@ -52,6 +51,7 @@ def read_image(path: Path) -> Array:
 
 
 def write_image(path: Path, image: Array) -> None:
+    """Write a grey or BGR image atomically, in the format that the suffix names."""
     if path.suffix.lower() not in IMAGE_SUFFIXES:
         raise InputError(f"{path}: give the picture a name that ends in .png, .jpg or .tif")
     write_file(path, cv2.imencode(path.suffix, image)[1].tobytes())
@@ -60,19 +60,16 @@ def write_image(path: Path, image: Array) -> None:
 def images_in(folder: Path) -> list[Path]:
     """A folder's images in the order that a person would put them: frame2 before frame10."""
     found = (path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES)
-    return _naturally_sorted(path for path in found if not path.name.startswith("."))
+    visible = (path for path in found if not path.name.startswith("."))
+    return sorted(visible, key=lambda path: natural_sort_key(path.name.lower()))
 
 
 def viewable(frame: Array, headroom: float = 1.0) -> Array:
-    """Any frame as 8-bit BGR, stretched so that a dark table and a bright plate both show.
+    """Convert any frame to 8-bit BGR, stretched so that a dark table and a bright plate both show.
 
-    White is `headroom` times the frame's brightest level.
+    White is `headroom` times the frame's 99.9th percentile, or times 32 if that is more.
     """
     top = headroom * max(float(np.percentile(frame[::8, ::8], 99.9)), 32.0)
     curve = (255 * np.linspace(0, 1, 256) ** 0.7).astype(np.uint8)
     picture = cv2.LUT(cv2.convertScaleAbs(frame, alpha=255 / top), curve)
     return picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
-
-
-def _naturally_sorted(paths: Iterable[Path]) -> list[Path]:
-    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.lower()))

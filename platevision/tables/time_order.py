@@ -1,24 +1,29 @@
 """Putting rows in time order, when some of their times are equal or missing."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
+from platevision.files.text import natural_sort_key
 
 MIN_SORTED_SHARE = 0.9  # of the steps from one row to the next, for a table to count as running one way
 
 
 def direction(times_s: Array) -> int:
-    """+1 if nearly all steps between unequal times go up, -1 if they go down, and else 0. NaN is a gap."""
-    steps = np.diff(times_s[~np.isnan(times_s)])
+    """Which way the times (rows,) run: +1 if nearly always up, -1 if down, and else 0. Ties and NaN do not count."""
+    return direction_of_steps(np.diff(times_s[~np.isnan(times_s)]))
+
+
+def direction_of_steps(steps: Array) -> int:
+    """+1 if nearly all steps other than 0 are positive, -1 if nearly all are negative, and else 0."""
     rising, falling = (steps > 0).sum(), (steps < 0).sum()
     return int(np.sign(rising - falling)) if max(rising, falling) >= MIN_SORTED_SHARE * (rising + falling) else 0
 
 
 def counts_up(ids: Sequence[str]) -> bool:
+    """Whether there are several ids, and each is greater than the one before it."""
     return len(ids) > 1 and bool((_id_steps(ids) > 0).all())
 
 
@@ -48,8 +53,9 @@ def oldest_first(times_s: Array, names: Sequence[str], ids: Sequence[str] = ()) 
 
 
 def _id_steps(ids: Sequence[str]) -> Array:
-    padded = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), each) for each in ids]  # so that A10 follows A9
-    return np.asarray(np.sign(np.diff(np.unique(padded, return_inverse=True)[1])))
+    """The sign of the step from each id to the next, (ids - 1,)."""
+    _, ranks = np.unique([natural_sort_key(each) for each in ids], return_inverse=True)
+    return np.asarray(np.sign(np.diff(ranks)))
 
 
 def _direction_of_ties(time_steps: Array, ids: list[str]) -> int:
@@ -61,5 +67,5 @@ def _direction_of_ties(time_steps: Array, ids: list[str]) -> int:
     if not tied.any():
         return 0
     id_steps = _id_steps(ids)
-    is_proof = (id_steps[~tied] == time_steps[~tied]).all() and np.ptp(id_steps[tied]) == 0
-    return int(id_steps[tied][0]) if is_proof else 0
+    ids_follow_time = (id_steps[~tied] == time_steps[~tied]).all() and np.ptp(id_steps[tied]) == 0
+    return int(id_steps[tied][0]) if ids_follow_time else 0
