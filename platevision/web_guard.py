@@ -1,4 +1,4 @@
-"""A guard for our web pages, so that other sites' pages can neither read nor drive them."""
+"""Protection for our web pages against DNS rebinding and cross-site requests."""
 
 from collections.abc import Awaitable, Callable, Collection
 
@@ -19,7 +19,7 @@ SAFE_HEADERS = {
 
 
 def guarded_app(hosts: Collection[str] = LOOPBACK_HOSTS) -> FastAPI:
-    """An app that answers only under the names in `hosts`, and only to its own pages and to programs."""
+    """Make a FastAPI app that answers only under the names in `hosts`, and only to its own pages and to programs."""
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)  # FastAPI's own pages load from the internet
 
     @app.middleware("http")

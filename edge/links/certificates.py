@@ -32,6 +32,8 @@ MAX_REJECTED = 20
 
 @dataclass(frozen=True)
 class CertificateFolder:
+    """The OPC UA trust store: server.der and its key, and clients' certificates in level2, viewer and rejected."""
+
     path: Path
 
     @property
@@ -42,8 +44,9 @@ class CertificateFolder:
     def server_key(self) -> Path:
         return key_beside(self.server_certificate)
 
-    def clients(self, standing: Role | Literal["rejected"]) -> list[Path]:
-        return sorted((self.path / standing).glob("*.der"))
+    def clients(self, role: Role | Literal["rejected"]) -> list[Path]:
+        """The certificate files in one of the three subfolders."""
+        return sorted((self.path / role).glob("*.der"))
 
     def find(self, certificate: x509.Certificate) -> tuple[Role, Path] | None:
         """The role that a client is trusted with, and the file that says so."""
@@ -54,7 +57,7 @@ class CertificateFolder:
         return None
 
     def trust(self, certificate: x509.Certificate, role: Role) -> Path:
-        """Trust a client in this role and no other."""
+        """Trust a client in this role and no other. Returns the file that was written."""
         self.distrust(certificate)
         (self.path / "rejected" / _file_name(certificate)).unlink(missing_ok=True)
         target = self.path / role / _file_name(certificate)
@@ -62,6 +65,7 @@ class CertificateFolder:
         return target
 
     def distrust(self, certificate: x509.Certificate) -> None:
+        """Delete every trusted copy of a certificate, in either role."""
         while found := self.find(certificate):
             found[1].unlink()
 
@@ -76,7 +80,7 @@ class CertificateFolder:
         return target
 
     def load_server(self) -> tuple[x509.Certificate, rsa.RSAPrivateKey]:
-        """The server's certificate and key, if they are fit to serve with."""
+        """Load the server's certificate and key. Raises InputError if they are not fit to serve with."""
         if not self.server_certificate.exists():
             raise InputError(f"{self.path}: holds no server.der; make one with: platevision certificates make")
         certificate = read_usable_certificate(self.server_certificate)
@@ -96,6 +100,7 @@ class CertificateFolder:
 
 
 def key_beside(certificate_path: Path) -> Path:
+    """The path of a certificate's private key: server.key.pem for server.der."""
     return certificate_path.with_suffix(".key.pem")
 
 
@@ -139,7 +144,7 @@ def make_certificate(path: Path, name: str, hosts: Sequence[str], valid_for: tim
 
 
 def read_certificate(path: Path) -> x509.Certificate:
-    """From a DER or PEM file."""
+    """Read a certificate from a DER or PEM file."""
     with path.open("rb") as file:
         content = file.read(MAX_FILE_BYTES)
     load = x509.load_pem_x509_certificate if b"-----BEGIN" in content else x509.load_der_x509_certificate
@@ -150,6 +155,7 @@ def read_certificate(path: Path) -> x509.Certificate:
 
 
 def read_usable_certificate(path: Path) -> x509.Certificate:
+    """Read a certificate, and raise InputError if `problem_with` finds a problem."""
     certificate = read_certificate(path)
     if problem := problem_with(certificate):
         raise InputError(f"{path}: {problem}")
@@ -175,6 +181,7 @@ def problem_with(certificate: x509.Certificate) -> str | None:
 
 
 def application_uri(certificate: x509.Certificate) -> str:
+    """The first URI among the certificate's subject alternative names, or ""."""
     try:
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     except x509.ExtensionNotFound:
@@ -183,7 +190,7 @@ def application_uri(certificate: x509.Certificate) -> str:
 
 
 def thumbprint(certificate: x509.Certificate) -> str:
-    """As OPC UA tools show it, for people to compare. Trust never rests on it."""
+    """The SHA-1 fingerprint in hex, as OPC UA tools show it for people to compare. Trust never rests on it."""
     return certificate.fingerprint(hashes.SHA1()).hex()
 
 

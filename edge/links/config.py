@@ -18,7 +18,7 @@ class _Listener(Section):
 
 
 class TcpConfig(_Listener):
-    """With neither list of peers, which only loopback allows, every client counts as Level 2."""
+    """The JSON and telegram links. With no list of peers, which only loopback allows, every client is Level 2."""
 
     json_port: Port | None = 4850
     telegram_port: Port | None = 4851
@@ -38,7 +38,10 @@ class TcpConfig(_Listener):
 
 
 class OpcUaConfig(_Listener):
-    """With `certificates`, only trusted clients connect, signed and encrypted. Without, all count as Level 2."""
+    """The OPC UA link.
+
+    With `certificates`, only trusted clients connect, signed and encrypted. Without, all count as Level 2.
+    """
 
     port: Port = 4840
     certificates: ConfigPath | None = None
@@ -54,7 +57,7 @@ class OpcUaConfig(_Listener):
 
 
 class LinksConfig(Section):
-    """Set a link to null to switch it off."""
+    """The settings of all links. One that is set to null is switched off."""
 
     tcp: TcpConfig | None = TcpConfig()
     opcua: OpcUaConfig | None = OpcUaConfig()

@@ -11,6 +11,8 @@ from platevision.wire.telegrams import Telegrams
 
 
 class ListeningLink(Link, Protocol):
+    """A link that is a server, with its address and the counts that the service reports."""
+
     name: str  # json, telegram or opcua
     host: str
     port: int  # once started, the real one
@@ -21,6 +23,7 @@ class ListeningLink(Link, Protocol):
 
 
 def make_links(config: LinksConfig, handler: Handler) -> list[ListeningLink]:
+    """Make the links that are switched on, not yet started. Each passes its requests to `handler`."""
     links: list[ListeningLink] = []
     if (tcp := config.tcp) and tcp.json_port is not None:
         links.append(TcpLink("json", JsonLines(), tcp.json_port, None, tcp, handler))

@@ -1,4 +1,4 @@
-"""What keeps one client from disturbing the others, on every link."""
+"""The limits that keep one client from disturbing the others, and the reporting of errors, for every link."""
 
 import errno
 import logging
@@ -28,6 +28,7 @@ class RateLimit:
         self._tokens, self._counted_at_s = burst, time.monotonic()
 
     def allows(self) -> bool:
+        """Take a token if there is one, and say whether there was."""
         now_s = time.monotonic()
         self._tokens = min(self._burst, self._tokens + (now_s - self._counted_at_s) * self._per_s)
         self._counted_at_s = now_s
@@ -38,7 +39,7 @@ class RateLimit:
 
 
 class Incidents:
-    """Counts everything that a link turns away, and logs too little of it to fill a disk."""
+    """Counts, by code, what a link refuses or drops. Its log is rate-limited, so that it cannot fill a disk."""
 
     def __init__(self, link_name: str) -> None:
         self.counts: Counter[str] = Counter()
@@ -46,17 +47,20 @@ class Incidents:
         self._log_limit = RateLimit(LOG_LINES_PER_S, LOG_LINES_AT_ONCE)
 
     def note(self, code: str, peer: str, reason: str) -> None:
+        """Count an incident, and log it if the rate limit allows."""
         self.counts[code] += 1
         if self._log_limit.allows():
             log.warning("%s link, %s: %s: %r", self._link_name, peer, code, reason)
 
     def refused(self, peer: str, refusal: Refused) -> Refused:
+        """Note a refusal as an incident, and return it."""
         self.note(refusal.code, peer, refusal.reason)
         return refusal
 
 
 @contextmanager
 def explaining_bind_errors(link_name: str, host: str, port: int) -> Iterator[None]:
+    """Turn an OSError from opening a port into an InputError that names the link, the address and the cause."""
     try:
         yield
     except OSError as error:

@@ -17,7 +17,7 @@ from platevision.edge.links.guards import (
     explaining_bind_errors,
 )
 from platevision.wire.fields import parse_request
-from platevision.wire.framing import LostStepError, WireError, WireFormat
+from platevision.wire.framing import FramingError, WireError, WireFormat
 from platevision.wire.json_lines import MAX_LINE_BYTES
 
 SOCKET_BUFFER_BYTES = 65_536  # left alone, Linux would hide megabytes of a stalled client's backlog from us
@@ -33,6 +33,11 @@ class _Client:
 
 
 class TcpLink:
+    """A Link that serves one wire format on one TCP port. Each client's requests are answered in order.
+
+    A client that is silent for `life_timeout_s` is dropped; None allows any silence.
+    """
+
     def __init__(
         self, name: str, wire: WireFormat, port: int, life_timeout_s: float | None, config: TcpConfig, handler: Handler
     ) -> None:
@@ -48,10 +53,11 @@ class TcpLink:
 
     async def start(self) -> None:
         with explaining_bind_errors(self.name, self.host, self.port):
-            self._server = await asyncio.start_server(self._admit, self.host, self.port, limit=MAX_LINE_BYTES)
+            self._server = await asyncio.start_server(self._accept, self.host, self.port, limit=MAX_LINE_BYTES)
         self.port = self._server.sockets[0].getsockname()[1]
 
     async def stop(self) -> None:
+        """Stop listening, drop every client, and wait for the requests that are being handled."""
         if self._server:
             self._server.close()
         for client in self._clients:
@@ -59,6 +65,7 @@ class TcpLink:
         await asyncio.gather(*self._clients.values())  # a request that is being stored runs to its end
 
     def publish(self, message: Publication) -> None:
+        """Send a message to every client, without waiting. One that does not fit the format is an incident."""
         if not self._clients:
             return
         try:
@@ -69,7 +76,7 @@ class TcpLink:
         for client in self._clients:
             self._send(client, data)
 
-    def _admit(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         peer = writer.get_extra_info("peername")
         if peer is None:  # gone before it was accepted
             writer.close()
@@ -94,8 +101,8 @@ class TcpLink:
         try:
             while not client.writer.is_closing():
                 await self._serve_one(client, reader)
-        except LostStepError as error:
-            await self._turn_away(client, refuse("malformed", str(error), error.request_id))
+        except FramingError as error:
+            await self._refuse(client, refuse("malformed", str(error), error.request_id))
         except TimeoutError:
             self.incidents.note("silent", client.address, "dropped: no life signal")
         except (EOFError, OSError):
@@ -111,24 +118,24 @@ class TcpLink:
         try:
             async with asyncio.timeout(self._life_timeout_s):
                 values = await self._wire.read(reader)
-        except LostStepError:
+        except FramingError:
             raise
         except WireError as error:
-            return await self._turn_away(client, refuse("malformed", str(error), error.request_id))
+            return await self._refuse(client, refuse("malformed", str(error), error.request_id))
         if values is None:
             return await asyncio.sleep(FLOOD_PAUSE_S)
         request = parse_request(values)
         if isinstance(request, Refused):
-            return await self._turn_away(client, request)
+            return await self._refuse(client, request)
         if not client.may_write:
-            return await self._turn_away(client, refuse("not_allowed", "only Level 2 may write", request.request_id))
+            return await self._refuse(client, refuse("not_allowed", "only Level 2 may write", request.request_id))
         if not client.rate.allows():
             reason = f"more than {self._config.max_requests_per_s:g} requests a second"
-            return await self._turn_away(client, refuse("too_many", reason, request.request_id))
+            return await self._refuse(client, refuse("too_many", reason, request.request_id))
         self._reply(client, await self._handler(request))
         return await asyncio.sleep(0)  # reading what is already buffered would never give other clients a turn
 
-    async def _turn_away(self, client: _Client, refusal: Refused) -> None:
+    async def _refuse(self, client: _Client, refusal: Refused) -> None:
         self._reply(client, self.incidents.refused(client.address, refusal))
         await asyncio.sleep(FLOOD_PAUSE_S)
 

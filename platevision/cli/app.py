@@ -57,6 +57,7 @@ def _platevision(
 
 
 def main() -> None:
+    """Run the command line. Bad input and system errors end it with a message and exit code 2."""
     try:
         app(prog_name="platevision")
     except InputError as error:

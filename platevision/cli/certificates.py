@@ -103,11 +103,11 @@ def show(folder: Folder) -> None:
     store = CertificateFolder(folder)
     clients = [*store.clients("level2"), *store.clients("viewer"), *store.clients("rejected")]
     rows = []
-    for standing, path in [("server", store.server_certificate), *((path.parent.name, path) for path in clients)]:
+    for role, path in [("server", store.server_certificate), *((path.parent.name, path) for path in clients)]:
         certificate = read_certificate(path)
         validity = problem_with(certificate) or f"until {certificate.not_valid_after_utc:%Y-%m-%d}"
         # A stranger wrote the URI of a rejected certificate: repr() keeps escape codes out of the terminal.
-        rows.append([standing, repr(application_uri(certificate))[1:-1], validity, thumbprint(certificate)])
+        rows.append([role, repr(application_uri(certificate))[1:-1], validity, thumbprint(certificate)])
     print_table(["Role", "Application URI", "Valid", "Thumbprint"], rows)
 
 

@@ -24,14 +24,14 @@ def in_service_environment(command: Callable[Arguments, None]) -> Callable[Argum
         path = os.environ.get(FILE_VARIABLE, str(ENVIRONMENT_FILE) if ENVIRONMENT_FILE.exists() else "")
         started_by_systemd = "NOTIFY_SOCKET" in os.environ  # which has read the file already
         if path and not started_by_systemd:
-            _start_again_with(Path(path))
+            _restart_with(Path(path))
         command(*args, **kwargs)
 
     return run
 
 
-def _start_again_with(path: Path) -> None:
-    """Changing os.environ would not do: LD_LIBRARY_PATH is read only when a program starts."""
+def _restart_with(path: Path) -> None:
+    """Run this command again with the file's variables: LD_LIBRARY_PATH is read only when a program starts."""
     variables = service_environment(path, os.environ)
     for name in DRIVER_PATHS:
         if os.environ.get(name) and name not in variables:

@@ -15,11 +15,13 @@ _COLUMNS = "{:<4}  {:>8}  {:>7}  {:>9}  {:>8}  {:>8}  {:>9}  {:>7}"
 
 
 def table_header(name_width: int) -> str:
+    """The line of headings. `name_width` is the width of the first column, in characters."""
     titles = ("End", "Width mm", "Crop mm", "Crop mm2", "Symmetry", "Skew deg", "Within mm", "Bridged")
     return f"{'Source':<{name_width}}  {_COLUMNS.format(*titles)}"
 
 
 def table_lines(shot: Shot, reading: Reading, name_width: int, is_calibrated: bool) -> str:
+    """The table's lines for one frame: one for each end, measured or refused, or one that says why there is none."""
     lines = [_table_row(end) for end in reading.ends]
     lines += [f"{refusal.end:<4}  refused ({refusal.code}): {refusal.reason}" for refusal in reading.refusals]
     if not reading.outlines_px:
@@ -30,6 +32,7 @@ def table_lines(shot: Shot, reading: Reading, name_width: int, is_calibrated: bo
 
 
 def json_line(shot: Shot, reading: Reading) -> str:
+    """One frame's reading as a line of JSON."""
     return json.dumps(
         {
             "source": shot.name,
@@ -42,11 +45,14 @@ def json_line(shot: Shot, reading: Reading) -> str:
 
 
 class Overlays:
+    """Saves the pictures of `--overlay` to a folder."""
+
     def __init__(self, folder: Path, gauge: Gauge | None, thickness_mm: float) -> None:
         self._folder, self._gauge, self._thickness_mm = folder, gauge, thickness_mm
         self._uses: Counter[str] = Counter()
 
     def save(self, shot: Shot, reading: Reading) -> None:
+        """Save the frame with its outlines and, if there is a calibration, each end seen from above."""
         stem = shot.path.stem if shot.number is None else f"{shot.path.stem}-{shot.number:05d}"
         write_image(self._free_path(f"{stem}.outline"), draw_outlines(shot.frame, reading))
         if self._gauge:

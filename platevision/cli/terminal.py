@@ -13,10 +13,12 @@ INTERRUPTED = 130
 
 
 def say(message: str) -> None:
+    """Print a message to stderr."""
     typer.echo(message, err=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a table to stdout. Cells are plain text, never markup."""
     from rich import box
     from rich.console import Console
     from rich.table import Table

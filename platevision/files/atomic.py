@@ -42,6 +42,7 @@ def atomic_path(target: Path) -> Iterator[Path]:
 
 
 def write_file(target: Path, content: str | bytes) -> None:
+    """Write a file atomically. Text is encoded as UTF-8."""
     with atomic_path(target) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
 

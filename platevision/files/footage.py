@@ -23,12 +23,15 @@ READ_AHEAD = 2  # files: decoding one takes far longer than measuring it
 
 @dataclass(frozen=True, eq=False)
 class Shot:
+    """One frame, and the image or video file that it came from."""
+
     path: Path
     number: int | None  # within a video, from 0
     frame: Array
 
     @property
     def name(self) -> str:
+        """The path, followed for a video by # and the frame's number."""
         return str(self.path) if self.number is None else f"{self.path}#{self.number}"
 
 
@@ -44,30 +47,31 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
 
 
 def shots_from(files: Iterable[Path]) -> Iterator[Shot | InputError]:
+    """Yield the frames of images and videos in order. A bad file yields its error, and the rest are still read."""
     with ThreadPoolExecutor(READ_AHEAD) as pool:
         pending: deque[Future[Shot | InputError]] = deque()
         for file in files:
             is_video = file.suffix.lower() in VIDEO_SUFFIXES
             if not is_video:
-                pending.append(pool.submit(_still, file))
+                pending.append(pool.submit(_read_still, file))
             while len(pending) > (0 if is_video else READ_AHEAD):
                 yield pending.popleft().result()
             if is_video:
-                yield from _video(file)
+                yield from _read_video(file)
         yield from (future.result() for future in pending)
 
 
-def _still(path: Path) -> Shot | InputError:
+def _read_still(path: Path) -> Shot | InputError:
     try:
         return Shot(path, None, read_image(path))
     except InputError as error:
         return error
 
 
-def _video(path: Path) -> Iterator[Shot | InputError]:
+def _read_video(path: Path) -> Iterator[Shot | InputError]:
     import av  # large, and only videos need it
 
-    count, due = 0, 0.0
+    count, expected_count = 0, 0.0
     try:
         # An absolute path, so that FFmpeg takes no part of the name for a protocol.
         with av.open(str(path.resolve()), metadata_errors="replace") as container:
@@ -75,7 +79,8 @@ def _video(path: Path) -> Iterator[Shot | InputError]:
                 if stream.width * stream.height > MAX_PIXELS:
                     yield InputError(f"{path}: has more than the limit of {MAX_PIXELS // 10**6} megapixels")
                     return
-                due = stream.frames or (container.duration or 0) / av.time_base * float(stream.average_rate or 0)
+                duration_s = (container.duration or 0) / av.time_base
+                expected_count = stream.frames or duration_s * float(stream.average_rate or 0)
                 for frame in container.decode(stream):
                     yield Shot(path, count, _pixels(frame))
                     count += 1
@@ -83,11 +88,11 @@ def _video(path: Path) -> Iterator[Shot | InputError]:
         yield InputError(f"{path}: {error.strerror}")
         return
     except av.FFmpegError:
-        due = math.inf
+        expected_count = math.inf
     # Containers only estimate their length, so a few frames short is no sign of damage.
     if not count:
         yield InputError(f"{path}: is damaged, cut short or not a video")
-    elif count < 0.9 * due - 2:
+    elif count < 0.9 * expected_count - 2:
         yield InputError(f"{path}: is cut short after frame {count - 1}")
 
 

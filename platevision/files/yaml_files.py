@@ -17,17 +17,18 @@ MAX_DEPTH = 20
 _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 _OTHER_BASE = re.compile(r"[+-]?0[0-7_]+|.*:.*")  # YAML reads 0100 as 64, and 1:30 as 90
 
-Model = TypeVar("Model", bound=BaseModel)
+ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 class _BooleansAsWords(yaml.SafeLoader):
-    """Pydantic takes True for the number 1. The word `yes` it takes for a switch, but never for a number."""
+    """A loader that keeps `yes` as a word. Pydantic would take True for the number 1, but refuses the word."""
 
 
 _BooleansAsWords.add_constructor("tag:yaml.org,2002:bool", lambda loader, node: node.value)
 
 
-def read_yaml(path: Path, model: type[Model], context: dict[str, Any] | None = None) -> Model:
+def read_yaml(path: Path, model: type[ModelT], context: dict[str, Any] | None = None) -> ModelT:
+    """Read a YAML file into a pydantic `model`, as `parse_yaml` does with text."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: is larger than {MAX_BYTES // 10**6} MB, so it is not a settings file")
@@ -39,7 +40,11 @@ def read_yaml(path: Path, model: type[Model], context: dict[str, Any] | None = N
     return parse_yaml(text, str(path), model, context)
 
 
-def parse_yaml(text: str, source: str, model: type[Model], context: dict[str, Any] | None = None) -> Model:
+def parse_yaml(text: str, source: str, model: type[ModelT], context: dict[str, Any] | None = None) -> ModelT:
+    """Parse YAML text into a pydantic `model`, whose validators get `context`.
+
+    Raises InputError with `source` and, where they are known, the line and the key.
+    """
     try:
         root = yaml.compose(text, yaml.SafeLoader)
         fields = yaml.safe_load(text)
@@ -62,6 +67,7 @@ def parse_yaml(text: str, source: str, model: type[Model], context: dict[str, An
 
 
 def write_yaml(path: Path, fields: dict[str, Any]) -> None:
+    """Write `fields` atomically, in their order."""
     write_file(path, yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True))
 
 

@@ -1,4 +1,4 @@
-"""A report, built block by block. Whatever text it is given stays text."""
+"""An HTML report, built block by block."""
 
 import base64
 import io
@@ -28,12 +28,16 @@ CHART_STYLE: dict[Any, Any] = {
 
 
 class KeyFigure(NamedTuple):
+    """A headline number, already formatted, with its label and a remark."""
+
     label: str
     value: str
     remark: str = ""
 
 
 class Page:
+    """A report as one HTML file with its pictures embedded. Methods append blocks, and all text is escaped."""
+
     def __init__(self, title: str, subtitle: str = "") -> None:
         self._title, self._subtitle = title, subtitle
         self._blocks: list[dict[str, Any]] = []
@@ -45,21 +49,24 @@ class Page:
         self._add("paragraph", text=text)
 
     def warning(self, text: str) -> None:
+        """Add a paragraph that stands out as a warning."""
         self._add("warning", text=text)
 
     def bullets(self, items: Iterable[str]) -> None:
         self._add("bullets", lines=list(items))
 
     def key_figures(self, *figures: KeyFigure) -> None:
+        """Add headline numbers, side by side."""
         self._add("key_figures", figures=figures)
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], highlight: int | None = None) -> None:
-        """Cells come formatted. Columns of figures are set to the right, and row number `highlight` in bold."""
+        """Add a table of formatted cells. Numeric columns are right-aligned, and row number `highlight` is bold."""
         cells = [[str(cell) for cell in row] for row in rows]
         numeric = [all(_is_figure(row[column]) for row in cells) for column in range(len(header))]
         self._add("table", header=header, rows=cells, numeric=numeric, highlight=highlight)
 
     def image(self, content: bytes, caption: str, media_type: str = "image/png") -> None:
+        """Add a picture from the bytes of an image file."""
         self._add("image", source=f"data:{media_type};base64,{base64.b64encode(content).decode()}", caption=caption)
 
     @contextmanager
@@ -84,6 +91,7 @@ class Page:
         self.image(picture.getvalue(), caption)
 
     def html(self) -> str:
+        """Render the whole document."""
         source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
         template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
         return template.render(title=self._title, subtitle=self._subtitle, blocks=self._blocks)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from platevision.core.errors import InputError
 from platevision.tables.cell_numbers import MISSING, count_filled, is_number
-from platevision.tables.rows import SAMPLE_LINES, NumberedRow, Sheet, is_workbook, read_text_sheet
+from platevision.tables.rows import SAMPLE_LINES, NumberedRow, RawSheet, is_workbook, read_text_sheet
 from platevision.tables.units import MM_PER_UNIT, column_key, is_unit, split_suffix, usual_spelling
 
 MAX_COLUMNS = 16_384
@@ -23,25 +23,29 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Layout:
-    """The top of a table. `passed_over` holds line numbers by reason, and grows as `data_rows` is read."""
+    """A table's header and units, and an iterator over the rows below them.
+
+    `skipped_lines` holds line numbers by reason, and grows as `data_rows` is read.
+    """
 
     path: Path
     header: list[str]
     units: list[list[str]]  # each row that states any
     below: Iterator[NumberedRow]
-    passed_over: dict[str, list[int]] = field(default_factory=dict)
+    skipped_lines: dict[str, list[int]] = field(default_factory=dict)
 
-    def pass_over(self, line: int, reason: str) -> None:
-        self.passed_over.setdefault(reason, []).append(line)
+    def skip(self, line: int, reason: str) -> None:
+        """Record that a line is not data, and why."""
+        self.skipped_lines.setdefault(reason, []).append(line)
 
     def data_rows(self) -> Iterator[NumberedRow]:
-        """Rows no longer than the header, without comments and repeats of the header."""
+        """Yield the rows of data, cut to the header's width. Comments and repeats of the header are skipped."""
         width, keys = len(self.header), set(map(column_key, self.header)) - {""}
         for line, cells in self.below:
             if cells in (self.header, *self.units):
-                self.pass_over(line, "the column names or units again")
+                self.skip(line, "the column names or units again")
             elif cells[0].startswith("#") and count_filled(cells) == 1 < width:
-                self.pass_over(line, "a comment")
+                self.skip(line, "a comment")
             elif count_filled(cells[width:]):
                 raise InputError(
                     f"{self.path}, line {line}: has {len(cells)} cells but the header has {width}; "
@@ -54,21 +58,25 @@ class Layout:
             else:
                 yield line, cells[:width]
 
-    def tell(self) -> None:
-        for reason, lines in self.passed_over.items():
+    def log_skipped(self) -> None:
+        """Log a warning for each reason for which lines were skipped."""
+        for reason, lines in self.skipped_lines.items():
             log.warning("note: %s: passed over %s (%s)", self.path, named_lines(lines), reason)
 
 
 def named_lines(lines: Iterable[int]) -> str:
-    """Every one of the lines, as in 'lines 2, 7-9'."""
+    """List line numbers for a message, with runs as ranges: 'lines 2, 7-9'."""
     numbers = sorted(lines)
     runs = [[line for _, line in run] for _, run in itertools.groupby(enumerate(numbers), lambda at: at[1] - at[0])]
     listed = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
     return f"line{'s' if len(numbers) > 1 else ''} {listed}"
 
 
-def choose_sheet(path: Path, encoding: str, expected: Sequence[str], name: str | None, option: str) -> Sheet:
-    """The sheet of that `name`, or else the only one that fits. `option` is how the user would name one."""
+def choose_sheet(path: Path, encoding: str, expected: Sequence[str], name: str | None, option: str) -> RawSheet:
+    """Open the sheet called `name`, or else the only one with at least half of the `expected` columns.
+
+    A text file, or a workbook with one filled sheet, needs no choice. `option` is how the user would name a sheet.
+    """
     if not is_workbook(path):
         if name is not None:
             raise InputError(f"{path}: is not a workbook, so it has no sheet '{name}'; leave out {option}")
@@ -92,7 +100,8 @@ def choose_sheet(path: Path, encoding: str, expected: Sequence[str], name: str |
     return chosen
 
 
-def find_layout(path: Path, sheet: Sheet, expected: Sequence[str]) -> Layout:
+def find_layout(path: Path, sheet: RawSheet, expected: Sequence[str]) -> Layout:
+    """Find the header and any rows of units among a sheet's first rows. `expected` names help to find the header."""
     rows = sheet.rows()
     top = list(itertools.islice(rows, SAMPLE_LINES))
     if not top:
@@ -113,28 +122,29 @@ def find_layout(path: Path, sheet: Sheet, expected: Sequence[str]) -> Layout:
     stated = {line: cells for line, row in above if any(cells := _units_above(path, line, row, header))} | dict(units)
     layout = Layout(path, header, list(stated.values()), itertools.chain(below, rows))
     for line, _ in (row for row in above if row[0] not in stated):
-        layout.pass_over(line, "above the column names")
+        layout.skip(line, "above the column names")
     for line in stated:
-        layout.pass_over(line, "taken as the columns' units")
+        layout.skip(line, "taken as the columns' units")
     return layout
 
 
-def _fits(sheet: Sheet, expected: Sequence[str]) -> bool:
+def _fits(sheet: RawSheet, expected: Sequence[str]) -> bool:
     top = list(itertools.islice(sheet.rows(), SAMPLE_LINES))
     if not top:
         return False
     header = top[_header_position(top, expected)][1]
     stems, keys = _stems(header), [column_key(cell) for cell in header]
-    found = [_stems([name]) <= stems or any(fnmatchcase(key, _pattern(name)) for key in keys) for name in expected]
+    found = [_stems([name]) <= stems or any(fnmatchcase(key, _wildcard_key(name)) for key in keys) for name in expected]
     return sum(found) >= MIN_FITTING_SHARE * len(found)
 
 
 def _header_position(top: list[NumberedRow], expected: Sequence[str]) -> int:
-    """The row with most of the expected names. Failing that: titles and notes fill fewer cells than the header."""
+    """The index of the row with most of the expected names, or else of the first that is nearly the widest."""
     wanted = _stems(expected)
     matches = [(len(wanted & _stems(cells)), count_filled(cells)) for _, cells in top]  # a title may be a name too
     if max(matches)[0]:
         return matches.index(max(matches))
+    # Titles and notes fill fewer cells than the header.
     widest = max(count_filled(cells) for _, cells in top)
     wide = [index for index, (_, cells) in enumerate(top) if count_filled(cells) > 0.7 * widest]
     return wide[0]
@@ -144,7 +154,7 @@ def _stems(names: Iterable[str]) -> set[str]:
     return {split_suffix(name)[0] for name in names if name.strip()}
 
 
-def _pattern(name: str) -> str:
+def _wildcard_key(name: str) -> str:
     return re.sub(r"[\s_]+", "_", name.strip().casefold())
 
 

@@ -22,7 +22,7 @@ class Quantity:
 
 
 def find_quantity(table: Table, name: str) -> Quantity | None:
-    """The column for `name`, which may have another unit: `Plt_thk_cm` for `Plt_thk`, or `x / m` for `x_mm`."""
+    """Find the column for `name`, perhaps in another unit: `Plt_thk_cm` for `Plt_thk`, or `x / m` for `x_mm`."""
     stem, own_unit = split_suffix(name)
     if name in table:
         found = [table.columns[table.index(name)]]
@@ -41,6 +41,7 @@ def find_quantity(table: Table, name: str) -> Quantity | None:
 
 
 def require_quantity(table: Table, name: str) -> Quantity:
+    """Like `find_quantity`, but raises InputError if there is no such column."""
     if quantity := find_quantity(table, name):
         return quantity
     if alike := columns_starting(table, split_suffix(name)[0]):
@@ -62,7 +63,7 @@ def conversion(given: str, wanted: str) -> float | None:
 
 
 def converted(values: Array, factors: Sequence[float]) -> Array:
-    """`values` of shape (rows, columns), with each column multiplied in place by its factor."""
+    """Multiply each column of `values` (rows, columns) in place by its factor, and return them."""
     for column, factor in enumerate(factors):
         if factor != 1:
             values[:, column] = np.round(values[:, column] * factor, DECIMALS_KEPT)
@@ -70,7 +71,7 @@ def converted(values: Array, factors: Sequence[float]) -> Array:
 
 
 def numbers_in(unit: str, table: Table, names: Sequence[str], allow_gaps: bool = False) -> Array:
-    """Shape (rows, names), in `unit`: "mm", "px", or "" for plain numbers."""
+    """Read the named columns as floats (rows, names), converted to `unit`: "mm", "px", or "" for plain numbers."""
     quantities, factors = [require_quantity(table, name) for name in names], []
     for name, quantity in zip(names, quantities, strict=True):
         if (factor := conversion(quantity.unit, unit)) is None:

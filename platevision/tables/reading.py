@@ -12,9 +12,9 @@ from numpy.dtypes import StringDType
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.tables.cell_numbers import EITHER_WAY, MISSING, parse_number, possible_marks, tidied
+from platevision.tables.cell_numbers import AMBIGUOUS_NUMBER, MISSING, normalised, parse_number, possible_marks
 from platevision.tables.layout import Layout, choose_sheet, find_layout
-from platevision.tables.rows import MAX_BYTES, Sheet, without_formula_guard
+from platevision.tables.rows import MAX_BYTES, RawSheet, without_formula_guard
 from platevision.tables.totals import summary_label, summary_rows
 from platevision.tables.units import column_key, split_suffix, unit_in_brackets, usual_spelling
 
@@ -26,8 +26,8 @@ MIN_SAMPLE_WIDTH = 50  # keeps the sample short where columns are read one by on
 Column = str | int  # a name, or a position for a column whose name is repeated
 
 
-class Marks(NamedTuple):
-    """What a number with a point or a comma shows."""
+class MarkEvidence(NamedTuple):
+    """What one number with a point or a comma shows about the file's decimal mark."""
 
     proven: str  # the only decimal mark that it can have, or ""
     has_comma: bool
@@ -35,7 +35,10 @@ class Marks(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Cells as text. Columns are found whatever their letter case, spacing or trailing '(unit)'."""
+    """A table that has been read, with its cells as text.
+
+    Columns are found whatever their letter case, spacing or trailing '(unit)'.
+    """
 
     path: Path
     columns: list[str]
@@ -57,11 +60,12 @@ class Table:
         return f"{self.path}, line {self.lines[row]}" + (f", column {name}" if name else "")
 
     def indices(self, column: str) -> list[int]:
-        """Every column of this name: those spelt exactly so, if there are any."""
+        """The position of every column of this name: of those spelt exactly so, if there are any."""
         found = self._indices.get(column_key(column), [])
         return [index for index in found if self.columns[index] == column] or found
 
     def index(self, column: Column) -> int:
+        """The position of a column. Raises InputError if no column, or more than one, has this name."""
         if isinstance(column, int):
             return column
         if not (found := self.indices(column)):
@@ -71,6 +75,7 @@ class Table:
         return found[0]
 
     def missing(self, column: str) -> InputError:
+        """The error for a column that is not there, which lists the first of those that are."""
         shown = ", ".join(self.columns[:12]) + (", ..." if len(self.columns) > 12 else "")
         return InputError(f"{self.path}: has no column {column}; its columns are {shown}")
 
@@ -82,10 +87,11 @@ class Table:
         return ", ".join({usual_spelling(unit): unit for unit in stated if usual_spelling(unit)}.values())
 
     def text(self, column: Column) -> list[str]:
+        """A column's cells, without surrounding spaces or the quote that `write_table` puts before a formula."""
         return [without_formula_guard(cell.strip()) for cell in self.cells[:, self.index(column)].tolist()]
 
     def with_numbers_in(self, names: Iterable[str]) -> Self:
-        """The table, with the columns that a command reads as numbers. Together they settle the decimal mark.
+        """A copy that knows which columns the command reads as numbers. Together they settle the decimal mark.
 
         No other column has a say: the material number 1.0038 and the point 1.1 only look like fractions.
         """
@@ -94,7 +100,7 @@ class Table:
         return replace(self, number_columns=tuple(chosen))
 
     def numbers(self, columns: Sequence[Column], allow_gaps: bool = False, allow_text: bool = False) -> Array:
-        """Floats of shape (rows, len(columns)). Where allowed, gaps and cells of text come back as NaN."""
+        """Read columns as floats (rows, columns). Gaps and text are NaN where allowed, and else raise InputError."""
         values = np.empty((len(self), len(columns)), order="F")
         others = set(map(self.index, columns)) - set(self.number_columns)
         mark = self._decimal_mark(self._marks_of_number_columns | self._marks(others))
@@ -105,7 +111,10 @@ class Table:
         return np.ascontiguousarray(values)
 
     def likely_numbers(self, column: Column) -> Array:
-        """Shape (rows,), with NaN for gaps and text. It refuses nothing, so use it only to tell what a column is."""
+        """Read a column as floats (rows,) with a guessed decimal mark, and NaN for gaps and text.
+
+        It refuses nothing, so use it only to tell what a column is.
+        """
         mark = self._decimal_mark(self._marks([self.index(column)])) or self._mark_of_all_columns or "."
         return self._column_numbers(column, mark, allow_text=True)
 
@@ -133,10 +142,10 @@ class Table:
         return np.array([self._number(cell, row, column, mark, allow_text) for row, cell in enumerate(cells.tolist())])
 
     def _number(self, cell: str, row: int, column: Column, mark: str | None, allow_text: bool) -> float:
-        text = tidied(cell)
+        text = normalised(cell)
         if text.lower() in MISSING:
             return np.nan
-        if mark is None and EITHER_WAY.fullmatch(text):
+        if mark is None and AMBIGUOUS_NUMBER.fullmatch(text):
             raise InputError(
                 f"{self.place(row, column)}: '{cell}' could be a fraction or thousands; "
                 "save the file with one kind of decimal mark and no thousands separators, or as a workbook"
@@ -153,7 +162,7 @@ class Table:
             return ""
         return f"; the row is labelled '{label}', but is not the sum or mean of the others: delete it if it is no data"
 
-    def _decimal_mark(self, marks: set[Marks]) -> str | None:
+    def _decimal_mark(self, marks: set[MarkEvidence]) -> str | None:
         """The mark that these numbers prove, or None if they prove neither or both."""
         # Numbers between commas, and a workbook's true numbers, have points. Between semicolons, 2.065 may be 2065.
         if self.separator in (",", None) and not any(each.has_comma for each in marks):
@@ -161,14 +170,14 @@ class Table:
         proven = {each.proven for each in marks if each.proven}
         return proven.pop() if len(proven) == 1 and (self.separator or proven == {"."}) else None
 
-    def _marks(self, indices: Collection[int]) -> set[Marks]:
+    def _marks(self, indices: Collection[int]) -> set[MarkEvidence]:
         """What the numbers of these columns show: those of a sample of rows, if that proves a mark."""
         step = max(1, len(self) * max(len(indices), MIN_SAMPLE_WIDTH) // SAMPLE_CELLS)
         marks = _marks_in(self.cells[::step, index] for index in indices)
         return marks if any(each.proven for each in marks) else _marks_in(self.cells[:, index] for index in indices)
 
     @cached_property
-    def _marks_of_number_columns(self) -> set[Marks]:
+    def _marks_of_number_columns(self) -> set[MarkEvidence]:
         return self._marks(self.number_columns)
 
     @cached_property
@@ -200,28 +209,28 @@ def read_table(
             raise InputError(f"{path}: is larger than the limit of {MAX_BYTES // 10**9} GB")
         source = choose_sheet(path, encoding, expected, sheet, sheet_option)
         layout = find_layout(path, source, expected)
-        table = _without_summaries(_filled_table(source, layout), layout)
+        table = _without_summaries(_read_cells(source, layout), layout)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
     except MemoryError as error:
         raise InputError(f"{path}: is too large for this computer's free memory; split it") from error
-    layout.tell()
+    layout.log_skipped()
     if not len(table):
         raise InputError(f"{path}: has column names but no rows")
     return table
 
 
-def _filled_table(source: Sheet, layout: Layout) -> Table:
+def _read_cells(source: RawSheet, layout: Layout) -> Table:
     path, width = layout.path, len(layout.header)
-    if source.most_rows * width > MAX_CELLS:
+    if source.max_rows * width > MAX_CELLS:
         raise InputError(
-            f"{path}: {source.most_rows:,} rows of {width:,} columns are more than {MAX_CELLS:,} cells; split it"
+            f"{path}: {source.max_rows:,} rows of {width:,} columns are more than {MAX_CELLS:,} cells; split it"
         )
-    cells = np.empty((source.most_rows, width), dtype=StringDType())
+    cells = np.empty((source.max_rows, width), dtype=StringDType())
     lines: list[int] = []
     rows = layout.data_rows()
     while block := list(itertools.islice(rows, CELLS_PER_BLOCK // width)):
-        if len(lines) + len(block) > source.most_rows:
+        if len(lines) + len(block) > source.max_rows:
             raise InputError(f"{path}: grew while it was being read; try again when it is complete")
         longest = max(len(row) for _, row in block)
         cells[len(lines) : len(lines) + len(block), :longest] = [row + [""] * (longest - len(row)) for _, row in block]
@@ -233,13 +242,15 @@ def _filled_table(source: Sheet, layout: Layout) -> Table:
 def _without_summaries(table: Table, layout: Layout) -> Table:
     rows = summary_rows(table.cells, table.likely_numbers)
     for row in rows:
-        layout.pass_over(table.lines[row], "a total or mean of other rows")
+        layout.skip(table.lines[row], "a total or mean of other rows")
     if not rows:
         return table
     return replace(table, cells=np.delete(table.cells, rows, axis=0), lines=np.delete(table.lines, rows).tolist())
 
 
-def _marks_in(columns: Iterable[Array]) -> set[Marks]:
+def _marks_in(columns: Iterable[Array]) -> set[MarkEvidence]:
     marked = (column[(np.strings.find(column, ".") >= 0) | (np.strings.find(column, ",") >= 0)] for column in columns)
     possible = {cell: possible_marks(cell) for cell in {cell for column in marked for cell in column.tolist()}}
-    return {Marks(min(marks) if len(marks) == 1 else "", "," in cell) for cell, marks in possible.items() if marks}
+    return {
+        MarkEvidence(min(marks) if len(marks) == 1 else "", "," in cell) for cell, marks in possible.items() if marks
+    }

@@ -1,4 +1,4 @@
-"""The rows of CSV and TSV files, in and out, and those of xlsx files going out. reading.py gives them meaning."""
+"""Reading the rows of CSV and TSV files as text, and writing tables as CSV, TSV or xlsx."""
 
 import csv
 import itertools
@@ -13,7 +13,7 @@ from pathlib import Path
 from platevision.core.errors import InputError
 from platevision.files.atomic import atomic_path
 from platevision.files.text import text_lines
-from platevision.tables.cell_numbers import EITHER_WAY
+from platevision.tables.cell_numbers import AMBIGUOUS_NUMBER
 
 MAX_BYTES = 2_000_000_000
 SEPARATORS = ("\t", ";", "|", ",")  # commas last: they may be decimal commas
@@ -25,16 +25,17 @@ NumberedRow = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """A sheet of a workbook, or a whole text file."""
+class RawSheet:
+    """The rows of a workbook's sheet, or of a whole text file, before the header is found."""
 
     name: str
-    most_rows: int  # known before they are read, so that too large a table can be refused in time
+    max_rows: int  # known before they are read, so that too large a table can be refused in time
     rows: Callable[[], Iterator[NumberedRow]]  # each row that holds anything, with its line number
     separator: str | None  # None in a workbook
 
 
-def read_text_sheet(path: Path, encoding: str) -> Sheet:
+def read_text_sheet(path: Path, encoding: str) -> RawSheet:
+    """Open a CSV or TSV file: detect its separator and count its filled lines."""
     try:
         separator = _separator(itertools.islice(text_lines(path, encoding), SAMPLE_LINES))
         filled_lines = sum(bool(line.strip(f"{separator} \r\n")) for line in text_lines(path, encoding))
@@ -44,10 +45,11 @@ def read_text_sheet(path: Path, encoding: str) -> Sheet:
         ) from error
     except LookupError as error:
         raise InputError(f"{path}: '{encoding}' is not a known encoding") from error
-    return Sheet(path.name, filled_lines, partial(_text_rows, path, encoding, separator), separator)
+    return RawSheet(path.name, filled_lines, partial(_text_rows, path, encoding, separator), separator)
 
 
 def is_workbook(path: Path) -> bool:
+    """Whether the file's suffix is that of an Excel or OpenDocument workbook."""
     return path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
 
 
@@ -77,7 +79,7 @@ def _csv_cell(cell: Cell) -> Cell:
 
 def _tsv_cell(cell: Cell) -> Cell:
     """1.125 as 1.1250: between tabs, only a fourth decimal proves that the point is a decimal mark."""
-    return f"{cell}0" if isinstance(cell, float) and EITHER_WAY.fullmatch(str(cell)) else _csv_cell(cell)
+    return f"{cell}0" if isinstance(cell, float) and AMBIGUOUS_NUMBER.fullmatch(str(cell)) else _csv_cell(cell)
 
 
 def _write_sheet(path: Path, rows: Iterable[Sequence[Cell]]) -> None:

@@ -22,7 +22,7 @@ def summary_label(cells: list[str]) -> str:
 
 
 def summary_rows(cells: Array, numbers: Callable[[int], Array]) -> list[int]:
-    """The labelled rows whose numbers sum up all the other rows, or those since the last label.
+    """Find the rows labelled Total or the like whose numbers sum up the other rows, or those since the last label.
 
     `cells` is text of shape (rows, columns). `numbers` gives a column's values, with NaN for gaps and text.
     """
@@ -39,6 +39,7 @@ def summary_rows(cells: Array, numbers: Callable[[int], Array]) -> list[int]:
 
 
 def _sums_up(row: Array, others: Array) -> bool:
+    """Whether `row` (columns,) holds the sums, means, minima or maxima of `others` (rows, columns)."""
     given = ~np.isnan(row)
     if not len(others) or not given.any():
         return len(others) > 0  # a label with no numbers, as where a workbook's formulas were never worked out

@@ -55,12 +55,13 @@ def is_unit(text: str) -> bool:
 
 
 def unit_in_brackets(name: str) -> str:
+    """The unit in brackets at the end of a column's name, or "": `Width (hot, mm)` gives "mm"."""
     found = _BRACKETS.search(name.strip())
     return without_remarks(found[1].strip()) if found else ""
 
 
 def without_remarks(text: str) -> str:
-    """`hot, mm` and `mm] (avg` give mm. Text that is not one known unit among plain words stays whole."""
+    """Take the unit from among plain words: `hot, mm` and `mm] (avg` give mm. Other text is kept."""
     parts = [part.strip() for part in _BETWEEN_REMARKS.split(text) if part.strip()]
     units = [part for part in parts if is_unit(part) or not _REMARK.fullmatch(part)]
     return units[0] if len(units) == 1 and is_unit(units[0]) else re.sub(r"[)\]]\s*[(\[]", ", ", text)

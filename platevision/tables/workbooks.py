@@ -12,7 +12,7 @@ import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from platevision.core.errors import InputError
-from platevision.tables.rows import MAX_BYTES, NumberedRow, Sheet
+from platevision.tables.rows import MAX_BYTES, NumberedRow, RawSheet
 
 MAX_SHEET_CELLS = 50_000_000
 BYTES_PER_CELL = 80  # what calamine takes at its peak
@@ -22,7 +22,7 @@ _DECLARED_CORNER = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
 _FILLED_CELL = re.compile(rb'[<:]c [^>]*?\br="([A-Z]+)(\d+)"[^>/]*>')
 
 
-def read_sheets(path: Path, only: str | None) -> Iterator[Sheet]:
+def read_sheets(path: Path, only: str | None) -> Iterator[RawSheet]:
     """Each sheet that holds anything, or `only` the one of that name."""
     try:
         _check_size(path)
@@ -33,7 +33,7 @@ def read_sheets(path: Path, only: str | None) -> Iterator[Sheet]:
             raise InputError(f"{path}: has no sheet '{only}'; its sheets are {', '.join(map(repr, names))}")
         for name in chosen:
             if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height:
-                yield Sheet(name, sheet.height, partial(_rows, sheet), separator=None)
+                yield RawSheet(name, sheet.height, partial(_rows, sheet), separator=None)
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: is not a readable workbook: {error}") from error
 
@@ -67,19 +67,19 @@ def _check_size(path: Path) -> None:
 def _extent(xml: IO[bytes]) -> tuple[int, int]:
     """Rows and columns. The declared size is quick to read, but optional, and counts cells that only have a format."""
     text = xml.read(CHUNK_BYTES)
-    rows, columns = _furthest(_DECLARED_CORNER.findall(text))
+    rows, columns = _last_row_and_column(_DECLARED_CORNER.findall(text))
     if 0 < rows * columns <= MAX_SHEET_CELLS:
         return rows, columns
     rows = columns = 0
     while text:
-        last_row, last_column = _furthest(_FILLED_CELL.findall(text))
+        last_row, last_column = _last_row_and_column(_FILLED_CELL.findall(text))
         rows, columns = max(rows, last_row), max(columns, last_column)
         more = xml.read(CHUNK_BYTES)
         text = more and text[-200:] + more  # a tag may straddle two chunks
     return rows, columns
 
 
-def _furthest(cells: list[tuple[bytes, bytes]]) -> tuple[int, int]:
+def _last_row_and_column(cells: list[tuple[bytes, bytes]]) -> tuple[int, int]:
     """The last row and column among cells such as (b"AB", b"12")."""
     letters = max({column for column, _ in cells}, key=lambda column: (len(column), column), default=b"")
     column = sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))

@@ -1,5 +1,9 @@
-"""What each message holds, read from its class. Tags, telegram layouts and the manual's tables all start here."""
+"""The fields of each message, and the parsing that all links share.
 
+Tags, telegram layouts and the manual's tables are all made from `fields_of`.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -9,9 +13,9 @@ from pydantic.fields import FieldInfo
 
 from platevision.core.messages import MAX_ID_LENGTH, Counter, Message, Publication, Refused, Reply, Request, refuse
 
-Kind = Literal["flag", "count", "number", "text", "choice", "contour", "named_values"]
+FieldKind = Literal["flag", "count", "number", "text", "choice", "contour", "named_values"]
 
-_KINDS: dict[object, Kind] = {
+_KINDS: dict[object, FieldKind] = {
     bool: "flag",
     int: "count",
     float: "number",
@@ -28,29 +32,33 @@ _COUNTERS: TypeAdapter[int] = TypeAdapter(Counter)
 
 @dataclass(frozen=True)
 class MessageField:
+    """One field of a message, as the wire formats need to know it."""
+
     name: str
-    kind: Kind
+    kind: FieldKind
     choices: tuple[str, ...] = ()
     max_length: int = 0  # of a text
 
     @property
     def unit(self) -> str:
+        """The unit that the name's suffix stands for, or ""."""
         return _UNITS_BY_SUFFIX.get(self.name.rpartition("_")[2], "")
 
 
 def type_name(message_class: type[Message]) -> str:
+    """The value of the message's `type` field, such as "slab"."""
     return str(message_class.model_fields["type"].default)
 
 
 @cache
 def fields_of(message_class: type[Message]) -> tuple[MessageField, ...]:
-    """In order, without the `type` and `request_id` that every message has."""
+    """A message's fields in order, without the `type` and `request_id` that every message has."""
     declared = message_class.model_fields.items()
     return tuple(_describe(name, info) for name, info in declared if name not in ("type", "request_id"))
 
 
 def parse_request(values: Any) -> Request | Refused:
-    """A request from the mill or, where the values are not one, the answer that says why."""
+    """Validate the values of a request from the mill. Invalid ones give a refusal that names the first bad field."""
     try:
         return _REQUESTS.validate_python(values)
     except ValidationError as error:
@@ -61,8 +69,27 @@ def parse_request(values: Any) -> Request | Refused:
 
 
 def parse_answer(values: Any) -> Reply | Publication:
-    """A message from platevision, for a client."""
+    """Validate the values of a reply or a publication, as a client does. Raises ValidationError."""
     return _ANSWERS.validate_python(values)
+
+
+def unpadded(text: bytes) -> str:
+    """Decode a PLC's fixed-length string: up to its first zero byte, and without spaces at the end.
+
+    Raises ValueError if it is not UTF-8.
+    """
+    return text.partition(b"\0")[0].rstrip(b" ").decode()
+
+
+def used_slots(slots: Iterable[tuple[bytes, float]]) -> dict[str, float]:
+    """Turn a PLC's fixed array of (padded name, number) into a dict, without the slots whose name is empty.
+
+    Raises ValueError for a name that is given twice.
+    """
+    named = [(name, number) for padded, number in slots if (name := unpadded(padded))]
+    if len(dict(named)) < len(named):
+        raise ValueError("a name is given twice")
+    return dict(named)
 
 
 def _request_id(values: Any) -> int:

@@ -14,16 +14,17 @@ class WireError(Exception):
         self.request_id = request_id
 
 
-class LostStepError(WireError):
+class FramingError(WireError):
     """There is no telling where the next message starts, so the connection must close."""
 
 
 class WireFormat(Protocol):
-    """One side of one connection."""
+    """How messages are written to a TCP stream and read from it, at either end."""
 
     life_signal: bytes  # what a client sends to say that it is still there
 
-    def encode(self, message: Message) -> bytes: ...
+    def encode(self, message: Message) -> bytes:
+        """The message's bytes, with their framing. Raises WireError if it does not fit the format."""
 
     async def read(self, reader: StreamReader) -> dict[str, Any] | None:
-        """The next message's values, not yet validated; None for a life signal. Raises EOFError at the end."""
+        """Read the next message's values, not yet validated; None for a life signal. Raises EOFError at the end."""

@@ -7,12 +7,14 @@ from typing import Any
 from pydantic_core import from_json
 
 from platevision.core.messages import Message
-from platevision.wire.framing import LostStepError, WireError
+from platevision.wire.framing import FramingError, WireError
 
 MAX_LINE_BYTES = 65_536  # open the stream with this limit
 
 
 class JsonLines:
+    """The WireFormat of one JSON object a line. An empty line is a life signal."""
+
     life_signal = b"\n"
 
     def encode(self, message: Message) -> bytes:
@@ -22,7 +24,7 @@ class JsonLines:
         try:
             line = await reader.readline()
         except ValueError:
-            raise LostStepError(f"a line is longer than {MAX_LINE_BYTES} bytes") from None
+            raise FramingError(f"a line is longer than {MAX_LINE_BYTES} bytes") from None
         if not line:
             raise EOFError
         line = line.removeprefix(codecs.BOM_UTF8).strip()  # .NET's StreamWriter may start with one
@@ -30,7 +32,7 @@ class JsonLines:
             return None
         if not line.startswith(b"{"):
             # Any web page can POST to this port. Hanging up at "POST / HTTP/1.1" keeps its body from being read.
-            raise LostStepError("each line must be a JSON object, starting with {")
+            raise FramingError("each line must be a JSON object, starting with {")
         try:
             return dict(from_json(line))
         except ValueError as error:

@@ -13,9 +13,8 @@ import numpy as np
 from platevision.core import messages
 from platevision.core.contours import LANES
 from platevision.core.messages import Message
-from platevision.wire.fields import MessageField, fields_of, type_name
-from platevision.wire.framing import LostStepError, WireError
-from platevision.wire.padding import unpadded, used_slots
+from platevision.wire.fields import MessageField, fields_of, type_name, unpadded, used_slots
+from platevision.wire.framing import FramingError, WireError
 
 MARKER = b"PV"
 VERSION = 1
@@ -48,6 +47,8 @@ CLOCK_FIELD = "expires_at_s"  # sent in whole seconds: a REAL would round a date
 
 
 class Telegrams:
+    """The WireFormat of binary telegrams. A bare header with LIFE_ID is a life signal."""
+
     life_signal = HEADER.pack(MARKER, VERSION, HEADER.size, LIFE_ID, 0)
 
     def encode(self, message: Message) -> bytes:
@@ -61,14 +62,14 @@ class Telegrams:
     async def read(self, reader: StreamReader) -> dict[str, Any] | None:
         marker, version, length, telegram_id, request_id = HEADER.unpack(await reader.readexactly(HEADER.size))
         if marker != MARKER:
-            raise LostStepError("a telegram must start with the letters PV")
+            raise FramingError("a telegram must start with the letters PV")
         if version != VERSION:
-            raise LostStepError(f"version {version} is not {VERSION}; numbers must be big-endian")
+            raise FramingError(f"version {version} is not {VERSION}; numbers must be big-endian")
         if not HEADER.size <= length <= MAX_TELEGRAM_BYTES:
-            raise LostStepError(f"length {length} is outside {HEADER.size} to {MAX_TELEGRAM_BYTES}", request_id)
+            raise FramingError(f"length {length} is outside {HEADER.size} to {MAX_TELEGRAM_BYTES}", request_id)
         message_class = _CLASSES_BY_ID.get(telegram_id)
         if message_class and length != (expected := telegram_bytes(message_class)):
-            raise LostStepError(f"telegram {telegram_id} has {expected} bytes, not {length}", request_id)
+            raise FramingError(f"telegram {telegram_id} has {expected} bytes, not {length}", request_id)
         body = await reader.readexactly(length - HEADER.size)
         if telegram_id == LIFE_ID:
             return None
@@ -78,12 +79,14 @@ class Telegrams:
 
 
 def field_bytes(field: MessageField) -> int:
+    """The fixed size of a field in a telegram."""
     sizes = {"text": field.max_length, "contour": 4 * LANES, "named_values": NAMED_SLOTS * _NAMED_SLOT.size}
     return sizes.get(field.kind, 4)
 
 
 @cache
 def telegram_bytes(message_class: type[Message]) -> int:
+    """The fixed size of a message's telegram, with its header."""
     return HEADER.size + sum(map(field_bytes, fields_of(message_class)))
 
 
@@ -121,9 +124,9 @@ def _pack(field: MessageField, value: Any) -> bytes:
 def _unpack(field: MessageField, slot: bytes) -> Any:
     match field.kind:
         case "number" if field.name != CLOCK_FIELD:
-            return _as_typed(struct.unpack(">f", slot)[0])
+            return _shortest_decimal(struct.unpack(">f", slot)[0])
         case "contour":
-            return list(map(_as_typed, struct.unpack(f">{LANES}f", slot)))
+            return list(map(_shortest_decimal, struct.unpack(f">{LANES}f", slot)))
         case "text":
             return unpadded(slot)
         case "flag" | "choice":
@@ -132,11 +135,11 @@ def _unpack(field: MessageField, slot: bytes) -> Any:
                 raise ValueError(f"{position} is outside 0 to {len(options) - 1}")
             return options[position]
         case "named_values":
-            return used_slots((name, _as_typed(number)) for name, number in _NAMED_SLOT.iter_unpack(slot))
+            return used_slots((name, _shortest_decimal(number)) for name, number in _NAMED_SLOT.iter_unpack(slot))
         case _:
             return _WORD.unpack(slot)[0]
 
 
-def _as_typed(real: float) -> float:
+def _shortest_decimal(real: float) -> float:
     """The shortest decimal that gives this REAL: 4.2, not 4.199999809, so that every link brings the same number."""
     return float(str(np.float32(real)))

@@ -24,7 +24,7 @@ from platevision.core.messages import (
 )
 from platevision.edge.links.config import OpcUaConfig
 from platevision.edge.links.guards import Incidents, RateLimit
-from platevision.edge.links.opcua.mailboxes import REPLIES, Mailbox, lasting
+from platevision.edge.links.opcua.mailboxes import REPLIES, Mailbox, without_fresh
 from platevision.edge.links.opcua.server import HardenedServer
 from platevision.edge.links.opcua.tags import NAMESPACE, Tag, TagGroup, tag_values, tags_of
 from platevision.wire.fields import parse_request
@@ -35,13 +35,15 @@ UPDATE = Tag("update", ua.VariantType.UInt32)  # counts a group's messages, and 
 NE107 = Tag("ne107", ua.VariantType.UInt32)  # the state, numbered as OPC UA's DeviceHealthEnumeration
 PUBLISHED_TAGS = {
     "health": [*tags_of(Health), NE107, UPDATE],
-    "setup": [*lasting(tags_of(Setup)), UPDATE],
+    "setup": [*without_fresh(tags_of(Setup)), UPDATE],
     "prediction": [*tags_of(Prediction), UPDATE],
     **{f"measurement.{s}.{end}": [*tags_of(Measurement), UPDATE] for s, end in product(get_args(Stand), END_NAMES)},
 }
 
 
 class OpcUaLink:
+    """A Link that is an OPC UA server, with a tag group for each publication and a Mailbox for each request."""
+
     def __init__(self, config: OpcUaConfig, handler: Handler) -> None:
         self.name, self.host, self.port = "opcua", str(config.host), config.port
         self.incidents = Incidents(self.name)
@@ -60,6 +62,7 @@ class OpcUaLink:
         return len(self._server.iserver.asyncio_transports)
 
     async def start(self) -> None:
+        """Build the address space, listen, and start to show publications."""
         await self._server.prepare()
         await self._server.register_namespace(NAMESPACE)
         for group in self._groups.values():
@@ -77,6 +80,7 @@ class OpcUaLink:
         await self._server.stop()
 
     def publish(self, message: Publication) -> None:
+        """Queue a message for its tags. It is dropped if the link is not running."""
         if self._publisher:
             self._publications.put_nowait(message)
 
@@ -108,7 +112,7 @@ class OpcUaLink:
         await self._groups[path].show(values | {UPDATE.name: self._updates[path] % 2**32}, status)
 
     async def _show_silence(self) -> None:
-        """An old measurement is still worth a look; an old setting or state of health is not."""
+        """Mark the tags as stale. An old measurement is still worth a look; an old setting or health is not."""
         for path, group in self._groups.items():
             blank = path in ("health", "setup")
             await group.mark(ua.StatusCodes.BadNoCommunication if blank else ua.StatusCodes.UncertainLastUsableValue)
@@ -124,18 +128,18 @@ class OpcUaLink:
         return await asyncio.shield(self._handler(request))
 
     async def _on_write(self, writes: list[ua.WriteValue], writer: User) -> list[ua.StatusCode]:
-        """Each tag is written or fails alone. Requests go out afterwards, wherever request_id stood in the Write."""
+        """Handle a Write. Each tag succeeds or fails alone; requests go out last, wherever request_id stood."""
         counts, statuses = Counter(write.NodeId for write in writes), []
         for write in writes:
-            if inbox := next((each.inbox for each in self._mailboxes if each.inbox.holds(write)), None):
-                statuses.append(await inbox.write(write, writer, repeated=counts[write.NodeId] > 1))
+            if tags := next((each.request_tags for each in self._mailboxes if each.request_tags.holds(write)), None):
+                statuses.append(await tags.write(write, writer, repeated=counts[write.NodeId] > 1))
             elif write.NodeId in self._server.iserver.aspace:
                 statuses.append(ua.StatusCode(ua.StatusCodes.BadNotWritable))
             else:
                 statuses.append(ua.StatusCode(ua.StatusCodes.BadNodeIdUnknown))
         written = {write.NodeId for write, status in zip(writes, statuses, strict=True) if status.is_good()}
         # All are taken first: while one is being answered, another client may write.
-        requests = [(mailbox, mailbox.inbox.take_request(written)) for mailbox in self._mailboxes]
+        requests = [(mailbox, mailbox.request_tags.take_request(written)) for mailbox in self._mailboxes]
         for mailbox, request in requests:
             if request is not None:
                 await mailbox.reply_to(request)

@@ -8,10 +8,9 @@ from asyncua import Server, ua
 from platevision.core import messages
 from platevision.core.messages import Message, Refused, Reply, Setup, refuse
 from platevision.edge.links.guards import Incidents
-from platevision.edge.links.opcua.inbox import REQUEST_ID, Inbox
+from platevision.edge.links.opcua.request_tags import REQUEST_ID, RequestTags
 from platevision.edge.links.opcua.tags import Tag, TagGroup, browse_name, folder_at, node_id, tag_values, tags_of
-from platevision.wire.fields import type_name
-from platevision.wire.padding import unpadded, used_slots
+from platevision.wire.fields import type_name, unpadded, used_slots
 
 REPLIES: dict[type[Message], type[Message]] = {
     messages.SlabRequest: Setup,
@@ -22,33 +21,36 @@ REPLIES: dict[type[Message], type[Message]] = {
     messages.ModelRequest: messages.ModelReply,
 }
 
-Answer = Callable[[dict[str, Any]], Awaitable[Reply]]  # from a request's unchecked values
+RawRequestHandler = Callable[[dict[str, Any]], Awaitable[Reply]]  # from a request's unchecked values
 
 
 def reply_tags(request_class: type[Message]) -> list[Tag]:
-    """Room for either outcome: `type` says whether it is the reply or a refusal."""
+    """The tags for a request's reply and for a refusal. `type` says which of the two they hold."""
     either = [Tag("type", ua.VariantType.String), *tags_of(REPLIES[request_class]), *tags_of(Refused)]
     return list(dict.fromkeys(either))
 
 
-def lasting(tags: list[Tag]) -> list[Tag]:
-    """A tag can be read any number of times, so none may claim to be fresh."""
+def without_fresh(tags: list[Tag]) -> list[Tag]:
+    """Leave out the tag `fresh`: a tag can be read any number of times, so none may claim to be fresh."""
     return [tag for tag in tags if tag.name != "fresh"]
 
 
 class Mailbox:
-    """For one kind of request: the method `Send`, the tags `In` and the tags `Reply`."""
+    """The nodes for one kind of request: the method `Send`, the tags `In` and the tags `Reply`."""
 
-    def __init__(self, server: Server, request_class: type[Message], answer: Answer, incidents: Incidents) -> None:
+    def __init__(
+        self, server: Server, request_class: type[Message], answer: RawRequestHandler, incidents: Incidents
+    ) -> None:
         self._server, self._answer, self._incidents = server, answer, incidents
         self._type = type_name(request_class)
         self._inputs, self._outputs = tags_of(request_class), reply_tags(request_class)
-        self.inbox = Inbox(server, f"{self._type}.In", self._inputs, incidents)
-        self._reply_group = TagGroup(server, f"{self._type}.Reply", [*lasting(self._outputs), REQUEST_ID])
+        self.request_tags = RequestTags(server, f"{self._type}.In", self._inputs, incidents)
+        self._reply_group = TagGroup(server, f"{self._type}.Reply", [*without_fresh(self._outputs), REQUEST_ID])
         self._shown: Reply | None = None
 
     async def create(self) -> None:
-        await self.inbox.create()
+        """Add the method and both groups of tags to the server."""
+        await self.request_tags.create()
         await self._reply_group.create()
         await self._reply_group.show({})
         inputs, outputs = ([tag.argument() for tag in tags] for tags in (self._inputs, self._outputs))
@@ -56,7 +58,7 @@ class Mailbox:
         await folder.add_method(node_id(path), browse_name(path), self._on_call, inputs, outputs)
 
     async def reply_to(self, request: dict[str, Any] | Refused) -> None:
-        """Answer, in the reply tags, what was taken from the inbox."""
+        """Answer, in the reply tags, what was taken from the request tags."""
         if isinstance(request, Refused):
             await self._show(self._incidents.refused("Level 2", request))
         else:
@@ -106,5 +108,5 @@ def _named_values(names: Any, numbers: Any) -> dict[str, float]:
 
 
 def _as_sent(text: str | None) -> bytes:
-    """A string's bytes. Some clients send an empty string as a null, and asyncua escapes what is not UTF-8."""
+    """A string's bytes as sent. Some clients send an empty string as a null, and asyncua escapes what is not UTF-8."""
     return (text or "").encode(errors="surrogateescape")

@@ -29,7 +29,7 @@ from platevision.edge.links.guards import (
     Incidents,
     explaining_bind_errors,
 )
-from platevision.edge.links.opcua.access import Doorkeeper, Permissions
+from platevision.edge.links.opcua.access import Authenticator, Permissions
 from platevision.edge.links.opcua.server_object import describe_server
 from platevision.edge.links.opcua.subscriptions import MAX_QUEUED_CHANGES, MAX_SUBSCRIPTIONS, Subscriptions
 
@@ -113,8 +113,8 @@ class _Session(InternalSession):
 class _Sessions(InternalServer):
     on_write: WriteHandler
 
-    def __init__(self, doorkeeper: Doorkeeper) -> None:
-        super().__init__(doorkeeper)
+    def __init__(self, authenticator: Authenticator) -> None:
+        super().__init__(authenticator)
         self.subscription_service = self.isession.subscription_service = Subscriptions(self.aspace, iserver=self)
 
     def create_session(self, name: str, **options: Any) -> InternalSession:
@@ -135,13 +135,18 @@ class _Sessions(InternalServer):
 
 
 class HardenedServer(Server):
+    """An asyncua server with limits on sizes and connections, and clients identified by their certificates.
+
+    Call `prepare`, add the nodes, call `take_writes`, and then `listen`.
+    """
+
     iserver: _Sessions
 
     def __init__(self, config: OpcUaConfig, incidents: Incidents) -> None:
         self._config, self._incidents = config, incidents
         self._folder = CertificateFolder(config.certificates) if config.certificates else None
-        doorkeeper = Doorkeeper(self._folder, incidents)
-        super().__init__(_Sessions(doorkeeper))
+        authenticator = Authenticator(self._folder, incidents)
+        super().__init__(_Sessions(authenticator))
         self.name = self.manufacturer_name = "platevision"
         self.product_uri = "urn:platevision"
         self.application_type = ua.ApplicationType.Server
@@ -154,7 +159,7 @@ class HardenedServer(Server):
         self.allow_remote_admin(False)
         # The channel's certificate names the client. A user certificate would also be taken over a plain channel.
         self.set_identity_tokens([ua.AnonymousIdentityToken])
-        self.set_certificate_validator(doorkeeper.validate)
+        self.set_certificate_validator(authenticator.validate)
         policies = ua.SecurityPolicyType
         policy = policies.Basic256Sha256_SignAndEncrypt if self._folder else policies.NoSecurity
         self.set_security_policy([policy], Permissions())
@@ -182,7 +187,7 @@ class HardenedServer(Server):
         self.iserver.on_write = handler
 
     async def listen(self) -> int:
-        """Take the place of `start`, which cannot be given another kind of connection. Returns the port."""
+        """Start to serve, and return the port. asyncua's `start` cannot be given another kind of connection."""
         host, port = str(self._config.host), self._config.port
         self.bserver = _Listener(self.iserver, host, port, self.limits)
         self.bserver.incidents = self._incidents
@@ -195,6 +200,7 @@ class HardenedServer(Server):
         return self.bserver.port
 
     async def stop(self) -> None:
+        """Drop every connection and close every session, without waiting for any client."""
         for transport in self.iserver.asyncio_transports:
             transport.abort()  # a polite close would wait for a stalled client
         if clock := self.iserver.time_task:

@@ -15,7 +15,10 @@ MAX_QUEUED_CHANGES = 100  # for one monitored item, and unacknowledged for one s
 
 
 class Subscriptions(SubscriptionService):
-    """asyncua would publish as often as it is asked to, and lets any client end a subscription whose id it knows."""
+    """asyncua's subscription service, with a least publishing interval and ids that are hard to guess.
+
+    asyncua would publish as often as it is asked to, and lets any client end a subscription whose id it knows.
+    """
 
     async def create_subscription(self, params: ua.CreateSubscriptionParameters, *args: Any, **options: Any) -> Any:
         self._sub_id_counter = secrets.randbelow(2**31)

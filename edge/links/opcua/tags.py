@@ -10,12 +10,12 @@ from asyncua import Node, Server, ua
 
 from platevision.core.contours import LANES
 from platevision.core.messages import MAX_NAMED_VALUES, Message
-from platevision.wire.fields import Kind, fields_of
+from platevision.wire.fields import FieldKind, fields_of
 
 NAMESPACE = "urn:platevision"
 NAMESPACE_INDEX = 2  # after OPC UA's own and the application's
 
-_TYPES: dict[Kind, ua.VariantType] = {
+_TYPES: dict[FieldKind, ua.VariantType] = {
     "flag": ua.VariantType.Boolean,
     "count": ua.VariantType.UInt32,
     "number": ua.VariantType.Double,
@@ -24,25 +24,28 @@ _TYPES: dict[Kind, ua.VariantType] = {
     "contour": ua.VariantType.Double,
     "named_values": ua.VariantType.Double,
 }
-_NOTHING = {ua.VariantType.Boolean: False, ua.VariantType.UInt32: 0, ua.VariantType.Double: 0.0}
+_ZEROS = {ua.VariantType.Boolean: False, ua.VariantType.UInt32: 0, ua.VariantType.Double: 0.0}
 _UNECE_CODES = {"mm": "MMT", "mm²": "MMK", "s": "SEC", "°": "DD"}
 _UNECE_NAMESPACE = "http://www.opcfoundation.org/UA/units/un/cefact"
 
 
 @dataclass(frozen=True)
 class Tag:
+    """The name, type and unit of one OPC UA variable or method argument."""
+
     name: str
     data_type: ua.VariantType
     unit: str = ""
     max_items: int = 0  # 0 for a single value
 
     def variant(self, value: Any) -> ua.Variant:
-        """None gives zero, false or empty: many PLCs keep their old value when they read a null."""
+        """The value as a Variant. None gives zero, false or empty: on a null, many PLCs keep the old value."""
         if value is None:
-            value = [] if self.max_items else _NOTHING.get(self.data_type, "")
+            value = [] if self.max_items else _ZEROS.get(self.data_type, "")
         return ua.Variant(value, self.data_type)
 
     def argument(self) -> ua.Argument:
+        """Describe this tag as an argument of a method."""
         return ua.Argument(
             Name=self.name,
             DataType=ua.NodeId(self.data_type.value),
@@ -51,8 +54,8 @@ class Tag:
             Description=ua.LocalizedText(self.unit),
         )
 
-    def objection(self, write: ua.WriteValue) -> int | None:
-        """The status that refuses a write. asyncua itself takes NaN, nulls, and arrays in place of single values."""
+    def write_error(self, write: ua.WriteValue) -> int | None:
+        """The status code that refuses a write, or None. asyncua would take NaN, nulls, and arrays for scalars."""
         variant, status = write.Value.Value, write.Value.StatusCode
         if write.IndexRange or (status and not status.is_good()):
             return ua.StatusCodes.BadWriteNotSupported
@@ -67,6 +70,7 @@ class Tag:
 
 
 def tags_of(message_class: type[Message]) -> list[Tag]:
+    """A tag for each of a message's fields. Named values take two arrays, `names` and `values`."""
     tags = []
     for field in fields_of(message_class):
         if field.kind == "named_values":
@@ -77,6 +81,7 @@ def tags_of(message_class: type[Message]) -> list[Tag]:
 
 
 def tag_values(message: Message) -> dict[str, Any]:
+    """A message's values, by the names of its tags."""
     values = message.model_dump()
     if "values" in values:
         values |= {"names": list(values["values"]), "values": list(values["values"].values())}
@@ -84,10 +89,12 @@ def tag_values(message: Message) -> dict[str, Any]:
 
 
 def node_id(path: str) -> ua.NodeId:
+    """The string node id of a dotted path, such as `slab.In.piece_id`, in our namespace."""
     return ua.NodeId(path, NAMESPACE_INDEX)
 
 
 def browse_name(path: str) -> ua.QualifiedName:
+    """The last part of a dotted path, as a name in our namespace."""
     return ua.QualifiedName(path.rpartition(".")[2], NAMESPACE_INDEX)
 
 
@@ -112,6 +119,7 @@ class TagGroup:
         return node_id(f"{self._path}.{tag.name}")
 
     async def create(self, writable: bool = False) -> None:
+        """Add the tags to the server. Read-only ones start blank."""
         folder = await folder_at(self._server, self._path)
         for identifier, tag in self.tags.items():
             data_type = ua.NodeId(tag.data_type.value)
@@ -131,14 +139,17 @@ class TagGroup:
         return {name: each.Value.Value if each.Value else None for name, each in shown.items()}
 
     async def show(self, values: Mapping[str, Any], status: int = ua.StatusCodes.Good) -> None:
+        """Set every tag, with one status and one timestamp. A tag with no value gets zero, false or empty."""
         now = datetime.now(UTC)
         for tag in self.tags.values():
             await self._write(tag, values.get(tag.name), status, now)
 
     async def put(self, tag: Tag, value: Any) -> None:
+        """Set one tag, with the status Good."""
         await self._write(tag, value, ua.StatusCodes.Good, datetime.now(UTC))
 
     async def blank(self, tags: Iterable[Tag]) -> None:
+        """Take the tags' values away, with the status BadWaitingForInitialData."""
         for tag in tags:
             await self._write(tag, None, ua.StatusCodes.BadWaitingForInitialData, datetime.now(UTC))
 

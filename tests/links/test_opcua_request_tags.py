@@ -7,7 +7,7 @@ from unittest.mock import patch
 from asyncua import ua
 
 from platevision.core import messages as m
-from platevision.edge.links.opcua import inbox
+from platevision.edge.links.opcua import request_tags
 from tests.links.mill_side import PASS, REQUESTS, SLAB, in_event_loop, reply_to, serving
 from tests.links.opcua_client import call, read, request_values, tag, write
 from tests.links.opcua_server import assert_carries, open_client, status_of, with_server
@@ -181,7 +181,7 @@ async def test_an_old_request_id_repeats_its_request_but_sends_no_other(service,
 @with_server
 async def test_a_gateway_that_writes_its_block_in_every_cycle_sends_no_old_request_again(service, link, client):
     block = request_values(PASS) | {"request_id": next(REQUEST_IDS)}
-    with patch.object(inbox, "REPEAT_WITHIN_S", 0):
+    with patch.object(request_tags, "REPEAT_WITHIN_S", 0):
         await write(client, "pass.In", block)
         await write(client, "pass.In", block)
         async with open_client(link) as reconnected:

@@ -18,7 +18,9 @@ REQUEST_ID = Tag("request_id", ua.VariantType.UInt32)  # never blank: a PLC may 
 REPEAT_WITHIN_S = 15.0  # later, the same request again is a gateway that writes its whole block in each cycle
 
 
-class Inbox:
+class RequestTags:
+    """The writable `In` tags of one kind of request. Writing `request_id` sends what they hold."""
+
     def __init__(self, server: Server, path: str, fields: list[Tag], incidents: Incidents) -> None:
         self._path, self._incidents = path, incidents
         self._group = TagGroup(server, path, [*fields, REQUEST_ID])
@@ -28,10 +30,12 @@ class Inbox:
         self._last_writer, self._last_sent_s = self._writer, 0.0
 
     async def create(self) -> None:
+        """Add the tags to the server, all blank but `request_id`."""
         await self._group.create(writable=True)
         await self._group.blank(self._fields)
 
     def holds(self, write: ua.WriteValue) -> bool:
+        """Whether the write is to the value of one of these tags."""
         return write.NodeId in self._group.tags and write.AttributeId == ua.AttributeIds.Value
 
     async def write(self, write: ua.WriteValue, writer: User, repeated: bool) -> ua.StatusCode:
@@ -41,18 +45,18 @@ class Inbox:
             self._writer = writer
             await self._group.blank(self._fields)
         tag = self._group.tags[write.NodeId]
-        objection = ua.StatusCodes.BadWriteNotSupported if repeated else tag.objection(write)
-        if objection is None:
+        write_error = ua.StatusCodes.BadWriteNotSupported if repeated else tag.write_error(write)
+        if write_error is None:
             await self._group.put(tag, write.Value.Value.Value)
             return ua.StatusCode()
         if tag != REQUEST_ID:
             await self._group.blank([tag])
-        status = ua.StatusCode(objection)
+        status = ua.StatusCode(write_error)
         self._incidents.note("malformed", "Level 2", f"{self._path}.{tag.name}: {status.name}")
         return status
 
     def take_request(self, written: set[ua.NodeId]) -> dict[str, Any] | Refused | None:
-        """What a Write has sent: the tags' values, why they are no request, or None if it sent nothing new."""
+        """The request that a Write to the nodes `written` has sent: its values, a refusal, or None for no request."""
         if self._group.node_id(REQUEST_ID) not in written:
             return None
         shown = self._group.values()
