@@ -18,7 +18,8 @@ ZONE_HOURS = {"WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EE
 HOUR_S, DAY_S = 3600, 86_400
 
 Datetimes = dict[int, datetime]  # by row
-_Raw, _Parsed = TypeVar("_Raw", bound=Hashable), TypeVar("_Parsed")
+_Raw = TypeVar("_Raw", bound=Hashable)
+_Parsed = TypeVar("_Parsed")
 
 _GERMAN_MONTHS = {"m\u00e4r": "mar", "mrz": "mar", "mai": "may", "okt": "oct", "dez": "dec"}
 _MONTH = rf"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|{'|'.join(_GERMAN_MONTHS)})[a-z]*\.?"

@@ -152,7 +152,7 @@ def _require_oldest_first(column: TimeColumn) -> None:
     if column.times_of_day and numbers is None:
         steps = np.diff([seconds_of_day(each) for each in column.times_of_day.values()])
         steps = (steps + DAY_S / 2) % DAY_S - DAY_S / 2  # the shorter way, which may cross midnight
-        way, step_count = direction_of_steps(steps), np.count_nonzero(steps)
+        way, step_count = direction_of_steps(steps), int(np.count_nonzero(steps))
         is_wrong = (way <= 0 and step_count > 0) if column.has_bare_name else (way < 0 and step_count >= MIN_STEPS)
     else:
         is_wrong = column.has_bare_name and numbers is not None and len(numbers) > MIN_STEPS and direction(numbers) < 0
