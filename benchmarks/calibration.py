@@ -16,9 +16,9 @@ from platevision.calibration.knock.background import Background
 from platevision.calibration.knock.detector import KnockDetector
 from platevision.calibration.lens.boards import Board
 from platevision.calibration.picker.points_file import read_points
-from platevision.calibration.picker.server import Picking, picker_app
+from platevision.calibration.picker.server import PickerState, picker_app
 from platevision.files.images import write_image
-from platevision.simulator.frames import Conditions, Renderer, mill_camera
+from platevision.simulator.frames import ImagingConditions, Renderer, mill_camera
 from tests.calibration import scenes
 
 BOARD = Board.parse("charuco:11x8", 60)
@@ -61,7 +61,7 @@ def table_rows(folder, frame, count, rng):
     yield command_row(f"table with report, {count} points", *table, "--lens", folder / "lens.yaml")
     yield command_row(f"check, {count} points", "check", others, "--calibration", folder / "camera.yaml")
 
-    client = TestClient(picker_app(Picking(frame, "table.png", [], points, None, lens)), "http://localhost")
+    client = TestClient(picker_app(PickerState(frame, "table.png", [], points, None, lens)), "http://localhost")
     body = [point.model_dump() for point in read_points(points, "utf-8")]
     refit_s = median_seconds(lambda: client.post("/fit", json=body).json()["grid"])
     given = survey.points_mm, survey.pixels, camera.camera_matrix, camera.dist_coeffs
@@ -70,10 +70,10 @@ def table_rows(folder, frame, count, rng):
 
 
 def knock_rows(frame, camera):
-    background, whole = Background.take(frame, camera.fingerprint), frame.astype(np.float32)
+    background, whole = Background.from_frame(frame, camera.fingerprint), frame.astype(np.float32)
     baseline = f"{median_seconds(lambda: cv2.phaseCorrelate(whole, whole), 3) * 1e3:.0f} ms: phaseCorrelate"
     for name, seen in (("steady", frame), ("moved 50 px", scenes.knocked(frame, (40, 30))), ("dark", frame // 200)):
-        seconds = median_seconds(lambda seen=seen: KnockDetector(camera, background).judge(seen, [], 0))
+        seconds = median_seconds(lambda seen=seen: KnockDetector(camera, background).check(seen, [], 0))
         yield [f"knock check, {frame.size / 1e6:.0f} MP, {name}", f"{seconds * 1e3:.0f} ms", "", baseline]
 
 
@@ -81,7 +81,7 @@ def main():
     scale, rng = float(sys.argv[1]) if len(sys.argv) > 1 else 10, np.random.default_rng(10_000)
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as name:
-        folder, frame = Path(name), Renderer(scenes.CAMERA).render([], Conditions(ambient=50), rng)
+        folder, frame = Path(name), Renderer(scenes.CAMERA).render([], ImagingConditions(ambient=50), rng)
         write_image(folder / "table.png", frame)
         rows = [command_row("target", "target", "-o", folder / "board.pdf")]
         for times in sorted({min(1, scale), scale}):

@@ -13,7 +13,7 @@ from platevision.calibration.knock.detector import KnockDetector
 from platevision.calibration.table.fit import fit_table
 from platevision.calibration.table.uncertainty import expected_error_mm, points_seen, rms
 from platevision.core.errors import InputError
-from platevision.simulator.frames import Conditions, Plate, Renderer, mill_camera
+from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
 from tests.calibration import scenes
 
 FIRST_SEED = 10_000  # well clear of those that the tests use
@@ -53,7 +53,7 @@ def opencv_row(camera, seeds):
         survey = scenes.surveyed(camera, np.random.default_rng(seed), blunders=2)
         optics = camera.camera_matrix, camera.dist_coeffs
         *_, kept = cv2.solvePnPRansac(survey.points_mm, survey.pixels, *optics, flags=cv2.SOLVEPNP_AP3P)
-        agreeing = survey.only(kept.ravel())
+        agreeing = survey.subset(kept.ravel())
         _, rvec, tvec = cv2.solvePnP(agreeing.points_mm, agreeing.pixels, *optics)
         left_out = set(range(30)) - set(kept.ravel())
         named, blamed = named + len(left_out & {0, 1}), blamed + len(left_out - {0, 1})
@@ -67,7 +67,7 @@ def opencv_row(camera, seeds):
 
 def mill_frame(renderer, rng, ambient):
     """A frame in random weather, half the time with a plate, and that plate's outline."""
-    conditions = Conditions(
+    conditions = ImagingConditions(
         ambient=ambient * rng.uniform(0.6, 1.6),
         steam=rng.choice([0, 1, 3]),
         reflection=rng.uniform(0, 0.4),
@@ -88,14 +88,16 @@ def knock_row(ambient):
     camera, calm, caught = mill_camera(), Counter(), Counter()
     for seed in range(FIRST_SEED, FIRST_SEED + KNOCK_SCENES):
         renderer, rng = Renderer(camera, seed), np.random.default_rng(seed)
-        background = Background.take(renderer.render([], Conditions(ambient=ambient), rng), camera.fingerprint)
+        background = Background.from_frame(
+            renderer.render([], ImagingConditions(ambient=ambient), rng), camera.fingerprint
+        )
         frames = [mill_frame(renderer, rng, ambient) for _ in range(CALM_FRAMES)]
         detector = KnockDetector(camera, background)
-        calm.update(detector.judge(*each, time_s).state for time_s, each in enumerate(frames))
+        calm.update(detector.check(*each, time_s).state for time_s, each in enumerate(frames))
         for name, knock in KNOCKS.items():
             after = KnockDetector(camera, detector.background)
             moved = ((scenes.knocked(frame, **knock), outlines) for frame, outlines in frames[:20])
-            caught[name] += any(after.judge(*each, time_s).state == "knocked" for time_s, each in enumerate(moved))
+            caught[name] += any(after.check(*each, time_s).state == "knocked" for time_s, each in enumerate(moved))
     states = [calm[state] for state in ("steady", "cannot tell", "suspect", "knocked")]
     return [ambient, *states, *(f"{caught[name]} of {KNOCK_SCENES}" for name in KNOCKS)]
 

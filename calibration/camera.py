@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import yaml
 
-from platevision.calibration.file_format import FORMAT_VERSION, UNDISTORT_UNTIL, CalibrationFile
+from platevision.calibration.file_format import FORMAT_VERSION, UNDISTORT_CRITERIA, CalibrationFile
 from platevision.calibration.readout import Readout, differences, readout_of_picture
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
@@ -22,7 +22,10 @@ LEVEL_TOLERANCE_MM = 5.0  # this far from a known level, parallax is under 0.1% 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """A lens and a pose in OpenCV's conventions. The table frame is in mm: x downstream, y left, z up."""
+    """A calibrated camera: its lens and its pose over the roller table, in OpenCV's conventions.
+
+    The table frame is in mm: x downstream, y left, z up from the roller tops.
+    """
 
     image_size: tuple[int, int]  # width, height
     camera_matrix: Array
@@ -30,45 +33,53 @@ class Calibration:
     rvec: Array  # with tvec_mm: table to camera
     tvec_mm: Array
     only_level_mm: float | None = None  # set if the camera's height is unknown, so that only this z measures true
-    record: dict[str, Any] = field(default_factory=dict)  # how it was made: readout, created, quality, inputs
+    metadata: dict[str, Any] = field(default_factory=dict)  # how it was made: readout, created, quality, inputs
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        """Read a calibration file. Raises InputError if it is malformed or describes no real camera."""
         return cls._from_file(read_yaml(Path(path), CalibrationFile))
 
     @classmethod
     def from_text(cls, text: str, source: str = "calibration") -> Self:
+        """Parse the content of a calibration file. `source` names it in errors."""
         return cls._from_file(parse_yaml(text, source, CalibrationFile))
 
     @classmethod
     def _from_file(cls, file: CalibrationFile) -> Self:
-        return cls(*file.optics(), np.array(file.rvec), np.array(file.tvec_mm), file.only_level_mm, file.record())
+        return cls(*file.optics(), np.array(file.rvec), np.array(file.tvec_mm), file.only_level_mm, file.metadata())
 
     def save(self, path: str | Path) -> None:
+        """Write the calibration as YAML, atomically."""
         write_file(Path(path), self.to_text())
 
     def to_text(self) -> str:
         """The YAML that `save` writes. It reads back to the last bit."""
         geometry = {"format_version": FORMAT_VERSION, **self._geometry()}
-        record = yaml.safe_dump(self.record, sort_keys=False, allow_unicode=True, width=120) if self.record else ""
-        return yaml.safe_dump(geometry, sort_keys=False, default_flow_style=None, width=120) + record
+        tail = yaml.safe_dump(self.metadata, sort_keys=False, allow_unicode=True, width=120) if self.metadata else ""
+        return yaml.safe_dump(geometry, sort_keys=False, default_flow_style=None, width=120) + tail
 
     @property
     def readout(self) -> Readout:
         """The camera's mirroring, binning and region, if the pictures that it was made from recorded them."""
-        return dict(self.record.get("readout", {}))
+        return dict(self.metadata.get("readout", {}))
 
     @cached_property
     def fingerprint(self) -> str:
-        """Twelve hex digits that change with the geometry, and not with the date, comments or layout of the file."""
+        """A hash of the geometry, in twelve hex digits. The file's date, comments and layout do not affect it."""
         numbers = np.concatenate([np.ravel(values) for values in self._geometry().values()]) + 0.0  # -0.0 becomes 0.0
         return hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest()[:12]
 
     def _geometry(self) -> dict[str, Any]:
-        vectors = {name: np.ravel(getattr(self, name)).tolist() for name in ("dist_coeffs", "rvec", "tvec_mm")}
-        level = {} if self.only_level_mm is None else {"only_level_mm": float(self.only_level_mm)}
-        size = [int(side) for side in self.image_size]
-        return {"image_size": size, "camera_matrix": self.camera_matrix.tolist(), **vectors, **level}
+        """The file's keys for the lens and the pose. The fingerprint depends on their order."""
+        return {
+            "image_size": [int(side) for side in self.image_size],
+            "camera_matrix": self.camera_matrix.tolist(),
+            "dist_coeffs": np.ravel(self.dist_coeffs).tolist(),
+            "rvec": np.ravel(self.rvec).tolist(),
+            "tvec_mm": np.ravel(self.tvec_mm).tolist(),
+            **({} if self.only_level_mm is None else {"only_level_mm": float(self.only_level_mm)}),
+        }
 
     def require_size(self, frame: Array) -> None:
         """Refuse a frame that this calibration was not made for."""
@@ -94,7 +105,7 @@ class Calibration:
 
     @cached_property
     def camera_from_table(self) -> Array:
-        """The rotation, (3, 3)."""
+        """The rotation matrix from table axes to camera axes, (3, 3)."""
         return np.asarray(cv2.Rodrigues(self.rvec)[0])
 
     @cached_property
@@ -103,27 +114,27 @@ class Calibration:
 
     @cached_property
     def position_mm(self) -> Array:
-        """Where the camera stands, in the table frame."""
+        """The camera's position in the table frame, (3,)."""
         return np.asarray(-self.camera_from_table.T @ self.tvec_mm)
 
     def ray_slopes(self, pixels: Array) -> Array:
         """For pixels (n, 2), how far each ray moves in x and y for each mm that it descends, (n, 2)."""
         points = np.ascontiguousarray(pixels, dtype=float).reshape(-1, 1, 2)
         optics = (self.camera_matrix, self.dist_coeffs)
-        per_mm_up = cv2.undistortPoints(points, *optics, R=self._table_from_camera, criteria=UNDISTORT_UNTIL)
+        per_mm_up = cv2.undistortPoints(points, *optics, R=self._table_from_camera, criteria=UNDISTORT_CRITERIA)
         return np.asarray(-per_mm_up.reshape(-1, 2))
 
     def table_from_pixels(self, pixels: Array, z_mm: float | Array = 0.0) -> Array:
-        """Where pixels (n, 2) meet the level `z_mm`, one for all or one each: x and y in mm, (n, 2)."""
+        """Back-project pixels (n, 2) onto the height `z_mm`, one for all or one each. Returns x and y in mm, (n, 2)."""
         drop_mm = np.reshape(self.position_mm[2] - z_mm, (-1, 1))
         return np.asarray(self.position_mm[:2] + self.ray_slopes(pixels) * drop_mm)
 
     def pixels_from_table(self, points_mm: Array) -> Array:
-        """The pixels, (n, 2), that see table points (n, 3)."""
+        """Project table points (n, 3) to pixels (n, 2)."""
         return self.pixels_and_gradients(points_mm)[0]
 
     def pixels_and_gradients(self, points_mm: Array) -> tuple[Array, Array]:
-        """Those pixels, and how far each moves for 1 mm along the table's x, y and z, (3, n, 2)."""
+        """Project table points (n, 3) to pixels (n, 2), with their derivatives by x, y and z in px/mm, (3, n, 2)."""
         points = np.ascontiguousarray(points_mm, dtype=float).reshape(-1, 1, 3)
         pixels, jacobian = cv2.projectPoints(points, self.rvec, self.tvec_mm, self.camera_matrix, self.dist_coeffs)
         by_tvec = jacobian[:, 3:6]

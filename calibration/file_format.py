@@ -1,4 +1,7 @@
-"""What lens and calibration files hold, and which values no real camera has."""
+"""The schemas of lens and calibration files, with checks for values that no real camera has.
+
+The field names of these models are the files' keys, so renaming one changes the format.
+"""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
@@ -17,16 +20,16 @@ MAX_PIXEL_ASPECT = 4.5  # binning along one axis gives up to 4
 HEIGHT_RANGE_MM = (50.0, 100_000.0)
 MAX_TILT_DEG = 80.0
 MAX_SIDE_PX = 100_000
-UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-3)  # 30 steps, or 0.001 px
+UNDISTORT_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-3)  # 30 steps, or 0.001 px
 
 
-def stamp() -> dict[str, Any]:
-    """What opens the record of a calibration made now."""
-    return {"created": datetime.now(UTC).isoformat(timespec="seconds")}
+def creation_time() -> str:
+    """The present time in UTC, as a file's `created` key holds it."""
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def lens_problem(image_size: tuple[int, int], camera_matrix: Array, dist_coeffs: Array) -> str | None:
-    """Why this cannot be a real lens, if so."""
+    """Check that the intrinsics could be a real lens's. Returns the reason if not, else None."""
     (fx, skew, cx), (below, fy, cy), last_row = camera_matrix
     width, height = image_size
     if skew or below or last_row.tolist() != [0, 0, 1]:
@@ -38,8 +41,8 @@ def lens_problem(image_size: tuple[int, int], camera_matrix: Array, dist_coeffs:
     if not (0 < cx < width and 0 < cy < height):
         return f"camera_matrix puts the lens's centre at ({cx:g}, {cy:g}), outside the image_size of {width}x{height}"
     pixels = np.mgrid[0.05:0.95:5j, 0.05:0.95:5j].reshape(2, -1).T * image_size
-    flat = cv2.undistortPoints(pixels[:, None], camera_matrix, dist_coeffs, criteria=UNDISTORT_UNTIL).reshape(-1, 2)
-    rays = np.c_[flat, np.ones(len(flat))]
+    normalised = cv2.undistortPoints(pixels[:, None], camera_matrix, dist_coeffs, criteria=UNDISTORT_CRITERIA)
+    rays = np.c_[normalised.reshape(-1, 2), np.ones(len(pixels))]
     back = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), camera_matrix, dist_coeffs)[0].reshape(-1, 2)
     if not np.abs(back - pixels).max() < 0.1:
         return "dist_coeffs bend the frame so far that it folds over; calibrate with the board out to the corners"
@@ -47,7 +50,7 @@ def lens_problem(image_size: tuple[int, int], camera_matrix: Array, dist_coeffs:
 
 
 def pose_problem(rvec: Array, tvec_mm: Array) -> str | None:
-    """Why this cannot be a camera that looks down on the table, if so."""
+    """Check that the pose is that of a camera looking down on the table. Returns the reason if not, else None."""
     camera_from_table = cv2.Rodrigues(rvec)[0]
     height_mm = -camera_from_table[:, 2] @ tvec_mm
     if height_mm <= 0:
@@ -66,7 +69,7 @@ def _known_version(version: int) -> int:
 
 
 def _flattened(value: Any) -> Any:
-    """Numbers come as a list, as rows, or as the {rows, cols, data} of ROS."""
+    """Flatten numbers that come as a list, as rows, or as the {rows, cols, data} of ROS."""
     if isinstance(value, dict) and "data" in value:
         value = value["data"]
     if isinstance(value, list) and value and all(isinstance(row, list) for row in value):
@@ -93,7 +96,7 @@ Side = Annotated[int, Field(gt=0, le=MAX_SIDE_PX)]
 
 
 class OpticsFile(BaseModel):
-    """The keys that both kinds of file have."""
+    """The keys that lens files and calibration files share."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -107,9 +110,11 @@ class OpticsFile(BaseModel):
     inputs: dict[str, Any] | None = None
 
     def optics(self) -> tuple[tuple[int, int], Array, Array]:
+        """The image size (width, height), the camera matrix (3, 3) and the distortion coefficients."""
         return self.image_size, np.reshape(self.camera_matrix, (3, 3)), np.array(self.dist_coeffs)
 
-    def record(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
+        """The sections that tell how the file was made, without those that are missing or empty."""
         return {key: value for key in ("readout", "created", "quality", "inputs") if (value := getattr(self, key))}
 
     @model_validator(mode="after")
@@ -120,6 +125,8 @@ class OpticsFile(BaseModel):
 
 
 class CalibrationFile(OpticsFile):
+    """The keys of a calibration file: a lens and a pose."""
+
     rvec: Annotated[Numbers, _numbers(3)]
     tvec_mm: Annotated[Numbers, _numbers(3)]
     only_level_mm: float | None = None

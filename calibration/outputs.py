@@ -1,4 +1,4 @@
-"""Writing a table calibration with its report and its background."""
+"""Writes a table calibration with its report and its background."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -17,10 +17,10 @@ REPORT_SEED = 0  # the same survey gives the same report
 
 
 def save_calibration(fit: TableFit, output: Path, frame: Array | None, readout: Readout) -> str:
-    """Returns what was written, in words."""
+    """Write the calibration, its report and, if `frame` has landmarks, its background. Returns a message for users."""
     report = table_report(fit, output.name, frame, np.random.default_rng(REPORT_SEED))
-    background = None if frame is None else Background.take(frame, fit.calibration.fingerprint)
-    replace(fit.calibration, record=with_readout(fit.calibration.record, readout)).save(output)
+    background = None if frame is None else Background.from_frame(frame, fit.calibration.fingerprint)
+    replace(fit.calibration, metadata=with_readout(fit.calibration.metadata, readout)).save(output)
     write_file(report_path(output), report)
     if background is None:
         return f"Wrote {output} and {report_path(output)}. The service will learn the background when it first starts."

@@ -23,13 +23,16 @@ _LABEL = "platevision readout: "
 
 
 def differences(then: Readout, now: Readout) -> str:
-    """Such as "ReverseX is True but was False"; empty if `now` holds all that `then` does."""
+    """Describe the features of `then` that have another value `now`, as in "ReverseX is True but was False".
+
+    Returns an empty string if there are none.
+    """
     changed = (name for name, value in then.items() if now.get(name) != value)
     return ", ".join(f"{name} is {now.get(name, 'missing')} but was {then[name]}" for name in changed)
 
 
 def shared_readout(readouts: Mapping[str, Readout]) -> Readout:
-    """The readout of all those named files that record one. They must agree."""
+    """The readout common to several files, given by name. Empty ones are ignored; a conflict raises InputError."""
     (first, shared), *others = [(name, readout) for name, readout in readouts.items() if readout] or [("", {})]
     for name, readout in others:
         if changes := differences(shared, readout):
@@ -37,13 +40,13 @@ def shared_readout(readouts: Mapping[str, Readout]) -> Readout:
     return shared
 
 
-def with_readout(record: dict[str, Any], readout: Readout) -> dict[str, Any]:
-    """The record of how a lens file or a calibration was made, led by the readout if that is known."""
-    return {"readout": readout, **record} if readout else record
+def with_readout(metadata: dict[str, Any], readout: Readout) -> dict[str, Any]:
+    """A lens's or a calibration's metadata with the readout as its first key, if the readout is known."""
+    return {"readout": readout, **metadata} if readout else metadata
 
 
 def write_snapshot(path: Path, frame: Array, readout: Readout) -> None:
-    """`frame` is grey, in 8 or 16 bits."""
+    """Write a grey frame of 8 or 16 bits as PNG or TIFF, with the readout in its EXIF description."""
     exif, content = Image.Exif(), io.BytesIO()
     exif[ExifTags.Base.ImageDescription] = _LABEL + json.dumps(readout)
     Image.fromarray(frame).save(content, SNAPSHOT_FORMATS[path.suffix.lower()], exif=exif, compress_level=1)
@@ -51,7 +54,7 @@ def write_snapshot(path: Path, frame: Array, readout: Readout) -> None:
 
 
 def readout_of_picture(path: Path) -> Readout:
-    """Empty for a picture that is not one of our snapshots."""
+    """Read the readout from a snapshot's EXIF description. It is empty for any other picture."""
     with Image.open(path) as picture:
         if picture.format == "PNG" and "exif" not in picture.info:
             return {}  # Pillow would decode the whole picture to look further

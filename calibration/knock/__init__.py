@@ -1,1 +1,1 @@
-"""Noticing that a camera has been knocked, from the fixed background."""
+"""Detects that a camera has been knocked, from the fixed background."""

@@ -1,9 +1,9 @@
-"""The fixed background as small landmarks, and where a later frame shows each of them."""
+"""Landmarks of the fixed background, and template matching that finds them in later frames."""
 
 import io
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -20,37 +20,40 @@ PATCH_PX = 41
 SEARCH_PX = 7
 BLUR_MARGIN_PX = 4
 WINDOW_PX = PATCH_PX + 2 * (SEARCH_PX + BLUR_MARGIN_PX)
-OVERVIEW_PX = 800
+THUMBNAIL_PX = 800
 MIN_LANDMARKS = 8
-MIN_CONTRAST = 1.6  # a landmark's slope in its weakest direction, over what its own noise would give
-MIN_LIKENESS = 0.6  # normalised correlation
-MIN_SHARPNESS = 0.15  # a peak's least curvature over its greatest: a mere line fixes no place along itself
+MIN_CONTRAST = 1.6  # a landmark's gradient in its weakest direction, over what its own noise would give
+MIN_CORRELATION = 0.6  # normalised cross-correlation
+MIN_EIGENVALUE_RATIO = 0.15  # least over greatest: a straight edge cannot be located along its length
 PLATE_MARGIN = 0.02  # of the frame's width, kept clear round each plate
 
 
 @dataclass(frozen=True, eq=False)
 class Background:
+    """The reference view for knock detection: small patches round corners of the fixed scene."""
+
     fingerprint: str  # of the calibration that held when it was seen
     centres_px: Array  # (n, 2)
-    patches: Array  # (n, PATCH_PX, PATCH_PX): the detail round each centre
-    overview: Array  # the whole view, small, for finding a large move
+    patches: Array  # (n, PATCH_PX, PATCH_PX): the band-passed picture round each centre
+    thumbnail: Array  # the whole view, small, for finding a large move
     knocked: bool = False  # kept here, so that a restart in the dark does not clear the alarm
 
     @classmethod
-    def take(cls, frame: Array, fingerprint: str, outlines_px: Sequence[Array] = ()) -> Self | None:
-        """None if the frame is too dark or bare to hold landmarks."""
-        overview = _overview(frame)
-        candidates = _corners(overview) * frame.shape[1] / overview.shape[1]
-        candidates = candidates.round()[_in_clear_view(candidates.round(), frame, outlines_px)]
+    def from_frame(cls, frame: Array, fingerprint: str, outlines_px: Sequence[Array] = ()) -> Self | None:
+        """Pick landmarks in a frame, away from the plates' outlines. Returns None if it is too dark or bare."""
+        thumbnail = _thumbnail(frame)
+        candidates = (_corner_features(thumbnail) * frame.shape[1] / thumbnail.shape[1]).round()
+        candidates = candidates[_is_unobstructed(candidates, frame, outlines_px)]
         windows = {tuple(centre): _window(frame, centre, np.eye(3)) for centre in candidates}
-        windows = {centre: window for centre, window in windows.items() if _stands_out(window)}
+        windows = {centre: window for centre, window in windows.items() if _is_trackable(window)}
         if len(windows) < MIN_LANDMARKS:
             return None
-        patches = [_detail(window)[SEARCH_PX:-SEARCH_PX, SEARCH_PX:-SEARCH_PX] for window in windows.values()]
-        return cls(fingerprint, np.array(list(windows)), np.array(patches), overview)
+        patches = [_patch(window) for window in windows.values()]
+        return cls(fingerprint, np.array(list(windows)), np.array(patches), thumbnail)
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read a .npz file that `save` wrote. Raises InputError if it is damaged or of a newer format."""
         try:
             with np.load(io.BytesIO(path.read_bytes())) as file:
                 version = int(file["format_version"])
@@ -62,33 +65,49 @@ class Background:
         raise InputError(f"{path}: has format version {version}; this platevision reads up to {FORMAT_VERSION}")
 
     def save(self, path: Path) -> None:
+        """Write a .npz file, atomically. The keywords below are the file's keys."""
         content = io.BytesIO()
-        np.savez(content, format_version=FORMAT_VERSION, **{key.name: getattr(self, key.name) for key in fields(self)})
+        np.savez(
+            content,
+            format_version=FORMAT_VERSION,
+            fingerprint=self.fingerprint,
+            centres_px=self.centres_px,
+            patches=self.patches,
+            overview=self.thumbnail,
+            knocked=self.knocked,
+        )
         write_file(path, content.getvalue())
 
-    def only(self, chosen: Array) -> Self:
+    def subset(self, chosen: Array) -> Self:
+        """The background with only the landmarks that the mask (n,) selects."""
         return replace(self, centres_px=self.centres_px[chosen], patches=self.patches[chosen])
 
     def shifts_px(self, frame: Array, outlines_px: Sequence[Array], expected: Array) -> Array:
-        """How far each landmark lies from where the homography `expected` puts it, (n, 2); NaN if not found."""
+        """Find each landmark in `frame` by normalised cross-correlation.
+
+        Returns its shift from where the homography `expected` (3, 3) puts it, (n, 2); NaN if it is hidden or not found.
+        """
         shifts = np.full((len(self.centres_px), 2), np.nan)
         places = cv2.perspectiveTransform(self.centres_px[:, None], expected).reshape(-1, 2)
-        for index in np.flatnonzero(_in_clear_view(places, frame, outlines_px)):
-            detail = _detail(_window(frame, self.centres_px[index], expected))
-            shifts[index] = _peak(cv2.matchTemplate(detail, self.patches[index], cv2.TM_CCOEFF_NORMED))
+        for index in np.flatnonzero(_is_unobstructed(places, frame, outlines_px)):
+            detail = _band_pass(_window(frame, self.centres_px[index], expected))
+            shifts[index] = _subpixel_peak(cv2.matchTemplate(detail, self.patches[index], cv2.TM_CCOEFF_NORMED))
         return shifts
 
-    def large_move(self, frame: Array) -> Array | None:
-        """A guess at the homography from the background to `frame`, for moves beyond the landmarks' own search."""
+    def coarse_homography(self, frame: Array) -> Array | None:
+        """Estimate the homography (3, 3) from the background to `frame` by matching ORB features, or return None.
+
+        This finds moves that are larger than the landmarks' own search range.
+        """
         orb = cv2.ORB.create(nfeatures=1000, nlevels=2, fastThreshold=12)
-        then, then_codes = orb.detectAndCompute(self.overview, None)
-        now, now_codes = orb.detectAndCompute(_overview(frame), None)
+        then, then_descriptors = orb.detectAndCompute(self.thumbnail, None)
+        now, now_descriptors = orb.detectAndCompute(_thumbnail(frame), None)
         if min(len(then), len(now)) < MIN_LANDMARKS:
             return None
-        pairs = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(then_codes, now_codes)
+        pairs = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(then_descriptors, now_descriptors)
         if len(pairs) < MIN_LANDMARKS:
             return None
-        scale = frame.shape[1] / self.overview.shape[1]
+        scale = frame.shape[1] / self.thumbnail.shape[1]
         places = scale * np.array([(then[pair.queryIdx].pt, now[pair.trainIdx].pt) for pair in pairs])
         homography, _ = cv2.findHomography(places[:, 0], places[:, 1], cv2.USAC_DEFAULT, 2 * scale)
         return None if homography is None else np.asarray(homography)
@@ -103,9 +122,9 @@ def _grey(image: Array) -> Array:
     return np.asarray(image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), np.float32)
 
 
-def _overview(frame: Array) -> Array:
-    """Small and 8-bit, with contrast relative to the local brightness, so that lighting matters little."""
-    step = -(-max(frame.shape[:2]) // OVERVIEW_PX)
+def _thumbnail(frame: Array) -> Array:
+    """A small 8-bit copy, with contrast relative to the local brightness, so that lighting matters little."""
+    step = -(-max(frame.shape[:2]) // THUMBNAIL_PX)
     whole_steps = frame[: frame.shape[0] // step * step, : frame.shape[1] // step * step]
     small = _grey(cv2.resize(whole_steps, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA))
     small = cv2.GaussianBlur(cv2.medianBlur(small, 3), (0, 0), 1.0)
@@ -114,19 +133,19 @@ def _overview(frame: Array) -> Array:
     return np.asarray(np.clip(128 + 400 * relative, 0, 255), np.uint8)
 
 
-def _corners(overview: Array) -> Array:
-    """The most corner-like place in each cell of a grid, (n, 2)."""
-    strength = cv2.cornerMinEigenVal(overview, 7)
-    border = overview.shape[1] // 40
-    rows, columns = (np.array_split(np.arange(border, side - border), GRID_CELLS) for side in overview.shape)
+def _corner_features(thumbnail: Array) -> Array:
+    """The strongest Shi-Tomasi corner in each cell of a grid, (n, 2)."""
+    strength = cv2.cornerMinEigenVal(thumbnail, 7)
+    border = thumbnail.shape[1] // 40
+    rows, columns = (np.array_split(np.arange(border, side - border), GRID_CELLS) for side in thumbnail.shape)
     peaks = [(xs, ys, cv2.minMaxLoc(strength[np.ix_(ys, xs)])[3]) for ys in rows for xs in columns]
     places = np.array([(xs[x], ys[y]) for xs, ys, (x, y) in peaks], float)
-    # A corner on the border of two cells is found by both, but is only one witness.
+    # A corner on the border of two cells is found by both, but must count only once.
     repeats = np.tril(np.abs(places[:, None] - places).max(axis=2) < 10, -1).any(axis=1)
     return np.asarray(places[~repeats])
 
 
-def _in_clear_view(places_px: Array, frame: Array, outlines_px: Sequence[Array]) -> Array:
+def _is_unobstructed(places_px: Array, frame: Array, outlines_px: Sequence[Array]) -> Array:
     reach_px = WINDOW_PX / 2
     clear = ((places_px > reach_px) & (places_px < np.array(frame.shape[1::-1]) - reach_px - 1)).all(axis=1)
     for outline in outlines_px:
@@ -143,32 +162,36 @@ def _window(frame: Array, centre_px: Array, expected: Array) -> Array:
     return _grey(cv2.warpPerspective(frame, frame_from_window, (WINDOW_PX, WINDOW_PX), flags=flags))
 
 
-def _detail(window: Array) -> Array:
-    """Without hot pixels, which move with the camera, and without the smooth light of steam and glow."""
+def _band_pass(window: Array) -> Array:
+    """Filter out hot pixels, which move with the camera, and the smooth light of steam and glow."""
     clean = cv2.medianBlur(window, 3)
     detail = cv2.GaussianBlur(clean, (7, 7), 1.3) - cv2.blur(clean, (9, 9))
     return np.asarray(detail[BLUR_MARGIN_PX:-BLUR_MARGIN_PX, BLUR_MARGIN_PX:-BLUR_MARGIN_PX])
 
 
-def _stands_out(window: Array) -> bool:
+def _patch(window: Array) -> Array:
+    return _band_pass(window)[SEARCH_PX:-SEARCH_PX, SEARCH_PX:-SEARCH_PX]
+
+
+def _is_trackable(window: Array) -> bool:
     """Whether the window has detail in both directions that the sensor's noise does not explain."""
-    slopes = np.reshape(np.gradient(_detail(window)[SEARCH_PX:-SEARCH_PX, SEARCH_PX:-SEARCH_PX]), (2, -1))
-    weakest, strongest = np.linalg.eigvalsh(np.cov(slopes))
+    gradients = np.reshape(np.gradient(_patch(window)), (2, -1))
+    weakest, strongest = np.linalg.eigvalsh(np.cov(gradients))
     # Fourth differences of white noise have a mean size of 4.8 sigma; rounding alone leaves 0.3.
     noise = max(float(np.abs(np.diff(np.diff(window, 2, axis=0), 2, axis=1)).mean()) / 4.8, 0.3)
-    noise_slope = 0.087 * noise  # what _detail lets through of white noise
-    return bool(weakest > (MIN_CONTRAST * noise_slope) ** 2 and weakest > MIN_SHARPNESS * strongest)
+    noise_gradient = 0.087 * noise  # what _band_pass lets through of white noise
+    return bool(weakest > (MIN_CONTRAST * noise_gradient) ** 2 and weakest > MIN_EIGENVALUE_RATIO * strongest)
 
 
-def _peak(likeness: Array) -> Array:
-    """Where the correlation peaks, from the middle and to a fraction of a pixel; NaN for a weak or smeared peak."""
-    _, best, _, (x, y) = cv2.minMaxLoc(likeness)
-    if best < MIN_LIKENESS or not (0 < x < 2 * SEARCH_PX and 0 < y < 2 * SEARCH_PX):
+def _subpixel_peak(correlation: Array) -> Array:
+    """The peak's offset from the middle, (2,), by a quadratic fit; NaN for a weak or smeared peak."""
+    _, best, _, (x, y) = cv2.minMaxLoc(correlation)
+    if best < MIN_CORRELATION or not (0 < x < 2 * SEARCH_PX and 0 < y < 2 * SEARCH_PX):
         return np.full(2, np.nan)
-    (up_left, up, up_right), (left, _, right), (down_left, down, down_right) = likeness[y - 1 : y + 2, x - 1 : x + 2]
-    twist = (up_right + down_left - up_left - down_right) / 4
-    curvature = np.array([[2 * best - left - right, twist], [twist, 2 * best - up - down]])
+    (up_left, up, up_right), (left, _, right), (down_left, down, down_right) = correlation[y - 1 : y + 2, x - 1 : x + 2]
+    cross_term = (up_right + down_left - up_left - down_right) / 4
+    curvature = np.array([[2 * best - left - right, cross_term], [cross_term, 2 * best - up - down]])
     least, greatest = np.linalg.eigvalsh(curvature)
-    if least <= MIN_SHARPNESS / 2 * greatest:
+    if least <= MIN_EIGENVALUE_RATIO / 2 * greatest:
         return np.full(2, np.nan)
     return np.asarray(np.linalg.solve(curvature, [(right - left) / 2, (down - up) / 2]) + np.array([x, y]) - SEARCH_PX)

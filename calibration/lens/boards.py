@@ -16,31 +16,30 @@ MARKER_SHARE = 0.7  # of a square, unless stated
 MIN_CORNERS = 8
 SEARCH_SIDE_PX = 1300  # a chessboard is first looked for at this size, for speed
 DICTIONARY_FAMILIES = ("DICT_4X4_1000", "DICT_5X5_1000", "DICT_6X6_1000", "DICT_7X7_1000", "DICT_ARUCO_ORIGINAL")
-_REFINE_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-3)
+_REFINE_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-3)
 
 
 @dataclass(frozen=True, eq=False)
 class Corners:
+    """The corners of a calibration board that were found in one photo."""
+
     pixels: Array  # (n, 2)
     board_mm: Array  # (n, 3): where each lies on the board, with z = 0
 
     def __len__(self) -> int:
         return len(self.pixels)
 
-    def only(self, chosen: Array) -> Self:
+    def subset(self, chosen: Array) -> Self:
+        """The corners that the mask (n,) selects."""
         return replace(self, pixels=self.pixels[chosen], board_mm=self.board_mm[chosen])
 
 
 NO_CORNERS = Corners(np.empty((0, 2)), np.empty((0, 3)))
 
 
-class BoardNotFoundError(InputError):
-    """The message says why, without naming the photo."""
-
-
 @dataclass(frozen=True)
 class Board:
-    """As in OpenCV, a chessboard is counted in inner corners and a ChArUco board in squares."""
+    """A chessboard or a ChArUco board. As in OpenCV, the first is counted in inner corners, the second in squares."""
 
     kind: str
     columns: int
@@ -51,16 +50,17 @@ class Board:
 
     @classmethod
     def parse(cls, text: str, square_mm: float, marker_mm: float | None = None, dictionary: str = "6X6_250") -> Self:
+        """Build a board from command-line options, such as "charuco:11x8". Raises InputError if they are impossible."""
         match = re.fullmatch(r"(chessboard|charuco):(\d{1,4})x(\d{1,4})", text.strip().lower())
         if not match:
             raise InputError(f"--board {text}: expected chessboard:9x6 (inner corners) or charuco:11x8 (squares)")
         marker_mm = round(MARKER_SHARE * square_mm, 3) if marker_mm is None else marker_mm
         dictionary = "DICT_" + dictionary.upper().removeprefix("DICT_")
         board = cls(match[1], int(match[2]), int(match[3]), square_mm, marker_mm, dictionary)
-        board._require_sense()
+        board._validate()
         return board
 
-    def _require_sense(self) -> None:
+    def _validate(self) -> None:
         if not all(SIDE_RANGE[0] <= side <= SIDE_RANGE[1] for side in (self.columns, self.rows)):
             raise InputError(f"--board {self}: each side must be from {SIDE_RANGE[0]} to {SIDE_RANGE[1]}")
         if not SQUARE_RANGE_MM[0] <= self.square_mm <= SQUARE_RANGE_MM[1]:
@@ -83,24 +83,30 @@ class Board:
 
     @property
     def squares(self) -> tuple[int, int]:
+        """The number of squares across and down, for either kind of board."""
         return (self.columns, self.rows) if self.kind == "charuco" else (self.columns + 1, self.rows + 1)
 
     def markers(self) -> cv2.aruco.Dictionary:
+        """OpenCV's dictionary of this board's ArUco markers."""
         return cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, self.dictionary))
 
     def charuco(self) -> cv2.aruco.CharucoBoard:
+        """This board as OpenCV's CharucoBoard, in mm."""
         return cv2.aruco.CharucoBoard(self.squares, self.square_mm, self.marker_mm, self.markers())
 
     def find(self, photo: Array) -> Corners:
-        """The corners in sight, to a fraction of a pixel. Part of the board may be hidden."""
+        """Find the board's corners in a grey or BGR photo, to a fraction of a pixel. Part of the board may be hidden.
+
+        Raises InputError if it is not found; the message says why, without naming the photo.
+        """
         grey = photo if photo.ndim == 2 else cv2.cvtColor(photo, cv2.COLOR_BGR2GRAY)
         white = max(float(np.percentile(grey[::4, ::4], 99.9)), 1.0)
         stretched = cv2.convertScaleAbs(grey, alpha=255 / white)
         corners = self._charuco_corners(stretched) if self.kind == "charuco" else self._chessboard_corners(stretched)
         if len(corners) < MIN_CORNERS:
-            raise BoardNotFoundError(self._why_not_found(stretched))
+            raise InputError(self._why_not_found(stretched))
         if np.linalg.matrix_rank(corners.board_mm - corners.board_mm[0]) < 2:
-            raise BoardNotFoundError("only one row of corners is in sight")
+            raise InputError("only one row of corners is in sight")
         return self._refined(corners, grey)
 
     def _charuco_corners(self, grey: Array) -> Corners:
@@ -132,7 +138,7 @@ class Board:
         half = int(np.clip(0.8 * clear * square_px, 2, 15))
         start = corners.pixels.astype(np.float32)
         smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 0.8)
-        pixels = cv2.cornerSubPix(smooth, start, (half, half), (-1, -1), _REFINE_UNTIL)
+        pixels = cv2.cornerSubPix(smooth, start, (half, half), (-1, -1), _REFINE_CRITERIA)
         return Corners(pixels.reshape(-1, 2).astype(float), corners.board_mm.astype(float))
 
     def _why_not_found(self, grey: Array) -> str:

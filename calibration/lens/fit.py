@@ -1,4 +1,4 @@
-"""Fitting a lens to photos of a board, and judging whether they pin it down."""
+"""Fits a lens to photos of a board, and checks that they determine it."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from platevision.calibration.file_format import lens_problem, stamp
+from platevision.calibration.file_format import creation_time, lens_problem
 from platevision.calibration.lens.boards import MIN_CORNERS, Board, Corners
 from platevision.calibration.lens.model import Lens
 from platevision.calibration.lens.photos import Photo
-from platevision.calibration.lens.solution import TOO_SIMILAR, Solution, rms_length, solve
+from platevision.calibration.lens.solution import TOO_SIMILAR, LensSolution, rms_length, solve
 from platevision.calibration.readout import shared_readout, with_readout
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
@@ -19,75 +19,80 @@ MIN_PHOTOS = 4
 FOLDS = 5
 MIN_TILT_DEG = 12.0  # of the most tilted board
 MIN_TILT_SPREAD_DEG = 4.0
-GOOD_FOCAL_DOUBT, MAX_FOCAL_DOUBT = 0.01, 0.07  # standard deviation over focal length
+GOOD_FOCAL_STD, MAX_FOCAL_STD = 0.01, 0.07  # standard deviation over focal length
 MAX_RMS_PX = 1.5
 GOOD_COVERAGE = 0.7
 COVERAGE_CELLS = 20
 OUTLIER_PHOTO = (3.0, 0.4)  # times the median photo's error, and at least this many px
 OUTLIER_CORNER = (4.0, 0.5)  # times the median error of its photo's corners, and at least this many px
-K3_MUST_GAIN = 0.03  # of the held-out error; an idle k3 swings wildly where no board has been
+MIN_K3_GAIN = 0.03  # of the held-out error; a needless k3 swings wildly where no board has been
 
 
 @dataclass(frozen=True, eq=False)
 class LensFit:
+    """A fitted lens, with its photos and its figures of quality."""
+
     lens: Lens
     photos: list[Photo]
     residuals_px: list[Array]  # (n, 2) for each used photo
     held_out_px: float
     coverage: float  # the share of the frame that some board has covered
-    focal_doubt: float  # standard deviation over focal length
+    focal_relative_std: float  # standard deviation over focal length
 
     @property
     def notes(self) -> list[str]:
+        """Warnings for the user, each with its remedy."""
         notes = []
         if self.coverage < GOOD_COVERAGE:
             notes.append(
                 f"The board covered only {self.coverage:.0%} of the frame; elsewhere the distortion is a guess. "
                 "Add photos with the board at the edges and corners."
             )
-        if self.focal_doubt > GOOD_FOCAL_DOUBT:
+        if self.focal_relative_std > GOOD_FOCAL_STD:
             notes.append(
-                f"The focal length is known only to {self.focal_doubt:.1%}. "
+                f"The focal length is known only to {self.focal_relative_std:.1%}. "
                 "Add photos with the board tilted by 30 to 45 degrees in different directions."
             )
         return notes
 
 
 def fit_lens(photos: list[Photo], image_size: tuple[int, int], board: Board) -> LensFit:
+    """Calibrate a lens by Zhang's method, with outliers dropped and the error cross-validated over photos.
+
+    Raises InputError if the photos are too few or too similar, or if no real lens fits them.
+    """
     readout = shared_readout({photo.name: photo.readout for photo in photos})
     photos = _without_outliers(photos, image_size)
     views = _usable_views(photos)
     coverage = _coverage(views, image_size)
-    solution = _best_model(views, image_size, coverage)
-    _require_trustworthy(solution, image_size)
-    residuals, held_out = solution.residuals_px, _held_out_residuals(views, image_size, solution.flags)
+    solution = _select_model(views, image_size, coverage)
+    _require_reliable(solution, image_size)
+    residuals, held_out = solution.residuals_px, _held_out_residuals(solution, image_size)
     scores = zip(map(rms_length, residuals), map(rms_length, held_out), strict=True)
     photos = [photo if photo.left_out else _scored(photo, *next(scores)) for photo in photos]
     held_out_px = rms_length(np.vstack(held_out))
-    record = {
-        **stamp(),
+    metadata = {
+        "created": creation_time(),
         "quality": {"held_out_px": round(held_out_px, 4), "coverage": round(coverage, 3)},
-        "inputs": {"board": board.options, "photos": [_as_input(photo) for photo in photos]},
+        "inputs": {"board": board.options, "photos": [_stored_photo(photo) for photo in photos]},
     }
     optics = image_size, solution.camera_matrix, solution.dist_coeffs
-    lens = Lens(*optics, round(solution.rms_px, 4), solution.covariance, with_readout(record, readout))
-    return LensFit(lens, photos, residuals, held_out_px, coverage, solution.focal_doubt)
+    lens = Lens(*optics, round(solution.rms_px, 4), solution.covariance, with_readout(metadata, readout))
+    return LensFit(lens, photos, residuals, held_out_px, coverage, solution.focal_relative_std)
 
 
-def _best_model(views: list[Corners], image_size: tuple[int, int], coverage: float) -> Solution:
-    """As many free terms as the photos can support."""
+def _select_model(views: list[Corners], image_size: tuple[int, int], coverage: float) -> LensSolution:
+    """Choose the lens model with as many free terms as the photos can support."""
     plain = solve(views, image_size, cv2.CALIB_FIX_K3)
-    if not plain.focal_doubt <= GOOD_FOCAL_DOUBT:
+    if not plain.focal_relative_std <= GOOD_FOCAL_STD:
         # Weak views cannot tell fx from fy, but industrial sensors have square pixels.
         return solve(views, image_size, cv2.CALIB_FIX_K3 | cv2.CALIB_FIX_ASPECT_RATIO)
     if coverage < GOOD_COVERAGE:
         return plain
     full = solve(views, image_size, 0)
-    plain_px, full_px = (
-        rms_length(np.vstack(_held_out_residuals(views, image_size, each.flags))) for each in (plain, full)
-    )
+    plain_px, full_px = (rms_length(np.vstack(_held_out_residuals(each, image_size))) for each in (plain, full))
     folds_over = lens_problem(image_size, full.camera_matrix, full.dist_coeffs)
-    return full if full_px < (1 - K3_MUST_GAIN) * plain_px and not folds_over else plain
+    return full if full_px < (1 - MIN_K3_GAIN) * plain_px and not folds_over else plain
 
 
 def _usable_views(photos: list[Photo]) -> list[Corners]:
@@ -106,36 +111,39 @@ def _without_outliers(photos: list[Photo], image_size: tuple[int, int]) -> list[
     while True:
         solution = solve(_usable_views(photos), image_size, 0)
         residuals = {photo: solution.project(photo.corners)[0] for photo in photos if not photo.left_out}
-        changes = {photo: fewer for photo in residuals if (fewer := _without_stray(photo, residuals[photo]))}
+        changes = {photo: fewer for photo in residuals if (fewer := _drop_outlier_corners(photo, residuals[photo]))}
         errors_px = {photo: rms_length(each) for photo, each in residuals.items()}
-        usual_px = float(np.median(list(errors_px.values())))
-        limit_px = max(OUTLIER_PHOTO[0] * usual_px, OUTLIER_PHOTO[1], max(errors_px.values()) / 2)
+        median_px = float(np.median(list(errors_px.values())))
+        limit_px = max(OUTLIER_PHOTO[0] * median_px, OUTLIER_PHOTO[1], max(errors_px.values()) / 2)
         for photo, error_px in errors_px.items():
             if error_px > limit_px and photo not in changes:
-                why = f"an outlier: {error_px:.2f} px off where {usual_px:.2f} is usual; blurred, or the board bent?"
+                why = f"an outlier: {error_px:.2f} px off where {median_px:.2f} is usual; blurred, or the board bent?"
                 changes[photo] = replace(photo, left_out=why)
         if not changes:
             return photos
         photos = [changes.get(photo, photo) for photo in photos]
 
 
-def _without_stray(photo: Photo, residuals_px: Array) -> Photo | None:
+def _drop_outlier_corners(photo: Photo, residuals_px: Array) -> Photo | None:
     errors_px = np.hypot(*residuals_px.T)
     fits = errors_px <= max(OUTLIER_CORNER[0] * np.median(errors_px), OUTLIER_CORNER[1], errors_px.max() / 2)
     if fits.all() or fits.sum() < MIN_CORNERS:
         return None
-    return replace(photo, corners=photo.corners.only(fits), dropped_corners=photo.dropped_corners + int((~fits).sum()))
+    dropped = photo.dropped_corners + int((~fits).sum())
+    return replace(photo, corners=photo.corners.subset(fits), dropped_corners=dropped)
 
 
-def _held_out_residuals(views: list[Corners], image_size: tuple[int, int], flags: int) -> list[Array]:
+def _held_out_residuals(solution: LensSolution, image_size: tuple[int, int]) -> list[Array]:
+    """Cross-validate: each view's residuals, (n, 2), under the same model fitted without that view's fold."""
+    views = solution.views
     solutions = [
-        solve([view for index, view in enumerate(views) if index % FOLDS != fold], image_size, flags)
+        solve([view for index, view in enumerate(views) if index % FOLDS != fold], image_size, solution.flags)
         for fold in range(min(FOLDS, len(views)))
     ]
     return [solutions[index % FOLDS].project(view)[0] for index, view in enumerate(views)]
 
 
-def _require_trustworthy(solution: Solution, image_size: tuple[int, int]) -> None:
+def _require_reliable(solution: LensSolution, image_size: tuple[int, int]) -> None:
     if not solution.rms_px <= MAX_RMS_PX:
         raise InputError(
             f"no one lens fits these photos: {solution.rms_px:.1f} px RMS, where under 0.5 is usual; "
@@ -145,7 +153,7 @@ def _require_trustworthy(solution: Solution, image_size: tuple[int, int]) -> Non
     spread_deg, tilt_deg = np.degrees(
         np.arccos(np.clip([abs(normals @ normals.T).min(), abs(normals[:, 2]).min()], 0, 1))
     )
-    if spread_deg < MIN_TILT_SPREAD_DEG or tilt_deg < MIN_TILT_DEG or not solution.focal_doubt <= MAX_FOCAL_DOUBT:
+    if spread_deg < MIN_TILT_SPREAD_DEG or tilt_deg < MIN_TILT_DEG or not solution.focal_relative_std <= MAX_FOCAL_STD:
         raise InputError(TOO_SIMILAR)
     if problem := lens_problem(image_size, solution.camera_matrix, solution.dist_coeffs):
         raise InputError(f"these photos give no usable lens: {problem}")
@@ -163,7 +171,8 @@ def _scored(photo: Photo, rms_px: float, held_out_px: float) -> Photo:
     return replace(photo, rms_px=rms_px, held_out_px=held_out_px)
 
 
-def _as_input(photo: Photo) -> dict[str, str]:
+def _stored_photo(photo: Photo) -> dict[str, str]:
+    """A photo's entry under `inputs` in the lens file."""
     if photo.left_out:
         return {"name": photo.name, "left_out": photo.left_out}
     # As one string, which loads many times faster than thousands of YAML numbers.

@@ -15,27 +15,29 @@ from platevision.core.errors import InputError
 from platevision.files.yaml_files import MAX_BYTES, parse_yaml, read_yaml, write_yaml
 
 # What OpenCV's samples and ROS call our keys.
-OTHER_NAMES = {
+KEY_ALIASES = {
     "cameraMatrix": "camera_matrix",
     "distortion_coefficients": "dist_coeffs",
     "distCoeffs": "dist_coeffs",
     "cameraResolution": "image_size",
     "avg_reprojection_error": "rms_px",
 }
-OPENCV_KEYS = (*OTHER_NAMES, *OTHER_NAMES.values(), "image_width", "image_height", "fisheye_model")
+OPENCV_KEYS = (*KEY_ALIASES, *KEY_ALIASES.values(), "image_width", "image_height", "fisheye_model")
 PINHOLE_MODELS = ("plumb_bob", "rational_polynomial")
 
 
 class LensFile(OpticsFile):
+    """The keys of a lens file. OpenCV's and ROS's names for them are accepted too."""
+
     rms_px: NonNegativeFloat | None = None
     covariance: Numbers | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _in_our_names(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _resolve_aliases(cls, given: dict[str, Any]) -> dict[str, Any]:
         if given.get("fisheye_model") or given.get("distortion_model", PINHOLE_MODELS[0]) not in PINHOLE_MODELS:
             raise ValueError("describes a fisheye or unknown lens model; only OpenCV's pinhole models are supported")
-        fields = {OTHER_NAMES.get(key, key): value for key, value in given.items()}
+        fields = {KEY_ALIASES.get(key, key): value for key, value in given.items()}
         if "image_width" in fields and "image_height" in fields:
             fields.setdefault("image_size", [fields["image_width"], fields["image_height"]])
         return fields
@@ -50,24 +52,29 @@ class LensFile(OpticsFile):
 
 @dataclass(frozen=True, eq=False)
 class Lens:
+    """A camera's intrinsics: OpenCV's pinhole model with distortion."""
+
     image_size: tuple[int, int]  # width, height
     camera_matrix: Array
     dist_coeffs: Array
     rms_px: float | None = None
     covariance: Array | None = None  # of `intrinsics`; None if the file does not say
-    record: dict[str, Any] = field(default_factory=dict)  # how it was made: readout, created, quality, inputs
+    metadata: dict[str, Any] = field(default_factory=dict)  # how it was made: readout, created, quality, inputs
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read a lens file of ours, OpenCV's or ROS's. Raises InputError if it describes no real pinhole lens."""
         file = _read_opencv_storage(path) or read_yaml(path, LensFile)
         covariance = None if file.covariance is None else np.reshape(file.covariance, (4 + len(file.dist_coeffs), -1))
-        return cls(*file.optics(), file.rms_px, covariance, file.record())
+        return cls(*file.optics(), file.rms_px, covariance, file.metadata())
 
     def save(self, path: Path) -> None:
+        """Write the lens as YAML, atomically."""
         covariance = {} if self.covariance is None else {"covariance": self.covariance.tolist()}
-        write_yaml(path, {"format_version": FORMAT_VERSION, **self.summary(), **covariance, **self.record})
+        write_yaml(path, {"format_version": FORMAT_VERSION, **self.stored_fields(), **covariance, **self.metadata})
 
-    def summary(self) -> dict[str, Any]:
+    def stored_fields(self) -> dict[str, Any]:
+        """The main keys of a lens file. A calibration repeats them under `inputs`."""
         return {
             "image_size": list(self.image_size),
             "camera_matrix": self.camera_matrix.tolist(),
@@ -77,17 +84,18 @@ class Lens:
 
     @property
     def intrinsics(self) -> Array:
-        """fx, fy, cx, cy and the distortion coefficients: the order of OpenCV's derivatives."""
+        """The vector of fx, fy, cx, cy and the distortion coefficients, in the order of OpenCV's Jacobian."""
         return np.concatenate([np.diag(self.camera_matrix)[:2], self.camera_matrix[:2, 2], self.dist_coeffs])
 
 
 def camera_matrix_of(intrinsics: Array) -> Array:
+    """The camera matrix, (3, 3), of a vector that starts with fx, fy, cx and cy."""
     fx, fy, cx, cy = intrinsics[:4]
     return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
 
 
 def _read_opencv_storage(path: Path) -> LensFile | None:
-    """A file written by cv2.FileStorage, whose YAML no other parser reads; None for any other file."""
+    """Read a file written by cv2.FileStorage, whose YAML no other parser reads. Returns None for any other file."""
     if not (path.is_file() and path.stat().st_size <= MAX_BYTES and b"opencv-matrix" in path.read_bytes()):
         return None
     try:

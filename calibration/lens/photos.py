@@ -18,6 +18,8 @@ SAME_VIEW_PX = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Photo:
+    """One photo of the board: the corners found in it and, after the fit, its errors."""
+
     name: str
     corners: Corners = NO_CORNERS
     left_out: str = ""  # the reason, if it is not used
@@ -28,6 +30,7 @@ class Photo:
 
     @property
     def remark(self) -> str:
+        """Why the photo was left out, or else how many corners it gave."""
         dropped = f"; {self.dropped_corners} more did not fit" if self.dropped_corners else ""
         return self.left_out or f"{len(self.corners)} corners{dropped}"
 
@@ -49,7 +52,7 @@ def find_boards(
             image = read_image(path)
             first_of_size.setdefault((image.shape[1], image.shape[0]), path)
             corners = board.find(image)
-            photos.append(Photo(name, corners, _repeat_among(photos, corners), readout_of_picture(path)))
+            photos.append(Photo(name, corners, _duplicate_reason(photos, corners), readout_of_picture(path)))
         except InputError as error:
             photos.append(Photo(name, left_out=str(error).removeprefix(f"{path}: ")))
         if len(first_of_size) > 1:
@@ -60,8 +63,8 @@ def find_boards(
     return photos, next(iter(first_of_size))
 
 
-def _repeat_among(photos: list[Photo], corners: Corners) -> str:
-    """A repeat adds nothing, and would flatter both the uncertainty and the held-out error."""
+def _duplicate_reason(photos: list[Photo], corners: Corners) -> str:
+    """Name an earlier photo of the same view, if any. A repeat would flatter the uncertainty and held-out error."""
     for photo in photos:
         if not photo.left_out and len(photo.corners) == len(corners):
             # Sorted, because a chessboard's corners may be numbered from either end.

@@ -22,6 +22,11 @@ Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE, le=MAX_COORDINATE)] | No
 
 
 class Point(BaseModel):
+    """A row of the survey file, and its JSON on the page. The coordinates' field names must be those of COLUMNS.
+
+    `others` holds the user's own columns, by heading.
+    """
+
     name: str = ""
     u: Coordinate = None
     v: Coordinate = None
@@ -32,44 +37,41 @@ class Point(BaseModel):
 
     @property
     def values(self) -> list[float | None]:
+        """The coordinates in the order of COLUMNS, with None for a missing one."""
         return [self.u, self.v, self.x_mm, self.y_mm, self.z_mm]
 
 
 def read_points(path: Path, encoding: str) -> list[Point]:
+    """Read a survey file in which pixels and coordinates may be missing. Without a z_mm column, z is 0."""
     table = read_point_table(path, encoding)
     ours = [column for column in COLUMNS if find_quantity(table, column) or column in ("x_mm", "y_mm")]
     values = [[None if np.isnan(value) else value for value in row] for row in point_values(table, ours, True).tolist()]
     named = name_column(table)
     names = table.text(named) if named else [""] * len(table)
-    taken = {
-        table.index(column) for column in [*(require_quantity(table, name).column for name in ours), named] if column
-    }
+    known = [*(require_quantity(table, name).column for name in ours), named]
+    taken = {table.index(column) for column in known if column}
     others: dict[str, list[str]] = {}
     for index, column in enumerate(table.columns):
         if index not in taken:
             # Save writes every column back, and no row of units.
-            heading = (
-                f"{column} ({table.unit(index)})" if table.unit(index) and not unit_in_brackets(column) else column
-            )
+            unit = table.unit(index)
+            heading = f"{column} ({unit})" if unit and not unit_in_brackets(column) else column
             others[f"{heading} {index + 1}" if heading in others else heading] = table.text(index)
     return [
-        Point(
-            name=names[row],
-            **dict(zip(ours, values[row], strict=True)),
-            others={key: others[key][row] for key in others},
-        )
-        for row in range(len(table))
+        Point(name=name, **dict(zip(ours, values[row], strict=True)), others={key: others[key][row] for key in others})
+        for row, name in enumerate(names)
     ]
 
 
 def write_points(path: Path, points: list[Point]) -> None:
+    """Write a survey file: name, then COLUMNS, then the user's own columns."""
     others = list(dict.fromkeys(column for point in points for column in point.others))
     rows = ([point.name, *point.values, *map(point.others.get, others)] for point in points)
     write_table(path, ["name", *COLUMNS, *others], rows)
 
 
 def survey_of(points: list[Point], source: str) -> tuple[Survey, list[int]]:
-    """The complete points, and where each stands in `points`."""
+    """Make a survey of the points that have all their coordinates. Also returns their indices in `points`."""
     complete = [index for index, point in enumerate(points) if None not in point.values]
     values = np.array([points[index].values for index in complete], float).reshape(-1, 5)
     names = np.array([points[index].name or f"point {index + 1}" for index in complete])

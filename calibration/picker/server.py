@@ -32,7 +32,9 @@ Points = Annotated[list[Point], Body(max_length=MAX_POINTS)]
 
 
 @dataclass
-class Picking:
+class PickerState:
+    """What the page works on: the frame, the points as last saved, and the options of `calibrate pick`."""
+
     frame: Array
     frame_name: str
     points: list[Point]
@@ -43,6 +45,7 @@ class Picking:
     readout: Readout = field(default_factory=dict)
 
     def solve(self, points: list[Point]) -> tuple[TableFit, list[int]]:
+        """Fit a camera to the complete points. Also returns their indices in `points`."""
         survey, complete = survey_of(points, self.points_path.name)
         if len(survey) < MIN_POINTS:
             raise InputError(f"The grid appears once {MIN_POINTS} points have been clicked and given x, y and z.")
@@ -50,7 +53,7 @@ class Picking:
         return fit_table(survey, size, self.lens, self.camera_height_mm), complete
 
     def save(self, points: list[Point]) -> tuple[str, bool]:
-        """The points are kept even if they give no calibration yet. Returns a message, and whether all went well."""
+        """Write the points, and the calibration if they give one. Returns a message, and whether all went well."""
         if not points:
             return "There are no points to save.", False
         write_points(self.points_path, points)
@@ -64,9 +67,10 @@ class Picking:
             return f"{saved} No calibration was written. {error}", False
 
 
-def picker_app(picking: Picking) -> FastAPI:
+def picker_app(state: PickerState) -> FastAPI:
+    """Build the web application: the page, its frame, and the routes that fit and save."""
     app = guarded_app()
-    picture = cv2.imencode(".png", viewable(picking.frame))[1].tobytes()
+    picture = cv2.imencode(".png", viewable(state.frame))[1].tobytes()
     saving = threading.Lock()
 
     @app.get("/frame.png")
@@ -75,12 +79,12 @@ def picker_app(picking: Picking) -> FastAPI:
 
     @app.get("/points")
     def start() -> dict[str, Any]:
-        return {"frame": picking.frame_name, "points": picking.points}
+        return {"frame": state.frame_name, "points": state.points}
 
     @app.post("/fit")
     def fit(points: Points) -> dict[str, Any]:
         try:
-            return _shown(*picking.solve(points))
+            return _fit_json(*state.solve(points))
         except InputError as error:
             return {"problem": str(error)}
 
@@ -88,7 +92,7 @@ def picker_app(picking: Picking) -> FastAPI:
     def save(points: Points) -> dict[str, Any]:
         try:
             with saving:
-                message, complete = picking.save(points)
+                message, complete = state.save(points)
         except (InputError, OSError) as error:
             return {"message": f"Not saved: {error}", "complete": False, "kept": False}
         return {"message": message, "complete": complete, "kept": True}
@@ -97,9 +101,9 @@ def picker_app(picking: Picking) -> FastAPI:
     return app
 
 
-def serve(picking: Picking, port: int, announce: Callable[[str], None]) -> None:
+def serve(state: PickerState, port: int, announce: Callable[[str], None]) -> None:
     """Serve on loopback until interrupted. Port 0 takes any free one."""
-    config = uvicorn.Config(picker_app(picking), log_level="warning", lifespan="off")
+    config = uvicorn.Config(picker_app(state), log_level="warning", lifespan="off")
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
@@ -109,7 +113,7 @@ def serve(picking: Picking, port: int, announce: Callable[[str], None]) -> None:
         uvicorn.Server(config).run([listener])
 
 
-def _shown(fit: TableFit, complete: list[int]) -> dict[str, Any]:
+def _fit_json(fit: TableFit, complete: list[int]) -> dict[str, Any]:
     lines, step_mm = grid_lines(fit)
     errors = zip(complete, np.hypot(*fit.errors_mm.T).tolist(), fit.used.tolist(), strict=True)
     return {
@@ -118,7 +122,7 @@ def _shown(fit: TableFit, complete: list[int]) -> dict[str, Any]:
             {"label": line.label, "at": line.label_px.tolist(), "pixels": line.pixels.round(1).tolist()}
             for line in lines
         ],
-        "figures": [figure._asdict() for figure in table_figures(fit)],
-        "stance": f"{fit.stance} The grid is {step_mm:g} mm.",
+        "figures": [{"label": figure.label, "value": figure.value} for figure in table_figures(fit)],
+        "pose": f"{fit.pose_summary} The grid is {step_mm:g} mm.",
         "notes": fit.blunders + fit.notes,
     }

@@ -9,6 +9,7 @@ MAX_LABELS = 60  # more would hide the picture
 
 
 def report_path(output: Path) -> Path:
+    """Where a file's report goes: camera.report.html beside camera.yaml."""
     return output.with_suffix(".report.html")
 
 
@@ -20,7 +21,8 @@ def frame_axes(axes: Any, image_size: tuple[int, int], title: str = "") -> None:
     axes.grid(False)
 
 
-def residual_cloud(axes: Any, residuals: Array, unit: str, labels: tuple[str, str]) -> None:
+def plot_residuals(axes: Any, residuals: Array, unit: str, labels: tuple[str, str]) -> None:
+    """Draw residuals (n, 2) as a scatter plot centred on zero. `labels` names their two axes."""
     reach = 1.15 * max(float(abs(residuals).max()), 0.01)
     axes.plot(*residuals.T, ".", markersize=7 if len(residuals) < MAX_LABELS else 3, alpha=0.7)
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", title="Residuals")

@@ -5,7 +5,7 @@ import numpy as np
 
 from platevision.calibration.lens.fit import LensFit
 from platevision.calibration.lens.model import Lens
-from platevision.calibration.reports.drawing import frame_axes, residual_cloud
+from platevision.calibration.reports.drawing import frame_axes, plot_residuals
 from platevision.reports.page import BLUE, KeyFigure, Page
 
 TERMS = ("fx (px)", "fy (px)", "cx (px)", "cy (px)", "k1", "k2", "p1", "p2", "k3")
@@ -13,6 +13,7 @@ PHOTO_HEADER = ("Photo", "Used", "RMS (px)", "Held out (px)", "Remark")
 
 
 def photo_rows(fit: LensFit) -> list[list[str]]:
+    """A row of text for each photo, under PHOTO_HEADER."""
     return [
         [photo.name, "no", "", "", photo.remark]
         if photo.left_out
@@ -22,21 +23,22 @@ def photo_rows(fit: LensFit) -> list[list[str]]:
 
 
 def lens_figures(fit: LensFit) -> list[KeyFigure]:
+    """The headline figures of a lens calibration, for the report and the terminal."""
     used = f"{len(fit.residuals_px)} of {len(fit.photos)} photos used"
+    focal_px = fit.lens.camera_matrix[0, 0]
     return [
         KeyFigure("RMS error", f"{fit.lens.rms_px:.3f} px", used),
         KeyFigure("Held-out error", f"{fit.held_out_px:.3f} px", "on photos that the fit had not seen"),
         KeyFigure("Frame covered", f"{fit.coverage:.0%}", "by one board or another"),
-        KeyFigure("Focal length", f"{fit.lens.camera_matrix[0, 0]:.1f} px", f"give or take {fit.focal_doubt:.2%}"),
+        KeyFigure("Focal length", f"{focal_px:.1f} px", f"give or take {fit.focal_relative_std:.2%}"),
     ]
 
 
 def lens_report(fit: LensFit, name: str) -> str:
+    """The HTML report of the lens file called `name`."""
     lens, size = fit.lens, fit.lens.image_size
-    page = Page(
-        f"Lens calibration: {name}",
-        f"{lens.record['created']} · {size[0]}x{size[1]} px · {lens.record['inputs']['board']}",
-    )
+    made = f"{lens.metadata['created']} · {size[0]}x{size[1]} px · {lens.metadata['inputs']['board']}"
+    page = Page(f"Lens calibration: {name}", made)
     page.key_figures(*lens_figures(fit))
     for note in fit.notes:
         page.warning(note)
@@ -47,12 +49,12 @@ def lens_report(fit: LensFit, name: str) -> str:
         for pixels in (photo.corners.pixels for photo in fit.photos if not photo.left_out):
             covered.fill(*cv2.convexHull(pixels.astype(np.float32)).reshape(-1, 2).T, color=BLUE, alpha=0.1)
             covered.plot(*pixels.T, ".", color=BLUE, markersize=2)
-        residual_cloud(cloud, np.vstack(fit.residuals_px), "px", ("u", "v"))
+        plot_residuals(cloud, np.vstack(fit.residuals_px), "px", ("u", "v"))
     page.heading("The lens")
     _draw_distortion(page, lens)
     if lens.covariance is not None:
         terms = zip(TERMS, lens.intrinsics, np.sqrt(np.diag(lens.covariance)), strict=True)
-        rows = [[term, f"{value:.6g}", f"{doubt:.2g}" if doubt else ""] for term, value, doubt in terms]
+        rows = [[term, f"{value:.6g}", f"{std:.2g}" if std else ""] for term, value, std in terms]
         page.table(("Term", "Value", "Standard deviation"), rows)
     page.heading("Photos")
     page.table(PHOTO_HEADER, photo_rows(fit))

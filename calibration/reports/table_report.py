@@ -5,7 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from platevision.calibration.reports.drawing import MAX_LABELS, frame_axes, residual_cloud
+from platevision.calibration.reports.drawing import MAX_LABELS, frame_axes, plot_residuals
 from platevision.calibration.table import uncertainty
 from platevision.calibration.table.grid import grid_lines
 from platevision.calibration.table.result import TableFit
@@ -21,6 +21,7 @@ BLUNDER_BOX = {**LABEL_BOX, "facecolor": ORANGE, "alpha": 1}
 
 
 def table_figures(fit: TableFit) -> list[KeyFigure]:
+    """The headline figures of a table calibration, for the report, the picker and the terminal."""
     return [
         KeyFigure("Points used", f"{fit.used.sum()} of {len(fit.used)}", f"spanning {fit.coverage:.0%} of the frame"),
         KeyFigure("Residual", f"{fit.rms_px:.2f} px", "RMS over those points"),
@@ -32,13 +33,14 @@ def table_figures(fit: TableFit) -> list[KeyFigure]:
 
 
 def table_report(fit: TableFit, name: str, frame: Array | None, rng: np.random.Generator) -> str:
+    """The HTML report of the calibration called `name`. `rng` drives its Monte Carlo check."""
     calibration, (width, height) = fit.calibration, fit.image_size
-    made = f"{calibration.record['created']} · {width}x{height} px · from {fit.survey.source}"
+    made = f"{calibration.metadata['created']} · {width}x{height} px · from {fit.survey.source}"
     page = Page(f"Camera calibration: {name}", f"{made} · fingerprint {calibration.fingerprint}")
     page.key_figures(*table_figures(fit))
     for note in fit.blunders + fit.notes:
         page.warning(note)
-    page.paragraph(f"{fit.stance} Check that this is true of the mill: no fit can.")
+    page.paragraph(f"{fit.pose_summary} Check that this is true of the mill: no fit can.")
     picture = None if frame is None else _small_picture(frame)
     _grid_over_frame(page, fit, picture)
     _top_view(page, fit, picture)
@@ -75,9 +77,8 @@ def _top_view(page: Page, fit: TableFit, picture: Array | None) -> None:
     view_mm = points_seen(fit.camera, fit.view_px, z_mm)
     (left, bottom, _), (right, top, _) = view_mm.min(axis=0), view_mm.max(axis=0)
     outline = cv2.convexHull((view_mm - view_mm[0])[:, :2].astype(np.float32)).reshape(-1, 2) + view_mm[0, :2]
-    with page.chart(
-        "The table from above, downstream to the right. Rollers should be straight and parallel.", height_in=5.6
-    ) as (axes,):
+    caption = "The table from above, downstream to the right. Rollers should be straight and parallel."
+    with page.chart(caption, height_in=5.6) as (axes,):
         (border,) = axes.fill(*outline.T, facecolor="#f4f6f8", edgecolor=GREY, zorder=0)
         if picture is not None:
             x, y = np.meshgrid(np.linspace(left, right, 81), np.linspace(top, bottom, 81))
@@ -123,11 +124,11 @@ def _expected_error(page: Page, fit: TableFit, rng: np.random.Generator) -> None
     )
     if abs(np.log(rms(simulated) / rms(expected))) > np.log(1.3):
         page.warning("The Monte Carlo check disagrees with the map: go by the larger figure, and survey more points.")
-    lens_doubt = "what is unknown of the lens"
+    lens_uncertainty = "what is unknown of the lens"
     if fit.lens and fit.lens.covariance is None:
-        lens_doubt = "a lens taken as exact, as its file states no uncertainty"
+        lens_uncertainty = "a lens taken as exact, as its file states no uncertainty"
     page.paragraph(
-        f"The map follows from {fit.adjustment.noise_px:.2f} px of noise on each point and from {lens_doubt}. "
+        f"The map follows from {fit.adjustment.noise_px:.2f} px of noise on each point and from {lens_uncertainty}. "
         f"The Monte Carlo check simulates the survey {uncertainty.MONTE_CARLO_RUNS} times and fits each afresh. "
         "Neither can see a fault that all points share, such as a stretched tape: run platevision calibrate check."
     )
@@ -141,7 +142,7 @@ def _residuals(page: Page, fit: TableFit) -> None:
         arrows.quiver(*fit.survey.points_mm[fit.used, :2].T, *errors_mm.T, color=BLUE, angles="xy", width=0.005)
         arrows.set(aspect="equal", title="Over the table, much enlarged", xlabel="x (mm)", ylabel="y (mm)")
         arrows.margins(0.12)
-        residual_cloud(cloud, errors_mm, "mm", ("x", "y"))
+        plot_residuals(cloud, errors_mm, "mm", ("x", "y"))
     figures = np.c_[fit.survey.pixels, fit.survey.points_mm, fit.errors_px, np.hypot(*fit.errors_mm.T)]
     page.table(
         ("Point", "u", "v", "x (mm)", "y (mm)", "z (mm)", "Off (px)", "Off (mm)", "Used"),

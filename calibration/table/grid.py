@@ -1,4 +1,4 @@
-"""The millimetre grid that is drawn over a frame, to be held against rollers and guides by eye."""
+"""The millimetre grid that is drawn over a frame, to be compared with rollers and guides by eye."""
 
 from dataclasses import dataclass
 
@@ -15,12 +15,14 @@ LINE_POINTS = 120
 
 @dataclass(frozen=True, eq=False)
 class GridLine:
+    """A line of constant x or y on the table, as the camera sees it."""
+
     label: str  # such as "x 500"
     pixels: Array  # (n, 2), inside the frame
 
     @property
     def label_px(self) -> Array:
-        """Near the line's end, but clear of the frame's edge."""
+        """Where to draw the label, (2,): near the line's end, but clear of the frame's edge."""
         return np.asarray(self.pixels[LINE_POINTS // 20])
 
 

@@ -8,10 +8,11 @@ from platevision.core.errors import InputError
 
 MIN_POINTS = 4
 MIN_SPAN_MM = 30.0  # a table typed in metres spans less
-MIN_BREADTH = 0.03  # the points' spread across their main direction, over that along it
+MIN_ASPECT_RATIO = 0.03  # the points' spread across their main direction, over that along it
 
 
 def require_enough_in_frame(survey: Survey, image_size: tuple[int, int]) -> None:
+    """Refuse a survey with too few points, or with more than a few outside the frame."""
     if len(survey) < MIN_POINTS:
         raise InputError(f"{survey.source}: has {len(survey)} points; {MIN_POINTS} is the least, and 20 to 30 are best")
     outside = ~survey.in_frame(image_size)
@@ -22,10 +23,11 @@ def require_enough_in_frame(survey: Survey, image_size: tuple[int, int]) -> None
         )
 
 
-def require_sound_layout(survey: Survey) -> None:
+def require_valid_layout(survey: Survey) -> None:
+    """Refuse points that are collinear, typed in metres, or a mirror image of the frame."""
     flat_mm = survey.points_mm[:, :2]
     spans_mm = np.ptp(flat_mm, axis=0)
-    if _breadth(survey.pixels) < MIN_BREADTH or _all_but_one_in_line(survey.pixels):
+    if _aspect_ratio(survey.pixels) < MIN_ASPECT_RATIO or _all_but_one_in_line(survey.pixels):
         raise InputError(
             f"{survey.source}: the points lie on one line (collinear), or all but one do; spread them over the table"
         )
@@ -40,7 +42,7 @@ def require_sound_layout(survey: Survey) -> None:
         raise InputError(
             f"{survey.source}: z_mm is at most {levels_mm[-1]:g}; were metres typed for millimetres? If not, type 0"
         )
-    if _breadth(flat_mm) < MIN_BREADTH / 10:
+    if _aspect_ratio(flat_mm) < MIN_ASPECT_RATIO / 10:
         raise InputError(f"{survey.source}: x_mm and y_mm lie on one line (collinear), although u and v do not")
     axes_px = np.linalg.lstsq(flat_mm - flat_mm.mean(axis=0), survey.pixels - survey.pixels.mean(axis=0))[0]
     if np.linalg.det(axes_px) > 0:
@@ -50,13 +52,13 @@ def require_sound_layout(survey: Survey) -> None:
         )
 
 
-def _breadth(points: Array) -> float:
+def _aspect_ratio(points: Array) -> float:
     spreads = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
     return float(spreads[1] / max(spreads[0], 1e-12))
 
 
 def _all_but_one_in_line(points: Array) -> bool:
-    """One point off a line cannot be checked by the others, and fixes no perspective."""
-    most_apart = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[0] ** 2
-    suspects = np.argsort(most_apart.sum(axis=1))[-MIN_POINTS:]
-    return any(_breadth(np.delete(points, index, axis=0)) < MIN_BREADTH for index in suspects)
+    """Whether only one point is off the line. The others cannot check it, and it fixes no perspective."""
+    leverages = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[0] ** 2
+    suspects = np.argsort(leverages.sum(axis=1))[-MIN_POINTS:]
+    return any(_aspect_ratio(np.delete(points, index, axis=0)) < MIN_ASPECT_RATIO for index in suspects)

@@ -1,20 +1,21 @@
-"""A finished table calibration, with all that should be said about it."""
+"""The result of a table calibration: the camera, its errors, and the warnings for the user."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import cv2
 import numpy as np
 
 from platevision.calibration.camera import Calibration
-from platevision.calibration.file_format import stamp
+from platevision.calibration.file_format import creation_time
 from platevision.calibration.lens.model import Lens
 from platevision.calibration.table.adjustment import Adjustment, as_calibration
 from platevision.calibration.table.survey import COLUMNS, DIRECTIONS, Survey
-from platevision.calibration.table.uncertainty import among, expected_error_mm, points_seen, rms, view_grid
+from platevision.calibration.table.uncertainty import expected_error_mm, points_seen, rms, view_grid
 from platevision.core.arrays import Array
 
-MAX_HEIGHT_DOUBT = 0.1  # beyond this, the parallax of a thick plate would be a guess
+MAX_HEIGHT_STD = 0.1  # relative; beyond this, the parallax of a thick plate would be a guess
 REPORTED_LEVELS_MM = (0.0, 100.0)
 GOOD_COVERAGE = 0.4
 GOOD_POINT_COUNT = 12
@@ -24,6 +25,8 @@ LOW_CAMERA_MM = 1500.0
 
 @dataclass(frozen=True, eq=False)
 class TableFit:
+    """A camera fitted to a survey, with its figures of quality."""
+
     survey: Survey
     used: Array  # (n,) of bool; the others are blunders
     adjustment: Adjustment
@@ -32,31 +35,34 @@ class TableFit:
 
     @cached_property
     def camera(self) -> Calibration:
-        """The geometry alone."""
-        height_known = self.adjustment.height_doubt <= MAX_HEIGHT_DOUBT
+        """The calibration without its metadata. If the camera's height is too uncertain, it holds at one level only."""
+        height_known = self.adjustment.height_relative_std <= MAX_HEIGHT_STD
         level_mm = None if height_known else float(np.median(self.survey.points_mm[self.used, 2]))
         return replace(as_calibration(self.adjustment.camera, self.image_size), only_level_mm=level_mm)
 
     @cached_property
     def calibration(self) -> Calibration:
-        """The geometry with the record of how it was made."""
+        """The calibration as it is saved, with its `created`, `quality` and `inputs` sections."""
         quality = {
             "rms_px": round(self.rms_px, 3),
             "expected_error_mm": {f"at z = {z:g}": round(self.view_error_mm(z), 3) for z in self.levels_mm},
             "notes": self.notes,
         }
-        return replace(self.camera, record={**stamp(), "quality": quality, "inputs": self._inputs()})
+        return replace(self.camera, metadata={"created": creation_time(), "quality": quality, "inputs": self._inputs()})
 
     @property
     def levels_mm(self) -> tuple[float, ...]:
+        """The heights above the rollers for which errors are reported."""
         return REPORTED_LEVELS_MM if self.camera.only_level_mm is None else (self.camera.only_level_mm,)
 
     @property
     def rms_px(self) -> float:
+        """The RMS reprojection error of the used points."""
         return rms(self.errors_px[self.used])
 
     @cached_property
     def errors_px(self) -> Array:
+        """The reprojection error of every point, blunders included, (n,)."""
         return np.asarray(np.hypot(*(self.camera.pixels_from_table(self.survey.points_mm) - self.survey.pixels).T))
 
     @cached_property
@@ -67,19 +73,25 @@ class TableFit:
 
     @cached_property
     def view_px(self) -> Array:
+        """A grid of pixels over the part of the frame that sees the table, (n, 2)."""
         return view_grid(self.camera)
 
     def view_error_mm(self, z_mm: float) -> float:
-        """The expected error, as RMS over the whole view."""
+        """The expected position error at the height `z_mm`, as RMS over the whole view."""
         return rms(expected_error_mm(self.adjustment, points_seen(self.camera, self.view_px, z_mm)))
 
     @property
     def coverage(self) -> float:
-        return float(among(self.view_px, self.survey.pixels[self.used]).mean())
+        """The share of the view that lies in the convex hull of the used points."""
+        hull = cv2.convexHull(self.survey.pixels[self.used].astype(np.float32))
+        return float(np.mean([cv2.pointPolygonTest(hull, pixel, False) >= 0 for pixel in self.view_px.tolist()]))
 
     @property
-    def stance(self) -> str:
-        """What the user can hold against the mill itself. No fit reveals x pointing upstream, or centimetres."""
+    def pose_summary(self) -> str:
+        """The camera's height, tilt, scale and downstream direction in words, for the user to check against the mill.
+
+        No fit can reveal that x points upstream, or that centimetres were typed.
+        """
         middle_mm = self.survey.points_mm[self.used].mean(axis=0)
         here, downstream = self.camera.pixels_from_table(middle_mm + np.array([[0, 0, 0], [1, 0, 0]]))
         direction = max(DIRECTIONS, key=lambda name: float((downstream - here) @ DIRECTIONS[name]))
@@ -92,6 +104,7 @@ class TableFit:
 
     @property
     def blunders(self) -> list[str]:
+        """A message for each point that was left out, with where its pixel really lies."""
         rows = zip(self.survey.names, self.survey.points_mm, self.errors_mm, self.used, strict=True)
         return [
             f"Left out {name}: it is given as x = {x:.1f}, y = {y:.1f}, "
@@ -102,7 +115,7 @@ class TableFit:
 
     @cached_property
     def notes(self) -> list[str]:
-        """What this calibration cannot do, and how to mend that."""
+        """Warnings of what this calibration cannot do, and how to mend that."""
         count, level_mm = int(self.used.sum()), self.camera.only_level_mm
         error_mm = self.view_error_mm(self.levels_mm[-1])
         found = []
@@ -128,11 +141,12 @@ class TableFit:
         return found
 
     def _inputs(self) -> dict[str, Any]:
+        """The `inputs` section of the calibration file."""
         marks = ["used" if used else "left out" for used in self.used]
         rows = zip(self.survey.rows(), marks, self.survey.names.tolist(), strict=True)
         return {
             "source": self.survey.source,
-            "lens": self.lens and {"created": self.lens.record.get("created"), **self.lens.summary()},
+            "lens": self.lens and {"created": self.lens.metadata.get("created"), **self.lens.stored_fields()},
             "camera_height_mm": self.adjustment.problem.taped_height_mm,
             # A string a point keeps even a large survey quick to load.
             "columns": ", ".join([*COLUMNS, "use", "name"]),

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from platevision.calibration.lens.boards import Board, BoardNotFoundError
+from platevision.calibration.lens.boards import Board
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 from platevision.tables.quantities import columns_starting, find_quantity, numbers_in
@@ -15,17 +15,19 @@ from platevision.tables.reading import Table, read_table
 
 COLUMNS = ("u", "v", "x_mm", "y_mm", "z_mm")
 NAME_COLUMNS = ("name", "point", "id", "label")
-HEIGHT_LOOKALIKES = ("z", "zmm", "zcm", "zm", "h", "height", "elevation")
+POSSIBLE_HEIGHT_COLUMNS = ("z", "zmm", "zcm", "zm", "h", "height", "elevation")
 MAX_POINTS = 2000
 MAX_COORDINATE = 1e10  # a national grid in mm
 MAX_BOARD_HEIGHT_MM = 2000.0
 DIRECTIONS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 
-Direction = Literal["up", "down", "left", "right"]
+FrameDirection = Literal["up", "down", "left", "right"]
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
+    """Control points, each with a name, a pixel and a position in the table frame. `source` names them in errors."""
+
     source: str
     names: Array  # (n,) of text
     pixels: Array  # (n, 2)
@@ -34,18 +36,21 @@ class Survey:
     def __len__(self) -> int:
         return len(self.pixels)
 
-    def only(self, chosen: Array) -> Self:
+    def subset(self, chosen: Array) -> Self:
+        """The survey with only the points that the mask (n,) selects."""
         return replace(self, names=self.names[chosen], pixels=self.pixels[chosen], points_mm=self.points_mm[chosen])
 
     def in_frame(self, image_size: tuple[int, int]) -> Array:
+        """The mask, (n,), of points whose pixel lies inside the frame."""
         return np.asarray(((self.pixels >= -0.5) & (self.pixels <= np.array(image_size) - 0.5)).all(axis=1))
 
     def rows(self) -> list[str]:
-        """Each point as 'u, v, x_mm, y_mm, z_mm'."""
+        """Each point as the text 'u, v, x_mm, y_mm, z_mm', as the calibration file stores it."""
         return [", ".join(f"{value:.12g}" for value in row) for row in np.c_[self.pixels, self.points_mm].round(3)]
 
 
 def read_survey(path: Path, encoding: str = "utf-8", sheet: str | None = None) -> Survey:
+    """Read a survey from a CSV file or a workbook. Without a z_mm column, z is 0."""
     table = read_point_table(path, encoding, sheet)
     values = point_values(table, COLUMNS if find_quantity(table, "z_mm") else COLUMNS[:4])
     if (huge := np.argwhere(np.abs(values) > MAX_COORDINATE)).size:
@@ -53,18 +58,18 @@ def read_survey(path: Path, encoding: str = "utf-8", sheet: str | None = None) -
     values = np.pad(values, ((0, 0), (0, 5 - values.shape[1])))
     column = name_column(table)
     labels = table.text(column) if column else [""] * len(table)
-    names = [
-        f"{label} (line {line})" if label else f"line {line}" for label, line in zip(labels, table.lines, strict=True)
-    ]
+    rows = zip(labels, table.lines, strict=True)
+    names = [f"{label} (line {line})" if label else f"line {line}" for label, line in rows]
     return Survey(str(path), np.array(names), values[:, :2], values[:, 2:])
 
 
 def read_point_table(path: Path, encoding: str, sheet: str | None = None) -> Table:
+    """Read a file of points as a table. Refuses too many rows, or heights under another name than z_mm."""
     table = read_table(path, encoding, COLUMNS, sheet).with_numbers_in(COLUMNS)
     if len(table) > MAX_POINTS:
         raise InputError(f"{path}: has {len(table):,} points; the limit is {MAX_POINTS:,}")
     # Heights that were passed over would silently count as 0.
-    lookalikes = [column for stem in HEIGHT_LOOKALIKES for column in columns_starting(table, stem)]
+    lookalikes = [column for stem in POSSIBLE_HEIGHT_COLUMNS for column in columns_starting(table, stem)]
     if lookalikes and not find_quantity(table, "z_mm"):
         raise InputError(
             f"{path}: has a column {lookalikes[0]}; if it holds heights, name it z_mm and give millimetres, "
@@ -74,23 +79,27 @@ def read_point_table(path: Path, encoding: str, sheet: str | None = None) -> Tab
 
 
 def point_values(table: Table, columns: Sequence[str], allow_gaps: bool = False) -> Array:
-    """Shape (points, columns), for some of COLUMNS: u and v in pixels, the others in mm."""
+    """The numbers in some of COLUMNS, (points, columns): u and v in pixels, the others in mm."""
     return np.hstack(
         [numbers_in("mm" if name.endswith("_mm") else "px", table, [name], allow_gaps) for name in columns]
     )
 
 
 def name_column(table: Table) -> str | None:
+    """The column that names the points, if there is one."""
     return next((column for column in NAME_COLUMNS if column in table), None)
 
 
-def survey_of_board(frame: Array, board: Board, height_mm: float, downstream: Direction, source: str) -> Survey:
-    """A board that lies square to the rollers. Its middle becomes the origin, and x its axis nearest `downstream`."""
+def survey_of_board(frame: Array, board: Board, height_mm: float, downstream: FrameDirection, source: str) -> Survey:
+    """Make a survey from the corners of a board that lies square to the rollers, with its face at `height_mm`.
+
+    The middle of the corners found becomes the origin, and the board's axis nearest `downstream` becomes x.
+    """
     if not 0 <= height_mm <= MAX_BOARD_HEIGHT_MM or 0 < height_mm < 0.5:
         raise InputError(f"--height {height_mm:g}: give the height of the board's face in millimetres, not metres")
     try:
         corners = board.find(frame)
-    except BoardNotFoundError as error:
+    except InputError as error:
         raise InputError(f"{source}: {error}") from error
     on_board = corners.board_mm[:, :2] - (corners.board_mm[:, :2].min(axis=0) + corners.board_mm[:, :2].max(axis=0)) / 2
     axes_px = np.linalg.lstsq(np.c_[on_board, np.ones(len(corners))], corners.pixels)[0][:2]

@@ -17,10 +17,12 @@ from platevision.edge.config import ConfigPath, Section
 FeatureValue = bool | int | float | str
 EXPOSURE_FEATURES = ("ExposureTime", "ExposureTimeAbs", "ExposureTimeRaw")
 RATE_FEATURE = "AcquisitionFrameRate"
-USUAL_FRAMES_PER_S = 20.0
+DEFAULT_FRAMES_PER_S = 20.0
 
 
 class ExposureConfig(Section):
+    """How a camera's exposure is set: steered within limits on blur and gain, fixed, or left alone."""
+
     time_us: PositiveFloat | None = None  # a fixed exposure, in place of steering
     steer: bool = True
     max_blur_mm: PositiveFloat = 4.0  # how far the plate may move during one exposure
@@ -29,6 +31,7 @@ class ExposureConfig(Section):
 
     @property
     def longest_us(self) -> float:
+        """The longest exposure time that keeps motion blur within `max_blur_mm`."""
         return 1000 * self.max_blur_mm / self.max_speed_m_s
 
     @model_validator(mode="after")
@@ -56,6 +59,8 @@ class CameraSettings(Section):
 
 
 class CameraConfig(CameraSettings):
+    """One camera of the service: where its frames come from, and its calibration."""
+
     calibration: ConfigPath
     region_px: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None  # left, top, width, height
     timeout_s: float = Field(5.0, ge=1)  # a camera that is silent for this long is restarted

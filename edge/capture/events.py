@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from platevision.calibration.knock.detector import Verdict
+    from platevision.calibration.knock.detector import Mounting
     from platevision.edge.gauge.fusion import Sighting
 
 CameraState = Literal["starting", "running", "lost", "wrong_size", "knocked", "finished"]
@@ -12,7 +12,7 @@ CameraState = Literal["starting", "running", "lost", "wrong_size", "knocked", "f
 
 @dataclass(frozen=True)
 class CameraStatus:
-    """Counters run from the start of the service, through restarts of the camera's process."""
+    """A camera's state and counters. These run from the start of the service, through restarts of its process."""
 
     camera: str
     state: CameraState = "starting"
@@ -25,17 +25,18 @@ class CameraStatus:
     last_frame_s: float | None = None  # when the latest measured frame was taken
     plate_in_view: bool = False
     exposure_us: float | None = None  # gain included, where it is steered
-    mounting: "Verdict | None" = None  # whether the camera stands as it was calibrated
+    mounting: "Mounting | None" = None  # whether the camera stands as it was calibrated
     storage_problem: str = ""  # why the camera's background or readout could not be stored
 
     @property
     def healthy(self) -> bool:
+        """Whether the camera is running. Every other state raises an alarm."""
         return self.state == "running"
 
 
 @dataclass(frozen=True, eq=False)
 class EndSeen:
-    """One end has crossed the view."""
+    """The event that one end of a plate has crossed the view."""
 
     camera: str
     sighting: "Sighting"  # without its raw key frame
@@ -54,8 +55,8 @@ class Preview:
 
 
 @dataclass(frozen=True)
-class Farewell:
-    """The process has sent all that it had, and its last status says why it ends."""
+class EndOfEvents:
+    """A process's last message: it has sent all that it had, and its last status says why it ends."""
 
 
 CameraEvent = CameraStatus | EndSeen

@@ -15,25 +15,25 @@ from platevision.core.arrays import Array
 TARGET_LEVEL = 0.6  # leaves room for a plate that is 25 °C hotter than the last
 STEADY_LEVELS = (0.45, 0.8)  # between these the exposure is left alone
 CLIPPED_LEVEL = 0.97  # from here up the plate's true brightness is unknown, and its edges lie too far out
-BLIND_CUT = 12.0  # for a clipped plate: one that was only just clipped still shows afterwards
-GENTLE_CUT = 2.0
+COARSE_CUT = 12.0  # for a clipped plate: one that was only just clipped still shows afterwards
+FINE_CUT = 2.0
 HOLD_S = 1.0  # steam may hide a plate for this long without upsetting the exposure
 PIPELINE_FRAMES = 2  # a camera has begun up to this many frames before a new exposure reaches it
-MOST_SEARCH_STEPS = 5
-BLINDED_SHARE = 0.5
+MAX_SEARCH_STEPS = 5
+SATURATED_SHARE = 0.5
 SAMPLE_STEP_PX = 8
 PLATE_PERCENTILE = 99
 
 
-def level_in(brightest: Array, outlines_px: Sequence[Array]) -> float | None:
-    """The level of the plates' brighter parts, or None with no plate in view.
+def measure_level(brightest: Array, outlines_px: Sequence[Array]) -> float | None:
+    """The brightness of the plates' brighter parts as a share of white, or None with no plate in view.
 
     `brightest` holds every SAMPLE_STEP_PX-th pixel of the frame in its brightest channel, which is the first to clip.
     A frame too white to show an outline holds a clipped plate.
     """
     white = np.iinfo(brightest.dtype).max
     if not outlines_px:
-        return 1.0 if np.mean(brightest[::4, ::4] >= CLIPPED_LEVEL * white) > BLINDED_SHARE else None
+        return 1.0 if np.mean(brightest[::4, ::4] >= CLIPPED_LEVEL * white) > SATURATED_SHARE else None
     polygons = [np.rint(outline / SAMPLE_STEP_PX).astype(np.int32) for outline in outlines_px]
     inside = cv2.fillPoly(np.zeros(brightest.shape, np.uint8), polygons, 1)
     without_sparks = cv2.medianBlur(brightest, 3)
@@ -41,11 +41,13 @@ def level_in(brightest: Array, outlines_px: Sequence[Array]) -> float | None:
 
 
 class ExposureSteering:
+    """Auto-exposure for a glowing plate: chooses `exposure_us` from each frame's level. It touches no camera."""
+
     def __init__(self, shortest_us: float, longest_us: float) -> None:
         self._shortest_us, self._longest_us = shortest_us, longest_us
         # An empty table is watched at the longest exposure: a clipped plate still shows, a dark one does not.
         self.exposure_us = longest_us
-        self._last_good_us = longest_us / BLIND_CUT
+        self._last_good_us = longest_us / COARSE_CUT
         self._last_seen_s = -math.inf
         self._clipped_at_us: float | None = None
         self._search_steps = 0
@@ -54,7 +56,7 @@ class ExposureSteering:
     @property
     def searching(self) -> bool:
         """Whether the next frame is likely to be clipped, while better ones are on their way."""
-        return 0 < self._search_steps <= MOST_SEARCH_STEPS
+        return 0 < self._search_steps <= MAX_SEARCH_STEPS
 
     def observe(self, plate_level: float | None, time_s: float) -> bool:
         """Take in every frame's level, or None if it shows no plate. Returns whether `exposure_us` has changed."""
@@ -71,7 +73,7 @@ class ExposureSteering:
         return changed
 
     def expect_late_frames(self, count: int) -> None:
-        """This many frames were already taken, but not yet observed, when the new exposure was set."""
+        """Skip `count` more frames: those already taken, but not yet observed, when the new exposure was set."""
         self._frames_to_skip += count
 
     def _with_plate(self, level: float, time_s: float) -> float:
@@ -79,17 +81,17 @@ class ExposureSteering:
         if level >= CLIPPED_LEVEL:
             self._clipped_at_us = self.exposure_us
             if self._search_steps:
-                return self.exposure_us / BLIND_CUT
+                return self.exposure_us / COARSE_CUT
             # The best first guess is what suited this plate a moment ago, or else the plate before it.
-            return min(self._last_good_us, self.exposure_us / GENTLE_CUT)
+            return min(self._last_good_us, self.exposure_us / FINE_CUT)
         self._clipped_at_us = None
         ideal_us = self.exposure_us * TARGET_LEVEL / max(level, 1e-3)
-        if ideal_us < GENTLE_CUT * self._longest_us:  # anything dimmer is likelier a lit table than a plate
+        if ideal_us < FINE_CUT * self._longest_us:  # anything dimmer is likelier a lit table than a plate
             self._last_good_us = ideal_us
         return self.exposure_us if STEADY_LEVELS[0] <= level <= STEADY_LEVELS[1] else ideal_us
 
     def _without_plate(self, time_s: float) -> float:
-        if self._clipped_at_us and self._clipped_at_us > GENTLE_CUT * self.exposure_us:
+        if self._clipped_at_us and self._clipped_at_us > FINE_CUT * self.exposure_us:
             # The last cut was so deep that the plate vanished: go half way back.
             return math.sqrt(self._clipped_at_us * self.exposure_us)
         self._clipped_at_us = None

@@ -1,4 +1,4 @@
-"""The loop of a camera's process: frames in from a source, news out to the service."""
+"""The loop of a camera's process: frames in from a source, events out to the service."""
 
 import math
 import time
@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import IO
 
 from platevision.core.errors import InputError
-from platevision.edge.capture.exposure import level_in
+from platevision.edge.capture.exposure import measure_level
 from platevision.edge.capture.inspector import Inspector
-from platevision.edge.capture.messages import Assignment, Inbox
-from platevision.edge.capture.outbox import Outbox
-from platevision.edge.capture.sources.choice import Source, open_source
+from platevision.edge.capture.messages import CameraInbox
+from platevision.edge.capture.outbox import CameraOutbox
 from platevision.edge.capture.sources.deliveries import Damaged, Dropped, Frame
+from platevision.edge.capture.sources.source import Source, open_source
 from platevision.edge.gauge.fusion import Sighting
 
 STATUS_EVERY_S = 0.25  # the supervisor takes these as its sign of life
@@ -20,27 +20,30 @@ PREVIEW_EVERY_S = 0.25
 
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
-    inbox = Inbox(requests)
-    status = inbox.assignment.status
-    outbox = Outbox(status.camera, replies)
+    """Run a camera's process on its two pipes. process.py calls this."""
+    inbox = CameraInbox(requests)
+    status = inbox.start.status
+    outbox = CameraOutbox(status.camera, replies)
     with ExitStack() as exits:  # the source is closed last, since a driver may hang in that
         try:
-            CameraLoop(inbox.assignment, inbox, outbox).run(exits)
+            CameraLoop(inbox, outbox).run(exits)
         except (InputError, OSError) as error:
             outbox.send_status(replace(status, state="lost", problem=str(error)))
-        outbox.say_farewell()
+        outbox.close()
 
 
 class CameraLoop:
-    def __init__(self, assignment: Assignment, inbox: Inbox, outbox: Outbox) -> None:
-        self._config = assignment.config
+    """Passes a source's frames to the inspector, steers the exposure, and sends ends, previews and status."""
+
+    def __init__(self, inbox: CameraInbox, outbox: CameraOutbox) -> None:
+        self._config = inbox.start.config
         self._inbox, self._outbox = inbox, outbox
-        self._inspector = Inspector(assignment)
-        self._reported_state = assignment.status.state
+        self._inspector = Inspector(inbox.start)
+        self._reported_state = inbox.start.status.state
         self._reported_s = self._previewed_s = -math.inf
 
     def run(self, exits: ExitStack) -> None:
-        """Until the service asks for a stop, the camera is lost, or its recording ends."""
+        """Run until the service asks for a stop, the camera is lost, or its recording ends."""
         try:
             state, problem = "finished", ""
             self._follow(open_source(self._config, self._inspector.calibrated, exits))
@@ -54,7 +57,7 @@ class CameraLoop:
     def _follow(self, source: Source) -> None:
         inspector = self._inspector
         inspector.readout = source.readout
-        # A sender may wait for a healthy service, so a new feed is believed until its time is up.
+        # A sender may wait for a healthy service, so a new feed counts as running until its timeout.
         if self._config.feed and inspector.status.state == "starting":
             inspector.update(state="running")
         self._report()
@@ -72,15 +75,15 @@ class CameraLoop:
                 self._report()
 
     def _measure(self, frame: Frame, source: Source) -> None:
-        wishes, exposure = self._inbox.wishes, source.exposure
+        settings, exposure = self._inbox.settings, source.exposure
         clipped = exposure is not None and exposure.steering.searching
-        reading, sightings = self._inspector.measure(frame, wishes.thickness_mm, follow=not clipped)
+        reading, sightings = self._inspector.measure(frame, settings.thickness_mm, follow=not clipped)
         if exposure and frame.brightest is not None:
-            if exposure.steer(level_in(frame.brightest, reading.outlines_px), frame.time_s):
+            if exposure.steer(measure_level(frame.brightest, reading.outlines_px), frame.time_s):
                 exposure.steering.expect_late_frames(source.frames_waiting())
             self._inspector.update(exposure_us=exposure.steering.exposure_us)
         self._send_ends(sightings)
-        if time.monotonic() < wishes.previews_until_s and _elapsed_s(self._previewed_s) >= PREVIEW_EVERY_S:
+        if time.monotonic() < settings.previews_until_s and _elapsed_s(self._previewed_s) >= PREVIEW_EVERY_S:
             self._previewed_s = time.monotonic()
             self._outbox.send_preview(frame, reading)
 

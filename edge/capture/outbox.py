@@ -1,4 +1,4 @@
-"""Sends a camera's news to the service from a thread, so that encoding a picture delays no frame."""
+"""Sends a camera's events to the service from a thread, so that encoding a picture delays no frame."""
 
 import queue
 import threading
@@ -10,38 +10,42 @@ import cv2
 import numpy as np
 
 from platevision.edge.capture import pipes
-from platevision.edge.capture.events import CameraStatus, EndSeen, Farewell, Preview
+from platevision.edge.capture.events import CameraStatus, EndOfEvents, EndSeen, Preview
 from platevision.edge.capture.sources.deliveries import Frame
 from platevision.edge.gauge.fusion import Sighting
 from platevision.edge.gauge.overlay import draw_outlines
 from platevision.edge.gauge.readings import Reading
 
-MOST_WAITING = 8  # past this the camera waits for the service, and counts the frames that it misses
+MAX_QUEUED = 8  # past this the camera waits for the service, and counts the frames that it misses
 PREVIEW_WIDTH_PX = 640
 PREVIEW_QUALITY = 75
 KEY_FRAME_QUALITY = 95
 
 
-class Outbox:
+class CameraOutbox:
+    """A bounded queue of events for the service. Adding a status or an end blocks while it is full."""
+
     def __init__(self, camera: str, pipe: IO[bytes]) -> None:
         self._camera = camera
         self._pipe = pipe
-        self._waiting: queue.Queue[Callable[[], object]] = queue.Queue(MOST_WAITING)
+        self._waiting: queue.Queue[Callable[[], object]] = queue.Queue(MAX_QUEUED)
         threading.Thread(target=self._send_forever, daemon=True).start()
 
     def send_status(self, status: CameraStatus) -> None:
         self._waiting.put(lambda: status)
 
     def send_end(self, sighting: Sighting, distrust: str) -> None:
+        """Queue an EndSeen. `distrust` says why its measurement must not be used, or is empty."""
         self._waiting.put(lambda: self._end_seen(sighting, distrust))
 
     def send_preview(self, frame: Frame, reading: Reading) -> None:
+        """Queue a Preview, unless other events are waiting."""
         if self._waiting.empty():
             self._waiting.put(lambda: self._preview(frame, reading))
 
-    def say_farewell(self) -> None:
-        """Returns once everything is sent."""
-        self._waiting.put(Farewell)
+    def close(self) -> None:
+        """Queue EndOfEvents, and wait until everything is sent."""
+        self._waiting.put(EndOfEvents)
         self._waiting.join()
 
     def _send_forever(self) -> None:
@@ -51,9 +55,8 @@ class Outbox:
 
     def _end_seen(self, sighting: Sighting, distrust: str) -> EndSeen:
         frame = sighting.key_frame
-        suffix, options = (".jpg", [cv2.IMWRITE_JPEG_QUALITY, KEY_FRAME_QUALITY])
-        if frame.dtype != np.uint8:
-            suffix, options = ".png", []
+        jpeg_options = [cv2.IMWRITE_JPEG_QUALITY, KEY_FRAME_QUALITY]
+        suffix, options = (".jpg", jpeg_options) if frame.dtype == np.uint8 else (".png", [])
         picture = cv2.imencode(suffix, frame, options)[1].tobytes()
         return EndSeen(self._camera, replace(sighting, key_frame=np.empty((0, 0))), picture, suffix, distrust)
 

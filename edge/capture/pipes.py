@@ -9,23 +9,25 @@ _LENGTH = struct.Struct(">I")
 
 
 def pack(message: object) -> bytes:
+    """Pickle a message, and put its length in front."""
     body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     return _LENGTH.pack(len(body)) + body
 
 
 def write(pipe: IO[bytes], message: object) -> None:
+    """Send one message, and flush the pipe."""
     pipe.write(pack(message))
     pipe.flush()
 
 
 def read(pipe: IO[bytes]) -> Any:
-    """The next message, or None once the pipe has closed."""
+    """Block until the next message comes. Returns None once the pipe has closed."""
     header = pipe.read(_LENGTH.size)
     return pickle.loads(pipe.read(*_LENGTH.unpack(header))) if header else None
 
 
 async def receive(pipe: asyncio.StreamReader) -> Any:
-    """The next message, or None once the pipe has closed."""
+    """Await the next message. Returns None once the pipe has closed."""
     try:
         header = await pipe.readexactly(_LENGTH.size)
         return pickle.loads(await pipe.readexactly(*_LENGTH.unpack(header)))

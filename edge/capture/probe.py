@@ -13,6 +13,8 @@ from platevision.edge.capture.supervisor import CameraSupervisor
 
 @dataclass(frozen=True)
 class ProbeResult:
+    """Whether a camera works, with a line of detail for the user."""
+
     ok: bool
     detail: str
 
@@ -25,18 +27,18 @@ def probe(name: str, config: CameraConfig, state_folder: Path) -> ProbeResult:
         return ProbeResult(False, str(error))
     if config.feed:  # reading a frame would take it from the service
         return ProbeResult(True, f"will follow {config.feed}")
-    status = asyncio.run(_first_verdict(camera))
+    status = asyncio.run(_first_status(camera))
     if not status.healthy or not status.mounting:
         return ProbeResult(False, status.problem or status.last_refusal)
     width, height = camera.calibration.image_size
     return ProbeResult(status.mounting.trusted, f"measured a {width}x{height} frame; {status.mounting.reason}")
 
 
-async def _first_verdict(camera: CameraSupervisor) -> CameraStatus:
-    verdict = None
+async def _first_status(camera: CameraSupervisor) -> CameraStatus:
+    first = None
     async with aclosing(camera.events()) as events:
         async for _ in events:
-            if verdict is None and camera.status.state != "starting":
-                verdict = camera.status
+            if first is None and camera.status.state != "starting":
+                first = camera.status
                 camera.stop()
-    return verdict or camera.status
+    return first or camera.status

@@ -14,19 +14,20 @@ STDOUT, STDERR = 1, 2
 
 
 def main(parent_id: str, module: str) -> NoReturn:
-    _die_with(int(parent_id))
-    threading.excepthook = lambda failure: _die_of(failure.exc_value)
+    """Run `serve(requests, replies)` of `module` on stdin and stdout, and exit without running clean-up handlers."""
+    _exit_with_parent(int(parent_id))
+    threading.excepthook = lambda failure: _exit_with_error(failure.exc_value)
     # Drivers print as they please, so stdout goes to the log and the replies get a descriptor of their own.
     replies = os.fdopen(os.dup(STDOUT), "wb")
     os.dup2(STDERR, STDOUT)
     try:
         import_module(module).serve(sys.stdin.buffer, replies)
     except Exception as error:
-        _die_of(error)
+        _exit_with_error(error)
     os._exit(0)  # a driver's own clean-up at exit can hang
 
 
-def _die_with(parent_id: int) -> None:
+def _exit_with_parent(parent_id: int) -> None:
     """Have the kernel kill this process when its parent ends. That works even while a driver hangs."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
@@ -34,7 +35,7 @@ def _die_with(parent_id: int) -> None:
             os._exit(1)
 
 
-def _die_of(error: BaseException | None) -> NoReturn:
+def _exit_with_error(error: BaseException | None) -> NoReturn:
     """Print the error on one line, and last: the parent shows that line to the user."""
     if error and not isinstance(error, BrokenPipeError):
         traceback.print_tb(error.__traceback__)

@@ -7,25 +7,31 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from platevision.calibration.camera import Calibration
 from platevision.core.contours import DEFAULT_TRIM_MM
-from platevision.edge.capture import messages
-from platevision.edge.capture.child import START_TIMEOUT_S, STOP_TIMEOUT_S, Child
+from platevision.edge.capture.child import START_TIMEOUT_S, STOP_TIMEOUT_S, ChildProcess
 from platevision.edge.capture.config import CameraConfig
-from platevision.edge.capture.events import CameraEvent, CameraStatus, Farewell, Preview
+from platevision.edge.capture.events import CameraEvent, CameraStatus, EndOfEvents, Preview
+from platevision.edge.capture.messages import LiveSettings, StartMessage
 
-FIRST_PAUSE_S = 0.5  # before a restart; it doubles with each failure in a row
-LONGEST_PAUSE_S = 5.0
+MIN_BACKOFF_S = 0.5  # before a restart; it doubles with each failure in a row
+MAX_BACKOFF_S = 5.0
 TICK_S = 0.25
 PREVIEW_LEASE_S = 10.0
-USUAL_THICKNESS_MM = 50.0
+DEFAULT_THICKNESS_MM = 50.0
+LOOP_MODULE = "platevision.edge.capture.loop"
 
 log = logging.getLogger(__name__)
 
 
 class CameraSupervisor:
-    """Call its methods from the event loop's thread."""
+    """Runs one camera in a child process, and restarts that with a backoff when it fails or hangs.
+
+    Call its methods from the event loop's thread. `state_folder` keeps the camera's fixed background and readout, so
+    that a change during a stop is noticed. With `is_trial`, no readout is stored.
+    """
 
     def __init__(
         self,
@@ -35,19 +41,18 @@ class CameraSupervisor:
         trim_mm: float = DEFAULT_TRIM_MM,
         is_trial: bool = False,
     ) -> None:
-        """`state_folder` keeps the camera's fixed background and readout, so that a change during a stop is noticed."""
         self.status = CameraStatus(name)
         # Read once: a process that restarts must not trust a newer file than the one the service measures with.
         self.calibration = Calibration.load(config.calibration)
-        self._assignment = messages.Assignment(config, self.calibration, state_folder, trim_mm, self.status, is_trial)
-        self._wishes = messages.Wishes(USUAL_THICKNESS_MM)
+        self._start = StartMessage(config, self.calibration, state_folder, trim_mm, self.status, is_trial)
+        self._settings = LiveSettings(DEFAULT_THICKNESS_MM)
         self._preview: Preview | None = None
-        self._child: Child | None = None
+        self._child: ChildProcess | None = None
         self._stopping = asyncio.Event()
 
     async def events(self) -> AsyncGenerator[CameraEvent, None]:
         """Run the camera until stop(), or until its recording ends. Cancelling kills its process at once."""
-        pause_s = FIRST_PAUSE_S
+        backoff_s = MIN_BACKOFF_S
         while not self._stopping.is_set():
             frames_before = self.status.frames
             async with aclosing(self._events_of_one_process()) as events:
@@ -55,9 +60,9 @@ class CameraSupervisor:
                     yield event
             if self.status.state == "finished" or self._stopping.is_set():
                 return
-            pause_s = FIRST_PAUSE_S if self.status.frames > frames_before else min(2 * pause_s, LONGEST_PAUSE_S)
+            backoff_s = MIN_BACKOFF_S if self.status.frames > frames_before else min(2 * backoff_s, MAX_BACKOFF_S)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), pause_s)
+                await asyncio.wait_for(self._stopping.wait(), backoff_s)
             self.status = replace(self.status, restarts=self.status.restarts + 1)
 
     def stop(self) -> None:
@@ -68,74 +73,73 @@ class CameraSupervisor:
 
     def expect_thickness(self, thickness_mm: float) -> None:
         """Give the likeliest thickness of the next piece. A guess will do: a sighting is measured afterwards."""
-        if thickness_mm != self._wishes.thickness_mm:
-            self._wish(replace(self._wishes, thickness_mm=thickness_mm))
+        if thickness_mm != self._settings.thickness_mm:
+            self._send_settings(replace(self._settings, thickness_mm=thickness_mm))
 
     def preview(self) -> Preview | None:
         """The latest preview, which may be old. New ones are drawn only for as long as someone keeps asking."""
         now_s = time.monotonic()
-        if self._wishes.previews_until_s < now_s + PREVIEW_LEASE_S / 2:
-            self._wish(replace(self._wishes, previews_until_s=now_s + PREVIEW_LEASE_S))
+        if self._settings.previews_until_s < now_s + PREVIEW_LEASE_S / 2:
+            self._send_settings(replace(self._settings, previews_until_s=now_s + PREVIEW_LEASE_S))
         return self._preview
 
-    def _wish(self, wishes: messages.Wishes) -> None:
-        self._wishes = wishes
+    def _send_settings(self, settings: LiveSettings) -> None:
+        self._settings = settings
         if self._child:
-            self._child.send(wishes)
+            self._child.send(settings)
 
     async def _events_of_one_process(self) -> AsyncGenerator[CameraEvent, None]:
         try:
-            self._child = child = await Child.start(f"camera {self.status.camera}", "platevision.edge.capture.loop")
+            self._child = child = await ChildProcess.start(f"camera {self.status.camera}", LOOP_MODULE)
         except OSError as error:
             yield self._lost(f"its process could not start: {error.strerror}")
             return
-        child.send(replace(self._assignment, status=self.status))
-        child.send(self._wishes)
+        child.send(replace(self._start, status=self.status))
+        child.send(self._settings)
         if self._stopping.is_set():
             self.stop()
-        patience_s, explained = START_TIMEOUT_S, False
+        timeout_s, ended_cleanly = START_TIMEOUT_S, False
         try:
-            while message := await self._next_message(child, patience_s):
-                patience_s = self._assignment.config.timeout_s
+            while message := await self._next_message(child, timeout_s):
+                timeout_s = self._start.config.timeout_s
                 if isinstance(message, Preview):
                     self._preview = message
                     continue
-                if isinstance(message, Farewell):  # only closing the driver is left, and that may hang
-                    patience_s, explained = STOP_TIMEOUT_S, True
+                if isinstance(message, EndOfEvents):  # only closing the driver is left, and that may hang
+                    timeout_s, ended_cleanly = STOP_TIMEOUT_S, True
                     continue
                 if isinstance(message, CameraStatus):
-                    self._note(message)
+                    self._set_status(message)
                 yield message
-            problem = f"its process {await child.how_it_ended()}"
+            problem = f"its process {await child.describe_exit()}"
         except TimeoutError:
-            problem = f"its process hung for {patience_s:g} s"
+            problem = f"its process hung for {timeout_s:g} s"
         finally:
             self._child = None
             await child.kill()
-        if not explained and not self._stopping.is_set():
+        if not ended_cleanly and not self._stopping.is_set():
             yield self._lost(problem)
 
-    async def _next_message(self, child: Child, patience_s: float) -> CameraEvent | Preview | Farewell | None:
+    async def _next_message(self, child: ChildProcess, timeout_s: float) -> Any:
         arrival = asyncio.ensure_future(child.receive())
         try:
             # Counting ticks, not reading a clock, keeps a pause of this process from being blamed on the camera.
-            while patience_s > 0:
+            while timeout_s > 0:
                 if self._stopping.is_set():
-                    patience_s = min(patience_s, STOP_TIMEOUT_S)
+                    timeout_s = min(timeout_s, STOP_TIMEOUT_S)
                 await asyncio.wait([arrival], timeout=TICK_S)
                 if arrival.done():
-                    message: CameraEvent | Preview | Farewell | None = arrival.result()
-                    return message
-                patience_s -= TICK_S
+                    return arrival.result()
+                timeout_s -= TICK_S
             raise TimeoutError
         finally:
             arrival.cancel()
 
     def _lost(self, problem: str) -> CameraStatus:
-        self._note(replace(self.status, state="lost", problem=problem, plate_in_view=False))
+        self._set_status(replace(self.status, state="lost", problem=problem, plate_in_view=False))
         return self.status
 
-    def _note(self, status: CameraStatus) -> None:
+    def _set_status(self, status: CameraStatus) -> None:
         if status.state != self.status.state:
             level = logging.WARNING if status.problem else logging.INFO
             log.log(level, "camera %s: %s", status.camera, " ".join(status.problem.split()) or status.state)

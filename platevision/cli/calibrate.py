@@ -141,7 +141,7 @@ def table(
         fit = fit_table(points, _frame_size(size, frame, known_lens), known_lens, camera_height)
         report("Checking it by Monte Carlo", 0.3)
         written = save_calibration(fit, output, frame, _readout(image, known_lens))
-    _print_summary(table_figures(fit), [fit.stance, *fit.blunders, *fit.notes])
+    _print_summary(table_figures(fit), [fit.pose_summary, *fit.blunders, *fit.notes])
     say(written)
 
 
@@ -161,7 +161,7 @@ def pick(
     """
     from platevision.calibration.lens.model import Lens
     from platevision.calibration.picker.points_file import read_points
-    from platevision.calibration.picker.server import Picking, serve
+    from platevision.calibration.picker.server import PickerState, serve
     from platevision.files.images import read_image
 
     if points.suffix.lower() not in (".csv", ".tsv"):
@@ -173,9 +173,8 @@ def pick(
     readout = _readout(image, known_lens)
     known_points = read_points(points, encoding) if points.exists() else []
     say("Open this address in a browser. When you have saved, stop with Ctrl-C.")
-    serve(
-        Picking(frame, image.name, known_points, points, output, known_lens, camera_height, readout), port, typer.echo
-    )
+    state = PickerState(frame, image.name, known_points, points, output, known_lens, camera_height, readout)
+    serve(state, port, typer.echo)
 
 
 @app.command()
@@ -206,17 +205,16 @@ def check(
     for source in sources:
         if source.suffix.lower() not in IMAGE_SUFFIXES:
             survey = read_survey(source, encoding, sheet if is_workbook(source) else None)
-            fresh = independent_points(camera, survey)
-            if len(fresh) < len(survey):
-                say(f"{source}: passed over {len(survey) - len(fresh)} points that the calibration was made from")
-            results += compare_points(camera, fresh)
+            independent = independent_points(camera, survey)
+            if len(independent) < len(survey):
+                say(f"{source}: passed over {len(survey) - len(independent)} points that the calibration was made from")
+            results += compare_points(camera, independent)
         elif width is None or thickness is None:
             raise InputError(f"{source}: to check with a plate, give its --width and --thickness")
         else:
             results += _compare_plate(camera, source, thickness, width, length)
-    print_table(
-        ("Checked", "Known (mm)", "Measured (mm)", "Error (mm)", "Result"), [each.row(tolerance) for each in results]
-    )
+    header = ("Checked", "Known (mm)", "Measured (mm)", "Error (mm)", "Result")
+    print_table(header, [each.row(tolerance) for each in results])
     failed = sum(not each.passes(tolerance) for each in results)
     typer.echo(f"\n{'FAIL' if failed else 'PASS'}: {len(results) - failed} of {len(results)} within {tolerance:g} mm")
     if failed:
@@ -269,7 +267,7 @@ def _frame_size(stated: str | None, frame: "Array | None", known_lens: "Lens | N
 def _readout(image: Path | None, known_lens: "Lens | None") -> "Readout":
     from platevision.calibration.readout import readout_of_picture, shared_readout
 
-    of_lens = known_lens.record.get("readout", {}) if known_lens else {}
+    of_lens = known_lens.metadata.get("readout", {}) if known_lens else {}
     return shared_readout({"the lens file": of_lens, str(image): readout_of_picture(image) if image else {}})
 
 

@@ -10,8 +10,9 @@ from platevision.core.errors import InputError
 
 if TYPE_CHECKING:
     from platevision.edge.capture.config import CameraSettings
-    from platevision.edge.capture.errands import FoundCamera
+    from platevision.edge.capture.driver_calls import FoundCamera
 
+COLUMNS = ("serial", "vendor", "model", "link", "id")  # in the order of FoundCamera's fields
 SWITCHES = {"true": True, "on": True, "false": False, "off": False, "0": 0}
 DARK_LEVEL = 0.1  # as a share of white
 
@@ -35,38 +36,38 @@ def cameras(
     Example: platevision cameras --serial 40123456 --exposure-us 20000 --snapshot table.png
     """
     from platevision.calibration.readout import SNAPSHOT_FORMATS
-    from platevision.edge.capture.config import CameraSettings, ExposureConfig
-    from platevision.edge.capture.errands import FoundCamera
+    from platevision.edge.capture.config import CameraSettings, ExposureConfig, FeatureValue
 
     if not snapshot:
         if serial or features or exposure_us is not None:
             raise InputError("--serial, --exposure-us and --set apply to a snapshot; add --snapshot FILE")
-        print_table(FoundCamera._fields, _find(producer))
+        print_table(COLUMNS, _find(producer))
         return
     if snapshot.suffix.lower() not in SNAPSHOT_FORMATS:
         raise InputError(f"{snapshot}: name a .png or .tif file, which keeps every bit of the frame")
-    if malformed := [feature for feature in features or [] if "=" not in feature]:
-        raise InputError(f"--set {malformed[0]}: write it as NAME=VALUE")
+    stated: dict[str, FeatureValue] = {}
+    for feature in features or []:
+        name, equals, value = feature.partition("=")
+        if not equals:
+            raise InputError(f"--set {feature}: write it as NAME=VALUE")
+        stated[name] = SWITCHES.get(value.lower(), value)
     settings = CameraSettings(
         serial=serial or _only_serial(producer),
         producer=producer,
         frames_per_s=None,
         exposure=ExposureConfig.model_construct(time_us=exposure_us, steer=False),  # the camera checks its range
-        features={
-            name: SWITCHES.get(value.lower(), value)
-            for name, _, value in (feature.partition("=") for feature in features or [])
-        },
+        features=stated,
     )
     _save_snapshot(snapshot, settings)
 
 
 def _find(producer: Path | None) -> list["FoundCamera"]:
-    from platevision.edge.capture.errands import search
+    from platevision.edge.capture.driver_calls import discover
 
-    searches = search(producer)
-    found = [camera for each in searches for camera in each.cameras]
-    problems = [problem for each in searches for problem in each.problems]
-    if not found and all(each.problems for each in searches):
+    discoveries = discover(producer)
+    found = [camera for each in discoveries for camera in each.cameras]
+    problems = [problem for each in discoveries for problem in each.problems]
+    if not found and all(each.problems for each in discoveries):
         raise InputError("; ".join(problems))
     for problem in problems:
         say(problem)
@@ -90,11 +91,11 @@ def _save_snapshot(path: Path, settings: "CameraSettings") -> None:
     import numpy as np
 
     from platevision.calibration.readout import write_snapshot
-    from platevision.edge.capture.errands import run_errand
+    from platevision.edge.capture.driver_calls import call_driver
     from platevision.edge.capture.exposure import CLIPPED_LEVEL
     from platevision.edge.gauge.bayer import grey_from_bayer
 
-    frame, readout = asyncio.run(run_errand(settings))
+    frame, readout = asyncio.run(call_driver(settings))
     grey = frame.pixels if frame.pixels.ndim == 2 else cv2.cvtColor(frame.pixels, cv2.COLOR_BGR2GRAY)
     grey = grey_from_bayer(grey) if frame.is_mosaic else grey
     write_snapshot(path, grey, readout)

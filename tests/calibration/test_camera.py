@@ -34,9 +34,9 @@ def test_text_reads_back_to_the_last_bit(camera):
 
 
 def test_the_fingerprint_follows_the_geometry_and_not_the_record(tmp_path):
-    replace(CAMERA, record={"created": "2026-03-01", "inputs": {"source": "Süd.csv"}}).save(tmp_path / "camera.yaml")
+    replace(CAMERA, metadata={"created": "2026-03-01", "inputs": {"source": "Süd.csv"}}).save(tmp_path / "camera.yaml")
     loaded = Calibration.load(tmp_path / "camera.yaml")
-    assert loaded.record["inputs"] == {"source": "Süd.csv"}
+    assert loaded.metadata["inputs"] == {"source": "Süd.csv"}
     assert loaded.fingerprint == CAMERA.fingerprint
     assert replace(CAMERA, tvec_mm=CAMERA.tvec_mm + 1e-6).fingerprint != CAMERA.fingerprint
 

@@ -6,7 +6,7 @@ import pytest
 from platevision import Calibration
 from platevision.calibration.knock.background import Background
 from platevision.files.images import write_image
-from platevision.simulator.frames import Conditions, Plate, Renderer, mill_camera
+from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
 from tests.calibration.scenes import lens_of, surveyed, true_error_mm, write_survey
 
 CAMERA = mill_camera()
@@ -18,9 +18,9 @@ def folder(tmp_path_factory):
     lens_of(CAMERA).save(folder / "lens.yaml")
     write_survey(folder / "survey.csv", surveyed(CAMERA, rng, noise_px=0.15, blunders=2))
     write_survey(folder / "check.csv", surveyed(CAMERA, rng, 5, noise_px=0.15, z_mm=100))
-    write_image(folder / "table.png", renderer.render([], Conditions(ambient=60), rng))
+    write_image(folder / "table.png", renderer.render([], ImagingConditions(ambient=60), rng))
     plate = Plate(2000, 20, 2400, np.zeros(101), np.zeros(101), 1200)
-    write_image(folder / "plate.png", renderer.render([plate], Conditions(), rng))
+    write_image(folder / "plate.png", renderer.render([plate], ImagingConditions(), rng))
     return folder
 
 
@@ -40,7 +40,7 @@ def test_table_names_the_blunders_and_writes_calibration_report_and_background(c
     assert "downstream is up" in calibrated.stdout
     camera = Calibration.load(folder / "camera.yaml")
     assert true_error_mm(camera, CAMERA, 100) < 0.5
-    assert len(camera.record["inputs"]["points"]) == 30
+    assert len(camera.metadata["inputs"]["points"]) == 30
     assert Background.load(folder / "camera.background.npz").fingerprint == camera.fingerprint
     report = (folder / "camera.report.html").read_text()
     assert report.count("data:image/png") == 4

@@ -6,9 +6,8 @@ import pytest
 
 from platevision import InputError
 from platevision.calibration.knock.background import Background, background_path
-from platevision.calibration.knock.detector import KnockDetector
-from platevision.calibration.knock.watch import KnockWatch
-from platevision.simulator.frames import Conditions, Plate, Renderer, mill_camera
+from platevision.calibration.knock.detector import KnockDetector, KnockMonitor
+from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
 from tests.calibration.scenes import Yard
 
 CAMERA = mill_camera((800, 640), spin_deg=0, position_mm=(1500, 0, 9000))
@@ -21,11 +20,11 @@ def yard():
 
 @pytest.fixture
 def detector(yard):
-    return KnockDetector(CAMERA, Background.take(yard.frame(), CAMERA.fingerprint))
+    return KnockDetector(CAMERA, Background.from_frame(yard.frame(), CAMERA.fingerprint))
 
 
-def states(judge, frames, start_s=0):
-    return [judge.judge(frame, [], time_s).state for time_s, frame in enumerate(frames, start_s)]
+def states(detector, frames, start_s=0):
+    return [detector.check(frame, [], time_s).state for time_s, frame in enumerate(frames, start_s)]
 
 
 @pytest.mark.parametrize("rolled_px", [0, 45], ids=["rolls still", "rolls turned"])
@@ -35,13 +34,13 @@ def states(judge, frames, start_s=0):
     ids=str,
 )
 def test_a_knock_is_distrusted_at_once_and_confirmed_in_three_frames(yard, detector, knock, rolled_px):
-    verdicts = [detector.judge(yard.frame(rolled_px, **knock), [], time_s) for time_s in range(3)]
-    assert [verdict.state for verdict in verdicts] == ["suspect", "suspect", "knocked"]
-    assert not any(verdict.trusted for verdict in verdicts)
+    mountings = [detector.check(yard.frame(rolled_px, **knock), [], time_s) for time_s in range(3)]
+    assert [mounting.state for mounting in mountings] == ["suspect", "suspect", "knocked"]
+    assert not any(mounting.trusted for mounting in mountings)
 
 
 def test_the_move_is_measured(yard, detector):
-    assert detector.judge(yard.frame(shift_px=(3, -4)), [], 0).shift_px == pytest.approx(5, abs=0.2)
+    assert detector.check(yard.frame(shift_px=(3, -4)), [], 0).shift_px == pytest.approx(5, abs=0.2)
 
 
 def test_turning_rolls_are_no_knock_although_they_hold_most_landmarks(yard, detector):
@@ -64,10 +63,10 @@ def test_exposure_and_bit_depth_do_not_matter(yard, detector):
 def test_steam_sun_and_passing_plates_are_no_knock():
     renderer, rng = Renderer(CAMERA), np.random.default_rng(0)
     detector = KnockDetector(
-        CAMERA, Background.take(renderer.render([], Conditions(ambient=40), rng), CAMERA.fingerprint)
+        CAMERA, Background.from_frame(renderer.render([], ImagingConditions(ambient=40), rng), CAMERA.fingerprint)
     )
     weathers = [
-        Conditions(ambient=40, steam=steam, daylight=sun, sparks=9) for steam in (0, 1, 4) for sun in (0, 60)
+        ImagingConditions(ambient=40, steam=steam, daylight=sun, sparks=9) for steam in (0, 1, 4) for sun in (0, 60)
     ] * 2
     plates = [[Plate(2400, 60, 3000, np.zeros(101), np.zeros(101), head_mm)] for head_mm in range(-2000, 4000, 500)]
     seen = states(detector, (renderer.render(*each, rng) for each in zip(plates, weathers, strict=True)))
@@ -77,7 +76,7 @@ def test_steam_sun_and_passing_plates_are_no_knock():
 
 def test_a_plate_is_not_learnt_as_background(yard):
     outline = np.array([[300, 0], [500, 0], [500, 400], [300, 400]])
-    centres = Background.take(yard.frame(), CAMERA.fingerprint, [outline]).centres_px
+    centres = Background.from_frame(yard.frame(), CAMERA.fingerprint, [outline]).centres_px
     assert not ((np.abs(centres[:, 0] - 400) < 125) & (centres[:, 1] < 400)).any()
 
 
@@ -95,12 +94,12 @@ def test_a_sensors_own_pattern_is_no_background(yard, detector):
 
 def test_a_frame_of_another_size_is_refused(detector):
     with pytest.raises(InputError, match="400x320"):
-        detector.judge(np.zeros((320, 400), np.uint8), [], 0)
+        detector.check(np.zeros((320, 400), np.uint8), [], 0)
 
 
 def test_a_knock_during_a_stop_is_noticed_and_outlasts_restart_and_darkness(yard, tmp_path):
     def start(camera=CAMERA):
-        return KnockWatch(camera, tmp_path / "camera.yaml", tmp_path / "state.npz")
+        return KnockMonitor(camera, tmp_path / "camera.yaml", tmp_path / "state.npz")
 
     assert states(start(), (yard.frame() for _ in range(7)))[-2:] == ["cannot tell", "steady"]
     assert states(start(), (yard.frame(shift_px=(2, 1)) for _ in range(3)))[-1] == "knocked"
@@ -111,15 +110,22 @@ def test_a_knock_during_a_stop_is_noticed_and_outlasts_restart_and_darkness(yard
 
 
 def test_the_background_from_calibration_serves_from_the_first_frame_even_if_nothing_can_be_stored(yard, tmp_path):
-    Background.take(yard.frame(), CAMERA.fingerprint).save(background_path(tmp_path / "camera.yaml"))
+    Background.from_frame(yard.frame(), CAMERA.fingerprint).save(background_path(tmp_path / "camera.yaml"))
     (tmp_path / "file").touch()
-    watch = KnockWatch(CAMERA, tmp_path / "camera.yaml", tmp_path / "file" / "state.npz")
-    assert states(watch, (yard.frame(shift_px=(2, 1)) for _ in range(3))) == ["suspect", "suspect", "knocked"]
-    assert "could not be stored" in watch.storage_problem
+    monitor = KnockMonitor(CAMERA, tmp_path / "camera.yaml", tmp_path / "file" / "state.npz")
+    assert states(monitor, (yard.frame(shift_px=(2, 1)) for _ in range(3))) == ["suspect", "suspect", "knocked"]
+    assert "could not be stored" in monitor.storage_problem
+
+
+def test_a_background_is_stored_under_the_keys_of_format_version_1(detector, tmp_path):
+    detector.background.save(tmp_path / "state.npz")
+    with np.load(tmp_path / "state.npz") as file:
+        assert file.files == ["format_version", "fingerprint", "centres_px", "patches", "overview", "knocked"]
+        assert file["format_version"] == 1
 
 
 def test_a_damaged_background_is_refused_by_name(detector, tmp_path):
     detector.background.save(tmp_path / "state.npz")
     (tmp_path / "state.npz").write_bytes((tmp_path / "state.npz").read_bytes()[:5000])
     with pytest.raises(InputError, match=r"state\.npz: is damaged"):
-        KnockWatch(CAMERA, tmp_path / "camera.yaml", tmp_path / "state.npz")
+        KnockMonitor(CAMERA, tmp_path / "camera.yaml", tmp_path / "state.npz")

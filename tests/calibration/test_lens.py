@@ -58,8 +58,8 @@ def test_the_command_recovers_the_lens_and_accounts_for_every_photo(platevision,
     lens = Lens.load(tmp_path / "lens.yaml")
     assert lens.intrinsics[:4] == pytest.approx(SMALL_LENS.intrinsics[:4], abs=3)
     assert lens.dist_coeffs[0] == pytest.approx(-0.2, abs=0.02)
-    assert lens.rms_px < lens.record["quality"]["held_out_px"] < 0.2
-    assert len(lens.record["inputs"]["photos"]) == 13
+    assert lens.rms_px < lens.metadata["quality"]["held_out_px"] < 0.2
+    assert len(lens.metadata["inputs"]["photos"]) == 13
     assert "&lt;b&gt;torn.png" in (tmp_path / "lens.report.html").read_text()
 
 

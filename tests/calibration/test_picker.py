@@ -83,7 +83,7 @@ def test_clicking_and_typing_gives_a_calibration_and_shows_a_slip(browser, tmp_p
             page.keyboard.type(f"{x + 100 * (index == 2):.1f}\n{y:.1f}\n\n")
         expect(page.locator("#figures")).to_contain_text("7 of 8")
         expect(page.locator("#notes")).to_contain_text("Left out P3")
-        expect(page.locator("#stance")).to_contain_text("The grid is 500 mm")
+        expect(page.locator("#pose")).to_contain_text("The grid is 500 mm")
         assert float(page.locator("tr.blunder .residual").inner_text()) == pytest.approx(100, abs=2)
 
         page.locator("tr.blunder [name=x_mm]").fill(f"{SURVEY.points_mm[2, 0]:.2f}".replace(".", ","))

@@ -64,10 +64,10 @@ def test_coordinates_in_the_plants_own_grid_lose_nothing():
     )
 
 
-def test_a_lens_that_states_its_doubt_is_corrected_by_the_points():
+def test_a_lens_that_states_its_covariance_is_corrected_by_the_points():
     bent = replace(LENS, dist_coeffs=LENS.dist_coeffs + np.array([0.015, 0, 0, 0, 0]))
-    doubtful = replace(bent, covariance=np.diag([0, 0, 0, 0, 0.02**2, 0, 0, 0, 0]))
-    errors_mm = [true_error_mm(fit_table(SURVEY, SIZE, lens).camera, CAMERA, 0) for lens in (bent, doubtful)]
+    uncertain = replace(bent, covariance=np.diag([0, 0, 0, 0, 0.02**2, 0, 0, 0, 0]))
+    errors_mm = [true_error_mm(fit_table(SURVEY, SIZE, lens).camera, CAMERA, 0) for lens in (bent, uncertain)]
     assert errors_mm[1] < 0.5 < errors_mm[0]
 
 
@@ -106,7 +106,7 @@ def seen(points_mm):
 
 LINE = [[x, 0.5 * x, 0] for x in range(-1500, 1501, 300)]
 FAULTS = {
-    "has 3 points": SURVEY.only(np.arange(3)),
+    "has 3 points": SURVEY.subset(np.arange(3)),
     "collinear": seen(LINE),
     "all but one": seen([*LINE, [0, 1500, 0]]),
     "mirror image": replace(SURVEY, points_mm=SURVEY.points_mm * [1, -1, 1]),

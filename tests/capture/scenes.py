@@ -9,10 +9,10 @@ import numpy as np
 
 from platevision.edge.capture.config import CameraConfig, CameraSettings
 from platevision.edge.capture.events import CameraStatus, EndSeen
-from platevision.edge.capture.remembered_readout import CalibratedReadout
-from platevision.edge.capture.sources.choice import open_genicam
+from platevision.edge.capture.sources.source import open_genicam
+from platevision.edge.capture.stored_readout import CalibratedReadout
 from platevision.edge.capture.supervisor import CameraSupervisor
-from platevision.simulator.frames import Conditions, Plate, Renderer, mill_camera
+from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
 
 CALIBRATION = mill_camera((612, 512))
 WIDTH_MM, THICKNESS_MM = 2400.0, 60.0
@@ -27,7 +27,7 @@ def renderer():
 
 def picture(head_x_mm=None, **conditions):
     plates = [] if head_x_mm is None else [Plate(WIDTH_MM, THICKNESS_MM, 9000, TONGUE_MM, TONGUE_MM, head_x_mm)]
-    return renderer().render(plates, Conditions(**conditions), np.random.default_rng(abs(int(head_x_mm or 0))))
+    return renderer().render(plates, ImagingConditions(**conditions), np.random.default_rng(abs(int(head_x_mm or 0))))
 
 
 def head_crossing():

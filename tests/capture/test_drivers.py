@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.edge.capture.errands import search
+from platevision.edge.capture.driver_calls import discover
 from platevision.edge.capture.sources.deliveries import Frame
 from tests.capture.scenes import first, flat, opened, stream
 from tests.gentl.rig import Fault, Quirk
@@ -24,7 +24,7 @@ def test_frames_arrive_whatever_the_driver_leaves_out(rig, text):
 def test_errors_are_given_in_the_drivers_words_even_when_not_utf8(rig):
     rig.take_on(Quirk.FOREIGN_ERROR_TEXT | Quirk.DEAD_INTERFACE)
     words = r"Communication error.*\\xb4\\xed\\xce\\xf3 0x8007"
-    (found,) = search(rig.producer)
+    (found,) = discover(rig.producer)
     assert [camera.serial for camera in found.cameras] == ["PV0001", "PV0002"] and found.cameras[0].vendor.isascii()
     assert "dead: Communication error" in found.problems[0]
     with stream(rig) as deliveries, pytest.raises(InputError, match=f"does not answer: {words}"):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from platevision.edge.capture.exposure import SAMPLE_STEP_PX, ExposureSteering, level_in
+from platevision.edge.capture.exposure import SAMPLE_STEP_PX, ExposureSteering, measure_level
 
 SHORTEST_US, LONGEST_US = 10.0, 5300.0  # the default limit on blur, with its 12 dB of gain
 FRAME_S = 0.05
@@ -92,11 +92,11 @@ def test_whatever_it_sees_it_keeps_its_limits_and_never_withholds_frames_for_lon
 
 
 def test_a_blinded_camera_counts_as_seeing_a_clipped_plate():
-    assert level_in(np.full((64, 64), 65520, np.uint16), []) == 1
-    assert level_in(np.full((64, 64), 30, np.uint8), []) is None
+    assert measure_level(np.full((64, 64), 65520, np.uint16), []) == 1
+    assert measure_level(np.full((64, 64), 30, np.uint8), []) is None
 
 
 def test_the_level_is_the_plates_own_without_lamps_and_sparks():
     brightest = np.full((64, 64), 10, np.uint8)
     brightest[10:30, 10:30], brightest[15:25:4, 15:25:4], brightest[40:, 40:] = 51, 255, 255
-    assert level_in(brightest, [SAMPLE_STEP_PX * np.array([[10, 10], [30, 10], [30, 30], [10, 30]])]) == 0.2
+    assert measure_level(brightest, [SAMPLE_STEP_PX * np.array([[10, 10], [30, 10], [30, 30], [10, 30]])]) == 0.2

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.edge.capture.errands import search
+from platevision.edge.capture.driver_calls import discover
 from platevision.edge.capture.sources.deliveries import Damaged, Dropped, Frame
 from tests.capture.scenes import first, flat, opened, stream
 from tests.gentl.rig import Fault
@@ -115,7 +115,7 @@ def test_an_unknown_format_is_refused_by_name(rig):
 
 def test_the_producer_bundled_with_genicam_delivers_frames():
     viky = Path(genicam.__file__).with_name("viky.cti")
-    with opened(serial=search(viky)[0].cameras[0].serial, producer=viky, exposure={"steer": False}) as deliveries:
+    with opened(serial=discover(viky)[0].cameras[0].serial, producer=viky, exposure={"steer": False}) as deliveries:
         frames = first(Frame, deliveries, 2)
     assert [frame.pixels.shape[:2] for frame in frames] == [(400, 400)] * 2
     assert frames[0].pixels.std() > 0

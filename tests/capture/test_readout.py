@@ -30,7 +30,7 @@ def test_a_snapshot_hands_its_readout_to_the_calibration_and_a_power_cut_is_undo
     np.savetxt(tmp_path / "survey.csv", rows, "%.2f", ",", header="u,v,x_mm,y_mm,z_mm", comments="")
     lens = Lens(CALIBRATION.image_size, CALIBRATION.camera_matrix, CALIBRATION.dist_coeffs)
     command = ["calibrate", "table", "survey.csv", "--lens", "lens.yaml", "--image", "table.png", "-o", "made.yaml"]
-    replace(lens, record={"readout": readout | {"OffsetX": 0}}).save(tmp_path / "lens.yaml")
+    replace(lens, metadata={"readout": readout | {"OffsetX": 0}}).save(tmp_path / "lens.yaml")
     assert "OffsetX is 16 but was 0 for the lens file" in platevision(*command, cwd=tmp_path, exit_code=2).stderr
     lens.save(tmp_path / "lens.yaml")
     platevision(*command, cwd=tmp_path)
@@ -52,7 +52,7 @@ def test_the_background_betrays_lost_mirroring_that_no_calibration_recorded(rig,
     camera, table = rig.camera(0), picture(ambient=60)
     camera.load([table[:, ::-1]])
     config = camera_config(tmp_path, **camera.config)
-    Background.take(table, CALIBRATION.fingerprint).save(background_path(config.calibration))
+    Background.from_frame(table, CALIBRATION.fingerprint).save(background_path(config.calibration))
 
     async def status_with(config):
         async with running(config, tmp_path / "data") as supervisor:
@@ -100,7 +100,7 @@ def test_a_calibration_with_no_readout_keeps_the_first_one_that_it_measured_with
         ({"ReverseX": True, "ReverseY": True}, {}, "ReverseY is missing but was True"),
     ],
 )
-def test_a_readout_that_is_in_doubt_or_cannot_be_put_back_is_refused(rig, calibrated, features, message):
+def test_a_readout_that_is_ambiguous_or_cannot_be_put_back_is_refused(rig, calibrated, features, message):
     rig.camera(0).panel.reverse_x = 1
     with pytest.raises(InputError, match=message), stream(rig, calibrated=calibrated, features=features):
         pass

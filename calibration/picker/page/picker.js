@@ -140,7 +140,7 @@ async function refit() {
   fit = answer;
   const figures = (fit.figures ?? []).map(({ label, value }) => element("div", label, element("strong", value)));
   find("#figures").replaceChildren(...figures);
-  find("#stance").textContent = fit.stance ?? "";
+  find("#pose").textContent = fit.pose ?? "";
   find("#notes").replaceChildren(...(fit.notes ?? [fit.problem]).map((note) => element("p", note)));
   draw();
 }

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 
-LONGEST_WAIT_S = 0.1  # after this a source yields None, so that its process can report and can stop
+MAX_WAIT_S = 0.1  # after this a source yields None, so that its process can report and can stop
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """One whole picture from a source, in 8 or 16 bits: (height, width), or (height, width, 3) for BGR."""
+
     pixels: Array
     time_s: float  # the host's monotonic time: a camera's own timestamps may be ticks, or 0
     brightest: Array | None = None  # from a real camera: a sample of its pixels, each in its brightest channel
@@ -35,14 +37,14 @@ class Damaged:
 Deliveries = Generator[Frame | Dropped | Damaged | None, None, None]
 
 
-def until_silent(deliveries: Deliveries, sender: str, timeout_s: float) -> Deliveries:
-    """The same deliveries, until no whole frame has come for `timeout_s`. Then it raises InputError."""
+def with_timeout(deliveries: Deliveries, sender: str, timeout_s: float) -> Deliveries:
+    """Pass the deliveries on, and raise InputError once no whole frame has come for `timeout_s`."""
     waited_s, last_damage = 0.0, ""
     while waited_s < timeout_s:
         began_s = time.monotonic()
         delivery = next(deliveries)
         # Only time spent waiting for the sender counts against it, never a pause of this process.
-        waited_s += min(time.monotonic() - began_s, 2 * LONGEST_WAIT_S)
+        waited_s += min(time.monotonic() - began_s, 2 * MAX_WAIT_S)
         if isinstance(delivery, Frame):
             waited_s, last_damage = 0.0, ""
         elif isinstance(delivery, Damaged):

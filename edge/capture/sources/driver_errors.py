@@ -1,4 +1,4 @@
-"""A driver's errors, in its own words.
+"""Turns a driver's errors into messages that keep its own text.
 
 The genicam binding raises UnicodeDecodeError in place of any error whose text is not UTF-8, as with Hikrobot's drivers.
 That error still holds the text, and in it the GenTL error code.
@@ -18,15 +18,16 @@ TIMEOUT_MARK = "(ID: -1011)"  # GC_ERR_TIMEOUT
 
 
 @contextmanager
-def explained(action: str) -> Iterator[None]:
-    """Turn a driver's error into one for users, which says what was being tried."""
+def reraised_as(action: str) -> Iterator[None]:
+    """Re-raise a driver's error as an InputError that starts with `action`."""
     try:
         yield
     except DRIVER_ERRORS as error:
-        raise InputError(f"{action}: {words_of(error)}") from error
+        raise InputError(f"{action}: {error_text(error)}") from error
 
 
-def words_of(error: Exception) -> str:
+def error_text(error: Exception) -> str:
+    """The driver's own message in an error, on one line."""
     text = error.object.decode(errors="backslashreplace") if isinstance(error, UnicodeDecodeError) else str(error)
     if isinstance(error, genapi.GenericException):
         text = re.split(r" : \w+ thrown", text)[0]  # the rest is a place in GenApi's source
@@ -34,18 +35,22 @@ def words_of(error: Exception) -> str:
 
 
 def is_timeout(error: Exception) -> bool:
-    return words_of(error).endswith(TIMEOUT_MARK)
+    """Whether the error is GenTL's GC_ERR_TIMEOUT, judged by its text since its type may be lost."""
+    return error_text(error).endswith(TIMEOUT_MARK)
 
 
 def printable(text: str) -> str:
-    """On one line, with any bytes that were not UTF-8 spelt out."""
+    """The text on one line, with any bytes that were not UTF-8 spelt out."""
     return " ".join(text.encode(errors="backslashreplace").decode().split())
 
 
-def fact_of(module: object, name: str, otherwise: Any = 0) -> Any:
-    """A fact about a device, a stream or a buffer. Drivers leave out many, each with an error of its own choice."""
+def info_of(module: object, name: str, otherwise: Any = 0) -> Any:
+    """Read a GenTL property of a device, an interface, a stream or a buffer, or return `otherwise` if that fails.
+
+    Drivers leave out many properties, each with an error of its own choice.
+    """
     try:
-        fact = getattr(module, name)
-        return fact() if callable(fact) else fact
+        info = getattr(module, name)
+        return info() if callable(info) else info
     except DRIVER_ERRORS:
         return otherwise

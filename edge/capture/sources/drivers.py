@@ -14,8 +14,8 @@ from genicam import genapi, gentl
 from harvesters.core import RemoteDevice
 
 from platevision.core.errors import InputError
-from platevision.edge.capture.errands import Connection, FoundCamera, Search, not_found
-from platevision.edge.capture.sources.driver_errors import DRIVER_ERRORS, explained, fact_of, printable, words_of
+from platevision.edge.capture.driver_calls import Connection, Discovery, FoundCamera, not_found
+from platevision.edge.capture.sources.driver_errors import DRIVER_ERRORS, error_text, info_of, printable, reraised_as
 
 DISCOVERY_MS = 1000
 
@@ -30,17 +30,17 @@ class Device:
 
 
 def open_camera(connection: Connection, exits: ExitStack) -> Device:
-    """`exits` closes it."""
+    """Open a camera for exclusive access, and load its feature description. `exits` closes it."""
     serial, producer = connection
-    search, entries = find_cameras(producer, exits)
+    discovery, entries = find_cameras(producer, exits)
     if serial not in entries:
-        raise not_found(serial, [search])
-    with explained(f"{producer.name} cannot open camera {serial}"):
+        raise not_found(serial, [discovery])
+    with reraised_as(f"{producer.name} cannot open camera {serial}"):
         module = opened(entries[serial].create_device(), exits, gentl.DEVICE_ACCESS_FLAGS_LIST.DEVICE_ACCESS_EXCLUSIVE)
         places = ", ".join(printable(each.url) for each in module.remote_port.url_info_list) or "no place given"
     unreadable = f"the description of camera {serial} cannot be read ({places})"
     try:
-        with explained(unreadable):
+        with reraised_as(unreadable):
             nodes = RemoteDevice(module=module).node_map
             on_exit(exits, nodes.disconnect)
             nodes.get_node("AcquisitionStart")  # harvesters passes over a damaged description without a word
@@ -49,24 +49,24 @@ def open_camera(connection: Connection, exits: ExitStack) -> Device:
     return Device(serial, module, nodes)
 
 
-def find_cameras(producer: Path, exits: ExitStack) -> tuple[Search, dict[str, gentl.DeviceInfo]]:
-    """What the driver finds, and by serial number its own entry for each camera. `exits` closes the driver."""
+def find_cameras(producer: Path, exits: ExitStack) -> tuple[Discovery, dict[str, gentl.DeviceInfo]]:
+    """List a driver's cameras. Also returns its GenTL entry for each, by serial number. `exits` closes the driver."""
     cameras, entries, problems = {}, {}, []
     try:
         interfaces = _interfaces(producer, exits)
     except InputError as error:
-        return Search(producer, problems=(str(error),)), {}
+        return Discovery(producer, problems=(str(error),)), {}
     for interface_info in interfaces:
         try:  # one dead network card or frame grabber must not hide the cameras on another
             interface = opened(interface_info.create_interface(), exits)
             interface.update_device_info_list(DISCOVERY_MS)
             for entry in interface.device_info_list:
-                camera = _described(entry)
+                camera = _camera_info(entry)
                 if camera.serial not in cameras:
                     cameras[camera.serial], entries[camera.serial] = camera, entry
         except DRIVER_ERRORS as error:
-            problems.append(f"{producer}: {printable(fact_of(interface_info, 'id_', ''))}: {words_of(error)}")
-    return Search(producer, tuple(cameras.values()), tuple(problems)), entries
+            problems.append(f"{producer}: {printable(info_of(interface_info, 'id_', ''))}: {error_text(error)}")
+    return Discovery(producer, tuple(cameras.values()), tuple(problems)), entries
 
 
 def opened(module: Any, exits: ExitStack, *arguments: object) -> Any:
@@ -93,14 +93,14 @@ def _interfaces(producer: Path, exits: ExitStack) -> list[gentl.InterfaceInfo]:
         _ = ctypes.CDLL(str(producer.resolve())).GCInitLib  # the binding would crash on a library without it
     except (OSError, AttributeError) as error:
         raise InputError(f"{producer}: cannot be loaded as a GenTL producer: {error}") from error
-    with explained(f"{producer}: cannot search for cameras"):
+    with reraised_as(f"{producer}: cannot search for cameras"):
         library = opened(gentl.GenTLProducer.create_producer(), exits, str(producer.resolve()))
         system = opened(library.create_system(), exits)
         system.update_interface_info_list(DISCOVERY_MS)
         return list(system.interface_info_list)
 
 
-def _described(entry: gentl.DeviceInfo) -> FoundCamera:
-    facts = ("serial_number", "vendor", "model", "tl_type", "id_")
-    camera = FoundCamera(*(printable(fact_of(entry, name, "")) for name in facts))
+def _camera_info(entry: gentl.DeviceInfo) -> FoundCamera:
+    names = ("serial_number", "vendor", "model", "tl_type", "id_")
+    camera = FoundCamera(*(printable(info_of(entry, name, "")) for name in names))
     return camera._replace(serial=camera.serial or camera.id)  # drivers before GenTL 1.4 give no serial number

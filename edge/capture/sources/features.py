@@ -7,7 +7,7 @@ from genicam import genapi
 
 from platevision.core.errors import InputError
 from platevision.edge.capture.config import FeatureValue
-from platevision.edge.capture.sources.driver_errors import explained
+from platevision.edge.capture.sources.driver_errors import reraised_as
 
 # For each of today's standard names, older ones with the same meaning and unit.
 OLDER_NAMES = {
@@ -28,31 +28,40 @@ def find(nodes: genapi.NodeMap, name: str) -> genapi.IValue | None:
     return max(present, key=lambda node: (genapi.is_writable(node), genapi.is_readable(node)), default=None)
 
 
+def find_writable(nodes: genapi.NodeMap, name: str) -> genapi.IValue | None:
+    """Like `find`, but None also if the feature cannot be set at present."""
+    return node if (node := find(nodes, name)) is not None and genapi.is_writable(node) else None
+
+
 def is_writable(nodes: genapi.NodeMap, name: str) -> bool:
-    return (node := find(nodes, name)) is not None and bool(genapi.is_writable(node))
+    """Whether the camera has this feature, under this name or an older one, and lets it be set."""
+    return find_writable(nodes, name) is not None
 
 
 def is_readable(nodes: genapi.NodeMap, name: str) -> bool:
+    """Whether the camera has this feature, under this name or an older one, and lets it be read."""
     return (node := find(nodes, name)) is not None and bool(genapi.is_readable(node))
 
 
 def read_number(nodes: genapi.NodeMap, name: str) -> float | None:
+    """The value of a numeric feature, or None if the camera lacks it or it cannot be read."""
     return float(node.value) if (node := find(nodes, name)) is not None and genapi.is_readable(node) else None
 
 
 def holds(node: genapi.IValue, value: FeatureValue) -> bool:
+    """Whether the feature can be read and already has this value."""
     return bool(genapi.is_readable(node)) and (
         getattr(node, "value", None) == value or node.to_string() == _as_text(node, value)
     )
 
 
 def set_feature(nodes: genapi.NodeMap, name: str, value: FeatureValue) -> None:
-    """A command is run if `value` is true."""
+    """Set a feature, or raise InputError with the reason. A command is run if `value` is true."""
     if (node := find(nodes, name)) is None:
         names = [each.node.name for each in nodes.nodes if each.node.is_feature()]
         alike = [each for each in get_close_matches(name, names, cutoff=0.75) if is_readable(nodes, each)]
         raise InputError(f"the camera has no feature {name}" + (f"; it has {', '.join(alike)}" if alike else ""))
-    with explained(f"cannot set {name} to {value}"):
+    with reraised_as(f"cannot set {name} to {value}"):
         if isinstance(node, genapi.ICommand):
             if value:
                 node.execute()
@@ -68,17 +77,15 @@ def set_feature(nodes: genapi.NodeMap, name: str, value: FeatureValue) -> None:
 
 
 def set_where_offered(nodes: genapi.NodeMap, features: Mapping[str, FeatureValue]) -> None:
-    """Pass over the features, and the values, that this camera lacks or has locked."""
+    """Set these features in order, skipping any feature or value that this camera lacks or has locked."""
     for name, value in features.items():
-        node = find(nodes, name)
-        if node is None or not genapi.is_writable(node) or holds(node, value):
-            continue
-        if _offers(node, value):
+        node = find_writable(nodes, name)
+        if node is not None and not holds(node, value) and _offers(node, value):
             set_feature(nodes, name, value)
 
 
 def set_nearest_below(node: genapi.IFloat | genapi.IInteger, value: float) -> None:
-    """The nearest value that the feature's range and step allow."""
+    """Set a numeric feature to `value`, clamped to its range and rounded down to its step."""
     value = min(max(value, node.min), node.max)
     if isinstance(node, genapi.IInteger) or node.has_inc():
         value = node.min + int((value - node.min) / node.inc + 1e-9) * node.inc

@@ -9,7 +9,8 @@ from platevision.core.frame_feed import POLL_S, FrameFeed
 from platevision.edge.capture.sources.deliveries import Damaged, Deliveries, Frame
 
 
-def fed_frames(folder: Path) -> Deliveries:
+def feed_frames(folder: Path) -> Deliveries:
+    """Yield the frames that a FrameFeed writes to `folder`, for ever, deleting each once it has been handled."""
     feed = FrameFeed(folder)
     while True:
         for time_s, path in feed.waiting():

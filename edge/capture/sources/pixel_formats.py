@@ -1,4 +1,4 @@
-"""A camera's bytes as a picture.
+"""Decodes a camera's buffers into frames.
 
 harvesters can decode too, but it leaves row padding in and gets the size of Mono10Packed wrong.
 """
@@ -25,12 +25,15 @@ _NAME = re.compile(r"(?:Mono|Bayer(?:RG|GR|GB|BG))(?:(8|16)|(10|12)(|p|Packed))"
 
 @dataclass(frozen=True)
 class PixelFormat:
+    """A GenICam pixel format, such as Mono12p, and how its pixels are packed."""
+
     name: str
     bits: int  # of a whole pixel
     packing: str  # "" for whole bytes, "p" for a stream of bits, "Packed" for GigE's two pixels in three bytes
 
     @classmethod
     def named(cls, name: str) -> Self:
+        """Parse a format's standard (PFNC) name. Raises InputError if it is not supported."""
         if name in _COLOUR_BITS:
             return cls(name, _COLOUR_BITS[name], "")
         if not (parts := _NAME.fullmatch(name)):
@@ -41,15 +44,17 @@ class PixelFormat:
         return cls(name, int(parts[1] or parts[2]), parts[3] or "")
 
     def byte_count(self, pixel_count: int) -> int:
+        """The number of bytes that a run of this many pixels takes."""
         stored_bits = {"p": self.bits, "Packed": 12, "": 8 * math.ceil(self.bits / 8)}[self.packing]
         return math.ceil(pixel_count * stored_bits / 8)
 
     def frame_byte_count(self, width: int, height: int, row_padding: int) -> int:
+        """The number of bytes in a frame that has `row_padding` bytes after each row."""
         # Without padding, a packed row may start in the middle of a byte.
         return height * (self.byte_count(width) + row_padding) if row_padding else self.byte_count(width * height)
 
     def decode(self, data: Array, width: int, height: int, row_padding: int, time_s: float) -> Frame:
-        """A copy of bytes (n,) as a frame.
+        """Decode bytes (n,) into a frame that shares no memory with them.
 
         Over 8 bits, white is scaled up to the top of 16. The picture is grey, (height, width), unless a colour clips.
         Mixing would hide that, and a clipped colour's edges lie too far out. So it stays BGR or raw Bayer.

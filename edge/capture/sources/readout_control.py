@@ -6,8 +6,8 @@ from genicam import genapi
 
 from platevision.calibration.readout import Readout, differences
 from platevision.core.errors import InputError
-from platevision.edge.capture.remembered_readout import CalibratedReadout
 from platevision.edge.capture.sources.features import is_readable, set_where_offered
+from platevision.edge.capture.stored_readout import CalibratedReadout
 
 MIRRORS = ("ReverseX", "ReverseY")
 # In the order of setting, since each limits those after it. The largest size also betrays a maker's own scaling.
@@ -16,17 +16,18 @@ FEATURES = (
     *MIRRORS,
     *("Width", "Height", "OffsetX", "OffsetY", "WidthMax", "HeightMax"),
 )
-MAKING_ROOM = {"CenterX": False, "CenterY": False, "OffsetX": 0, "OffsetY": 0}
+ZERO_OFFSETS = {"CenterX": False, "CenterY": False, "OffsetX": 0, "OffsetY": 0}
 
 
 def read_readout(nodes: genapi.NodeMap) -> Readout:
+    """Read those of the readout's features that this camera has."""
     return {name: nodes.get_node(name).value for name in FEATURES if is_readable(nodes, name)}
 
 
-def put_back(nodes: genapi.NodeMap, wanted: Readout) -> None:
-    """As far as the camera lets it."""
+def write_readout(nodes: genapi.NodeMap, wanted: Readout) -> None:
+    """Set the readout's features to `wanted`, as far as the camera allows."""
     if differences(wanted, present := read_readout(nodes)):
-        set_where_offered(nodes, MAKING_ROOM)
+        set_where_offered(nodes, ZERO_OFFSETS)
         set_where_offered(nodes, {name: value for name, value in (present | wanted).items() if name in FEATURES})
 
 
@@ -44,7 +45,7 @@ def restore_readout(nodes: genapi.NodeMap, calibrated: CalibratedReadout, stated
             )
     if conflicts := differences({name: value for name, value in wanted.items() if name in stated}, present):
         raise InputError(f"features: {conflicts} {when}; remove that feature, or calibrate again")
-    put_back(nodes, wanted)
+    write_readout(nodes, wanted)
     if remaining := differences(wanted, present := read_readout(nodes)):
         raise InputError(f"{remaining} {when}, and cannot be put back; restore it, or calibrate again")
     return present

@@ -1,4 +1,4 @@
-"""Does one errand in a child process: a search, a trial of a connection, or a snapshot."""
+"""The child process of `call_driver`: it lists a driver's cameras, tries to open one, or takes a snapshot."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import IO, TYPE_CHECKING
 
 from platevision.core.errors import InputError
 from platevision.edge.capture import pipes
-from platevision.edge.capture.errands import Connection
+from platevision.edge.capture.driver_calls import Connection
 from platevision.edge.capture.sources.drivers import find_cameras, open_camera
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ SNAPSHOT_TIMEOUT_S = 10.0
 
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+    """Answer one request, with its result or its InputError. process.py calls this."""
     request = pipes.read(requests)
     with ExitStack() as exits:
         try:
@@ -37,8 +38,8 @@ def _answer(request: "Path | Connection | CameraSettings", exits: ExitStack) -> 
 
 def _snapshot(settings: "CameraSettings", exits: ExitStack) -> "tuple[Frame, Readout]":
     # A search is much quicker without OpenCV.
-    from platevision.edge.capture.sources.choice import open_genicam
     from platevision.edge.capture.sources.deliveries import Frame
+    from platevision.edge.capture.sources.source import open_genicam
 
     source = open_genicam(settings, None, SNAPSHOT_TIMEOUT_S, exits)
     return next(each for each in source.deliveries if isinstance(each, Frame)), source.readout
