@@ -16,12 +16,12 @@ from platevision.edge.gauge import outlines
 from platevision.edge.gauge.fusion import EndFollower
 from platevision.edge.gauge.gauge import Gauge
 from platevision.edge.gauge.readings import EndMeasurement
-from platevision.simulator.frames import Conditions, Renderer, mill_camera
+from platevision.simulator.frames import ImagingConditions, Renderer, mill_camera
 from platevision.simulator.scenes import CONDITIONS, Scene, random_scene
 
 WRONG_MEAN_MM, WRONG_LANE_MM, WRONG_WIDTH_MM = 5.0, 20.0, 5.0
 FRAMES_A_PASSAGE, TRAVEL_A_FRAME_MM = 12, 90.0
-UNEVEN_LIGHT = Conditions(dirt=0.85, vignetting=0.8, ambient=6)
+UNEVEN_LIGHT = ImagingConditions(dirt=0.85, vignetting=0.8, ambient=6)
 
 # Each stage, replaced by the plainest thing that could stand in for it.
 WITHOUT = {

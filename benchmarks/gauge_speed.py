@@ -11,7 +11,7 @@ from benchmarks import textbook_gauge
 from benchmarks.timing import median_seconds, print_markdown, time_command
 from platevision.edge.gauge.gauge import Gauge
 from platevision.files.images import write_image
-from platevision.simulator.frames import Conditions, Renderer, mill_camera
+from platevision.simulator.frames import ImagingConditions, Renderer, mill_camera
 from platevision.simulator.scenes import CONDITIONS, random_scene
 
 ONE_MP, FIVE_MP, TWENTY_MP = (1152, 960), (2448, 2048), (4896, 4096)
@@ -55,7 +55,7 @@ def frames(rng: np.random.Generator) -> None:
         )
 
     renderer = Renderer(mill_camera(FIVE_MP))
-    empties = [renderer.render([], Conditions(steam=depth), rng) for depth in (0, 0, 1, 1, 2, 2, 6)]
+    empties = [renderer.render([], ImagingConditions(steam=depth), rng) for depth in (0, 0, 1, 1, 2, 2, 6)]
     times_ms = [1000 * median_seconds(partial(Gauge(renderer.calibration).measure, each, 20)) for each in empties]
     rows.append(["5 MP, empty table", f"{np.median(times_ms):.2f}", f"{max(times_ms):.2f}", "", ""])
     print_markdown("One frame", ["Frame", "Median, ms", "Slowest, ms", "Textbook, ms", "Faster by"], rows)

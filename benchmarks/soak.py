@@ -23,7 +23,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.timing import print_markdown
 from platevision.core.messages import Health, Measurement, PieceLeft
-from platevision.simulator.frames import Conditions, Plate, Renderer, mill_camera
+from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
 from platevision.simulator.level2 import connect, slab_request
 from tests.gentl.rig import CameraRig
 from tests.service import plant
@@ -31,7 +31,7 @@ from tests.service import plant
 STANDS = ("roughing", "finishing")
 CAMERA = mill_camera((2448, 2048))
 FRAMES_PER_S = 20
-WEATHER = Conditions(steam=0.4, scale=0.05)
+WEATHER = ImagingConditions(steam=0.4, scale=0.05)
 PLATE_LENGTH_MM, BODY_FRAMES = 20_000, 80
 CROSSING_MM = range(-2000, 2000, 200)  # 4 m/s
 PLATE_EVERY_S = 10.0  # several times a real mill's pace, and under both cameras at once

@@ -34,7 +34,7 @@ def measure(
     from platevision.calibration.camera import Calibration
     from platevision.cli.measure_output import Overlays, json_line, table_header, table_lines
     from platevision.edge.gauge.gauge import Gauge, outline_only
-    from platevision.files.footage import files_in, shots_from
+    from platevision.files.footage import files_in, read_frames
 
     if calibration and thickness is None:
         raise InputError("give --thickness: the top of a plate is nearer to the camera, so it looks larger")
@@ -50,25 +50,25 @@ def measure(
 
     measured = failed = 0
     with progress(streaming=True) as report:
-        for shot in shots_from(files):
-            if isinstance(shot, InputError):
+        for frame in read_frames(files):
+            if isinstance(frame, InputError):
                 failed += 1
-                say(f"error: {shot}")
+                say(f"error: {frame}")
                 continue
             try:
-                if gauge and shot.number is None:
-                    gauge.calibration.require_readout(shot.path)
-                reading = gauge.measure(shot.frame, thickness_mm) if gauge else outline_only(shot.frame, region)
+                if gauge and frame.number is None:
+                    gauge.calibration.require_readout(frame.path)
+                reading = gauge.measure(frame.image, thickness_mm) if gauge else outline_only(frame.image, region)
             except InputError as error:
                 failed += 1
-                say(f"error: {shot.name}: {error}")
+                say(f"error: {frame.name}: {error}")
                 continue
             if gauge and not as_json and not measured:
                 typer.echo(table_header(name_width))
             measured += 1
-            typer.echo(json_line(shot, reading) if as_json else table_lines(shot, reading, name_width, bool(gauge)))
+            typer.echo(json_line(frame, reading) if as_json else table_lines(frame, reading, name_width, bool(gauge)))
             if overlays:
-                overlays.save(shot, reading)
-            report("Measuring", (positions[shot.path] + 1) / len(files))
+                overlays.save(frame, reading)
+            report("Measuring", (positions[frame.path] + 1) / len(files))
     if failed:
         raise typer.Exit(CHECK_FAILED if measured else BAD_INPUT)

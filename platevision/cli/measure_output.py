@@ -8,7 +8,7 @@ from pathlib import Path
 from platevision.edge.gauge.gauge import Gauge
 from platevision.edge.gauge.overlay import draw_outlines, draw_top_view
 from platevision.edge.gauge.readings import EndMeasurement, Reading
-from platevision.files.footage import Shot
+from platevision.files.footage import FileFrame
 from platevision.files.images import write_image
 
 _COLUMNS = "{:<4}  {:>8}  {:>7}  {:>9}  {:>8}  {:>8}  {:>9}  {:>7}"
@@ -20,7 +20,7 @@ def table_header(name_width: int) -> str:
     return f"{'Source':<{name_width}}  {_COLUMNS.format(*titles)}"
 
 
-def table_lines(shot: Shot, reading: Reading, name_width: int, is_calibrated: bool) -> str:
+def table_lines(frame: FileFrame, reading: Reading, name_width: int, is_calibrated: bool) -> str:
     """The table's lines for one frame: one for each end, measured or refused, or one that says why there is none."""
     lines = [_table_row(end) for end in reading.ends]
     lines += [f"{refusal.end:<4}  refused ({refusal.code}): {refusal.reason}" for refusal in reading.refusals]
@@ -28,14 +28,14 @@ def table_lines(shot: Shot, reading: Reading, name_width: int, is_calibrated: bo
         lines = ["no plate"]
     elif not lines:
         lines = ["a plate, but neither end is in view" if is_calibrated else f"{len(reading.outlines_px)} outlined"]
-    return "\n".join(f"{shot.name:<{name_width}}  {line}" for line in lines)
+    return "\n".join(f"{frame.name:<{name_width}}  {line}" for line in lines)
 
 
-def json_line(shot: Shot, reading: Reading) -> str:
+def json_line(frame: FileFrame, reading: Reading) -> str:
     """One frame's reading as a line of JSON."""
     return json.dumps(
         {
-            "source": shot.name,
+            "source": frame.name,
             "plates": len(reading.outlines_px),
             "ends": [_json_fields(end) for end in reading.ends],
             "refusals": [asdict(refusal) for refusal in reading.refusals],
@@ -51,13 +51,13 @@ class Overlays:
         self._folder, self._gauge, self._thickness_mm = folder, gauge, thickness_mm
         self._uses: Counter[str] = Counter()
 
-    def save(self, shot: Shot, reading: Reading) -> None:
+    def save(self, frame: FileFrame, reading: Reading) -> None:
         """Save the frame with its outlines and, if there is a calibration, each end seen from above."""
-        stem = shot.path.stem if shot.number is None else f"{shot.path.stem}-{shot.number:05d}"
-        write_image(self._free_path(f"{stem}.outline"), draw_outlines(shot.frame, reading))
+        stem = frame.path.stem if frame.number is None else f"{frame.path.stem}-{frame.number:05d}"
+        write_image(self._free_path(f"{stem}.outline"), draw_outlines(frame.image, reading))
         if self._gauge:
             for end in reading.ends:
-                picture = draw_top_view(shot.frame, end, self._gauge.calibration, self._thickness_mm)
+                picture = draw_top_view(frame.image, end, self._gauge.calibration, self._thickness_mm)
                 write_image(self._free_path(f"{stem}.{end.end}"), picture)
 
     def _free_path(self, name: str) -> Path:

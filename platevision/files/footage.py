@@ -22,12 +22,12 @@ READ_AHEAD = 2  # files: decoding one takes far longer than measuring it
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class FileFrame:
     """One frame, and the image or video file that it came from."""
 
     path: Path
     number: int | None  # within a video, from 0
-    frame: Array
+    image: Array
 
     @property
     def name(self) -> str:
@@ -46,10 +46,10 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
     return files
 
 
-def shots_from(files: Iterable[Path]) -> Iterator[Shot | InputError]:
+def read_frames(files: Iterable[Path]) -> Iterator[FileFrame | InputError]:
     """Yield the frames of images and videos in order. A bad file yields its error, and the rest are still read."""
     with ThreadPoolExecutor(READ_AHEAD) as pool:
-        pending: deque[Future[Shot | InputError]] = deque()
+        pending: deque[Future[FileFrame | InputError]] = deque()
         for file in files:
             is_video = file.suffix.lower() in VIDEO_SUFFIXES
             if not is_video:
@@ -61,14 +61,14 @@ def shots_from(files: Iterable[Path]) -> Iterator[Shot | InputError]:
         yield from (future.result() for future in pending)
 
 
-def _read_still(path: Path) -> Shot | InputError:
+def _read_still(path: Path) -> FileFrame | InputError:
     try:
-        return Shot(path, None, read_image(path))
+        return FileFrame(path, None, read_image(path))
     except InputError as error:
         return error
 
 
-def _read_video(path: Path) -> Iterator[Shot | InputError]:
+def _read_video(path: Path) -> Iterator[FileFrame | InputError]:
     import av  # large, and only videos need it
 
     count, expected_count = 0, 0.0
@@ -82,7 +82,7 @@ def _read_video(path: Path) -> Iterator[Shot | InputError]:
                 duration_s = (container.duration or 0) / av.time_base
                 expected_count = stream.frames or duration_s * float(stream.average_rate or 0)
                 for frame in container.decode(stream):
-                    yield Shot(path, count, _pixels(frame))
+                    yield FileFrame(path, count, _pixels(frame))
                     count += 1
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         yield InputError(f"{path}: {error.strerror}")

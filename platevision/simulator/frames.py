@@ -10,7 +10,7 @@ from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
 from platevision.simulator.silhouettes import Plate, coverage
 
-__all__ = ["Conditions", "Plate", "Renderer", "mill_camera"]
+__all__ = ["ImagingConditions", "Plate", "Renderer", "mill_camera"]
 
 ROLL_PITCH_MM, ROLL_DIAMETER_MM = 700.0, 400.0
 TEXTURE_CELLS, TEXTURE_CELL_MM = 1024, 5.0
@@ -18,12 +18,15 @@ SMOOTH_FIELD_WIDTH_PX = 160  # glow and steam are worked out this small, then en
 
 
 @dataclass(frozen=True)
-class Conditions:
-    """Levels are 8-bit grey levels; shares run from 0 to 1."""
+class ImagingConditions:
+    """The light, steam, dirt and camera faults that a frame is rendered with.
+
+    Levels are 8-bit grey levels; shares run from 0 to 1.
+    """
 
     glow: float = 180.0  # the top face, away from its cooler edges; past 255 it saturates
     ambient: float = 16.0
-    wall: float = 0.9  # a wall's brightness over the top's
+    side_face: float = 0.9  # a side face's brightness over the top's
     scale: float = 0.0  # share of the top under dark scale
     water: float = 0.0  # share of the top under darker puddles
     reflection: float = 0.15  # how brightly the rolls mirror the plate
@@ -44,7 +47,10 @@ def mill_camera(
     spin_deg: float = 1.5,
     position_mm: tuple[float, float, float] = (2200.0, -300.0, 9000.0),
 ) -> Calibration:
-    """A camera aimed at the table's origin that sees about 4.5 m across. With no spin, plates travel up the image."""
+    """The calibration of a simulated camera, aimed at the table's origin, that sees about 4.5 m across.
+
+    `spin_deg` turns it about its optical axis. With no spin, plates travel up the image.
+    """
     width, height = image_size
     distance_mm = float(np.linalg.norm(position_mm))
     focal_px = width * distance_mm / 4600
@@ -59,40 +65,42 @@ def mill_camera(
 
 
 class Renderer:
-    """One camera over one table. The table, the window and the scale on a plate stay put from frame to frame."""
+    """Renders the frames of one camera. The table, the window's dirt and a plate's scale are the same in each."""
 
     def __init__(self, calibration: Calibration, seed: int = 0) -> None:
         self.calibration = calibration
         width, height = self._size = calibration.image_size
-        self._small = (SMOOTH_FIELD_WIDTH_PX, SMOOTH_FIELD_WIDTH_PX * height // width)
+        self._small_size = (SMOOTH_FIELD_WIDTH_PX, SMOOTH_FIELD_WIDTH_PX * height // width)
         rng = np.random.default_rng(seed)
         self._x_mm, self._y_mm = self._table_positions()
         off_crest = np.abs((self._x_mm + rng.uniform(0, ROLL_PITCH_MM)) % ROLL_PITCH_MM - ROLL_PITCH_MM / 2)
         on_roll = np.clip((ROLL_DIAMETER_MM / 2 - off_crest) / 3 + 0.5, 0, 1)
-        grime = _noise(rng, self._size, width / 25) * 0.12 + _noise(rng, self._size, width / 200) * 0.06
+        grime = _random_field(rng, self._size, width / 25) * 0.12 + _random_field(rng, self._size, width / 200) * 0.06
         self._table = (0.7 + 0.55 * on_roll) * (1 + grime)
         self._crests = 1 / (1 + (off_crest / 28) ** 2) ** 2
-        self._texture = _noise(rng, (TEXTURE_CELLS, TEXTURE_CELLS), 24)
-        self._sun = np.clip((_noise(rng, self._small, 30) - 1.1) * 6, -1, 2)
-        self._smears = np.clip(_noise(rng, self._small, 14) / 2, 0, 1)
+        self._texture = _random_field(rng, (TEXTURE_CELLS, TEXTURE_CELLS), 24)
+        self._sun = np.clip((_random_field(rng, self._small_size, 30) - 1.1) * 6, -1, 2)
+        self._window_dirt = np.clip(_random_field(rng, self._small_size, 14) / 2, 0, 1)
         self._bad_pixels = rng.integers(0, width * height, 10_000)
-        self._grain = rng.standard_normal(2 * width * height, np.float32)
+        self._sensor_noise = rng.standard_normal(2 * width * height, np.float32)
 
-    def render(self, plates: Sequence[Plate], conditions: Conditions, rng: np.random.Generator) -> Array:
+    def render(self, plates: Sequence[Plate], conditions: ImagingConditions, rng: np.random.Generator) -> Array:
+        """Render a grey frame (height, width) of the plates: uint8 for 8 bits, and else uint16."""
         light, covered = np.zeros_like(self._table), np.zeros_like(self._table)
         x_range_mm = (float(self._x_mm.min()) - 300, float(self._x_mm.max()) + 300)
         for plate in plates:
-            top, wall = coverage(self.calibration, plate, x_range_mm)
-            warmth = 0.6 + 0.4 * self._spread(top + wall, 0.015)  # edges cool first
-            light += conditions.glow * warmth * (top * self._surface(plate, conditions) + wall * conditions.wall)
-            covered += top + wall
+            top, side = coverage(self.calibration, plate, x_range_mm)
+            edge_cooling = 0.6 + 0.4 * self._blur(top + side, 0.015)  # edges cool first
+            faces = top * self._surface_transmission(plate, conditions) + side * conditions.side_face
+            light += conditions.glow * edge_cooling * faces
+            covered += top + side
         behind = self._lit_table(light, plates, conditions)
         if conditions.travel_mm:
-            light, covered = self._smear(light, conditions.travel_mm), self._smear(covered, conditions.travel_mm)
-        image = self._through_air(light + (1 - covered) * behind, conditions, rng)
-        return self._through_camera(image, conditions, rng)
+            light, covered = (self._motion_blur(each, conditions.travel_mm) for each in (light, covered))
+        image = self._add_steam_and_sparks(light + (1 - covered) * behind, conditions, rng)
+        return self._expose(image, conditions, rng)
 
-    def _surface(self, plate: Plate, conditions: Conditions) -> Array | float:
+    def _surface_transmission(self, plate: Plate, conditions: ImagingConditions) -> Array | float:
         """The share of the glow that scale and water let through."""
         if not (conditions.scale or conditions.water):
             return 1.0
@@ -103,20 +111,20 @@ class Renderer:
         scale = np.clip((pattern - float(scale_above)) * 10, 0, 1)
         return np.asarray(1 - 0.5 * scale - 0.65 * np.clip((float(water_below) - pattern) * 6, 0, 1))
 
-    def _lit_table(self, light: Array, plates: Sequence[Plate], conditions: Conditions) -> Array:
+    def _lit_table(self, light: Array, plates: Sequence[Plate], conditions: ImagingConditions) -> Array:
         mirrored = 0.08 + 2 * conditions.reflection * self._crests
         for plate in plates if conditions.guides else ():
             clearance_mm = np.abs(self._y_mm - np.float32(plate.offset_y_mm)) - np.float32(plate.width_mm / 2)
             mirrored += 4 * conditions.guides * np.clip(10 - np.abs(clearance_mm - 130) / 4, 0, 1)
-        table = conditions.ambient * self._table + mirrored * self._spread(light, 0.03)
+        table = conditions.ambient * self._table + mirrored * self._blur(light, 0.03)
         if conditions.daylight:
             table += conditions.daylight * self._table * np.clip(self._enlarge(self._sun) * 4, 0, 1)
         return np.asarray(table)
 
-    def _through_air(self, image: Array, conditions: Conditions, rng: np.random.Generator) -> Array:
+    def _add_steam_and_sparks(self, image: Array, conditions: ImagingConditions, rng: np.random.Generator) -> Array:
         if conditions.steam:
-            depth = conditions.steam * np.clip(0.3 + 0.35 * _noise(rng, self._small, 26), 0, 1)
-            veil = 0.55 * self._spread(image, 0.05) + 1.5 * conditions.ambient
+            depth = conditions.steam * np.clip(0.3 + 0.35 * _random_field(rng, self._small_size, 26), 0, 1)
+            veil = 0.55 * self._blur(image, 0.05) + 1.5 * conditions.ambient
             image = veil + (image - veil) * self._enlarge(np.exp(-depth))
         for _ in range(conditions.sparks):
             start = rng.uniform((0, 0), self._size)
@@ -124,28 +132,29 @@ class Renderer:
             cv2.line(image, start.astype(int).tolist(), stop.astype(int).tolist(), 400.0, int(rng.integers(1, 4)))
         return image
 
-    def _through_camera(self, image: Array, conditions: Conditions, rng: np.random.Generator) -> Array:
+    def _expose(self, image: Array, conditions: ImagingConditions, rng: np.random.Generator) -> Array:
+        """Add the window's dirt, vignetting, defocus, sensor noise and hot pixels, and quantise."""
         if conditions.dirt or conditions.vignetting:
-            v, u = np.ogrid[-1 : 1 : self._small[1] * 1j, -1 : 1 : self._small[0] * 1j]
-            passed = (1 - conditions.dirt * self._smears) * (1 - conditions.vignetting * (u**2 + v**2) / 2)
+            v, u = np.ogrid[-1 : 1 : self._small_size[1] * 1j, -1 : 1 : self._small_size[0] * 1j]
+            passed = (1 - conditions.dirt * self._window_dirt) * (1 - conditions.vignetting * (u**2 + v**2) / 2)
             image = image * self._enlarge(passed.astype(np.float32))
         image = cv2.GaussianBlur(image, (0, 0), conditions.defocus_px)
         start = rng.integers(image.size)
         read_and_shot_noise: Array = cv2.sqrt(0.6 + 0.03 * np.abs(image))
-        image = image + read_and_shot_noise * self._grain[start : start + image.size].reshape(image.shape)
+        image = image + read_and_shot_noise * self._sensor_noise[start : start + image.size].reshape(image.shape)
         image.flat[self._bad_pixels[: conditions.hot_pixels]] = 256
         levels = np.clip(np.rint(image * 2 ** (conditions.bits - 8)), 0, 2**conditions.bits - 1)
         return np.asarray(levels, np.uint8 if conditions.bits == 8 else np.uint16)
 
-    def _smear(self, image: Array, travel_mm: float) -> Array:
+    def _motion_blur(self, image: Array, travel_mm: float) -> Array:
         start, stop = self.calibration.pixels_from_table(np.array([[0, 0, 0], [travel_mm, 0, 0]]))
         radius = int(np.abs(stop - start).max() / 2) + 2
         path = radius + np.linspace(-0.5, 0.5, 61)[:, None] * (stop - start)
-        nearness = np.clip(1 - np.abs(path[..., None] - np.arange(2 * radius + 1)), 0, 1)
-        return np.asarray(cv2.filter2D(image, -1, nearness[:, 1].T @ nearness[:, 0] / len(path)))
+        weights = np.clip(1 - np.abs(path[..., None] - np.arange(2 * radius + 1)), 0, 1)
+        return np.asarray(cv2.filter2D(image, -1, weights[:, 1].T @ weights[:, 0] / len(path)))
 
-    def _spread(self, image: Array, share_of_width: float) -> Array:
-        small = cv2.resize(image[::2, ::2], self._small, interpolation=cv2.INTER_AREA)
+    def _blur(self, image: Array, share_of_width: float) -> Array:
+        small = cv2.resize(image[::2, ::2], self._small_size, interpolation=cv2.INTER_AREA)
         return self._enlarge(cv2.GaussianBlur(small, (0, 0), share_of_width * SMOOTH_FIELD_WIDTH_PX))
 
     def _enlarge(self, small: Array) -> Array:
@@ -153,15 +162,15 @@ class Renderer:
 
     def _table_positions(self) -> tuple[Array, Array]:
         """The table's x and y under each pixel."""
-        (width, height), (columns, rows) = self._size, self._small
+        (width, height), (columns, rows) = self._size, self._small_size
         u, v = np.meshgrid((np.arange(columns) + 0.5) * width / columns, (np.arange(rows) + 0.5) * height / rows)
         table = self.calibration.table_from_pixels(np.c_[u.ravel(), v.ravel()] - 0.5).astype(np.float32)
         x_mm, y_mm = (cv2.resize(axis.reshape(rows, columns), self._size) for axis in table.T)
         return x_mm, y_mm
 
 
-def _noise(rng: np.random.Generator, size: tuple[int, int], feature_px: float) -> Array:
-    """A smooth random field of unit spread, with some finer detail."""
+def _random_field(rng: np.random.Generator, size: tuple[int, int], feature_px: float) -> Array:
+    """A smooth random field (height, width) with mean 0 and standard deviation 1, and some finer detail."""
     field = np.zeros(size[::-1], np.float32)
     for spacing_px, weight in ((feature_px, 1.0), (feature_px / 2.3, 0.45), (feature_px / 5, 0.15)):
         knots = rng.standard_normal([int(side / spacing_px) + 2 for side in size[::-1]], np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.messages import Stand
 from platevision.core.pieces import Piece
-from platevision.simulator.frames import Conditions, Plate, Renderer
+from platevision.simulator.frames import ImagingConditions, Plate, Renderer
 
 END_POSITIONS_MM = (-650.0, 0.0, 650.0)  # along the table, in successive frames
 GLOW: dict[Stand, tuple[float, float]] = {"roughing": (170, 220), "finishing": (120, 180)}  # the plate has cooled
@@ -25,7 +25,8 @@ def plate_after(stand: Stand, rolled: Piece, rng: np.random.Generator) -> Plate:
 
 
 def passage(stand: Stand, plate: Plate, renderer: Renderer, rng: np.random.Generator) -> Iterator[Array]:
-    conditions = Conditions(
+    """Yield three frames of the head and then three of the tail, under one random set of imaging conditions."""
+    conditions = ImagingConditions(
         glow=rng.uniform(*GLOW[stand]),
         steam=rng.uniform(0.2, 1.2),
         scale=rng.uniform(0.03, 0.15),
@@ -37,4 +38,5 @@ def passage(stand: Stand, plate: Plate, renderer: Renderer, rng: np.random.Gener
 
 
 def empty_table(renderer: Renderer, rng: np.random.Generator) -> Array:
-    return renderer.render([], Conditions(), rng)
+    """Render a frame with no plate."""
+    return renderer.render([], ImagingConditions(), rng)

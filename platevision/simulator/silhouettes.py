@@ -29,13 +29,13 @@ class Plate:
     neck_mm: float = 0.0  # how far each side draws in at the ends; below 0, it barrels out
 
     def table_from_plate(self, points_mm: Array) -> Array:
-        """Points (n, 2) given along and across from the middle of the head's shear line."""
+        """Transform points (n, 2) to the table frame from the plate's axes, centred on the head's shear line."""
         skew = np.radians(self.skew_deg)
         rotation = np.array([[np.cos(skew), np.sin(skew)], [-np.sin(skew), np.cos(skew)]])
         return np.asarray(points_mm @ rotation + [self.head_x_mm, self.offset_y_mm + self.head_x_mm * np.tan(skew)])
 
     def outline_mm(self) -> Array:
-        """Anticlockwise seen from above, in the table frame, (n, 2)."""
+        """The outline (n, 2) in the table frame, anticlockwise seen from above."""
         half_mm = self.width_mm / 2 - self.neck_mm
         across = np.linspace(-half_mm, half_mm, int(self.width_mm / OUTLINE_STEP_MM))
         head, tail = self._reach_mm(self.head_mm, across), -self.length_mm - self._reach_mm(self.tail_mm, across)
@@ -54,7 +54,7 @@ class Plate:
 
 
 def coverage(calibration: Calibration, plate: Plate, x_range_mm: tuple[float, float]) -> tuple[Array, Array]:
-    """The share of each pixel that shows the top face, and that shows a wall.
+    """The share of each pixel that shows the top face, and the share that shows a side face; each (height, width).
 
     The plate is cut off at `x_range_mm`, out of sight: far from the view, the lens model means nothing.
     """
@@ -67,14 +67,14 @@ def coverage(calibration: Calibration, plate: Plate, x_range_mm: tuple[float, fl
     forward, to_camera = np.roll(outline, -1, axis=0) - outline, calibration.position_mm[:2] - outline
     faces_camera = forward[:, 1] * to_camera[:, 0] > forward[:, 0] * to_camera[:, 1]
     opens, closes = faces_camera & ~np.roll(faces_camera, 1), faces_camera & ~np.roll(faces_camera, -1)
-    # Each stretch of visible wall is one loop: down a corner, along the foot, up a corner, back along the top.
-    wall_starts = np.r_[top[opens], bottom[faces_camera], next_bottom[closes], next_top[faces_camera]]
-    wall_stops = np.r_[bottom[opens], next_bottom[faces_camera], next_top[closes], top[faces_camera]]
-    top_share = _fill(top, next_top, calibration.image_size)
-    return top_share, np.minimum(_fill(wall_starts, wall_stops, calibration.image_size), 1 - top_share)
+    # Each stretch of visible side face is one loop: down a corner, along the bottom, up a corner, back along the top.
+    side_starts = np.r_[top[opens], bottom[faces_camera], next_bottom[closes], next_top[faces_camera]]
+    side_stops = np.r_[bottom[opens], next_bottom[faces_camera], next_top[closes], top[faces_camera]]
+    top_share = _rasterise(top, next_top, calibration.image_size)
+    return top_share, np.minimum(_rasterise(side_starts, side_stops, calibration.image_size), 1 - top_share)
 
 
-def _fill(starts_px: Array, stops_px: Array, size: tuple[int, int]) -> Array:
+def _rasterise(starts_px: Array, stops_px: Array, size: tuple[int, int]) -> Array:
     """The area of each pixel inside closed loops of segments, by summing their signed heights along each row."""
     width, height = size
     corner = np.array([width, height]) - 1e-6

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.files.footage import shots_from
+from platevision.files.footage import read_frames
 
 HEIGHT, WIDTH = 16, 1024
 VIDEO_RANGE, FULL_RANGE = 1, 2
@@ -34,21 +34,21 @@ def ramp(bits):
 @pytest.mark.parametrize("layout", ["gray", "gbrp", "yuv444p"])
 def test_deep_video_keeps_its_bits(layout, bits, tmp_path):
     others = {"gray": [], "gbrp": [0, 2**bits - 1], "yuv444p": [2 ** (bits - 1)] * 2}[layout]
-    shot, _ = shots_from([write_video(tmp_path / "deep.mkv", f"{layout}{bits}le", [ramp(bits), *others])])
-    assert (shot.frame.dtype, shot.frame.ndim) == (np.uint16, 2 if layout == "gray" else 3)
-    levels = shot.frame[0] if layout == "gray" else shot.frame[0, :, 1]
+    frame, _ = read_frames([write_video(tmp_path / "deep.mkv", f"{layout}{bits}le", [ramp(bits), *others])])
+    assert (frame.image.dtype, frame.image.ndim) == (np.uint16, 2 if layout == "gray" else 3)
+    levels = frame.image[0] if layout == "gray" else frame.image[0, :, 1]
     assert len(np.unique(levels)) == WIDTH
     assert levels == pytest.approx(ramp(16), abs=100)
     if layout == "gbrp":
-        assert shot.frame[0, 0].tolist() == [0, 0, 65535]
+        assert frame.image[0, 0].tolist() == [0, 0, 65535]
 
 
 @pytest.mark.parametrize(("colour_range", "levels"), [(FULL_RANGE, [16, 235]), (VIDEO_RANGE, [0, 255])])
 def test_black_and_white_are_where_the_video_says(colour_range, levels, tmp_path):
     planes = [np.repeat([16, 235], WIDTH // 2), 128, 128]
-    shot, _ = shots_from([write_video(tmp_path / "a.mkv", "yuv444p", planes, colour_range=colour_range)])
-    assert shot.frame.dtype == np.uint8
-    assert shot.frame[0, [0, -1], 1] == pytest.approx(levels, abs=2)
+    frame, _ = read_frames([write_video(tmp_path / "a.mkv", "yuv444p", planes, colour_range=colour_range)])
+    assert frame.image.dtype == np.uint8
+    assert frame.image[0, [0, -1], 1] == pytest.approx(levels, abs=2)
 
 
 def test_a_rotation_noted_in_a_video_is_ignored(tmp_path):
@@ -58,21 +58,21 @@ def test_a_rotation_noted_in_a_video_is_ignored(tmp_path):
     path.write_bytes(before + turned + after)
     with av.open(path) as container:
         assert next(container.decode(video=0)).rotation == -90
-    shot, _ = shots_from([path])
-    assert np.array_equal(shot.frame, np.tile(ramp(8), (HEIGHT, 1)))
+    frame, _ = read_frames([path])
+    assert np.array_equal(frame.image, np.tile(ramp(8), (HEIGHT, 1)))
 
 
 @pytest.mark.parametrize("name", ["cut.mkv", "cut.avi"])
 def test_a_video_that_is_cut_short_gives_its_frames_and_says_so(name, tmp_path, capfd):
     path = write_video(tmp_path / name, "gray", [np.random.default_rng(0).integers(256, size=WIDTH)], count=40)
-    assert [shot.number for shot in shots_from([path])] == list(range(40))
+    assert [frame.number for frame in read_frames([path])] == list(range(40))
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    *shots, error = shots_from([path])
-    assert str(error) == f"{path}: is cut short after frame {len(shots) - 1}"
+    *frames, error = read_frames([path])
+    assert str(error) == f"{path}: is cut short after frame {len(frames) - 1}"
     assert capfd.readouterr().err == ""
 
 
 def test_a_missing_video_is_named(tmp_path):
-    (error,) = shots_from([tmp_path / "absent.mp4"])
+    (error,) = read_frames([tmp_path / "absent.mp4"])
     assert isinstance(error, InputError)
     assert "absent.mp4: No such file" in str(error)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from platevision.simulator.frames import Conditions, Plate
+from platevision.simulator.frames import ImagingConditions, Plate
 
 LANES = np.linspace(-1, 1, 101)
 TONGUE_MM = 300 * (1 - LANES**2)
@@ -48,17 +48,18 @@ def assert_measured(gauge, frame, plate=PLATE, contour_mm=1.0, width_mm=1.5):
 
 @pytest.mark.parametrize("bend", [{"taper_mm": 12.0}, {"taper_mm": -12.0}, {"camber_radius_mm": 100_000.0}])
 def test_bent_sides_give_the_width_of_the_body_and_the_axis_at_the_end(bend, renderer, gauge, rng):
-    assert_measured(gauge, renderer.render([BentPlate(**vars(PLATE), **bend)], Conditions(), rng), contour_mm=1.5)
+    frame = renderer.render([BentPlate(**vars(PLATE), **bend)], ImagingConditions(), rng)
+    assert_measured(gauge, frame, contour_mm=1.5)
 
 
 @pytest.mark.parametrize(("gap_mm", "level"), [(-10, 80), (45, 150)])
 def test_a_lit_guide_is_not_a_side(gap_mm, level, renderer, gauge, rng):
-    frame = renderer.render([PLATE], Conditions(), rng)
+    frame = renderer.render([PLATE], ImagingConditions(), rng)
     assert_measured(gauge, np.maximum(frame, level * band(gauge, 1200 + gap_mm, 1290 + gap_mm)), width_mm=3)
 
 
 def test_a_dark_streak_is_not_a_side(renderer, gauge, rng):
-    frame = renderer.render([PLATE], Conditions(), rng)
+    frame = renderer.render([PLATE], ImagingConditions(), rng)
     streaks = band(gauge, 980, 1030) + band(gauge, 1140, 1230)
     assert_measured(gauge, frame * (1 - 0.5 * streaks))
 
@@ -66,11 +67,11 @@ def test_a_dark_streak_is_not_a_side(renderer, gauge, rng):
 @pytest.mark.parametrize(("wall", "thickness_mm"), [(0.35, 75.0), (0.55, 55.0), (0.55, 75.0), (0.55, 100.0)])
 def test_a_dark_wall_is_measured_at_its_foot(wall, thickness_mm, renderer, gauge, rng):
     plate = replace(PLATE, thickness_mm=thickness_mm, head_x_mm=-200.0)
-    assert_measured(gauge, renderer.render([plate], Conditions(wall=wall), rng), plate)
+    assert_measured(gauge, renderer.render([plate], ImagingConditions(side_face=wall), rng), plate)
 
 
 def test_puddles_on_the_rim_of_a_clean_plate_are_not_notches(renderer, gauge, rng):
-    frame, puddles = renderer.render([PLATE], Conditions(), rng), np.zeros((1024, 1224))
+    frame, puddles = renderer.render([PLATE], ImagingConditions(), rng), np.zeros((1024, 1224))
     rim_mm = np.c_[PLATE.head_x_mm + TONGUE_MM, 1175 * LANES, np.zeros(101)][[20, 65]]
     for centre_px in gauge.calibration.pixels_from_table(rim_mm).astype(int).tolist():
         cv2.circle(puddles, centre_px, 17, 1.0, cv2.FILLED)
@@ -79,7 +80,7 @@ def test_puddles_on_the_rim_of_a_clean_plate_are_not_notches(renderer, gauge, rn
 
 def test_sun_across_the_end_is_not_its_rim(renderer, gauge, rng):
     sun = area(gauge, [(250, -1200), (1050, -1200), (1300, 1500), (250, 1230)])
-    frame = np.maximum(renderer.render([PLATE], Conditions(), rng), 125 * sun).astype(np.uint8)
+    frame = np.maximum(renderer.render([PLATE], ImagingConditions(), rng), 125 * sun).astype(np.uint8)
     reading = gauge.measure(frame, PLATE.thickness_mm)
     assert (reading.ends, [refusal.code for refusal in reading.refusals]) == ((), ["implausible"])
 
@@ -89,5 +90,5 @@ def test_a_lit_roll_between_two_close_plates_does_not_join_them(gap_mm, renderer
     fishtail_mm = TONGUE_MM.max() - TONGUE_MM
     ahead = Plate(2500.0, 20.0, 12_000.0, fishtail_mm, fishtail_mm, head_x_mm=12_600.0 + gap_mm)
     roll = area(gauge, [(620, -1500), (680, -1500), (680, 1500), (620, 1500)])
-    frame = np.maximum(renderer.render([PLATE, ahead], Conditions(), rng), 65 * roll).astype(np.uint8)
+    frame = np.maximum(renderer.render([PLATE, ahead], ImagingConditions(), rng), 65 * roll).astype(np.uint8)
     assert [end.width_mm for end in gauge.measure(frame, 20).ends] == pytest.approx([2400, 2500], abs=1.5)

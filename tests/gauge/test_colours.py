@@ -9,7 +9,7 @@ import pytest
 from platevision import Gauge
 from platevision.edge.gauge.bayer import colour_from_bayer, grey_from_bayer
 from platevision.edge.gauge.gauge import outline_only
-from platevision.simulator.frames import Conditions, Renderer, mill_camera
+from platevision.simulator.frames import ImagingConditions, Renderer, mill_camera
 from platevision.simulator.scenes import random_scene
 from platevision.simulator.silhouettes import coverage
 
@@ -37,7 +37,7 @@ class Slab:
         self.share = np.add(*coverage(CAMERA, plate, (-3000, 3000)))[..., None]
         self.is_steel = self.share[..., 0] > 0.5
         self.depth_px = cv2.distanceTransform(self.is_steel.astype(np.uint8), cv2.DIST_L2, 5)[..., None]
-        self.table = Renderer(CAMERA).render([], Conditions(ambient=8), rng)[..., None]
+        self.table = Renderer(CAMERA).render([], ImagingConditions(ambient=8), rng)[..., None]
         self.noise = rng.standard_normal((*self.is_steel.shape, 3), np.float32)
 
     def photograph(self, hue, exposure, surface):

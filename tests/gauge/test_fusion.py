@@ -5,7 +5,7 @@ import pytest
 
 from platevision.edge.gauge.fusion import EndFollower
 from platevision.edge.gauge.readings import Refusal
-from platevision.simulator.frames import Conditions
+from platevision.simulator.frames import ImagingConditions
 from platevision.simulator.scenes import CONDITIONS, random_scene
 
 
@@ -27,7 +27,7 @@ def test_fused_frames_beat_single_ones(renderer, gauge, rng):
     single_mm, fused_mm = [], []
     for _ in range(4):
         scene, follower = random_scene(rng, "tongue"), EndFollower(gauge)
-        readings = follow(follower, renderer, scene, Conditions(glow=70, steam=1), rng)
+        readings = follow(follower, renderer, scene, ImagingConditions(glow=70, steam=1), rng)
         single_mm += [error_mm(end, scene) for reading in readings for end in reading.ends]
         (sighting,) = follower.flush()
         fused_mm.append(error_mm(sighting.measure(gauge, scene.plate.thickness_mm), scene))
@@ -47,8 +47,8 @@ def test_steam_that_spoils_nearly_every_frame_still_yields_a_whole_contour(rende
 def test_an_end_is_handed_over_once_and_takes_its_thickness_later(renderer, gauge, rng):
     scene, follower = random_scene(rng, "fishtail"), EndFollower(gauge)
     scene = replace(scene, plate=replace(scene.plate, thickness_mm=90.0))
-    follow(follower, renderer, scene, Conditions(), rng, count=4, thickness_mm=50)
-    empty = renderer.render([], Conditions(), rng)
+    follow(follower, renderer, scene, ImagingConditions(), rng, count=4, thickness_mm=50)
+    empty = renderer.render([], ImagingConditions(), rng)
     (sighting,) = [each for time_s in (1, 2, 3, 4) for each in follower.add(empty, time_s, 50)[1]]
     assert (sighting.end, sighting.frame_count, sighting.first_seen_s) == (scene.end, 4, 0)
     assert sighting.travel_mm == pytest.approx(600, abs=40)
@@ -59,7 +59,7 @@ def test_an_end_is_handed_over_once_and_takes_its_thickness_later(renderer, gaug
 
 
 def test_a_standing_end_is_handed_over_once(renderer, gauge, rng):
-    frame, follower = renderer.render([random_scene(rng).plate], Conditions(), rng), EndFollower(gauge)
+    frame, follower = renderer.render([random_scene(rng).plate], ImagingConditions(), rng), EndFollower(gauge)
     assert [len(follower.add(frame, time_s, 30)[1]) for time_s in (0, 6, 12, 18, 24)] == [0, 0, 1, 0, 0]
     assert follower.flush() == []
 
@@ -67,8 +67,8 @@ def test_a_standing_end_is_handed_over_once(renderer, gauge, rng):
 def test_two_plates_taken_for_one_are_refused(renderer, gauge, rng):
     scene, follower = random_scene(rng, "tongue"), EndFollower(gauge)
     other = replace(scene, plate=replace(scene.plate, head_mm=scene.contour_mm / 2, tail_mm=scene.contour_mm / 2))
-    follow(follower, renderer, scene, Conditions(), rng, count=3)
-    follow(follower, renderer, other, Conditions(), rng, count=3, start_s=0.2)
+    follow(follower, renderer, scene, ImagingConditions(), rng, count=3)
+    follow(follower, renderer, other, ImagingConditions(), rng, count=3, start_s=0.2)
     (sighting,) = follower.flush()
     verdict = sighting.measure(gauge, scene.plate.thickness_mm)
     assert isinstance(verdict, Refusal)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from platevision import Gauge, InputError
 from platevision.edge.gauge.gauge import outline_only
-from platevision.simulator.frames import Conditions, Renderer, mill_camera
+from platevision.simulator.frames import ImagingConditions, Renderer, mill_camera
 from platevision.simulator.scenes import CONDITIONS, SHAPES, Scene, random_scene
 from platevision.simulator.silhouettes import coverage
 
@@ -95,7 +95,7 @@ def mosaic(frame):
 )
 def test_any_pixel_format(bits, convert, renderer, gauge, rng):
     scene = head(rng)
-    (end,) = gauge.measure(convert(renderer.render([scene.plate], Conditions(bits=bits), rng)), 40).ends
+    (end,) = gauge.measure(convert(renderer.render([scene.plate], ImagingConditions(bits=bits), rng)), 40).ends
     assert_true_to(scene, end)
 
 
@@ -124,7 +124,7 @@ def test_the_trim_moves_the_lanes(renderer, gauge, rng):
 
 
 @pytest.mark.parametrize(
-    "conditions", [CLEAR, Conditions(steam=3, ambient=35), Conditions(daylight=80), CONDITIONS["sparks"]]
+    "conditions", [CLEAR, ImagingConditions(steam=3, ambient=35), ImagingConditions(daylight=80), CONDITIONS["sparks"]]
 )
 def test_no_plate_no_answer(conditions, renderer, gauge, rng):
     assert gauge.measure(renderer.render([], conditions, rng), 40).ends == ()
@@ -140,8 +140,8 @@ def test_the_body_of_a_plate_has_no_end(renderer, gauge, rng):
     [
         ({"head_x_mm": 1350.0, "head_mm": 600 * (1 - np.linspace(-1, 1, 101) ** 4) ** 4}, CLEAR, "clipped"),
         ({"offset_y_mm": 1400.0}, CLEAR, "clipped"),
-        ({}, Conditions(steam=12), "hidden"),
-        ({}, Conditions(glow=2500, reflection=0), "hidden"),
+        ({}, ImagingConditions(steam=12), "hidden"),
+        ({}, ImagingConditions(glow=2500, reflection=0), "hidden"),
     ],
 )
 def test_refusals_say_why(changes, conditions, code, renderer, gauge, rng):
@@ -241,9 +241,9 @@ def test_a_plate_that_fills_the_view_is_seen(table, border_px, gauge, rng):
 
 def test_steam_that_fills_the_view_is_no_plate(renderer, gauge, rng):
     for _ in range(4):
-        assert gauge.measure(renderer.render([], Conditions(steam=8), rng), 40).outlines_px == ()
+        assert gauge.measure(renderer.render([], ImagingConditions(steam=8), rng), 40).outlines_px == ()
 
 
 def test_an_overexposed_plate_on_a_bright_table_is_refused_and_not_lost(renderer, gauge, rng):
-    reading = gauge.measure(renderer.render([head(rng).plate], Conditions(glow=3000, ambient=100), rng), 40)
+    reading = gauge.measure(renderer.render([head(rng).plate], ImagingConditions(glow=3000, ambient=100), rng), 40)
     assert (reading.ends, [refusal.code for refusal in reading.refusals]) == ((), ["hidden"])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from platevision.simulator.frames import Conditions
+from platevision.simulator.frames import ImagingConditions
 from platevision.simulator.scenes import random_scene
 
 
@@ -13,10 +13,10 @@ from platevision.simulator.scenes import random_scene
 def shoot(tmp_path_factory, renderer):
     folder, rng = tmp_path_factory.mktemp("shoot"), np.random.default_rng(3)
     scene = random_scene(rng, "tongue")
-    frame = renderer.render([scene.plate], Conditions(), rng)
+    frame = renderer.render([scene.plate], ImagingConditions(), rng)
     (folder / "frames").mkdir()
     cv2.imwrite(str(folder / "frames/frame2.png"), frame)
-    cv2.imwrite(str(folder / "frames/frame10.PNG"), renderer.render([], Conditions(), rng))
+    cv2.imwrite(str(folder / "frames/frame10.PNG"), renderer.render([], ImagingConditions(), rng))
     renderer.calibration.save(folder / "camera.yaml")
     return folder, scene, frame, ("--calibration", folder / "camera.yaml", "--thickness", scene.plate.thickness_mm)
 

@@ -12,7 +12,7 @@ import yaml
 
 from platevision.core.messages import Applied, Pass
 from platevision.models.plan_view.training.train import train
-from platevision.simulator.frames import Conditions, Plate, Renderer, mill_camera
+from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 
 MILL = RollingMill()
@@ -61,7 +61,7 @@ def film(pieces, stand):
         event, ends = last_pass(piece, stand), ends_at(piece, stand)
         for head_x_mm in (-300, 100, length_mm - 100, length_mm + 300):
             views.append([Plate(event.width_mm, event.thickness_mm, length_mm, ends.head_mm, ends.tail_mm, head_x_mm)])
-    return [renderer.render(plates, Conditions(), rng) for plates in views]
+    return [renderer.render(plates, ImagingConditions(), rng) for plates in views]
 
 
 def passage(index):
