@@ -8,6 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from platevision.core.arrays import Array
+from platevision.models.scaling import Scaling
 
 # onnx's own defaults are newer than onnxruntime accepts.
 OPSET = 17
@@ -17,7 +18,7 @@ Shape = Sequence[int | str]  # a name stands for any length
 
 
 class Graph:
-    """Tensors go by name. An array given in place of a name becomes a constant.
+    """An ONNX graph under construction. Tensors go by name, and an array given in place of a name becomes a constant.
 
     graph = Graph()
     scaled = graph.op("Mul", graph.input("x", ["rows", 3]), np.array([1.0, 2.0, 3.0]))
@@ -31,21 +32,27 @@ class Graph:
         self._nodes: list[onnx.NodeProto] = []
 
     def input(self, name: str, shape: Shape) -> str:
+        """Declare an input of the graph's float type, and return its name."""
         self._inputs.append(self._declare(name, shape))
         return name
 
     def op(self, kind: str, *operands: str | Array, **attributes: Any) -> str:
+        """Add the ONNX operator `kind`, such as "Mul", and return the name of its one output."""
         names = [each if isinstance(each, str) else self._constant(each) for each in operands]
         result = f"{kind.lower()}_{len(self._nodes)}"
         self._nodes.append(helper.make_node(kind, names, [result], **attributes))
         return result
 
     def affine(self, values: str, weights: Array, bias: Array) -> str:
-        """values @ weights + bias"""
+        """Add values @ weights + bias, and return the result's name."""
         return self.op("Add", self.op("MatMul", values, weights), bias)
 
+    def standardise(self, values: str, scaling: Scaling) -> str:
+        """Add the z-score (values - mean) / scale, and return the result's name."""
+        return self.op("Mul", self.op("Sub", values, scaling.mean), 1 / scaling.scale)
+
     def serialise(self, **outputs: tuple[str, Shape]) -> bytes:
-        """The checked file's content. Each keyword names an output, and gives its tensor and shape."""
+        """Check the graph and return its file's content. Each keyword is an output, with its tensor and shape."""
         renames = [helper.make_node("Identity", [tensor], [name]) for name, (tensor, _) in outputs.items()]
         declared = [self._declare(name, shape) for name, (_, shape) in outputs.items()]
         graph = helper.make_graph(self._nodes + renames, "platevision", self._inputs, declared, self._constants)

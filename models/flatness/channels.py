@@ -6,8 +6,8 @@ from collections import defaultdict
 import numpy as np
 
 from platevision.core.errors import InputError
-from platevision.models.flatness.legendre import DESCRIPTORS, MIN_CHANNELS, FlatnessGauge
-from platevision.models.tabular.columns import label_kind, listed, match_columns, results_of
+from platevision.models.flatness.legendre import DESCRIPTORS, FlatnessGauge
+from platevision.models.tabular.columns import label_kind, listed, match_columns, required_numbers
 from platevision.tables.reading import Table
 from platevision.tables.rows import Cell
 from platevision.tables.units import usual_spelling
@@ -16,7 +16,7 @@ _NUMBERED = re.compile(r"(.*?)((?<=[_ ])-\d+|\d+)(\D*|\s*[(\[].*)")  # flat_3, f
 
 
 def numbered_families(names: list[str]) -> list[dict[str, int]]:
-    """Names that differ only in their last number, each family in the order of that number."""
+    """Group names that differ only in their last number. Each group maps name to number, in rising order."""
     families: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
     for name in names:
         if parts := _NUMBERED.fullmatch(name):
@@ -25,13 +25,13 @@ def numbered_families(names: list[str]) -> list[dict[str, int]]:
 
 
 def find_channels(table: Table, patterns: str) -> dict[str, float]:
-    """The channels from one edge to the other, with their positions from -1 to +1.
+    """Find the channels' columns, from one edge to the other, with their positions from -1 to +1.
 
     Numbered channels lie where their numbers say, so flat_10 follows flat_9, and a column that is not there leaves
     a gap. Others are evenly spaced, in the order given.
     """
     names = match_columns(table, patterns)
-    if len(names) < MIN_CHANNELS:
+    if len(names) == 1:
         raise InputError(f"{table.path}: '{patterns}' names only {names[0]}; a profile needs several channels")
     units = {unit: name for name in names if (unit := usual_spelling(table.unit(name)))}
     if len(units) > 1:
@@ -39,21 +39,21 @@ def find_channels(table: Table, patterns: str) -> dict[str, float]:
         raise InputError(f"{table.path}: the channels have different units: {stated}; give them all in one")
     family = max(numbered_families(names), key=len, default={})
     is_list = "," in patterns
-    strangers = [name for name in names if name not in family]
-    if strangers and len(family) > len(names) / 2 and not is_list:
+    unnumbered = [name for name in names if name not in family]
+    if unnumbered and len(family) > len(names) / 2 and not is_list:
         raise InputError(
-            f"{table.path}: '{patterns}' matches numbered channels and also {listed(strangers)}; "
+            f"{table.path}: '{patterns}' matches numbered channels and also {listed(unnumbered)}; "
             "use a narrower pattern, such as 'flat_[0-9]*', or list the channels with commas"
         )
-    by_number = not strangers and len(set(family.values())) == len(names)
+    by_number = not unnumbered and len(set(family.values())) == len(names)
     places = family if by_number else {name: index for index, name in enumerate(names)}
     positions = np.interp(list(places.values()), (min(places.values()), max(places.values())), (-1, 1))
     return dict(zip(places, positions.tolist(), strict=True))
 
 
 def describe_table(table: Table, channels: list[str], gauge: FlatnessGauge) -> dict[str, list[Cell]]:
-    """Output columns by name: the table's ids, times and text, then c1..c4, PLA, the defect and a note."""
-    readings = results_of(table, channels)
+    """Describe each row's flatness. Returns columns by name: ids, times and text, c1..c4, PLA, defect and note."""
+    readings = required_numbers(table, channels)
     described = gauge.describe(readings)
     if np.isnan(described).all():
         raise InputError(f"{table.path}: no row has enough numbers in {listed(channels)}")

@@ -3,18 +3,17 @@
 Positions run from -1 at the first channel to +1 at the last. Values are in the gauge's unit, usually I-units.
 """
 
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from pydantic import BaseModel, ConfigDict, Field
 
 from platevision.core.arrays import Array
 from platevision.models.tabular.inputs import rows_by_pattern
 
 COEFFICIENTS = ("c1", "c2", "c3", "c4")
 DESCRIPTORS = (*COEFFICIENTS, "PLA")
-MIN_CHANNELS = 2
 
 # By mode: the defect when its coefficient is negative, and when positive, if long fibres read positive.
 _DEFECTS = np.array(
@@ -27,29 +26,30 @@ _DEFECTS = np.array(
 )
 
 
-class FlatnessGauge(BaseModel):
-    """Where a gauge's channels lie, and how to read them."""
+@dataclass(frozen=True)
+class FlatnessGauge:
+    """A flatness gauge: where its channels lie, and how to turn their readings into modes and a defect."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    positions: list[float] = Field(min_length=MIN_CHANNELS)
+    positions: list[float]  # of the channels, from -1 to +1
     positive: Literal["long", "tight"] = "long"  # a long fibre is slack, and buckles
-    flat_below: float = 1.0  # peak to valley
+    flat_below: float = 1.0  # a profile up to this height from peak to valley is flat
 
     @property
     def mode_count(self) -> int:
-        """n channels tell a constant and n - 1 modes apart."""
+        """The number of Legendre modes fitted: at most 4, and n channels tell only a constant and n - 1 apart."""
         return min(len(COEFFICIENTS), len(self.positions) - 1)
 
     @property
     def descriptors(self) -> list[str]:
+        """The names of `describe`'s columns: a coefficient for each mode, then PLA."""
         return [*COEFFICIENTS[: self.mode_count], "PLA"]
 
     def describe(self, channels: Array) -> Array:
-        """From (rows, channels), with NaN for gaps, to (rows, descriptors); NaN where too few channels read.
+        """Fit Legendre modes to `channels`, (rows, channels) with NaN for gaps.
 
-        The coefficients are a least-squares fit with a constant term: on a few points the modes are not orthogonal,
-        so projecting onto each would mix them. PLA is the channels' sample standard deviation.
+        Returns (rows, descriptors), with NaN where too few channels read. The coefficients are a least-squares fit with
+        a constant term: on a few points the modes are not orthogonal, so projecting onto each would mix them. PLA is
+        the channels' sample standard deviation.
         """
         described = np.full((len(channels), self.mode_count + 1), np.nan)
         for present, rows in rows_by_pattern(np.isfinite(channels)):
@@ -65,12 +65,12 @@ class FlatnessGauge(BaseModel):
         return described
 
     def profiles(self, coefficients: Array) -> Array:
-        """From (rows, modes) to (rows, channels), about the channels' mean."""
+        """Rebuild profiles, (rows, channels), about the channels' mean, from coefficients, (rows, modes)."""
         modes = legvander(self.positions, self.mode_count)[:, 1:]
         return np.asarray(coefficients @ (modes - modes.mean(axis=0)).T)
 
     def defects(self, coefficients: Array) -> list[str]:
-        """Name each row after the mode with the largest root mean square over the width; "" for a row of NaN."""
+        """Name the defect of each row of (rows, modes), by the mode with the largest RMS; "" for a row of NaN."""
         long_fibres = coefficients if self.positive == "long" else -coefficients
         strongest = (np.abs(long_fibres) / np.sqrt(2 * np.arange(1, self.mode_count + 1) + 1)).argmax(axis=1)
         is_positive = long_fibres[np.arange(len(strongest)), strongest] > 0

@@ -8,35 +8,16 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.models.networks.perceptron import Examples, Perceptron
-from platevision.models.onnx_graphs import Graph
 from platevision.models.optimisers.search import Optimiser
 
-CHECKS = 10  # points on a learning curve
-CHECK_ROWS = 400  # a learning curve needs no more
-
-
-@dataclass(frozen=True, eq=False)
-class Scaling:
-    """(values - centre) / spread, along the last axis."""
-
-    centre: Array
-    spread: Array
-
-    @classmethod
-    def standard(cls, values: Array) -> Self:
-        rows = values.reshape(-1, values.shape[-1])
-        # A column that never varied gets an endless spread, so that a new value in it changes nothing.
-        return cls(rows.mean(axis=0, dtype=float), np.where(np.ptp(rows, axis=0) > 1e-6, rows.std(axis=0), np.inf))
-
-    def __call__(self, values: Array) -> Array:
-        return np.asarray((values - self.centre) / self.spread, dtype=np.float32)
-
-    def add_to(self, graph: Graph, values: str) -> str:
-        return graph.op("Mul", graph.op("Sub", values, self.centre), 1 / self.spread)
+CURVE_POINTS = 10  # points on a learning curve
+CURVE_ROWS = 400  # a learning curve needs no more
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """Settings for a run of Adam: the number of steps, the rows in a batch, the learning rate and the dropout rate."""
+
     steps: int
     batch: int
     rate: float
@@ -44,10 +25,11 @@ class Schedule:
     anneal: bool = True  # lower the rate to 0 along a cosine
 
     def scaled(self, share_of_steps: float) -> Self:
+        """The same schedule with `share_of_steps` times as many steps."""
         return replace(self, steps=round(self.steps * share_of_steps))
 
 
-class Check(NamedTuple):
+class CurvePoint(NamedTuple):
     """One point of a learning curve."""
 
     training_loss: float
@@ -57,7 +39,10 @@ class Check(NamedTuple):
 def search_start(
     network: Perceptron, around: Array, reach: float, sample: Examples, optimiser: Optimiser, rng: np.random.Generator
 ) -> Array:
-    """The parameters within `reach` of `around` that fit `sample` best before any training."""
+    """Search for starting parameters with the least loss on `sample`, without gradients.
+
+    Each weight and bias stays within `reach` of its value in `around`, (parameters,). The PReLU slopes are kept.
+    """
     slopes = around[network.weight_count :]
 
     def moved(offset: Array) -> Array:
@@ -75,23 +60,27 @@ def fit(
     schedule: Schedule,
     rng: np.random.Generator,
     progress: Callable[[float], None] = lambda share: None,
-) -> tuple[Array, list[Check]]:
-    """Run Adam (Kingma and Ba, 2015). Returns the parameters that did best on `validation`, and the curve."""
+) -> tuple[Array, list[CurvePoint]]:
+    """Train with Adam (Kingma and Ba, 2015), from the parameters `start`.
+
+    Returns the checkpoint with the least loss on a sample of `validation`, and the learning curve. `progress` is called
+    at each checkpoint with the share of steps done.
+    """
     parameters = start.copy()
-    momentum, power = np.zeros_like(start), np.zeros_like(start)
-    watched = [each.take(slice(None, None, 1 + len(each.inputs) // CHECK_ROWS)) for each in (training, validation)]
-    kept, curve = [], []
+    first_moment, second_moment = np.zeros_like(start), np.zeros_like(start)
+    samples = [each.take(slice(None, None, 1 + len(each.inputs) // CURVE_ROWS)) for each in (training, validation)]
+    checkpoints, curve = [], []
     for step in range(1, schedule.steps + 1):
         batch = training.take(rng.integers(len(training.inputs), size=schedule.batch))
         gradient = network.gradient(parameters, batch, schedule.dropout, rng)
-        momentum += 0.1 * (gradient - momentum)
-        power += 0.001 * (gradient**2 - power)
+        first_moment += 0.1 * (gradient - first_moment)
+        second_moment += 0.001 * (gradient**2 - second_moment)
         rate = schedule.rate * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
         if schedule.anneal:
             rate *= float(np.cos(np.pi / 2 * (step - 1) / schedule.steps)) ** 2
-        parameters -= rate * momentum / (np.sqrt(power) + 1e-8)
-        if step * CHECKS % schedule.steps < CHECKS:
-            curve.append(Check(*(network.loss(parameters, each) for each in watched)))
-            kept.append(parameters.copy())
+        parameters -= rate * first_moment / (np.sqrt(second_moment) + 1e-8)
+        if step * CURVE_POINTS % schedule.steps < CURVE_POINTS:
+            curve.append(CurvePoint(*(network.loss(parameters, each) for each in samples)))
+            checkpoints.append(parameters.copy())
             progress(step / schedule.steps)
-    return kept[int(np.argmin([check.validation_loss for check in curve]))], curve
+    return checkpoints[int(np.argmin([point.validation_loss for point in curve]))], curve

@@ -1,1 +1,1 @@
-"""Searches for the least of a function that has no gradient, behind one interface."""
+"""Gradient-free minimisers, behind one interface."""

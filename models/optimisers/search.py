@@ -1,4 +1,4 @@
-"""What every optimiser takes and gives."""
+"""The interface that the optimisers share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,20 +12,24 @@ Cost = Callable[[Array], float]
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class SearchResult:
+    """The best position that a search found, (dimensions,), and the history of its cost."""
+
     best: Array
-    costs: list[float]  # the least found so far: in the first population, then after each iteration
+    costs: list[float]  # the least found so far: in the initial population, then after each iteration
 
 
 class Optimiser(Protocol):
+    """A gradient-free minimiser within bounds."""
+
     def minimise(
         self, cost: Cost, low: Array, high: Array, rng: np.random.Generator, start: Array | None = None
-    ) -> Search:
-        """Search the box from `low` to `high`. The result is never worse than `start`."""
+    ) -> SearchResult:
+        """Minimise `cost` in the box from `low` to `high`, each (dimensions,). The result is no worse than `start`."""
 
 
-def first_population(size: int, low: Array, high: Array, rng: np.random.Generator, start: Array | None) -> Array:
-    """Points spread evenly over the box, (size, dimensions), the first of them at `start`."""
+def initial_population(size: int, low: Array, high: Array, rng: np.random.Generator, start: Array | None) -> Array:
+    """Draw points uniformly from the box, (size, dimensions). The first is `start`, if given, clipped to the box."""
     population = rng.uniform(low, high, (size, len(low)))
     if start is not None:
         population[0] = np.clip(start, low, high)

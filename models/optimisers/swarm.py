@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.models.optimisers.search import Cost, Search, first_population
+from platevision.models.optimisers.search import Cost, SearchResult, initial_population
 
-LEARNING_FACTOR = 2.0  # the pull towards a particle's own best place, and towards the swarm's
+LEARNING_FACTOR = 2.0  # PSO's c1 and c2: the pull to a particle's own best position, and to the swarm's
 # With pulls this strong the swarm settles only if its inertia ends well below 1 and its speed is limited.
 FIRST_INERTIA, LAST_INERTIA = 0.7, 0.2
 MAX_SPEED_SHARE = 0.25  # of the box's side, in one iteration
@@ -15,23 +15,26 @@ MAX_SPEED_SHARE = 0.25  # of the box's side, in one iteration
 
 @dataclass(frozen=True)
 class ParticleSwarm:
+    """Global-best particle swarm optimisation, with linearly falling inertia and a speed limit."""
+
     particles: int
     iterations: int
 
     def minimise(
         self, cost: Cost, low: Array, high: Array, rng: np.random.Generator, start: Array | None = None
-    ) -> Search:
-        places = first_population(self.particles, low, high, rng, start)
-        velocities, max_speed = np.zeros_like(places), MAX_SPEED_SHARE * (high - low)
-        own_best, own_cost = places.copy(), np.array([cost(place) for place in places])
+    ) -> SearchResult:
+        """See `Optimiser.minimise`. Calls `cost` particles * (iterations + 1) times."""
+        positions = initial_population(self.particles, low, high, rng, start)
+        velocities, max_speed = np.zeros_like(positions), MAX_SPEED_SHARE * (high - low)
+        own_best, own_cost = positions.copy(), np.array([cost(position) for position in positions])
         costs = [float(own_cost.min())]
         for inertia in np.linspace(FIRST_INERTIA, LAST_INERTIA, self.iterations):
-            for index, (place, velocity) in enumerate(zip(places, velocities, strict=True)):
-                pulls = own_best[[index, int(own_cost.argmin())]] - place
-                pulled = inertia * velocity + LEARNING_FACTOR * (rng.random(pulls.shape) * pulls).sum(axis=0)
-                velocity[:] = np.clip(pulled, -max_speed, max_speed)
-                place[:] = np.clip(place + velocity, low, high)
-                if (value := cost(place)) < own_cost[index]:
-                    own_best[index], own_cost[index] = place, value
+            for index, (position, velocity) in enumerate(zip(positions, velocities, strict=True)):
+                offsets = own_best[[index, int(own_cost.argmin())]] - position
+                accelerated = inertia * velocity + LEARNING_FACTOR * (rng.random(offsets.shape) * offsets).sum(axis=0)
+                velocity[:] = np.clip(accelerated, -max_speed, max_speed)
+                position[:] = np.clip(position + velocity, low, high)
+                if (value := cost(position)) < own_cost[index]:
+                    own_best[index], own_cost[index] = position, value
             costs.append(float(own_cost.min()))
-        return Search(own_best[own_cost.argmin()], costs)
+        return SearchResult(own_best[own_cost.argmin()], costs)

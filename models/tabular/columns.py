@@ -15,22 +15,23 @@ from platevision.tables.time_columns import holds_times
 ID, TIME, TEXT = "an id", "a date or time", "text"
 NAMES_SHOWN = 6
 LARGEST_NUMBER = 1e30  # historians write the largest float for "no value", and its square overflows
-MAX_MISSPELT_SHARE = 0.03
+MAX_MALFORMED_SHARE = 0.03
 MIN_ROWS_FOR_COUNTER = 20  # fewer whole numbers may well rise by chance
 
 _ID_WORDS = frozenset({"id", "no", "nr", "num", "number", "index", "idx", "key", "serial", "seq", "#"})
 _ID_NAMES = frozenset({"coil", "heat", "slab", "strip", "batch", "lot", "order", "row", "sample"})
 _CODE_WORDS = frozenset({"grade", "material", "werkstoff", "steel", "code", "version", "point"})
-_MISSPELT_NUMBER = re.compile(r"[(<>]? ?[+-]?\d+([.,]\d+)?\D{0,8}")
+_MALFORMED_NUMBER = re.compile(r"[(<>]? ?[+-]?\d+([.,]\d+)?\D{0,8}")
 
 
 def listed(names: Sequence[object]) -> str:
+    """Join the first few names with commas for a message, and count the rest."""
     more = len(names) - NAMES_SHOWN
     return ", ".join(map(str, names[:NAMES_SHOWN])) + (f" and {more:,} more" if more > 0 else "")
 
 
 def match_columns(table: Table, patterns: str) -> list[str]:
-    """The columns named by a list with commas, in its order. Each entry is a name or a pattern such as flat_*."""
+    """Find the columns named by a list with commas, in its order. Each entry is a name or a pattern such as flat_*."""
     found: list[str] = []
     for pattern in [patterns] if patterns in table else filter(None, map(str.strip, patterns.split(","))):
         matches = [name for name in table.columns if fnmatchcase(_folded(name), _folded(pattern))]
@@ -45,52 +46,51 @@ def match_columns(table: Table, patterns: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def numbers_of(table: Table, names: Sequence[Column]) -> Array:
-    """Shape (rows, names), with NaN for gaps and for words such as 'Bad', which historians write in their place."""
+def read_numbers(table: Table, names: Sequence[Column]) -> Array:
+    """Read columns as numbers, (rows, names), with NaN for gaps and for a historian's words such as 'Bad'."""
     values = table.numbers(names, allow_gaps=True, allow_text=True)
     values[np.abs(values) >= LARGEST_NUMBER] = np.nan
     return values
 
 
-def words_in(table: Table, name: str, values: Array) -> list[str]:
+def text_cells(table: Table, name: str, values: Array) -> list[str]:
     """The cells of a column that are neither numbers nor gaps."""
     cells = table.cells[np.isnan(values), table.index(name)].tolist()
     return [cell.strip() for cell in cells if cell.strip().lower() not in MISSING]
 
 
-def misspelt_numbers(table: Table, name: str, values: Array) -> str:
-    """An example, if the column often has cells such as '1.5-', '(1.5)' or '12 mm'; else "".
+def malformed_number(table: Table, name: str, values: Array) -> str:
+    """Return an example, if many of the column's cells are like '1.5-', '(1.5)' or '12 mm'; else "".
 
-    These are no chance gaps. Reading them as such could drop, say, every negative value.
+    Such cells are not missing at random. Reading them as gaps could drop, say, every negative value.
     """
-    found = [word for word in words_in(table, name, values) if _MISSPELT_NUMBER.fullmatch(word)]
-    return found[0] if len(found) > MAX_MISSPELT_SHARE * len(values) else ""
+    found = [word for word in text_cells(table, name, values) if _MALFORMED_NUMBER.fullmatch(word)]
+    return found[0] if len(found) > MAX_MALFORMED_SHARE * len(values) else ""
 
 
-def results_of(table: Table, names: Sequence[str]) -> Array:
-    """As `numbers_of`, for columns that the work cannot do without."""
-    values = numbers_of(table, names)
+def required_numbers(table: Table, names: Sequence[str]) -> Array:
+    """Read columns as `read_numbers` does, but raise InputError for one with many malformed numbers."""
+    values = read_numbers(table, names)
     for name, column in zip(names, values.T, strict=True):
-        if example := misspelt_numbers(table, name, column):
+        if example := malformed_number(table, name, column):
             place = table.place(table.text(name).index(example), name)
             raise InputError(f"{place}: '{example}' is not a plain number, such as -1.5")
     return values
 
 
 def label_kind(table: Table, name: str, values: Array) -> str:
-    """ID, TIME or TEXT if the column names its row and measures nothing; else "".
+    """Classify a column as ID, TIME or TEXT if it names its row and measures nothing; else return "".
 
-    A model that is given a counter or a clock learns when a row was made, which says nothing of the next one.
+    `values`, (rows,), is the column read as numbers. A model that is given a counter or a clock learns when a row was
+    made, which says nothing of the next one.
     """
-    numbers, words = values[~np.isnan(values)], words_in(table, name, values)
+    numbers, words = values[~np.isnan(values)], text_cells(table, name, values)
     named_as_id, is_text = _is_named_as_id(name), len(words) > len(numbers)
     if holds_times(table, name, numbers[:0] if is_text else numbers):
         return TIME
     if is_text:
         return ID if named_as_id or len(set(words)) > max(0.9 * len(words), 1) else TEXT
-    if not len(numbers):
-        return ""
-    if (numbers != numbers.round()).any():
+    if not len(numbers) or (numbers != numbers.round()).any():
         return ""
     # A few repeated numbers, such as a furnace's, may matter. Many, or one for each row, cannot.
     distinct = len(np.unique(numbers))

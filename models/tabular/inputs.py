@@ -1,4 +1,4 @@
-"""Judging input values against the training rows, and estimating the missing ones from the rest of their row."""
+"""Range checks on input values, and imputation of missing ones from the rest of their row."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,36 +7,47 @@ from dataclasses import dataclass
 import numpy as np
 
 from platevision.core.arrays import Array
+from platevision.models.scaling import Scaling
 
 # Distances beyond the training range, as shares of its span.
 OUT_OF_RANGE_SPANS = 0.05  # an ordinary row lies a little beyond one of dozens of ranges quite often
 FAULT_SPANS = 2.0  # a dead sensor's 0 or -9999, or a wrong unit
 
+MIN_USABLE_SHARE = 0.5  # of a row's inputs
+
 
 @dataclass(frozen=True, eq=False)
 class InputStatistics:
-    """What the training rows say of each input, in the user's units. Methods take (rows, inputs), NaN for gaps."""
+    """Each input's range and scaling in the training rows, in the user's units, and the inputs' inverse covariance.
+
+    Methods take `x` of shape (rows, inputs), with NaN for gaps.
+    """
 
     low: Array
     high: Array
-    mean: Array
-    scale: Array
-    precision: Array  # of the standardised inputs
+    scaling: Scaling
+    precision: Array  # (inputs, inputs): the inverse covariance of the standardised inputs
 
-    def beyond(self, x: Array, spans: float) -> Array:
-        margin = spans * np.maximum(self.high - self.low, self.scale)
+    def out_of_range(self, x: Array, spans: float) -> Array:
+        """Flag values beyond the training range by over `spans` times its span, or its scale if that is larger."""
+        margin = spans * np.maximum(self.high - self.low, self.scaling.scale)
         return np.asarray((x < self.low - margin) | (x > self.high + margin))
 
     def unusable(self, x: Array) -> Array:
-        return np.asarray(np.isnan(x) | self.beyond(x, FAULT_SPANS))
+        """Flag values that are missing, or so far out of range that they must be faults."""
+        return np.asarray(np.isnan(x) | self.out_of_range(x, FAULT_SPANS))
+
+    def mostly_unusable(self, x: Array) -> Array:
+        """Flag the rows, (rows,), that have too few usable inputs to estimate the others from."""
+        return np.asarray(self.unusable(x).mean(axis=1) > 1 - MIN_USABLE_SHARE)
 
     def standardise(self, x: Array) -> Array:
-        """Scaled to mean 0 and deviation 1, with estimates in place of unusable values."""
-        return fill_gaps((np.where(self.unusable(x), np.nan, x) - self.mean) / self.scale, self.precision)
+        """Convert to z-scores, and impute the unusable values."""
+        return fill_gaps(self.scaling.transform(np.where(self.unusable(x), np.nan, x)), self.precision)
 
 
 def rows_by_pattern(flags: Array) -> Iterator[tuple[Array, Array]]:
-    """Each distinct row of a (rows, columns) mask, with the numbers of the rows that equal it."""
+    """Group equal rows of a (rows, columns) mask. Yields each distinct row, with the numbers of those that equal it."""
     groups: dict[bytes, list[int]] = defaultdict(list)
     for row, pattern in enumerate(np.packbits(flags, axis=1)):
         groups[pattern.tobytes()].append(row)
@@ -44,16 +55,17 @@ def rows_by_pattern(flags: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def fill_gaps(standardised: Array, precision: Array) -> Array:
-    """Replace each NaN by its expected value given the row's other values, for normal columns of mean 0.
+    """Replace each NaN in (rows, columns) by its conditional mean, for multivariate normal columns of mean 0.
 
-    `precision` is the inverse of the columns' covariance. Mill variables move together, so a column's mean or median
-    would describe a coil that cannot be rolled.
+    `precision` is the inverse P of the columns' covariance; the missing part m of a row is -P_mm⁻¹ P_mo x_o, from its
+    observed part o. Mill variables move together, so a column's mean or median would describe a coil that cannot be
+    rolled.
     """
     missing = np.isnan(standardised)
     filled = np.where(missing, 0.0, standardised)
     incomplete = np.flatnonzero(missing.any(axis=1))
     for gaps, members in rows_by_pattern(missing[incomplete]):
         rows = incomplete[members]
-        pull = precision[gaps] @ filled[rows].T
-        filled[np.ix_(rows, gaps)] = -np.linalg.solve(precision[np.ix_(gaps, gaps)], pull).T
+        coupling = precision[gaps] @ filled[rows].T
+        filled[np.ix_(rows, gaps)] = -np.linalg.solve(precision[np.ix_(gaps, gaps)], coupling).T
     return filled

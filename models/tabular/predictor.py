@@ -4,53 +4,34 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
-from pydantic import BaseModel
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 from platevision.models.bundles import Bundle, load_bundle
 from platevision.models.flatness.legendre import FlatnessGauge
-from platevision.models.tabular.columns import listed, results_of
+from platevision.models.scaling import Scaling
+from platevision.models.tabular.columns import listed, required_numbers
+from platevision.models.tabular.details import BUNDLE_KIND, NETWORK, ModelKind, TableDetails
 from platevision.models.tabular.inputs import FAULT_SPANS, OUT_OF_RANGE_SPANS, InputStatistics
-from platevision.models.tabular.unit_slips import SlipFinder, UsualSizes
+from platevision.models.tabular.unit_errors import UnitErrorDetector
 from platevision.tables.quantities import conversion, converted
 from platevision.tables.reading import Table
 from platevision.tables.rows import Cell
 from platevision.tables.units import split_suffix, unit_in_brackets, usual_spelling, without_remarks
 
-BUNDLE_KIND = "plant-table"
-NETWORK = "model"
 ROWS_PER_BLOCK = 256  # keeps a block's kernel matrix in the processor's cache
-MIN_USABLE_SHARE = 0.5  # of a row's inputs
 NO_SKILL = "the model has no skill: on held-out rows it did no better than the mean"
 NO_TRAINED_UNIT = "with no unit for it; if the values are as in training, take the unit off"
-SLIPPED = "out by a power of ten, as if in another unit"
-
-Kind = Literal["flatness", "oxygen"]
-
-
-class TableDetails(BaseModel):
-    """The manifest's details. model.onnx maps (rows, inputs) to (rows, targets), as doubles in the user's units."""
-
-    kind: Kind
-    method: str
-    inputs: list[str]
-    targets: list[str]
-    units: dict[str, str]
-    labels: list[str]  # id and time columns, which predictions carry along
-    unskilled_targets: list[str]
-    gauge: FlatnessGauge | None
-    mean: list[float]
-    scale: list[float]
-    precision: list[list[float]]
-    sizes: UsualSizes | None = None
+MISSCALED = "out by a power of ten, as if in another unit"
 
 
 @dataclass(frozen=True)
-class Answer:
+class TableAnswer:
+    """A model's outputs for one row of inputs, by name, or its reason for refusing."""
+
     outputs: dict[str, float] = field(default_factory=dict)  # none when refused, and never a target with no skill
     out_of_range: list[str] = field(default_factory=list)  # inputs that make the outputs an extrapolation
     defect: str = ""
@@ -58,87 +39,94 @@ class Answer:
 
 
 class TableModel:
-    """Named inputs in, named outputs out. Any number of threads may use it."""
+    """A trained flatness or oxygen model, with named inputs and outputs. Any number of threads may use it."""
 
     def __init__(self, bundle: Bundle[TableDetails]) -> None:
         self.details = details = bundle.manifest.details
         self.kind, self.inputs, self.simulated = details.kind, details.inputs, bundle.manifest.simulated
         self.has_skill = len(details.unskilled_targets) < len(details.targets)
-        channels = len(details.gauge.positions) if details.gauge else 0
+        stored = details.gauge
+        self._gauge = FlatnessGauge(stored.positions, stored.positive, stored.flat_below) if stored else None
+        channels = len(stored.positions) if stored else 0
         self.outputs = [*details.targets, *(f"profile_{channel + 1}" for channel in range(channels))]
         low, high = np.array([bundle.manifest.training_range[name] for name in self.inputs]).T
-        self._statistics = InputStatistics(low, high, *map(np.array, (details.mean, details.scale, details.precision)))
-        self._slips = SlipFinder(self._statistics, details.sizes)
+        scaling = Scaling(np.array(details.mean), np.array(details.scale))
+        self._statistics = InputStatistics(low, high, scaling, np.array(details.precision))
+        self._unit_errors = UnitErrorDetector(self._statistics, details.sizes)
         self._network = bundle.networks[NETWORK]
 
     @classmethod
-    def load(cls, folder: Path, kind: Kind | None = None) -> Self:
+    def load(cls, folder: Path, kind: ModelKind | None = None) -> Self:
+        """Load the bundle in `folder`. Raises InputError if it is damaged, or is not of a given `kind`."""
         model = cls(load_bundle(folder, BUNDLE_KIND, TableDetails))
         if kind not in (None, model.kind):
             raise InputError(f"{folder}: holds a model for {model.kind}; use platevision {model.kind} predict")
         return model
 
     def predict(self, x: Array) -> Array:
-        """From (rows, inputs) to (rows, outputs). Unusable values are estimated; a row with too many gives NaN."""
+        """Predict (rows, outputs) from (rows, inputs), in the units of training.
+
+        Unusable values are imputed, and a row with too many of them gives NaN.
+        """
         statistics = self._statistics
-        complete = statistics.standardise(x) * statistics.scale + statistics.mean
+        complete = statistics.scaling.inverse_transform(statistics.standardise(x))
         blocks = (complete[first : first + ROWS_PER_BLOCK] for first in range(0, len(x), ROWS_PER_BLOCK))
         y = np.concatenate([self._network(block) for block in blocks])
-        y[statistics.unusable(x).mean(axis=1) > 1 - MIN_USABLE_SHARE] = np.nan
-        return np.hstack([y, self.details.gauge.profiles(y[:, :-1])]) if self.details.gauge else y
+        y[statistics.mostly_unusable(x)] = np.nan
+        return np.hstack([y, self._gauge.profiles(y[:, :-1])]) if self._gauge else y
 
-    def answer(self, values: Mapping[str, float]) -> Answer:
-        """Answer a machine, which will not read remarks: so estimate no input, and refuse what is doubtful."""
+    def answer(self, values: Mapping[str, float]) -> TableAnswer:
+        """Predict one row for a machine. A machine reads no notes, so missing or faulty inputs are refused."""
         if not self.has_skill:
-            return Answer(refusal=NO_SKILL)
+            return TableAnswer(refusal=NO_SKILL)
         x = np.array([[values.get(name, math.nan) for name in self.inputs]], dtype=float)
         if missing := self._named(~np.isfinite(x[0])):
-            return Answer(refusal=f"no number for {listed(missing)}")
-        slipped = self._slips.slipped(x)[0]
-        out_of_range = self._named(self._beyond(x)[0] | slipped)
-        if faulty := self._named(self._statistics.beyond(x[0], FAULT_SPANS)):
-            return Answer(out_of_range=out_of_range, refusal=f"far outside the training range: {listed(faulty)}")
-        if slipped.any():
-            return Answer(out_of_range=out_of_range, refusal=f"{SLIPPED}: {listed(self._named(slipped))}")
+            return TableAnswer(refusal=f"no number for {listed(missing)}")
+        misscaled = self._unit_errors.misscaled(x)[0]
+        out_of_range = self._named(self._out_of_range(x)[0] | misscaled)
+        if faulty := self._named(self._statistics.out_of_range(x[0], FAULT_SPANS)):
+            return TableAnswer(out_of_range=out_of_range, refusal=f"far outside the training range: {listed(faulty)}")
+        if misscaled.any():
+            return TableAnswer(out_of_range=out_of_range, refusal=f"{MISSCALED}: {listed(self._named(misscaled))}")
         y = self.predict(x)
         outputs = zip(self.outputs, y[0].tolist(), strict=True)
         skilled = {name: value for name, value in outputs if name not in self.details.unskilled_targets}
-        return Answer(skilled, out_of_range, self._defects(y)[0])
+        return TableAnswer(skilled, out_of_range, self._defects(y)[0])
 
     def predict_table(self, table: Table) -> dict[str, list[Cell]]:
-        """Output columns by name, with a row for each of the table's."""
+        """Predict every row of a table. Returns columns by name: labels, outputs, any defect, out_of_range, note."""
         x = self._read_inputs(table)
-        slipped, factors = self._slips.slipped(x), self._slips.column_factors(x)
-        trusted = np.where(slipped, np.nan, x)
+        misscaled, factors = self._unit_errors.misscaled(x), self._unit_errors.column_factors(x)
+        trusted = np.where(misscaled, np.nan, x)
         y = self.predict(trusted)
-        beyond, unusable = self._beyond(x), self._statistics.unusable(trusted)
+        beyond, unusable = self._out_of_range(x), self._statistics.unusable(trusted)
         scaled = [f"{self.inputs[index]} ({factors[index]:.2g} times)" for index in np.flatnonzero(factors != 1)]
         labels = [name for name in self.details.labels if len(table.indices(name)) == 1]
         columns: dict[str, list[Cell]] = {name: [*table.text(name)] for name in labels}
         columns |= zip(self.outputs, y.T.tolist(), strict=True)
-        if self.details.gauge:
+        if self._gauge:
             columns["defect"] = [*self._defects(y)]
-        columns["out_of_range"] = (beyond | slipped | (factors != 1)).any(axis=1).astype(int).tolist()
-        columns["note"] = [self._note(scaled, *row) for row in zip(beyond, slipped, unusable, y[:, 0], strict=True)]
+        columns["out_of_range"] = (beyond | misscaled | (factors != 1)).any(axis=1).astype(int).tolist()
+        columns["note"] = [self._note(scaled, *row) for row in zip(beyond, misscaled, unusable, y[:, 0], strict=True)]
         return columns
 
-    def _beyond(self, x: Array) -> Array:
-        return np.asarray(self._statistics.beyond(x, OUT_OF_RANGE_SPANS) | self._slips.too_small(x))
+    def _out_of_range(self, x: Array) -> Array:
+        return np.asarray(self._statistics.out_of_range(x, OUT_OF_RANGE_SPANS) | self._unit_errors.too_small(x))
 
     def _read_inputs(self, table: Table) -> Array:
-        """Shape (rows, inputs), in the units of training."""
+        """Read the model's inputs, (rows, inputs), converted to the units of training."""
         found = {name: self._column_for(table, name) for name in self.inputs}
         if missing := [name for name, column in found.items() if column is None]:
             raise InputError(f"{table.path}: lacks columns that the model needs: {listed(missing)}")
         columns = [column for column in found.values() if column]
-        factors = [self._factor(table, name, column) for name, column in zip(found, columns, strict=True)]
-        return converted(results_of(table, columns), factors)
+        factors = [self._unit_factor(table, name, column) for name, column in zip(found, columns, strict=True)]
+        return converted(required_numbers(table, columns), factors)
 
     def _recorded_unit(self, name: str) -> str:
         return usual_spelling(without_remarks(self.details.units.get(name, "")))
 
     def _trained_unit(self, name: str) -> str:
-        """As the training table stated it, or else as the name ends. A final `in` may as well mean 'entry'."""
+        """An input's unit as the training table stated it, or else its name's suffix. A final `in` may mean 'entry'."""
         suffix = split_suffix(name)[1]
         return self._recorded_unit(name) or ("" if suffix == "in" else suffix)
 
@@ -150,7 +138,7 @@ class TableModel:
         stated = [column for column in alike if column not in self.inputs and _given_unit(table, column)]
         return stated[0] if len(stated) == 1 else None
 
-    def _factor(self, table: Table, name: str, column: str) -> float:
+    def _unit_factor(self, table: Table, name: str, column: str) -> float:
         trained = self._trained_unit(name)
         given = usual_spelling(table.unit(column)) if name in table else _given_unit(table, column)
         if (factor := conversion(given, trained)) is None:
@@ -164,21 +152,20 @@ class TableModel:
             )
         return factor
 
-    def _note(self, scaled: list[str], beyond: Array, slipped: Array, unusable: Array, output: float) -> str:
+    def _note(self, scaled: list[str], beyond: Array, misscaled: Array, unusable: Array, output: float) -> str:
         if np.isnan(output):
             return "no prediction: most inputs are missing or far outside the training range"
         notes = [] if self.has_skill else [NO_SKILL]
         causes = {
             "the whole column's size is unlike that in training, so check its unit": scaled,
             "outside the training range": self._named(beyond),
-            SLIPPED: self._named(slipped),
+            MISSCALED: self._named(misscaled),
             "estimated from the other inputs": self._named(unusable),
         }
         return "; ".join(notes + [f"{cause}: {listed(names)}" for cause, names in causes.items() if names])
 
     def _defects(self, y: Array) -> list[str]:
-        gauge = self.details.gauge
-        return gauge.defects(y[:, : gauge.mode_count]) if gauge else [""] * len(y)
+        return self._gauge.defects(y[:, : self._gauge.mode_count]) if self._gauge else [""] * len(y)
 
     def _named(self, flags: Array) -> list[str]:
         return [self.inputs[index] for index in np.flatnonzero(flags)]

@@ -34,11 +34,9 @@ def example(output: OutputTable, rows: shared.Rows = 3000, seed: Seed = 0) -> No
 
     Example: platevision flatness example -o coils.csv
     """
-    import numpy as np
-
     from platevision.simulator.coils import simulate_coils
 
-    shared.write_example(output, simulate_coils(rows, np.random.default_rng(seed)))
+    shared.write_example(output, simulate_coils, rows, seed)
 
 
 @app.command()
@@ -79,7 +77,7 @@ def train(
     ] = "validation",
     sigmas: shared.Sigmas = None,
     shuffle: shared.Shuffle = False,
-    model: shared.Model = None,
+    model: shared.ModelName = None,
     positive: Positive = "long",
     flat_below: FlatBelow = 1.0,
     seed: Seed = 0,
@@ -96,7 +94,7 @@ def train(
     from platevision.models.bundles import check_replaceable
     from platevision.models.flatness.training.train import train_flatness
     from platevision.models.tabular.columns import match_columns
-    from platevision.models.tabular.training.dataset import Choices
+    from platevision.models.tabular.training.dataset import TrainingOptions
     from platevision.tables.reading import read_table
 
     check_replaceable(output)
@@ -104,9 +102,9 @@ def train(
     columns, gauge = (
         _gauge(table, channels, positive, flat_below) if channels else (match_columns(table, targets or ""), None)
     )
-    choices = Choices(inputs, ignore, shuffle, sigmas, model, seed)
+    options = TrainingOptions(inputs, ignore, shuffle, sigmas, model, seed)
     with shared.training_progress() as report:
-        results = train_flatness(table, columns, gauge, output, components, choices, report)
+        results = train_flatness(table, columns, gauge, output, components, options, report)
     shared.show_training(*results, output)
 
 

@@ -20,11 +20,9 @@ def example(output: OutputTable, rows: shared.Rows = 1400, seed: Seed = 0) -> No
 
     Example: platevision oxygen example -o heats.csv
     """
-    import numpy as np
-
     from platevision.simulator.heats import simulate_heats
 
-    shared.write_example(output, simulate_heats(rows, np.random.default_rng(seed)))
+    shared.write_example(output, simulate_heats, rows, seed)
 
 
 @app.command()
@@ -46,7 +44,7 @@ def train(
     ] = "wide",
     sigmas: shared.Sigmas = None,
     shuffle: shared.Shuffle = False,
-    model: shared.Model = None,
+    model: shared.ModelName = None,
     seed: Seed = 0,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -58,15 +56,15 @@ def train(
     from platevision.models.bundles import check_replaceable
     from platevision.models.oxygen.training.division import DividedRegressor
     from platevision.models.oxygen.training.train import train_oxygen
-    from platevision.models.tabular.training.dataset import Choices
+    from platevision.models.tabular.training.dataset import TrainingOptions
     from platevision.tables.reading import read_table
 
     check_replaceable(output)
     table = read_table(source, encoding, [target], sheet)
     method = DividedRegressor(depth, min_rows, family, widen=grids == "wide", random_state=seed % 2**32)
-    choices = Choices(inputs, ignore, shuffle, sigmas, model, seed)
+    options = TrainingOptions(inputs, ignore, shuffle, sigmas, model, seed)
     with shared.training_progress() as report:
-        results = train_oxygen(table, target, output, method, tolerance, choices, report)
+        results = train_oxygen(table, target, output, method, tolerance, options, report)
     shared.show_training(*results, output)
 
 

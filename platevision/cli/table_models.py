@@ -13,20 +13,22 @@ from platevision.cli.terminal import print_table, progress, say
 from platevision.core.errors import InputError
 
 if TYPE_CHECKING:
-    from platevision.models.tabular.predictor import Kind
-    from platevision.models.tabular.training.summary import Summary, TextTable
+    from platevision.models.tabular.details import ModelKind
+    from platevision.models.tabular.training.summary import SelectionSummary, TextTable
     from platevision.tables.rows import Cell
 
 MAX_EXAMPLE_ROWS = 300_000
 
 
 def above_zero(value: float | None) -> float | None:
+    """Check that an option, if given, is above 0."""
     if value is not None and not value > 0:
         raise typer.BadParameter("must be above 0")
     return value
 
 
 def finite(value: float) -> float:
+    """Check that an option is finite and not negative."""
     if not 0 <= value < math.inf:
         raise typer.BadParameter("must be a number, 0 or more")
     return value
@@ -46,33 +48,40 @@ Sigmas = Annotated[
         help="Leave out training rows this many standard deviations out. Default: 3, or more if validation gains.",
     ),
 ]
-Model = Annotated[str | None, typer.Option(help="Save this row of the comparison, not the best on validation.")]
+ModelName = Annotated[str | None, typer.Option(help="Save this row of the comparison, not the best on validation.")]
 
 
 def write_columns(path: Path, columns: "dict[str, list[Cell]]") -> None:
+    """Write columns, by name, as a table, and say how many rows it has."""
     from platevision.tables.rows import write_table
 
     write_table(path, list(columns), zip(*columns.values(), strict=True))
     say(f"Wrote {len(next(iter(columns.values()))):,} rows to {path}")
 
 
-def write_example(path: Path, columns: "dict[str, list[Cell]]") -> None:
-    """The examples' names are those that a plant's own tables might have."""
+def write_example(path: Path, simulate: "Callable[..., dict[str, list[Cell]]]", rows: int, seed: int) -> None:
+    """Write a simulated table, but never over an existing file: a plant's own table might have the same name."""
+    import numpy as np
+
     if path.exists():
         raise InputError(f"{path}: exists, and simulated rows must not replace it; name a new file")
-    write_columns(path, columns)
+    write_columns(path, simulate(rows, np.random.default_rng(seed)))
 
 
 @contextmanager
 def training_progress() -> Iterator[Callable[[str, float], None]]:
-    """On one thread the result is the same on any number of cores, and a service on this machine keeps the others."""
+    """Show a progress bar and limit numerical libraries to one thread. Yields the progress callback.
+
+    On one thread the result is the same on any number of cores, and a service on this machine keeps the others.
+    """
     from threadpoolctl import threadpool_limits
 
     with threadpool_limits(1), progress() as report:
         yield report
 
 
-def show_training(summary: "Summary", details: "TextTable", folder: Path) -> None:
+def show_training(summary: "SelectionSummary", details: "TextTable", folder: Path) -> None:
+    """Print a training's remarks, its comparison of models, the table `details` and its warnings."""
     from platevision.models.bundles import REPORT_FILE
 
     for remark in summary.remarks:
@@ -84,7 +93,8 @@ def show_training(summary: "Summary", details: "TextTable", folder: Path) -> Non
     typer.echo("\n".join(["", *summary.warnings, f"Saved: {summary.method}. Report: {folder / REPORT_FILE}"]))
 
 
-def predict_file(kind: "Kind", folder: Path, source: Path, output: Path, encoding: str, sheet: str | None) -> None:
+def predict_file(kind: "ModelKind", folder: Path, source: Path, output: Path, encoding: str, sheet: str | None) -> None:
+    """Predict the table `source` with the model in `folder`, write `output`, and print any warnings."""
     from platevision.models.tabular.columns import listed
     from platevision.models.tabular.predictor import TableModel
     from platevision.tables.reading import read_table

@@ -20,7 +20,7 @@ MILL_MODULUS_MN_PER_MM = 6.0
 
 
 def simulate_coils(count: int, rng: np.random.Generator) -> dict[str, list[Cell]]:
-    """Columns by name, a row for each coil, oldest first."""
+    """Simulate `count` coils. Returns a table's columns by name, with a row for each coil, oldest first."""
     grades = rng.choice(list(FLOW_STRESS_MPA), count)
     process = _roll(np.array([FLOW_STRESS_MPA[grade] for grade in grades]), rng)
     channels = _modes(process, rng) @ legvander(np.linspace(-1, 1, CHANNELS), 4)[:, 1:].T
@@ -39,7 +39,7 @@ def simulate_coils(count: int, rng: np.random.Generator) -> dict[str, list[Cell]
 
 
 def _roll(flow_stress_mpa: Array, rng: np.random.Generator) -> dict[str, Array]:
-    """Process variables, of shape (coils,) or (coils, stands)."""
+    """Draw the process variables, by name, each of shape (coils,) or (coils, stands)."""
     count = len(flow_stress_mpa)
     exit_mm = np.exp(rng.uniform(np.log(1.8), np.log(8.0), count))
     bar_mm = 30 + 1.5 * exit_mm + rng.normal(0, 1.0, count)
@@ -73,7 +73,7 @@ def _roll(flow_stress_mpa: Array, rng: np.random.Generator) -> dict[str, Array]:
 
 
 def _modes(process: dict[str, Array], rng: np.random.Generator) -> Array:
-    """c1 to c4 in I-units, long fibres positive, with scatter from what is not logged, such as wear and wedge."""
+    """Work out c1..c4 in I-units, (coils, 4), long fibres positive, with scatter from unlogged wear and wedge."""
     force, bending = process["force_mn"], process["bending_kn"]
     width, exit_mm = process["exit_width_mm"] / 1150, process["exit_thickness_mm"]
     out_mm = np.column_stack([process["entry_thickness_mm"][:, 1:], exit_mm])

@@ -13,7 +13,10 @@ SCATTER_M3 = 220.0
 
 
 def simulate_heats(count: int, rng: np.random.Generator) -> dict[str, list[Cell]]:
-    """Columns by name, a row for each heat, oldest first. The shop runs a low-scrap and a high-scrap practice."""
+    """Simulate `count` heats. Returns a table's columns by name, with a row for each heat, oldest first.
+
+    The shop runs a low-scrap and a high-scrap practice.
+    """
     high_scrap = rng.random(count) < 0.7
     scrap_t = np.where(high_scrap, rng.normal(48, 6, count), rng.normal(22, 4, count))
     hot_metal_t = 275 - scrap_t + rng.normal(0, 7, count)

@@ -32,9 +32,9 @@ def test_a_network_learns_a_curve_and_runs_the_same_in_onnx():
     inputs = rng.uniform(-2, 2, (600, 2)).astype(np.float32)
     examples = Examples(inputs, np.sin(inputs[:, :1]) * inputs[:, 1:], np.ones((600, 1), np.float32))
     training, held = examples.take(slice(500)), examples.take(slice(500, None))
-    sound = network.initial(rng)
-    start = search_start(network, sound, 0.1, training, BelugaWhales(8, 8), rng)
-    assert network.loss(start, training) < network.loss(sound, training)
+    initial = network.initial(rng)
+    start = search_start(network, initial, 0.1, training, BelugaWhales(8, 8), rng)
+    assert network.loss(start, training) < network.loss(initial, training)
     parameters, _ = fit(network, start, training, held, Schedule(1500, 64, 1e-2), rng)
     assert network.loss(parameters, held) < 0.01 * held.targets.var()
 

@@ -12,26 +12,31 @@ from platevision.models.metrics import rmse
 from platevision.models.tabular.inputs import fill_gaps
 from platevision.models.tabular.predictor import NO_SKILL, TableModel
 from platevision.models.tabular.training.cleaning import best_limit, choose_sigmas, pauta_distances
-from platevision.models.tabular.training.contest import hold_contest
-from platevision.models.tabular.training.dataset import Choices, build_dataset, for_training, read_targets
-from platevision.models.tabular.training.saving import save_winner
-from platevision.models.tabular.training.summary import ERRORS, summarise
+from platevision.models.tabular.training.dataset import (
+    TrainingOptions,
+    build_dataset,
+    read_targets,
+    settle_decimal_mark,
+)
+from platevision.models.tabular.training.model_selection import select_model
+from platevision.models.tabular.training.saving import save_model
+from platevision.models.tabular.training.summary import METRICS, summarise
 from platevision.simulator.coils import simulate_coils
 from platevision.tables.reading import read_table
 from tests.sisters.tables import plain_columns, saved
 
 
-def dataset(table, **choices):
-    return build_dataset(table, read_targets(table, ["y"]), {"y": "the target"}, Choices(**choices))
+def dataset(table, **options):
+    return build_dataset(table, read_targets(table, ["y"]), {"y": "the target"}, TrainingOptions(**options))
 
 
-def contest_of(data, **choices):
-    return hold_contest(data, {}, Choices(**choices), lambda *_: None)
+def selection_of(data, **options):
+    return select_model(data, {}, TrainingOptions(**options), lambda *_: None)
 
 
 def model_of(table, folder):
-    contest = contest_of(dataset(table))
-    save_winner(contest, summarise(contest, ERRORS), "oxygen", folder, "")
+    selection = selection_of(dataset(table))
+    save_model(selection, summarise(selection, METRICS), "oxygen", folder, "")
     return TableModel.load(folder)
 
 
@@ -101,7 +106,10 @@ def test_channels_and_other_coefficients_never_become_inputs(tmp_path):
     channels = [f"flat_{number}" for number in range(1, 10)]
     described = gauge.describe(np.array([coils[name] for name in channels]).T).round(2)
     table = saved(tmp_path / "t.csv", coils | dict(zip(gauge.descriptors, described.T, strict=True)))
-    for data in (flatness_dataset(table, channels, gauge, Choices()), flatness_dataset(table, ["c2"], None, Choices())):
+    for data in (
+        flatness_dataset(table, channels, gauge, TrainingOptions()),
+        flatness_dataset(table, ["c2"], None, TrainingOptions()),
+    ):
         assert data.inputs == list(coils)[4:49] and len(data.inputs) == 45 and data.simulated
 
 
@@ -109,9 +117,11 @@ def test_held_out_rows_change_nothing_but_the_scores(tmp_path):
     data = dataset(saved(tmp_path / "t.csv", plain_columns()))
     assert np.flatnonzero(data.held_out).tolist() == list(range(160, 200))
     flags = data.held_out[:, None]
-    clean, wild = contest_of(data), contest_of(replace(data, x=data.x + 40 * flags, y=data.y - 900 * flags))
-    assert [entry.validation_error for entry in clean.entries] == [entry.validation_error for entry in wild.entries]
-    np.testing.assert_array_equal(clean.scaling.inputs.mean, wild.scaling.inputs.mean)
+    clean, wild = selection_of(data), selection_of(replace(data, x=data.x + 40 * flags, y=data.y - 900 * flags))
+    assert [candidate.validation_error for candidate in clean.candidates] == [
+        candidate.validation_error for candidate in wild.candidates
+    ]
+    np.testing.assert_array_equal(clean.preprocessing.inputs.scaling.mean, wild.preprocessing.inputs.scaling.mean)
     assert len(wild.truth) == 40 and wild.unskilled_targets() == ["y"] and not clean.unskilled_targets()
 
 
@@ -119,10 +129,10 @@ def test_faults_are_removed_even_when_they_hide_each_other(tmp_path):
     columns = plain_columns(400)
     truth = columns["y"].copy()
     columns["a"][5:300:15], columns["y"][[7, 77, 390]] = -9999, 99_999
-    contest = contest_of(dataset(saved(tmp_path / "t.csv", columns)))
-    assert set(range(320)) - set(contest.kept) == {*range(5, 300, 15), 7, 77}
-    assert rmse(truth[320:], contest.winner.predicted[:, 0]) < 0.12 and not contest.unskilled_targets()
-    assert "look like faults spoil the scores (lines 392)" in summarise(contest, ERRORS).warnings[0]
+    selection = selection_of(dataset(saved(tmp_path / "t.csv", columns)))
+    assert set(range(320)) - set(selection.kept) == {*range(5, 300, 15), 7, 77}
+    assert rmse(truth[320:], selection.chosen.predicted[:, 0]) < 0.12 and not selection.unskilled_targets()
+    assert "look like faults spoil the scores (lines 392)" in summarise(selection, METRICS).warnings[0]
 
 
 def test_a_sensor_that_died_in_the_last_rows_does_not_spoil_the_saved_model(tmp_path):
@@ -169,8 +179,8 @@ def test_a_model_of_noise_is_said_to_have_no_skill(tmp_path):
 
 def test_a_machine_is_not_told_a_target_with_no_skill(tmp_path):
     table = saved(tmp_path / "t.csv", plain_columns() | {"z": plain_columns(seed=1)["y"]})
-    contest = contest_of(flatness_dataset(table, ["y", "z"], None, Choices()))
-    save_winner(contest, summarise(contest, ERRORS), "flatness", tmp_path / "model", "")
+    selection = selection_of(flatness_dataset(table, ["y", "z"], None, TrainingOptions()))
+    save_model(selection, summarise(selection, METRICS), "flatness", tmp_path / "model", "")
     answer = TableModel.load(tmp_path / "model").answer({"a": 1, "b": 0, "c": 0})
     assert answer.outputs == {"y": pytest.approx(3, abs=0.1)}
 
@@ -214,7 +224,7 @@ def test_two_products_may_differ_tenfold(tmp_path):
 def test_a_grade_does_not_settle_the_decimal_mark(tmp_path):
     (tmp_path / "t.csv").write_text("heat;grade;scrap;y\nA;1.0038;45;13.719\n")
     with pytest.raises(InputError, match=r"'13\.719' could be a fraction or thousands"):
-        read_targets(for_training(read_table(tmp_path / "t.csv"), ["y"], Choices()), ["y"])
+        read_targets(settle_decimal_mark(read_table(tmp_path / "t.csv"), ["y"], TrainingOptions()), ["y"])
 
 
 def test_a_duration_beside_the_date_stays_an_input(tmp_path):
@@ -239,9 +249,9 @@ def test_a_repeated_name_stops_training_only_if_it_would_be_an_input(tmp_path):
     columns = plain_columns() | {"c ": np.arange(200) % 7, "crew": ["A"] * 200, "crew ": ["B"] * 200}
     table = saved(tmp_path / "t.csv", columns)
     assert dataset(table, inputs="a,b").inputs == dataset(table, ignore="c").inputs == ["a", "b"]
-    for choices in ({}, {"inputs": "a,c"}):
+    for options in ({}, {"inputs": "a,c"}):
         with pytest.raises(InputError, match="has 2 columns named c;"):
-            dataset(table, **choices)
+            dataset(table, **options)
 
 
 @pytest.fixture(scope="module")
@@ -306,9 +316,9 @@ def test_a_column_out_by_a_power_of_ten_is_familiar_in_no_row(tmp_path, wide, na
 def test_a_machine_is_refused_a_value_out_by_a_power_of_ten_even_within_the_range(wide):
     model, usual = wide[0], {"thickness_mm": 40, "force": 90, "gap (mm)": 5, "ore_t": 0, "heat_c": 1300}
     assert model.answer(usual).outputs["y"] == pytest.approx(42.5, abs=1) and not model.answer(usual).out_of_range
-    for slip in ({"thickness_mm": 4}, {"thickness_mm": 60, "force": 56}, {"gap (mm)": 0.005}):
-        answer = model.answer(usual | slip)
-        assert "power of ten" in answer.refusal and next(iter(slip)) in answer.refusal and not answer.outputs
+    for unit_error in ({"thickness_mm": 4}, {"thickness_mm": 60, "force": 56}, {"gap (mm)": 0.005}):
+        answer = model.answer(usual | unit_error)
+        assert "power of ten" in answer.refusal and next(iter(unit_error)) in answer.refusal and not answer.outputs
     assert model.answer(usual | {"ore_t": 0.002}).out_of_range == ["ore_t"]
 
 

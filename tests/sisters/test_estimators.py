@@ -13,12 +13,12 @@ from platevision.models.bundles import Network
 from platevision.models.flatness.training.search import count_components
 from platevision.models.metrics import rmse
 from platevision.models.optimisers.swarm import ParticleSwarm
-from platevision.models.oxygen.training.division import Condition, DividedRegressor, Part, divide, meets
-from platevision.models.oxygen.training.part_search import climb
-from platevision.models.tabular.training.cleaning import Scaling
-from platevision.models.tabular.training.contest import fitted, predict
+from platevision.models.oxygen.training.division import Condition, DividedRegressor, Part, divide, satisfies
+from platevision.models.oxygen.training.part_search import hill_climb
+from platevision.models.tabular.training.cleaning import Preprocessing
 from platevision.models.tabular.training.export import export_mean
-from platevision.models.tabular.training.kernels import quick_fit
+from platevision.models.tabular.training.kernels import fit_kernel_ridge
+from platevision.models.tabular.training.model_selection import fit_clone, predict_mean
 from platevision.models.tabular.training.projections import PlsScores, Projection, SlopeMetric
 from platevision.models.tabular.training.svr import MultiOutputSVR
 
@@ -95,7 +95,7 @@ def test_the_slope_metric_finds_inputs_that_act_only_together():
 
 def test_kernel_gradients_match_differences():
     x, y = curved(80)
-    model = quick_fit(x, y)
+    model = fit_kernel_ridge(x, y)
     differences = [(model.predict(x + step) - model.predict(x - step)) / 2e-4 for step in 1e-4 * np.eye(3)]
     np.testing.assert_allclose(model.gradients(x), np.transpose(differences), atol=1e-4)
 
@@ -132,7 +132,7 @@ def test_the_first_split_is_the_best_of_all_thresholds_and_no_part_is_too_small(
     parts = divide(x, y, max_depth=2, min_rows=50)
     least = min(squared_error(feature, value) for feature in range(3) for value in np.sort(x[:, feature])[49:250])
     assert squared_error(*parts[0][0][:2]) == pytest.approx(least)
-    members = np.array([meets(x, conditions) for conditions in parts])
+    members = np.array([satisfies(x, conditions) for conditions in parts])
     assert len(parts) == 4 and (members.sum(axis=0) == 1).all() and members.sum(axis=1).min() >= 50
 
 
@@ -168,8 +168,8 @@ def test_the_grid_is_left_only_when_allowed():
         return 1 + (first - 7) ** 2 + (second - 2) ** 2
 
     axes, published = [range(10), range(10)], [(0, 1), (4, 5)]
-    assert climb(axes, published, cost, widen=False)[0] == [1, 4]
-    assert climb(axes, published, cost, widen=True)[0] == [7, 2]
+    assert hill_climb(axes, published, cost, widen=False)[0] == [1, 4]
+    assert hill_climb(axes, published, cost, widen=True)[0] == [7, 2]
 
 
 HALVES = [
@@ -196,8 +196,10 @@ STIFF = MultiOutputSVR(1e4, 10, 0.003)  # the corner of the search in which roun
 def test_onnx_agrees_with_the_estimators(estimators, outputs):
     x, y = curved(400)
     x, y = x * [1, 300, 0.01] + [0, 25_000, 3], 1000 * y[:, :outputs]
-    scaling = Scaling.fit(x, y)
-    inputs, targets = scaling.standardise(x, y)
-    models = [fitted(estimator, inputs[:200], targets[:200]) for estimator in estimators]
-    network = Network(export_mean(models, scaling, np.full(outputs, -np.inf)))
-    np.testing.assert_allclose(network(x), scaling.in_target_units(predict(models, inputs)), atol=1e-3, rtol=0)
+    preprocessing = Preprocessing.fit(x, y)
+    inputs, targets = preprocessing.standardise(x, y)
+    models = [fit_clone(estimator, inputs[:200], targets[:200]) for estimator in estimators]
+    network = Network(export_mean(models, preprocessing, np.full(outputs, -np.inf)))
+    np.testing.assert_allclose(
+        network(x), preprocessing.targets.inverse_transform(predict_mean(models, inputs)), atol=1e-3, rtol=0
+    )

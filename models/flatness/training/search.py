@@ -9,11 +9,11 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from platevision.core.arrays import Array
 from platevision.models.metrics import mse
 from platevision.models.optimisers.swarm import ParticleSwarm
-from platevision.models.tabular.training.contest import Tuner
-from platevision.models.tabular.training.kernels import quick_fit
+from platevision.models.tabular.training.kernels import fit_kernel_ridge
+from platevision.models.tabular.training.model_selection import Tuner
 from platevision.models.tabular.training.projections import PlsScores, Projection, SlopeMetric
 from platevision.models.tabular.training.svr import MultiOutputSVR, TubeLoss
-from platevision.models.tabular.training.validation import SvrJudge, folds, search_folds
+from platevision.models.tabular.training.validation import SvrValidator, folds, search_folds
 
 ComponentRule = Literal["validation", "q2", "variance"]
 
@@ -21,7 +21,7 @@ COMPONENT_COUNTS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36)
 MIN_Q_SQUARED = 0.0975  # 1 - 0.95²: a component must cut the error by 5%
 EXPLAINED_SHARE = 0.95
 SWARM = ParticleSwarm(particles=7, iterations=7)
-# Decimal logarithms of C, of δ in units of the rows' spread, and of ε for each standardised target.
+# Decimal logarithms of C, of δ in units of the rows' RMS radius, and of ε for each standardised target.
 LOW, START, HIGH = np.log10([[0.05, 0.15, 0.003], [10, 1.5, 0.05], [1e4, 10, 0.5]])
 LONG_TABLE_ROWS = 6000
 RANK, LONG_TABLE_RANK = 600, 1000
@@ -29,13 +29,14 @@ RANK, LONG_TABLE_RANK = 600, 1000
 
 @dataclass
 class FlatnessSearch:
-    """The candidates' tuners, and what they saw on the way, for the report."""
+    """The hyperparameter searches for the MSVR candidates. It keeps each swarm's cost history, for the report."""
 
     rule: ComponentRule
     seed: int
     fitness_curves: dict[str, list[float]] = field(default_factory=dict)
 
     def tuners(self) -> dict[str, Tuner]:
+        """A tuner for each MSVR candidate, by its name in the comparison."""
         return {
             "MSVR": lambda x, y: make_pipeline(Projection(), self._svr(len(x), penalty=1.0, width=1.0, epsilon=0.1)),
             "PSO-MSVR": lambda x, y: self._tune("PSO-MSVR", Projection(), x, y),
@@ -44,15 +45,15 @@ class FlatnessSearch:
         }
 
     def _tune(self, name: str, projection: Projection, x: Array, y: Array) -> Pipeline:
-        judge = SvrJudge(projection, x, y)
+        validator = SvrValidator(projection, x, y)
 
-        def settings(place: Array) -> tuple[float, float, float]:
-            penalty, width, epsilon = 10**place
+        def settings(position: Array) -> tuple[float, float, float]:
+            penalty, width, epsilon = 10**position
             return penalty, width, epsilon * np.sqrt(y.shape[1])
 
-        def cost(place: Array) -> float:
-            penalty, width, epsilon = settings(place)
-            return judge.error(width, TubeLoss(penalty, epsilon))
+        def cost(position: Array) -> float:
+            penalty, width, epsilon = settings(position)
+            return validator.error(width, TubeLoss(penalty, epsilon))
 
         search = SWARM.minimise(cost, LOW, HIGH, np.random.default_rng(self.seed), START)
         self.fitness_curves[name] = search.costs
@@ -64,6 +65,11 @@ class FlatnessSearch:
 
 
 def count_components(x: Array, y: Array, rule: ComponentRule) -> int:
+    """Choose the number of PLS components for standardised `x`, (rows, inputs), and `y`, (rows, targets).
+
+    The rules are: the least validation error of a kernel model, Q² of at least 0.0975 for each component, or 95% of the
+    inputs' variance explained.
+    """
     if rule == "variance":
         shares = explained_shares(x, y)
         return min(int(np.searchsorted(shares, EXPLAINED_SHARE)) + 1, len(shares))
@@ -78,13 +84,14 @@ def explained_shares(x: Array, y: Array) -> Array:
 
 
 def _by_kernel_validation(x: Array, y: Array) -> int:
-    """Judge each count by the kind of model that will use it: a component may matter only through a curve."""
+    """Validate each count with a kernel model, like the one to follow: a component may matter only through a curve."""
     counts = sorted({min(count, x.shape[1]) for count in COMPONENT_COUNTS})
     errors = np.zeros(len(counts))
-    for fit, judged in search_folds(len(x)):
-        scores = PlsScores(counts[-1]).fit(x[fit], y[fit]).transform
-        own, other = scores(x[fit]), scores(x[judged])
-        errors += [mse(y[judged], quick_fit(own[:, :count], y[fit]).predict(other[:, :count])) for count in counts]
+    for train, validation in search_folds(len(x)):
+        scores = PlsScores(counts[-1]).fit(x[train], y[train]).transform(x)
+        for index, count in enumerate(counts):
+            model = fit_kernel_ridge(scores[train, :count], y[train])
+            errors[index] += mse(y[validation], model.predict(scores[validation, :count]))
     return counts[errors.argmin()]
 
 
@@ -97,10 +104,9 @@ def _by_q_squared(x: Array, y: Array) -> int:
     return max(1, int(np.cumprod(is_useful).sum()))
 
 
-def _linear_errors(x: Array, y: Array, fit: Array, judged: Array) -> Array:
+def _linear_errors(x: Array, y: Array, train: Array, validation: Array) -> Array:
     """The mean squared error of PLS regression with 0, 1, 2, ... components."""
-    scores = PlsScores(COMPONENT_COUNTS[-1]).fit(x[fit], y[fit]).transform
-    own, other, centred = scores(x[fit]), scores(x[judged]), y - y[fit].mean(axis=0)
-    counts = range(min(COMPONENT_COUNTS[-1], x.shape[1]) + 1)
-    predictions = (other[:, :count] @ np.linalg.lstsq(own[:, :count], centred[fit])[0] for count in counts)
-    return np.array([mse(centred[judged], predicted) for predicted in predictions])
+    scores, centred = PlsScores(COMPONENT_COUNTS[-1]).fit(x[train], y[train]).transform(x), y - y[train].mean(axis=0)
+    subsets = (scores[:, :count] for count in range(min(COMPONENT_COUNTS[-1], x.shape[1]) + 1))
+    predictions = (subset[validation] @ np.linalg.lstsq(subset[train], centred[train])[0] for subset in subsets)
+    return np.array([mse(centred[validation], predicted) for predicted in predictions])

@@ -11,11 +11,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from platevision.core.arrays import Array
 from platevision.models.onnx_graphs import Graph
 from platevision.models.oxygen.training.part_search import MIN_SEARCH_ROWS, Family, search_part
-from platevision.models.tabular.training.contest import fitted
 from platevision.models.tabular.training.export import add_to_graph
+from platevision.models.tabular.training.model_selection import fit_clone
 
 
 class Condition(NamedTuple):
+    """One side of a split: input number `feature` is above `threshold`, or else at or below it."""
+
     feature: int
     threshold: float
     above: bool
@@ -23,12 +25,14 @@ class Condition(NamedTuple):
 
 @dataclass(frozen=True)
 class Part:
+    """A region of the feature space, where all the conditions hold, and the model for it."""
+
     conditions: tuple[Condition, ...]
     model: Any  # unfitted, with its settings chosen
 
 
-def meets(x: Array, conditions: tuple[Condition, ...]) -> Array:
-    """A flag for each row."""
+def satisfies(x: Array, conditions: tuple[Condition, ...]) -> Array:
+    """Flag the rows of `x`, (rows, inputs), for which all the conditions hold."""
     inside = np.ones(len(x), dtype=bool)
     for feature, threshold, above in conditions:
         inside &= (x[:, feature] > threshold) == above
@@ -36,7 +40,10 @@ def meets(x: Array, conditions: tuple[Condition, ...]) -> Array:
 
 
 def divide(x: Array, y: Array, max_depth: int, min_rows: int) -> list[tuple[Condition, ...]]:
-    """Split at the threshold that leaves the least squared error about each side's mean, then split each side."""
+    """Divide the feature space by a regression tree (CART), and return each leaf's conditions.
+
+    Each split is at the threshold that leaves the least squared error about each side's mean.
+    """
     if max_depth == 0:
         return [()]
     tree = DecisionTreeRegressor(max_depth=max_depth, min_samples_leaf=min_rows, random_state=0).fit(x, y).tree_
@@ -76,31 +83,34 @@ class DividedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def plan(self, x: Array, y: Array) -> list[Part]:
+        """Divide `x`, (rows, inputs), by `y`, (rows,), and grid-search each part's model, leaving it unfitted."""
         parts = []
         for conditions in divide(x, y, self.max_depth, self.min_rows):
-            inside = meets(x, conditions)
+            inside = satisfies(x, conditions)
             parts.append(
                 Part(conditions, search_part(x[inside], y[inside], self.family, self.widen, self.random_state))
             )
         return parts
 
     def fit(self, x: Array, y: Array) -> Self:
+        """Fit each part's model to its rows of `x`, (rows, inputs), and `y`, (rows,)."""
         x, y = validate_data(self, x, y, dtype=np.float64, y_numeric=True)
         self.parts_ = self.parts or self.plan(x, y.astype(float))
         self.models_ = []
         for part in self.parts_:
-            inside = meets(x, part.conditions)
+            inside = satisfies(x, part.conditions)
             # A validation fold may leave a given part almost empty.
             rows = inside if inside.sum() >= min(self.min_rows, MIN_SEARCH_ROWS) else np.ones_like(inside)
-            self.models_.append(fitted(part.model, x[rows], y[rows]))
+            self.models_.append(fit_clone(part.model, x[rows], y[rows]))
         return self
 
     def predict(self, x: Array) -> Array:
+        """Predict (rows,), each row by the model of its own part."""
         check_is_fitted(self)
         x = validate_data(self, x, dtype=np.float64, reset=False)
         y = np.empty(len(x))
         for part, model in zip(self.parts_, self.models_, strict=True):
-            if (inside := meets(x, part.conditions)).any():
+            if (inside := satisfies(x, part.conditions)).any():
                 y[inside] = model.predict(x[inside])
         return y
 

@@ -1,6 +1,7 @@
 """The grid search for one part's model: an SVR or an MLP, on standardised values."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Literal
@@ -12,25 +13,25 @@ from sklearn.pipeline import make_pipeline
 
 from platevision.core.arrays import Array
 from platevision.models.metrics import mse
-from platevision.models.tabular.training.contest import fitted
+from platevision.models.tabular.training.model_selection import fit_clone
 from platevision.models.tabular.training.projections import Projection, SlopeMetric
 from platevision.models.tabular.training.svr import MultiOutputSVR, TubeLoss
-from platevision.models.tabular.training.validation import Fold, SvrJudge, search_folds
+from platevision.models.tabular.training.validation import Fold, SvrValidator, search_folds
 
 Family = Literal["best", "svr", "mlp"]
-Cell = tuple[int, ...]  # a place in a grid
+GridPoint = tuple[int, ...]  # an index on each axis
 
 # Each grid's axes, and the published values on them, where the search starts.
 SVR_AXES = (
     (0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000, 10_000),  # C
-    (0.18, 0.35, 0.71, 1.4, 2.8, 5.6, 11),  # kernel width, in units of the rows' spread
+    (0.18, 0.35, 0.71, 1.4, 2.8, 5.6, 11),  # kernel width, in units of the rows' RMS radius
     (0.003, 0.03, 0.1, 0.3),  # ε
 )
 PUBLISHED_SVR = ((0.1, 0.3, 1), (0.71,), (0.03, 0.1, 0.3))  # 0.71 is scikit-learn's default width
 MLP_AXES = ((3, 10, 30, 90), (0.003, 0.03, 0.1, 0.3, 1, 3))  # hidden neurons, and the weights' penalty
 PUBLISHED_MLP = ((10, 30, 90), (0.03, 0.1, 0.3))
 
-LINEAR_BEYOND = 0.3  # the SVR's loss is a straight line from here, so a mistyped heat pulls little
+LINEAR_BEYOND = 0.3  # the SVR's loss is a straight line from here, so a mistyped heat has little influence
 SVR_RANK = 500
 MLP_LEARNING_RATE, MLP_EPOCHS, MLP_BATCH_ROWS = 0.01, 300, 200
 MLP_PATIENCE_EPOCHS = 40  # Adam's first overshoot outlasts scikit-learn's 10 when an epoch is a single step
@@ -41,7 +42,10 @@ MIN_SEARCH_ROWS = 8
 
 
 def search_part(x: Array, y: Array, family: Family, widen: bool, seed: int | None) -> Any:
-    """The unfitted estimator with the least cross-validated error on these rows."""
+    """Grid-search a model for `x`, (rows, inputs), and `y`, (rows,), by cross-validation, and return it unfitted.
+
+    `widen` lets the search leave the published grids. With too few rows, the model is the mean.
+    """
     if len(x) < MIN_SEARCH_ROWS:
         return DummyRegressor()
     svr, svr_error = (None, np.inf) if family == "mlp" else _search_svr(x, y[:, None], widen, seed)
@@ -58,6 +62,7 @@ def search_part(x: Array, y: Array, family: Family, widen: bool, seed: int | Non
 
 
 def describe_model(model: Any) -> str:
+    """Name a part's model and its settings, for the report."""
     if isinstance(model, DummyRegressor):
         return "mean"
     if isinstance(model, MLPRegressor):
@@ -67,21 +72,22 @@ def describe_model(model: Any) -> str:
     return f"SVR: C {svr.penalty:g}, width {svr.width:g}, epsilon {svr.epsilon:g}{metric}"
 
 
-def climb(
+def hill_climb(
     axes: Sequence[Sequence[float]], first: Sequence[Sequence[float]], cost: Callable[..., float], widen: bool
 ) -> tuple[list[float], float]:
-    """Try every mix of the `first` values; then step to neighbouring cells while that gains. Returns values and cost.
+    """Minimise `cost` on a grid: try every mix of the `first` values, then, with `widen`, climb from the best.
 
-    A step may raise or lower the first two axes together, since a wider kernel needs a larger C to bend as much.
+    Returns a value for each axis, and their cost. A step may raise or lower the first two axes together, since a wider
+    kernel needs a larger C to bend as much.
     """
 
-    def values(cell: Cell) -> list[float]:
-        return [axis[index] for axis, index in zip(axes, cell, strict=True)]
+    def values(point: GridPoint) -> list[float]:
+        return [axis[index] for axis, index in zip(axes, point, strict=True)]
 
     @cache
-    def cost_of(cell: Cell) -> float:
-        inside = all(0 <= index < len(axis) for axis, index in zip(axes, cell, strict=True))
-        return cost(*values(cell)) if inside else np.inf
+    def cost_of(point: GridPoint) -> float:
+        inside = all(0 <= index < len(axis) for axis, index in zip(axes, point, strict=True))
+        return cost(*values(point)) if inside else np.inf
 
     indices = [[axis.index(value) for value in some] for axis, some in zip(axes, first, strict=True)]
     best = min(itertools.product(*indices), key=cost_of)
@@ -89,7 +95,7 @@ def climb(
     steps = np.vstack([2 * steps[0] + steps[1], steps])
     while widen:
         neighbours = (tuple((best + sign * step).tolist()) for sign in (1, -1) for step in steps)
-        better = next((cell for cell in neighbours if cost_of(cell) < (1 - MIN_GAIN) * cost_of(best)), None)
+        better = next((point for point in neighbours if cost_of(point) < (1 - MIN_GAIN) * cost_of(best)), None)
         if better is None:
             break
         best = better
@@ -100,12 +106,12 @@ def _search_svr(x: Array, y: Array, widen: bool, seed: int | None) -> tuple[Any,
     found = []
     first: Sequence[Sequence[float]] = PUBLISHED_SVR
     for projection in [Projection(), SlopeMetric()] if widen else [Projection()]:
-        judge = SvrJudge(projection, x, y)
+        validator = SvrValidator(projection, x, y)
 
-        def cost(penalty: float, width: float, epsilon: float, judge: SvrJudge = judge) -> float:
-            return judge.error(width, TubeLoss(penalty, epsilon, LINEAR_BEYOND))
+        def cost(penalty: float, width: float, epsilon: float, validator: SvrValidator = validator) -> float:
+            return validator.error(width, TubeLoss(penalty, epsilon, LINEAR_BEYOND))
 
-        (penalty, width, epsilon), error = climb(SVR_AXES, first, cost, widen)
+        (penalty, width, epsilon), error = hill_climb(SVR_AXES, first, cost, widen)
         svr = MultiOutputSVR(penalty, width, epsilon, LINEAR_BEYOND, rank=SVR_RANK, tol=1e-3, random_state=seed)
         found.append((make_pipeline(projection, svr), error))
         first = [[penalty], [width], [epsilon]]
@@ -116,12 +122,12 @@ def _search_mlp(x: Array, y: Array, fold: Fold, widen: bool, seed: int | None) -
     def cost(*settings: float) -> float:
         return _error(_mlp(settings, len(fold[0]), MLP_TRIAL_STEPS, seed), x, y, [fold])
 
-    return climb(MLP_AXES, PUBLISHED_MLP, cost, widen)
+    return hill_climb(MLP_AXES, PUBLISHED_MLP, cost, widen)
 
 
 def _mlp(settings: Sequence[float], rows: int, steps: int, seed: int | None) -> MLPRegressor:
     neurons, alpha = settings
-    epochs = int(np.clip(steps // -(-rows // MLP_BATCH_ROWS), 1, MLP_EPOCHS))
+    epochs = int(np.clip(steps // math.ceil(rows / MLP_BATCH_ROWS), 1, MLP_EPOCHS))
     return MLPRegressor(
         hidden_layer_sizes=(int(neurons),),
         alpha=alpha,
@@ -133,4 +139,5 @@ def _mlp(settings: Sequence[float], rows: int, steps: int, seed: int | None) -> 
 
 
 def _error(model: Any, x: Array, y: Array, splits: list[Fold]) -> float:
-    return float(np.mean([mse(y[judged], fitted(model, x[fit], y[fit]).predict(x[judged])) for fit, judged in splits]))
+    errors = [mse(y[rows], fit_clone(model, x[train], y[train]).predict(x[rows])) for train, rows in splits]
+    return float(np.mean(errors))

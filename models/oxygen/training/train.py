@@ -1,27 +1,22 @@
 """Training the oxygen model, from a table to a bundle and its report."""
 
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from platevision.core.arrays import Array
 from platevision.models import metrics
-from platevision.models.oxygen.training.division import Condition, DividedRegressor, meets
+from platevision.models.oxygen.training.division import Condition, DividedRegressor, satisfies
 from platevision.models.oxygen.training.part_search import describe_model
-from platevision.models.tabular.training.contest import MEAN, Contest, Progress, Tuner, hold_contest
-from platevision.models.tabular.training.dataset import Choices, build_dataset, for_training, read_targets
-from platevision.models.tabular.training.saving import save_winner
-from platevision.models.tabular.training.summary import (
-    Metric,
-    Summary,
-    TextTable,
-    begin_report,
-    draw_parity,
-    end_report,
-    figure,
-    summarise,
-)
+from platevision.models.tabular.training import dataset
+from platevision.models.tabular.training.dataset import TrainingOptions
+from platevision.models.tabular.training.model_selection import MEAN, ModelSelection, ProgressCallback, select_model
+from platevision.models.tabular.training.report import begin_report, draw_parity, end_report
+from platevision.models.tabular.training.saving import save_model
+from platevision.models.tabular.training.summary import Metric, SelectionSummary, TextTable, format_number, summarise
 from platevision.reports.page import GREY
 from platevision.tables.reading import Table
 
@@ -37,14 +32,18 @@ def train_oxygen(
     folder: Path,
     method: DividedRegressor,
     tolerance: float,
-    choices: Choices,
-    progress: Progress,
-) -> tuple[Summary, TextTable]:
+    options: TrainingOptions,
+    progress: ProgressCallback,
+) -> tuple[SelectionSummary, TextTable]:
+    """Train `method`, divided and undivided, beside the baselines, and write the chosen model's bundle to `folder`.
+
+    `tolerance` is in the target's unit, and affects only the scores. Returns the summary and the table of parts.
+    """
     target = table.columns[table.index(target)]
-    table = for_training(table, [target], choices)
-    data = build_dataset(table, read_targets(table, [target]), {target: "the target"}, choices, BLOWING)
-    tuners = {UNDIVIDED: _tuner(clone(method).set_params(max_depth=0)), DIVIDED: _tuner(method)}
-    contest = hold_contest(data, tuners, choices, progress)
+    table = dataset.settle_decimal_mark(table, [target], options)
+    data = dataset.build_dataset(table, dataset.read_targets(table, [target]), {target: "the target"}, options, BLOWING)
+    tuners = {UNDIVIDED: partial(_tune, clone(method).set_params(max_depth=0)), DIVIDED: partial(_tune, method)}
+    selection = select_model(data, tuners, options, progress)
     progress("Writing the model and its report", 0.85)
     measures: dict[str, Metric] = {
         f"Within ±{tolerance:g} (%)": lambda truth, predicted: 100 * metrics.share_within(truth, predicted, tolerance),
@@ -53,67 +52,67 @@ def train_oxygen(
         "MAPE (%)": metrics.mape_percent,
         "R²": metrics.r_squared,
     }
-    summary, parts = summarise(contest, measures), _parts_table(contest)
-    sizes = np.abs(contest.truth)
+    summary, parts = summarise(selection, measures), _parts_table(selection)
+    sizes = np.abs(selection.truth)
     if near_zero := (sizes < NEAR_ZERO_SHARE * np.median(sizes)).sum():
         summary.warnings.append(
             f"MAPE means little here: the target is almost 0 in {near_zero:,} of the held-out rows."
         )
-    if metrics.share_within(contest.truth, contest.entry(MEAN).predicted, tolerance) == 1:
+    if metrics.share_within(selection.truth, selection.candidate(MEAN).predicted, tolerance) == 1:
         summary.warnings.append(
             f"Even the mean is always within ±{tolerance:g}; set a --tolerance that suits {target}."
         )
-    save_winner(contest, summary, "oxygen", folder, _report(contest, summary, parts, tolerance))
+    save_model(selection, summary, "oxygen", folder, _report(selection, summary, parts, tolerance))
     return summary, parts
 
 
-def _tuner(method: DividedRegressor) -> Tuner:
-    return lambda x, y: clone(method).set_params(parts=method.plan(x, y[:, 0]))
+def _tune(method: DividedRegressor, x: Array, y: Array) -> Any:
+    return clone(method).set_params(parts=method.plan(x, y[:, 0]))
 
 
-def _parts_table(contest: Contest) -> TextTable:
-    data, standardise = contest.data, contest.scaling.inputs.standardise
-    training_x, held_out_x = standardise(data.x[contest.kept]), standardise(data.x[data.held_out])
+def _parts_table(selection: ModelSelection) -> TextTable:
+    data, standardise = selection.data, selection.preprocessing.inputs.standardise
+    training_x, held_out_x = standardise(data.x[selection.kept]), standardise(data.x[data.held_out])
 
     def rmse_within(inside: Array, name: str) -> str:
-        predicted = contest.entry(name).predicted
-        return figure(metrics.rmse(contest.truth[inside], predicted[inside])) if inside.any() else "-"
+        predicted = selection.candidate(name).predicted
+        return format_number(metrics.rmse(selection.truth[inside], predicted[inside])) if inside.any() else "-"
 
     rows = []
-    for part in contest.entry(DIVIDED).estimators[0].parts_:
-        targets = data.y[contest.kept][meets(training_x, part.conditions)]
-        errors = [rmse_within(meets(held_out_x, part.conditions), name) for name in (DIVIDED, UNDIVIDED)]
-        where = _in_words(part.conditions, contest)
-        rows.append([where, f"{len(targets):,}", figure(targets.mean()), *errors, describe_model(part.model)])
+    for part in selection.candidate(DIVIDED).estimators[0].parts_:
+        targets = data.y[selection.kept][satisfies(training_x, part.conditions)]
+        errors = [rmse_within(satisfies(held_out_x, part.conditions), name) for name in (DIVIDED, UNDIVIDED)]
+        where = _in_words(part.conditions, selection)
+        rows.append([where, f"{len(targets):,}", format_number(targets.mean()), *errors, describe_model(part.model)])
     return TextTable(["Part", "Rows", "Mean", "RMSE", "RMSE, undivided", "Model"], rows)
 
 
-def _in_words(conditions: tuple[Condition, ...], contest: Contest) -> str:
-    """In the user's units. A later condition on the same side of the same input makes the earlier one needless."""
-    inputs, data, phrases = contest.scaling.inputs, contest.data, {}
+def _in_words(conditions: tuple[Condition, ...], selection: ModelSelection) -> str:
+    """Word the conditions in the user's units. A later one on the same side of the same input replaces the earlier."""
+    inputs, data, phrases = selection.preprocessing.inputs.scaling, selection.data, {}
     for feature, threshold, above in conditions:
         name, value = data.inputs[feature], threshold * inputs.scale[feature] + inputs.mean[feature]
         phrases[feature, above] = f"{name} {'>' if above else '<='} {value:.5g} {data.units.get(name, '')}".strip()
     return " and ".join(phrases.values()) or "all rows (not divided)"
 
 
-def _report(contest: Contest, summary: Summary, parts: TextTable, tolerance: float) -> str:
-    page = begin_report(f"Converter oxygen model: {contest.data.targets[0]}", contest, summary)
+def _report(selection: ModelSelection, summary: SelectionSummary, parts: TextTable, tolerance: float) -> str:
+    page = begin_report(f"Converter oxygen model: {selection.data.targets[0]}", selection, summary)
     caption = "Held-out rows: the saved model, and the share that each model gets within a tolerance."
     with page.chart(caption, columns=2, height_in=3.8) as (parity, shares):
-        draw_parity(parity, contest, 0)
+        draw_parity(parity, selection, 0)
         tolerances = np.linspace(0, TOLERANCES_DRAWN * tolerance, 200)
-        for entry in contest.entries:
-            within = [100 * metrics.share_within(contest.truth, entry.predicted, each) for each in tolerances]
-            shares.plot(tolerances, within, label=entry.name, linewidth=2.2 if entry is contest.winner else 1)
+        for candidate in selection.candidates:
+            within = [100 * metrics.share_within(selection.truth, candidate.predicted, each) for each in tolerances]
+            shares.plot(tolerances, within, label=candidate.name, linewidth=2.2 if candidate is selection.chosen else 1)
         shares.axvline(tolerance, color=GREY, linestyle="--", linewidth=1)
         shares.set(xlabel="tolerance (±)", ylabel="rows within it (%)")
         shares.legend()
     page.heading("The division")
-    whole = contest.entry(UNDIVIDED).estimators[0].parts_[0].model
+    whole = selection.candidate(UNDIVIDED).estimators[0].parts_[0].model
     page.paragraph(
         "Rows and mean are of the training rows in each part, and the errors of its held-out rows. "
         f"The undivided model is this one: {describe_model(whole)}."
     )
     page.table(*parts)
-    return end_report(page, contest, summary)
+    return end_report(page, selection, summary)

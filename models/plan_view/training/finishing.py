@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.models.networks.fitting import Scaling, Schedule, fit
+from platevision.models.networks.fitting import Schedule, fit
 from platevision.models.networks.perceptron import Examples, Perceptron
 from platevision.models.onnx_graphs import Graph
 from platevision.models.plan_view.finishing import FinishingInputs, finishing_inputs
@@ -15,6 +15,7 @@ from platevision.models.plan_view.shapes import HALF_FROM_MODES, HALF_LANES, MOD
 from platevision.models.plan_view.training.hidden_layers import Effort, Learning, starting_parameters
 from platevision.models.plan_view.training.history import History
 from platevision.models.plan_view.training.ridge import ridge
+from platevision.models.scaling import Scaling
 
 HIDDEN_SIZES = (32, 32)
 TURNS = (Schedule(steps=8000, batch=16, rate=2e-2), Schedule(steps=2000, batch=16, rate=2e-3))
@@ -85,7 +86,7 @@ def fit_finishing(
     learning = Learning("Finishing model", curve, float(1 - with_hidden_mm / (without_mm + 1e-12)))
 
     def add_hidden(graph: Graph, lanes: str) -> str:
-        outputs = network.add_to(graph, parameters, scaling.add_to(graph, lanes))
+        outputs = network.add_to(graph, parameters, graph.standardise(lanes, scaling))
         return graph.op("Mul", graph.op("Squeeze", outputs, np.array([2])), np.array(unit_mm))
 
     linear_onnx = _export(inputs, alone, None)

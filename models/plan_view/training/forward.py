@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from platevision.core.arrays import Array
-from platevision.models.networks.fitting import Scaling, Schedule, fit
+from platevision.models.networks.fitting import Schedule, fit
 from platevision.models.networks.perceptron import Examples, Perceptron
 from platevision.models.onnx_graphs import Graph
 from platevision.models.plan_view.details import Control, Scatter
@@ -18,6 +18,7 @@ from platevision.models.plan_view.training.hidden_layers import Effort, Learning
 from platevision.models.plan_view.training.history import History
 from platevision.models.plan_view.training.linear_path import LinearPath, Matrices, fit_linear_path
 from platevision.models.plan_view.training.support import find_support
+from platevision.models.scaling import Scaling
 
 HIDDEN_SIZES = (48, 48)
 SCHEDULE = Schedule(steps=2000, batch=128, rate=6e-3, dropout=0.2)
@@ -103,7 +104,7 @@ def _export(mean: Matrices, hidden_count: int, hidden: _Hidden | None) -> bytes:
     modes = _linear(graph, natural, graph.input("settings", ["slabs", "candidates", len(mean.settings)]), mean)
     inputs = graph.input("hidden", ["slabs", "candidates", hidden_count])
     if hidden:
-        outputs = hidden.network.add_to(graph, hidden.parameters, hidden.scaling.add_to(graph, inputs))
+        outputs = hidden.network.add_to(graph, hidden.parameters, graph.standardise(inputs, hidden.scaling))
         modes = graph.op("Add", modes, graph.op("Mul", graph.op("MatMul", outputs, hidden.to_modes), size))
     return graph.serialise(modes_mm=(modes, ["slabs", "candidates", 2 * MODES]))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.models.networks.fitting import Check, search_start
+from platevision.models.networks.fitting import CurvePoint, search_start
 from platevision.models.networks.perceptron import Examples, Perceptron
 from platevision.models.optimisers.beluga import BelugaWhales
 
@@ -26,7 +26,7 @@ class Learning:
     """How one network's training went."""
 
     name: str
-    curve: list[Check]
+    curve: list[CurvePoint]
     gain: float | None = None  # the share of the linear path's validation error that the hidden layers remove
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.contours import END_NAMES, irregular_area_mm2, symmetric, symmetry_ratio
 from platevision.core.errors import InputError
-from platevision.models.networks.fitting import Scaling, Schedule, fit, search_start
+from platevision.models.networks.fitting import Schedule, fit, search_start
 from platevision.models.networks.perceptron import Examples, Perceptron
 from platevision.models.onnx_graphs import Graph
 from platevision.models.optimisers.beluga import BelugaWhales
@@ -16,6 +16,7 @@ from platevision.models.plan_view.details import PaperControl
 from platevision.models.plan_view.paper import end_inputs
 from platevision.models.plan_view.training.hidden_layers import Effort, Learning
 from platevision.models.plan_view.training.history import History
+from platevision.models.scaling import Scaling
 
 SYMMETRY_RANGE = (0.95, 1.05)
 LEAST_SYMMETRIC_PIECES = 10
@@ -81,7 +82,7 @@ def _fit(
         scaled = (targets - centre) / np.where(spread > 1e-9, spread, np.inf)
         return Examples(scaling(inputs), scaled.astype(np.float32), np.ones((len(inputs), 1), np.float32))
 
-    network = Perceptron((len(scaling.centre), *recipe.hidden_sizes, len(centre)))
+    network = Perceptron((len(scaling.mean), *recipe.hidden_sizes, len(centre)))
     fitted, rng = examples(*training), np.random.default_rng(effort.seed)
     start = network.initial(rng)
     if effort.whales:
@@ -93,6 +94,6 @@ def _fit(
     parameters, curve = fit(network, start, fitted, examples(*validation), schedule, rng, progress)
 
     graph = Graph()
-    inputs = scaling.add_to(graph, graph.input("inputs", ["pieces", network.sizes[0]]))
+    inputs = graph.standardise(graph.input("inputs", ["pieces", network.sizes[0]]), scaling)
     outputs = graph.op("Add", graph.op("Mul", network.add_to(graph, parameters, inputs), spread), centre)
     return graph.serialise(outputs=(outputs, ["pieces", len(centre)])), Learning(name, curve)

@@ -8,7 +8,6 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.contours import LANES, symmetric
 from platevision.models.bundles import Network
-from platevision.models.networks.fitting import Scaling
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.details import Method
 from platevision.models.plan_view.finishing import Finishing
@@ -20,6 +19,7 @@ from platevision.models.plan_view.training.methods import Fitted
 from platevision.models.plan_view.training.paper import fit_ends
 from platevision.models.plan_view.training.ridge import ridge
 from platevision.models.plan_view.training.scores import Predictor, accuracy
+from platevision.models.scaling import Scaling
 
 THIS_MODEL, WITHOUT_BWO, LINEAR_ALONE = "This model", "The same, started without BWO", "Its linear path alone"
 ELM_UNITS = 256

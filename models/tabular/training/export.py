@@ -13,21 +13,22 @@ from sklearn.pipeline import Pipeline
 
 from platevision.core.arrays import Array
 from platevision.models.onnx_graphs import Graph
-from platevision.models.tabular.training.cleaning import Scaling
+from platevision.models.tabular.training.cleaning import Preprocessing
 from platevision.models.tabular.training.projections import Projection
 from platevision.models.tabular.training.svr import MultiOutputSVR
 
 
-def export_mean(estimators: list[Any], scaling: Scaling, floors: Array) -> bytes:
-    """The mean of estimators that work on standardised values, as one graph in the user's units.
+def export_mean(estimators: list[Any], preprocessing: Preprocessing, lower_bounds: Array) -> bytes:
+    """Export the mean of estimators that work on standardised values, as one ONNX file in the user's units.
 
-    It is in double precision: a wide kernel's weights are huge and cancel, which single precision turns into noise.
+    Outputs are raised to `lower_bounds`, (targets,). The graph is in double precision: a wide kernel's weights are huge
+    and cancel, which single precision turns into noise.
     """
-    graph, inputs = Graph(np.float64), scaling.inputs
-    x = graph.op("Div", graph.op("Sub", graph.input("inputs", ["rows", len(inputs.mean)]), inputs.mean), inputs.scale)
+    graph, inputs, targets = Graph(np.float64), preprocessing.inputs.scaling, preprocessing.targets
+    x = graph.standardise(graph.input("inputs", ["rows", len(inputs.mean)]), inputs)
     total = graph.op("Sum", *(add_to_graph(estimator, graph, x) for estimator in estimators))
-    y = graph.op("Add", graph.op("Mul", total, scaling.target_scale / len(estimators)), scaling.target_mean)
-    return graph.serialise(targets=(graph.op("Max", y, floors), ["rows", len(floors)]))
+    y = graph.op("Add", graph.op("Mul", total, targets.scale / len(estimators)), targets.mean)
+    return graph.serialise(targets=(graph.op("Max", y, lower_bounds), ["rows", len(lower_bounds)]))
 
 
 @singledispatch

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from platevision.core.arrays import Array
-from platevision.models.tabular.training.kernels import ROWS_PER_BLOCK, KernelFeatures, some_rows
+from platevision.models.tabular.training.kernels import ROWS_PER_BLOCK, NystroemFeatures, sample_rows
 
 MAX_REWEIGHTINGS = 100
 STEPS_PER_FACTOR = 5
@@ -23,36 +23,42 @@ MAX_HALVINGS = 30
 
 @dataclass(frozen=True)
 class TubeLoss:
-    """C * L(u). From `linear_beyond` outside the tube it grows in a straight line, so that wild rows pull less."""
+    """The squared ε-insensitive loss C * L(u).
+
+    From `linear_beyond` outside the tube it grows in a straight line, as Huber's does, so that outliers weigh less.
+    """
 
     penalty: float
     epsilon: float
     linear_beyond: float = np.inf
 
     def total(self, errors: Array) -> float:
+        """Sum the loss over `errors`, (rows, outputs)."""
         excess = np.maximum(np.linalg.norm(errors, axis=1) - self.epsilon, 0)
-        curved = np.minimum(excess, self.linear_beyond)
-        return float(self.penalty * curved @ (2 * excess - curved))
+        quadratic = np.minimum(excess, self.linear_beyond)
+        return float(self.penalty * quadratic @ (2 * excess - quadratic))
 
     def row_weights(self, errors: Array) -> Array:
-        """C * L'(u) / u: the weights whose least-squares problem has this loss's gradient. 0 inside the tube."""
+        """The weights C * L'(u) / u, (rows,), that give least squares this loss's gradient; 0 inside the tube."""
         distances = np.maximum(np.linalg.norm(errors, axis=1), 1e-300)
         return np.asarray(2 * self.penalty * np.clip(distances - self.epsilon, 0, self.linear_beyond) / distances)
 
 
-def solve_tube(features: Array, y: Array, loss: TubeLoss, tol: float, start: Array | None = None) -> Array:
-    """The optimal W with b as a last row, of shape (features + 1, outputs).
+def solve_msvr(features: Array, y: Array, loss: TubeLoss, tol: float, start: Array | None = None) -> Array:
+    """Solve MSVR for `features`, (rows, features), and `y`, (rows, outputs), from the solution `start` if given.
 
-    Factoring a weighted least-squares problem costs as much as dozens of steps, so each factor serves several.
+    Returns W with b as a last row, (features + 1, outputs). It stops when the first step on a fresh factor saves at
+    most the share `tol` of the objective. Factoring a weighted least-squares problem costs as much as dozens of steps,
+    so each factor serves several.
     """
     solution = np.vstack([np.zeros((features.shape[1], y.shape[1])), y.mean(axis=0)]) if start is None else start
     errors = y - apply_solution(features, solution)
     for _ in range(MAX_REWEIGHTINGS):
         factor = _factor_normal_equations(features, loss.row_weights(errors))
         for step in range(STEPS_PER_FACTOR):
-            pull = errors * loss.row_weights(errors)[:, None]
-            downhill = np.vstack([features.T @ pull - solution[:-1], pull.sum(axis=0)])
-            direction = cho_solve(factor, downhill, check_finite=False)
+            weighted_errors = errors * loss.row_weights(errors)[:, None]
+            descent = np.vstack([features.T @ weighted_errors - solution[:-1], weighted_errors.sum(axis=0)])
+            direction = cho_solve(factor, descent, check_finite=False)
             solution, errors, gain = _backtrack(solution, errors, direction, apply_solution(features, direction), loss)
             if gain <= tol and step == 0:
                 return solution
@@ -62,6 +68,7 @@ def solve_tube(features: Array, y: Array, loss: TubeLoss, tol: float, start: Arr
 
 
 def apply_solution(features: Array, solution: Array) -> Array:
+    """Predict (rows, outputs) as features @ W + b, for a solution from `solve_msvr`."""
     return np.asarray(features @ solution[:-1] + solution[-1])
 
 
@@ -123,17 +130,19 @@ class MultiOutputSVR(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
         self.random_state = random_state
 
     def fit(self, x: Array, y: Array) -> Self:
+        """Fit to `x`, (rows, inputs), and `y`, (rows,) or (rows, outputs)."""
         x, y = validate_data(self, x, y, dtype=np.float64, multi_output=True, y_numeric=True)
         if not (min(self.penalty, self.width, self.linear_beyond, self.rank) > 0 and self.epsilon >= 0):
             raise ValueError("penalty, width, linear_beyond and rank must be above 0, and epsilon at least 0")
-        kernel = KernelFeatures(x[some_rows(len(x), self.rank, self.random_state)], self.width, self.linear_kernel)
+        kernel = NystroemFeatures(x[sample_rows(len(x), self.rank, self.random_state)], self.width, self.linear_kernel)
         loss = TubeLoss(self.penalty, self.epsilon, self.linear_beyond)
-        solution = solve_tube(kernel(x), y.reshape(len(y), -1).astype(float), loss, self.tol)
+        solution = solve_msvr(kernel(x), y.reshape(len(y), -1).astype(float), loss, self.tol)
         self.model_ = kernel.model(solution[:-1], solution[-1])
         self.output_shape_ = y.shape[1:]
         return self
 
     def predict(self, x: Array) -> Array:
+        """Predict (rows,) or (rows, outputs), like the `y` of `fit`."""
         check_is_fitted(self)
         x = validate_data(self, x, dtype=np.float64, reset=False)
         return self.model_.predict(x).reshape(len(x), *self.output_shape_)
