@@ -101,8 +101,6 @@ class TcpLink:
         try:
             while not client.writer.is_closing():
                 await self._serve_one(client, reader)
-        except FramingError as error:
-            await self._refuse(client, refuse("malformed", str(error), error.request_id))
         except TimeoutError:
             self.incidents.note("silent", client.address, "dropped: no life signal")
         except (EOFError, OSError):
@@ -118,10 +116,11 @@ class TcpLink:
         try:
             async with asyncio.timeout(self._life_timeout_s):
                 values = await self._wire.read(reader)
-        except FramingError:
-            raise
         except WireError as error:
-            return await self._refuse(client, refuse("malformed", str(error), error.request_id))
+            await self._refuse(client, refuse("malformed", str(error), error.request_id))
+            if isinstance(error, FramingError):
+                client.writer.close()
+            return None
         if values is None:
             return await asyncio.sleep(FLOOD_PAUSE_S)
         request = parse_request(values)

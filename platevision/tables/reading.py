@@ -240,11 +240,10 @@ def _read_cells(source: RawSheet, layout: Layout) -> Table:
 
 
 def _without_summaries(table: Table, layout: Layout) -> Table:
-    rows = summary_rows(table.cells, table.likely_numbers)
+    if not (rows := summary_rows(table.cells, table.likely_numbers)):
+        return table
     for row in rows:
         layout.skip(table.lines[row], "a total or mean of other rows")
-    if not rows:
-        return table
     return replace(table, cells=np.delete(table.cells, rows, axis=0), lines=np.delete(table.lines, rows).tolist())
 
 

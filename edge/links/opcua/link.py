@@ -119,11 +119,10 @@ class OpcUaLink:
 
     async def _answer(self, values: dict[str, Any]) -> Reply:
         request = parse_request(values)
+        if not isinstance(request, Refused) and not self._rate.allows():
+            request = refuse("too_many", "too many requests a second", request.request_id)
         if isinstance(request, Refused):
             return self.incidents.refused("Level 2", request)
-        if not self._rate.allows():
-            refusal = refuse("too_many", "too many requests a second", request.request_id)
-            return self.incidents.refused("Level 2", refusal)
         # asyncua cancels this task if the client goes. A request that is being stored runs to its end.
         return await asyncio.shield(self._handler(request))
 
