@@ -31,8 +31,8 @@ VIEWERS = [LIVE, LIVE, LIVE | {"trends": 5.0}, LIVE | {"proof": 5.0}, LIVE | {"p
 BUSY_HISTORY = """
     UPDATE pieces SET hold_out_share = 0.1, held_out = abs(random()) % 10 = 0;
     INSERT OR IGNORE INTO end_counts
-    SELECT DISTINCT CAST(created_at / 3600 AS INTEGER), stands.column1, codes.column1, 1 FROM pieces,
-        (VALUES ('roughing'), ('finishing')) AS stands,
+    SELECT DISTINCT CAST(created_at / 3600 AS INTEGER), cameras.column1, codes.column1, 1 FROM pieces,
+        (VALUES ('roughing'), ('finishing')) AS cameras,
         (VALUES ('attributed'), ('earlier_pass'), ('hidden'), ('clipped')) AS codes;
 """
 PLAIN_TREND = """

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import median_seconds, print_markdown, time_command
+from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.feedback import RECENT_PIECES
 from platevision.models.plan_view.model import PlanViewModel
@@ -20,7 +21,7 @@ from platevision.tables.pieces import write_pieces
 
 def command_rows(folder, pieces, scale):
     limits, table, answers, model = folder / "limits.yaml", folder / "in.csv", folder / "out.csv", folder / "model"
-    write_yaml(limits, EXAMPLE_LIMITS.model_dump(mode="json"))
+    write_yaml(limits, LimitsFile.of(EXAMPLE_LIMITS).model_dump(mode="json"))
     write_pieces(folder / "recent.csv", pieces[-RECENT_PIECES:])
     train = ["train", table, "--limits", limits, "-o"]
     commands = [

@@ -12,7 +12,8 @@ import numpy as np
 
 from benchmarks.timing import print_markdown
 from platevision.core.contours import irregular_area_mm2, symmetric
-from platevision.core.pieces import Piece, Settings
+from platevision.core.pieces import Piece
+from platevision.core.profiles import ThicknessProfile
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.shapes import stacked
 from platevision.models.plan_view.training.train import train
@@ -31,7 +32,7 @@ class Yardstick:
 
     def __init__(self, mills, slabs):
         self.mills, self.slabs = mills, slabs
-        self.usual = self.areas([slab.settings for slab in slabs])
+        self.usual = self.areas([slab.broadsiding for slab in slabs])
         self.least = np.array(
             [mill.least_area_mm2(each.slab, EXAMPLE_LIMITS) for mill, each in zip(mills, slabs, strict=True)]
         )
@@ -58,7 +59,7 @@ def orders(count, rng):
 
 def rolled(pieces, settings, rng):
     pairs = zip(pieces, settings, strict=True)
-    return [MILL.roll(replace(piece, settings=each), rng, CAMERA_NOISE_MM) for piece, each in pairs]
+    return [MILL.roll(piece.with_profile("broadsiding", each), rng, CAMERA_NOISE_MM) for piece, each in pairs]
 
 
 def spoilt(history, rng):
@@ -71,7 +72,7 @@ def spoilt(history, rng):
             {"intermediate": bitten},
             {"finished": None},
             {"slab": replace(piece.slab, length_mm=10 * piece.slab.length_mm)},
-            {"settings": other.settings},
+            {"profiles": other.profiles},
         ]
         return replace(piece, **faults[rng.integers(len(faults))])
 
@@ -83,16 +84,18 @@ def confounded(count, rng):
     slabs = orders(count, rng)
     scales = rng.uniform(0.7, 1.3, (count, 1)) ** [0, 1, 1, 1]
     return rolled(
-        slabs, [Settings(*(each.settings.as_array() * k)) for each, k in zip(slabs, scales, strict=True)], rng
+        slabs,
+        [ThicknessProfile(*(each.broadsiding.as_array() * k)) for each, k in zip(slabs, scales, strict=True)],
+        rng,
     )
 
 
 def drifting(count, rng):
     """The tongue was larger at first, and operators then ran a taller profile: drift that mimics an effect."""
     early = [
-        RollingMill(tongue_drift=1.3).roll(replace(piece, settings=taller), rng, CAMERA_NOISE_MM)
+        RollingMill(tongue_drift=1.3).roll(piece.with_profile("broadsiding", taller), rng, CAMERA_NOISE_MM)
         for piece in MILL.history(count // 2, rng, prefix="E")
-        for taller in [replace(piece.settings, height_mm=piece.settings.height_mm + 1)]
+        for taller in [replace(piece.broadsiding, height_mm=piece.broadsiding.height_mm + 1)]
     ]
     return early + MILL.history(count // 2, rng)
 
@@ -136,7 +139,7 @@ def closed_loop(model, yardstick, delay, rng):
             seen, seen_finished = max(number - delay, 0), max(number - delay - 6, 0)
             recent = finished[:seen_finished] + roughed[seen_finished:seen]
         settings.append(model.recommend([slab], recent[-30:])[0].settings)
-        finished.append(mill.roll(replace(slab, settings=settings[-1]), rng, CAMERA_NOISE_MM))
+        finished.append(mill.roll(slab.with_profile("broadsiding", settings[-1]), rng, CAMERA_NOISE_MM))
         roughed.append(replace(finished[-1], finished=None))
     return settings
 
@@ -166,7 +169,14 @@ def main(seed):
         "1,000 unvaried": trained(MILL.history(1000, rng, varied=False)),
         "1,000 unvaried, then 150 trials": trained(after_trials(150, rng)),
     }
-    header = ["History", "Error, mm", "Points / areas in interval", "Of best saving", "Worse", "Expected / true saving"]
+    header = [
+        "TrainingPieces",
+        "Error, mm",
+        "Points / areas in interval",
+        "Of best saving",
+        "Worse",
+        "Expected / true saving",
+    ]
     print_markdown("By history", header, (history_row(*each, yardstick, test) for each in models.items()))
     header = ["Step drift", "Feedback", f"{DRIFT_AT} before", f"Next {SETTLING_SLABS}", "The rest"]
     print_markdown("Closed loop: of best saving (slabs worse)", header, loop_rows(models["3,000 pieces"], rng))

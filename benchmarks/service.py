@@ -40,13 +40,14 @@ def fill_history(folder, bundle, count):
 
     def copy(row):
         record, shift_s = templates[row % TEMPLATES], row * PIECE_EVERY_S
+        profile = record.broadsiding
+        setup = replace(profile.setup, sequence=row, issued_s=profile.setup.issued_s + shift_s)
         return replace(
-            record,
+            record.with_profile("broadsiding", setup=setup, applied_s=profile.applied_s + shift_s),
             id=row,
             piece_id=f"H{row:07d}",
             created_at=now_at - (count - row) * PIECE_EVERY_S,
-            **{name: getattr(record, name) + shift_s for name in ("created_s", "touched_s", "applied_s")},
-            setup=replace(record.setup, sequence=row, issued_s=record.setup.issued_s + shift_s),
+            **{name: getattr(record, name) + shift_s for name in ("created_s", "touched_s")},
             passes=tuple(replace(event, piece=row, bite_s=event.bite_s + shift_s) for event in record.passes),
             ends=tuple(replace(end, decided_s=end.decided_s + shift_s) for end in record.ends),
         )
@@ -63,7 +64,7 @@ async def reply_times_ms(port, count):
         await level2.take(Health, state="normal")
         for number in range(count):
             order = plant.MILL.order(rng, f"N{number}")
-            request, started_s = slab_request(order.piece_id, order.slab, order.settings), time.perf_counter()
+            request, started_s = slab_request(order.piece_id, order.slab, order.broadsiding), time.perf_counter()
             setup = await level2.request(request)
             times_ms.append(1000 * (time.perf_counter() - started_s))
             assert setup.code in ("recommended", "declined"), setup

@@ -14,8 +14,8 @@ from sklearn.svm import SVR
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import median_seconds, print_markdown, time_command
-from platevision.models.flatness.legendre import FlatnessGauge
 from platevision.models.metrics import rmse
+from platevision.models.tabular.legendre import FlatnessGauge
 from platevision.models.tabular.predictor import TableModel
 from platevision.models.tabular.training.kernels import gaussian_kernel
 from platevision.models.tabular.training.projections import PlsScores

@@ -91,7 +91,7 @@ async def roll_plates(level2, rig, pieces, count, record):
     for number in range(count):
         index = number % len(pieces)
         piece = replace(pieces[index], piece_id=f"PLATE{number}")
-        await level2.request(slab_request(piece.piece_id, piece.slab, piece.settings))
+        await level2.request(slab_request(piece.piece_id, piece.slab, piece.broadsiding))
         await level2.request(plant.applied(piece))
         for camera, stand in enumerate(STANDS):
             await level2.request(plant.last_pass(piece, stand))
@@ -111,7 +111,7 @@ async def ask_for_settings(level2, record):
     rng = np.random.default_rng(5)
     for number in itertools.count():
         order = plant.MILL.order(rng, f"ASKED{number}")
-        request = slab_request(order.piece_id, order.slab, order.settings)
+        request = slab_request(order.piece_id, order.slab, order.broadsiding)
         began_s = time.perf_counter()
         reply = await level2.request(request)
         record.reply_ms.append(1000 * (time.perf_counter() - began_s))

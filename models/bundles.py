@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,21 +18,23 @@ from platevision.core.errors import InputError
 from platevision.files.atomic import atomic_path
 
 FORMAT = "platevision-bundle"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
 REPORT_FILE = "report.html"
 DATE_FILE = "trained.txt"  # apart from the manifest, so that the same training gives the same id
 MAX_FILE_BYTES = 500_000_000
 
-Details = TypeVar("Details", bound=BaseModel)
+KindDetails = TypeVar("KindDetails", bound=BaseModel)
 
 
-class Manifest(BaseModel, Generic[Details]):
+class Manifest(BaseModel, Generic[KindDetails]):
+    """The schema of manifest.json, apart from its id, version and checksums. Each field's name is a key."""
+
     kind: str  # such as plan-view
     simulated: bool  # whether any of the training data was
     training_range: dict[str, tuple[float, float]]  # by input column
     scores: dict[str, float | None]  # on held-out rows
-    details: Details  # whatever else this kind of model needs
+    details: KindDetails  # whatever else this kind of model needs
 
 
 class Network:
@@ -54,10 +56,16 @@ class Network:
         return np.asarray(self._session.run(None, feed)[0])
 
 
+# By the format version that it starts from: what turns a kind's manifest and networks, in memory, into the next's.
+Migrations = Mapping[int, Callable[[dict[str, Any], dict[str, Network]], None]]
+
+
 @dataclass(frozen=True)
-class Bundle(Generic[Details]):
+class Bundle(Generic[KindDetails]):
+    """A bundle as it was loaded."""
+
     bundle_id: str  # the start of the manifest's own checksum
-    manifest: Manifest[Details]
+    manifest: Manifest[KindDetails]
     networks: dict[str, Network]  # by file name, less .onnx
     trained_at_s: float | None  # seconds since 1970, if the bundle says
 
@@ -98,24 +106,30 @@ def check_replaceable(folder: Path) -> None:
         raise InputError(f"{folder}: holds {others[0]}, which is no part of the bundle; move it or name another folder")
 
 
-def load_bundle(folder: Path, kind: str, details: type[Details]) -> Bundle[Details]:
+def load_bundle(
+    folder: Path, kind: str, details: type[KindDetails], migrations: Migrations | None = None
+) -> Bundle[KindDetails]:
+    """Check and load a bundle of this or an earlier format version. Its files are never changed, so its id stays."""
     fields = _read_fields(folder)
     bundle_id = fields.pop("id", None)
     if bundle_id != _id_of(fields):
         raise InputError(f"{folder / MANIFEST_FILE}: is damaged or was edited; restore it or train again")
     if fields["kind"] != kind:
         raise InputError(f"{folder}: holds a model of kind {fields['kind']}, where one of kind {kind} is needed")
-    try:
-        manifest = Manifest[details].model_validate(fields)  # type: ignore[valid-type]
-    except ValidationError as error:
-        place = ".".join(map(str, error.errors()[0]["loc"]))
-        raise InputError(f"{folder / MANIFEST_FILE}: {place} does not fit this version; train again") from error
     networks = {}
     for name, checksum in fields["checksums"].items():
         content = _read(folder / Path(name).name)
         if hashlib.sha256(content).hexdigest() != checksum:
             raise InputError(f"{folder / name}: is damaged or belongs to another bundle; restore it or train again")
         networks[name.removesuffix(".onnx")] = Network(content)
+    for version, migrate in sorted((migrations or {}).items()):
+        if version >= fields["format_version"]:
+            migrate(fields, networks)
+    try:
+        manifest = Manifest[details].model_validate(fields)  # type: ignore[valid-type]
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        raise InputError(f"{folder / MANIFEST_FILE}: {place} does not fit this version; train again") from error
     return Bundle(bundle_id, manifest, networks, _trained_at_s(folder / DATE_FILE))
 
 
@@ -140,7 +154,7 @@ def _read_fields(folder: Path) -> dict[str, Any]:
         raise InputError(f"{path}: is damaged: it is not JSON") from error
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise InputError(f"{path}: is not the manifest of a platevision model")
-    if (version := fields.get("format_version")) != FORMAT_VERSION:
+    if (version := fields.get("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"{path}: has format version {version}, but this platevision reads {FORMAT_VERSION}; upgrade")
     if not isinstance(fields.get("checksums"), dict):
         raise InputError(f"{path}: is damaged: it has no checksums")

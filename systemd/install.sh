@@ -216,12 +216,23 @@ undo() {
             systemctl daemon-reload
             systemctl stop platevision
         fi
+        restore_history
         if [[ -d $previous && $previous != "$PROGRAM" ]]; then point "$PROGRAM" "$previous"; fi
     fi
     rm -rf "$new"
     start_service
     echo "The installation failed.${previous:+ The version that was installed before stays in use.}" >&2
     exit 1
+}
+
+# The previous version cannot open a history that the new one has upgraded. The upgraded one is put aside, not deleted.
+restore_history() {
+    local backup aside=$DATA_FOLDER/failed-upgrade-${new##*/}
+    for backup in "$DATA_FOLDER"/history.version*.sqlite; do
+        [[ $backup -nt $new/pyvenv.cfg ]] || continue
+        mkdir "$aside" && mv "$DATA_FOLDER"/history.sqlite* "$aside" && mv "$backup" "$DATA_FOLDER/history.sqlite"
+        echo "The history is as it was before the upgrade. The upgraded one is in $aside." >&2
+    done
 }
 
 # The previous version stays, to go back to. So does one made by hand, which may hold files of the user's.

@@ -42,13 +42,13 @@ async def work_a_shift(service, rig, pieces):
     async with asyncio.timeout(plant.PATIENCE_S), connect(service.port()) as level2, opcua:
         await level2.take(Health, state="normal")
         for index, piece in enumerate(pieces):
-            await level2.request(slab_request(piece.piece_id, piece.slab, piece.settings))
+            await level2.request(slab_request(piece.piece_id, piece.slab, piece.broadsiding))
             await level2.request(plant.applied(piece))
             await roll_past(level2, rig.camera(0), piece, index, "roughing")
             await level2.take(Prediction, piece_id=piece.piece_id)
 
         piece = pieces[0]
-        setup = await level2.request(slab_request("NEXT", piece.slab, piece.settings))
+        setup = await level2.request(slab_request("NEXT", piece.slab, piece.broadsiding))
         tags = await read_when_published(opcua, "NEXT")
         taken = await opcua_client.call(opcua, Acknowledge(piece_id="NEXT", sequence=tags["sequence"]))
         assert taken["type"] == "accepted", taken
@@ -84,9 +84,9 @@ def test_frames_from_two_genicam_cameras_become_settings_on_both_links(tmp_path)
     assert (rig.camera(0).panel.exposure_us, rig.camera(1).panel.frames_per_s) == (700, 20)
     assert (setup.code, setup.apply, tags["apply"], tags["sequence"]) == ("recommended", True, True, setup.sequence)
     assert {name: tags[name] for name in asdict(setup.settings)} == asdict(setup.settings)
-    assert not EXAMPLE_LIMITS.violations(setup.settings, piece.settings, piece.slab.plate_width_mm)
+    assert not EXAMPLE_LIMITS.violations(setup.settings, piece.broadsiding, piece.slab.plate_width_mm)
     (unseeing,) = PlanViewModel.load(bundle).recommend([replace(piece, intermediate=None, finished=None)])
-    choices = (setup.settings, unseeing.settings, piece.settings)
+    choices = (setup.settings, unseeing.settings, piece.broadsiding)
     ours_mm2, unseeing_mm2, own_mm2 = (drifted.expected_area_mm2(piece.slab, settings) for settings in choices)
     assert ours_mm2 < min(unseeing_mm2, own_mm2)
     stored = learnable_pieces(tmp_path / "data")[0]

@@ -1,1 +1,1 @@
-"""What is known of each piece, and which settings the mill is given for it."""
+"""The handshake with Level 2, and the one gate between advice and the mill. Nothing here has a clock or a disk."""

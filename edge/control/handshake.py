@@ -5,21 +5,13 @@ from dataclasses import astuple, dataclass, replace
 from math import isclose
 
 from platevision.core import messages
-from platevision.core.messages import (
-    Accepted,
-    Acknowledge,
-    Applied,
-    Pass,
-    PieceLeft,
-    PieceMessage,
-    Reply,
-    SlabRequest,
-    refuse,
-)
-from platevision.core.pieces import Piece, Settings, Slab
-from platevision.edge.control.records import Advice, Basis, Moment, PieceRecord
+from platevision.core.messages import Acknowledge, Applied, Pass, PieceLeft, PieceMessage, Reply, SlabRequest, refuse
+from platevision.core.pieces import Piece, Slab
+from platevision.core.profiles import ThicknessProfile
+from platevision.core.records.ends import PassEvent
+from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.setups import Advice, AdviceContext, IssuedSetup, Moment
 from platevision.edge.control.setups import ENDINGS, Conditions, issue, reviewed, setup_message
-from platevision.edge.tracking.events import PassEvent
 
 # A slab that comes back from the furnace keeps its id, and ids wrap round. After these times an id is a new piece.
 REUSE_AFTER_LEAVING_S = 600.0
@@ -36,6 +28,7 @@ class Outcome:
 
 
 def is_over(record: PieceRecord, now: Moment) -> bool:
+    """Whether a message with this piece's id is about a new piece by now."""
     if record.left_s is not None and now.steady_s - record.left_s > REUSE_AFTER_LEAVING_S:
         return True
     return now.steady_s - record.touched_s > REUSE_AFTER_SILENCE_S
@@ -47,81 +40,86 @@ def answer_slab(
     conditions: Conditions,
     now: Moment,
     *,
-    advise: Callable[[Piece], Advice],
-    basis: Basis,
+    advise: Callable[[Piece], Advice | None],
+    context: AdviceContext,
     sequence: int,
     draw: float,
 ) -> Outcome:
-    """`sequence` is the next unused number, and `draw` is uniform from 0 to 1."""
+    """Issue a new set for a slab, or repeat the one that stands.
+
+    `sequence` is the next unused number, and `draw` is uniform from 0 to 1.
+    """
     record = reviewed(record, conditions, now)
-    if setup := record.setup:
-        repeated = _same(record.slab, request.slab) and _same(record.own, request.settings)
+    if setup := record.broadsiding.setup:
+        repeated = _same(record.slab, request.slab) and _same(record.broadsiding.own, request.settings)
         frozen = setup.acknowledged or record.is_past_setup
         if repeated and (frozen or (setup.ended is None and now.steady_s < setup.expires_s)):
             return Outcome(record, setup_message(record, now, request_id=request.request_id))
         if frozen:
             if not _same(record.slab, request.slab):  # a correction that came too late, or another slab with this id
-                record = _doubted(record, "two different slabs were announced under this id", now)
+                record = _with_conflict(record, "two different slabs were announced under this id", now)
             reason = f"set {setup.sequence} was acknowledged or the piece was rolled, so its data cannot change"
             return Outcome(record, refuse("frozen", reason, request.request_id))
     can_advise = conditions.obstacle is None and conditions.model is not None and not record.is_past_setup
-    if record.setup is None and can_advise and conditions.mode != "shadow":
+    if record.broadsiding.setup is None and can_advise and conditions.mode != "shadow":
         # Drawn once, before the model speaks, so that both groups hold the same kinds of slab.
         share = conditions.hold_out_share
         drawn = request.slab if share else None
         record = replace(record, held_out=draw < share, hold_out_share=share, slab_at_draw=drawn)
-    record = replace(record, slab=request.slab, own=request.settings)
-    advice = advise(Piece(record.piece_id, request.slab, request.settings)) if can_advise else None
-    record = replace(record, setup=replace(issue(record, advice, conditions, sequence, now), basis=basis))
+    record = replace(record, slab=request.slab).with_profile("broadsiding", own=request.settings)
+    advice = advise(Piece(record.piece_id, request.slab, {"broadsiding": request.settings})) if can_advise else None
+    record = record.with_profile("broadsiding", setup=issue(record, advice, conditions, context, sequence, now))
     return Outcome(record, setup_message(record, now, fresh=True, request_id=request.request_id))
 
 
 def answer_report(
     record: PieceRecord, report: Acknowledge | Applied | Pass | PieceLeft, conditions: Conditions, now: Moment
 ) -> Outcome:
+    """Enter what Level 2 reports of a piece, and end its set if that is now outdated."""
     record = reviewed(record, conditions, now)
+    profile = record.broadsiding
     match report:
         case Acknowledge():
-            if refusal := _refuse_acknowledgement(record, report):
+            if refusal := _refuse_acknowledgement(profile.setup, report):
                 return Outcome(record, refusal)
-            assert record.setup
-            record = replace(record, setup=replace(record.setup, acknowledged=True))
-        case Applied() if record.applied is None:
-            record = replace(record, applied=report.settings, applied_s=now.steady_s)
-        case Applied() if not _same(record.applied, report.settings):
-            record = _doubted(record, "two different sets of applied settings were reported", now)
+            assert profile.setup
+            record = record.with_profile("broadsiding", setup=replace(profile.setup, acknowledged=True))
+        case Applied() if profile.applied is None:
+            record = record.with_profile("broadsiding", applied=report.settings, applied_s=now.steady_s)
+        case Applied() if not _same(profile.applied, report.settings):
+            record = _with_conflict(record, "two different sets of applied settings were reported", now)
         case Pass():
             record = _with_pass(record, report, now)
         case PieceLeft():
             left_s = now.steady_s if record.left_s is None else record.left_s
             record = replace(record, left_s=left_s, rejected=record.rejected or report.rejected)
-    return Outcome(reviewed(record, conditions, now), Accepted(request_id=report.request_id))
+    return Outcome(reviewed(record, conditions, now), messages.Accepted(request_id=report.request_id))
 
 
 def after_refusal(record: PieceRecord, message: PieceMessage, conditions: Conditions, now: Moment) -> PieceRecord:
     """A report with impossible values still shows that a piece has been rolled, or that an earlier one was wrong."""
     match message:
         case Applied():
-            is_rolled, is_second = True, record.applied is not None
+            is_rolled, is_second = True, record.broadsiding.applied is not None
         case Pass():
             is_rolled = message.last or message.stand == "finishing"
             is_second = any((known.stand, known.number) == (message.stand, message.number) for known in record.passes)
         case _:
             return record
     if is_second:
-        record = _doubted(record, f"a second {message.type} message contradicted the first", now)
-    if is_rolled and record.setup and not record.is_past_setup:
+        record = _with_conflict(record, f"a second {message.type} message contradicted the first", now)
+    if is_rolled and record.broadsiding.setup and not record.is_past_setup:
         record = replace(record, said_rolled=True)
     return reviewed(record, conditions, now)
 
 
-def _refuse_acknowledgement(record: PieceRecord, report: Acknowledge) -> messages.Refused | None:
-    if record.setup is None:
+def _refuse_acknowledgement(setup: IssuedSetup | None, report: Acknowledge) -> messages.Refused | None:
+    if setup is None:
         return refuse("unknown_piece", f"no settings were issued for {report.piece_id}", report.request_id)
-    if report.sequence != record.setup.sequence:
-        return refuse("wrong_sequence", f"this piece's settings are set {record.setup.sequence}", report.request_id)
-    if record.setup.ended:
-        return refuse("expired", ENDINGS[record.setup.ended], report.request_id)
+    if report.sequence != setup.sequence:
+        return refuse("wrong_sequence", f"this piece's settings are set {setup.sequence}", report.request_id)
+    if setup.ended:
+        return refuse("expired", ENDINGS[setup.ended], report.request_id)
     return None
 
 
@@ -131,15 +129,15 @@ def _with_pass(record: PieceRecord, report: Pass, now: Moment) -> PieceRecord:
     event = PassEvent(record.id, *described, bite_s=now.steady_s - report.age_s)
     for known in record.passes:
         if (known.stand, known.number) == (event.stand, event.number):
-            doubt = f"{event.stand} pass {event.number} was reported in two different ways"
-            return record if known == event else _doubted(record, doubt, now)
+            conflict = f"{event.stand} pass {event.number} was reported in two different ways"
+            return record if known == event else _with_conflict(record, conflict, now)
     return replace(record, passes=(*record.passes, event))
 
 
-def _doubted(record: PieceRecord, doubt: str, now: Moment) -> PieceRecord:
-    return record if record.doubt else replace(record, doubt=doubt, doubted_s=now.steady_s)
+def _with_conflict(record: PieceRecord, conflict: str, now: Moment) -> PieceRecord:
+    return record if record.conflict else replace(record, conflict=conflict, conflict_s=now.steady_s)
 
 
-def _same(known: Slab | Settings | None, heard: Slab | Settings) -> bool:
+def _same(known: Slab | ThicknessProfile | None, heard: Slab | ThicknessProfile) -> bool:
     pairs = zip(astuple(known or heard), astuple(heard), strict=True)
     return known is not None and all(isclose(old, new, rel_tol=FLOAT32_ROUNDING) for old, new in pairs)

@@ -9,14 +9,12 @@ from math import inf, isclose
 
 from platevision.core.contours import LEAST_LENGTH_MM
 from platevision.core.messages import Applied, Pass, PieceMessage, SlabRequest
-from platevision.core.pieces import Piece, Settings, Slab
-from platevision.edge.control.records import PieceRecord
+from platevision.core.pieces import POSSIBLE_SLABS, VOLUME_RATIO, Slab
+from platevision.core.profiles import ThicknessProfile
+from platevision.core.records.ends import PassEvent
+from platevision.core.records.pieces import PieceRecord
 from platevision.edge.gauge.gauge import THICKEST_MM
-from platevision.edge.tracking.events import PassEvent
-from platevision.models.plan_view.batches import Batch
-from platevision.models.plan_view.plausibility import POSSIBLE
 
-FIELD_NAMES = {"Plt_thk": "thickness_mm", "Plt_wid": "width_mm", "Plt_len": "length_mm", "Ratio_width": "width_ratio"}
 PASS_WIDTHS_MM = (400.0, 6000.0)  # the widest mills roll 5,500
 MOST_PROFILE_SHARE = 1 / 8  # of the slab's thickness
 SLACK = 1.5  # far more than any mill misses its aim by, and far less than a slipped decimal point
@@ -27,9 +25,10 @@ NEAR_SETTING = 0.5  # a mill rounds what it is given, and an operator may change
 
 
 def scale_fault(record: PieceRecord, message: PieceMessage) -> str:
+    """The first length in the message that is impossible for this piece or for any plate mill."""
     match message:
         case SlabRequest():
-            faults = [*_slab_faults(message), *_profile_faults(message.settings, message.slab)]
+            faults = [*_slab_faults(message.slab), *_profile_faults(message.settings, message.slab)]
         case Applied():
             faults = [*_profile_faults(message.settings, record.slab), *_slips(message.settings, record)]
         case Pass():
@@ -42,18 +41,20 @@ def scale_fault(record: PieceRecord, message: PieceMessage) -> str:
 def earliest_bite(record: PieceRecord, report: Pass) -> tuple[float, str]:
     """The latest time on the steady clock that this pass must follow, and what happened then."""
     events = [(event.bite_s, f"its {event.stand} pass {event.number}") for event in _passes_before(record, report)]
-    if record.setup and (report.last or report.stand == "finishing"):  # sizing passes may come before the slab message
+    if record.broadsiding.setup and (
+        report.last or report.stand == "finishing"
+    ):  # sizing passes may come before the slab message
         events.append((record.created_s, "it was first announced"))
     return max(events, default=(-inf, ""))
 
 
-def _slab_faults(request: SlabRequest) -> Iterator[str]:
-    columns = Batch.of([Piece(request.piece_id, request.slab, request.settings)]).slab_columns()
-    for column, (low, high) in POSSIBLE.items():
-        yield from _outside(FIELD_NAMES.get(column, column), float(columns[column][0]), low, high, "in a plate mill")
+def _slab_faults(slab: Slab) -> Iterator[str]:
+    for name, (low, high) in POSSIBLE_SLABS.items():
+        label = VOLUME_RATIO if name == "volume_ratio" else name
+        yield from _outside(label, getattr(slab, name), low, high, "in a plate mill")
 
 
-def _profile_faults(settings: Settings, slab: Slab | None) -> Iterator[str]:
+def _profile_faults(settings: ThicknessProfile, slab: Slab | None) -> Iterator[str]:
     for name, length_mm in (("plateau_mm", settings.plateau_mm), ("ramp_mm", settings.ramp_mm)):
         if length_mm and length_mm < LEAST_LENGTH_MM:
             yield f"{name} is {length_mm:g}, but must be 0, or {LEAST_LENGTH_MM:g} or more"
@@ -64,10 +65,9 @@ def _profile_faults(settings: Settings, slab: Slab | None) -> Iterator[str]:
         yield from _outside("addition_mm", settings.addition_mm, -most_mm, most_mm, "on this slab")
 
 
-def _slips(applied: Settings, record: PieceRecord) -> Iterator[str]:
+def _slips(applied: ThicknessProfile, record: PieceRecord) -> Iterator[str]:
     """Applied settings that are the mill's own, or the advice, with the decimal point moved."""
-    advice = record.setup.advice if record.setup else None
-    known = [asdict(settings) for settings in (record.own, advice and advice.settings) if settings]
+    known = [asdict(settings) for settings in (record.broadsiding.own, record.broadsiding.proposed) if settings]
     for name, value_mm in asdict(applied).items():
         expected_mm = [settings[name] for settings in known]
         if not any(isclose(value_mm, each_mm, rel_tol=NEAR_SETTING) for each_mm in expected_mm):
@@ -78,7 +78,9 @@ def _slips(applied: Settings, record: PieceRecord) -> Iterator[str]:
 
 def _pass_faults(report: Pass, record: PieceRecord) -> Iterator[str]:
     yield from _outside("width_mm", report.width_mm, *PASS_WIDTHS_MM, "in a plate mill")
-    thickest_mm = THICKEST_MM if report.last else POSSIBLE["Plt_thk"][1]  # only a last pass must suit the gauge
+    thickest_mm = (
+        THICKEST_MM if report.last else POSSIBLE_SLABS["thickness_mm"][1]
+    )  # only a last pass must suit the gauge
     yield from _outside("thickness_mm", report.thickness_mm, LEAST_LENGTH_MM, thickest_mm, "in a plate mill")
     if slab := record.slab:
         before_mm = [slab.thickness_mm, *(event.thickness_mm for event in _passes_before(record, report))]

@@ -5,8 +5,9 @@ from math import inf
 from typing import NamedTuple
 
 from platevision.core.messages import Pass, PieceMessage
+from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.setups import Moment
 from platevision.edge.control.plausibility import earliest_bite, scale_fault
-from platevision.edge.control.records import Moment, PieceRecord
 
 REMEMBERED_S = 600.0
 AGE_ROUNDING_S = 2.0  # messages take a moment to arrive, and a PLC may count whole seconds
@@ -16,11 +17,15 @@ KEPT_PASSES = 300
 
 
 class Objection(NamedTuple):
+    """Why a message is refused."""
+
     reason: str
     blind_from_s: list[float]  # no end may be attributed in the windows that are open at these times
 
 
 class Screening:
+    """Checks each message before the handshake sees it."""
+
     def __init__(self) -> None:
         self._problem, self._refused_s = "", -inf
         self._age_error_s, self._misdated_s = inf, -inf  # by how much an age_s was too long at the least, and when
@@ -31,7 +36,7 @@ class Screening:
         return self._problem if now.steady_s - self._refused_s < REMEMBERED_S else ""
 
     def objection(self, record: PieceRecord, message: PieceMessage, now: Moment) -> Objection | None:
-        """`record` is the piece as it was known before this message."""
+        """Why this message cannot be true, if so. `record` is the piece as it was known before."""
         reason, blind_from_s = scale_fault(record, message), []
         if isinstance(message, Pass):
             reason = reason or self._time_fault(record, message, now)

@@ -2,9 +2,11 @@
 
 from dataclasses import asdict, dataclass, field, replace
 
-from platevision.core.limits import Limits
 from platevision.core.messages import MAX_REASON_LENGTH, Mode, Setup, SetupCode
-from platevision.edge.control.records import Advice, Calibrations, Ending, IssuedSetup, Moment, PieceRecord
+from platevision.core.profiles import Limits
+from platevision.core.records.ends import Calibrations
+from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.setups import Advice, AdviceContext, Ending, IssuedSetup, Moment
 
 ENDINGS = {
     "expired": "the settings have expired",
@@ -26,11 +28,12 @@ class Conditions:
 
 
 def issue(
-    record: PieceRecord, advice: Advice | None, conditions: Conditions, sequence: int, now: Moment
+    record: PieceRecord, advice: Advice | None, state: Conditions, context: AdviceContext, sequence: int, now: Moment
 ) -> IssuedSetup:
-    code, reason = _judge(record, advice, conditions)
-    expires_s = now.steady_s + conditions.lifetime_s
-    return IssuedSetup(sequence, code, reason, conditions.mode, conditions.model, advice, now.steady_s, expires_s)
+    """A new set. Its code is `recommended` only if the mode, the hold-out's draw and every limit allow the advice."""
+    code, reason = _judge(record, advice, state)
+    times_s = now.steady_s, now.steady_s + state.lifetime_s
+    return IssuedSetup(sequence, code, reason, state.mode, state.model, advice, *times_s, context)
 
 
 def _judge(record: PieceRecord, advice: Advice | None, conditions: Conditions) -> tuple[SetupCode, str]:
@@ -50,13 +53,14 @@ def _judge(record: PieceRecord, advice: Advice | None, conditions: Conditions) -
 
 
 def violations(record: PieceRecord, advice: Advice | None, limits: Limits) -> list[str]:
-    assert record.slab and record.own and advice and advice.settings
-    return limits.violations(advice.settings, record.own, record.slab.plate_width_mm)
+    """Each limit that the advice for this piece breaks, in words."""
+    assert record.slab and record.broadsiding.own and advice and advice.settings
+    return limits.violations(advice.settings, record.broadsiding.own, record.slab.plate_width_mm)
 
 
 def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceRecord:
     """End the piece's settings if they no longer hold. Only expiry, rolling or a limit ends acknowledged ones."""
-    setup = record.setup
+    setup = record.broadsiding.setup
     if setup is None or not setup.is_live:
         return record
     if now.steady_s >= setup.expires_s:
@@ -67,20 +71,21 @@ def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceR
 
 
 def ended(record: PieceRecord, how: Ending) -> PieceRecord:
-    assert record.setup
-    return replace(record, setup=replace(record.setup, ended=how))
+    """The record with its set marked as no longer valid."""
+    assert record.broadsiding.setup
+    return record.with_profile("broadsiding", setup=replace(record.broadsiding.setup, ended=how))
 
 
 def setup_message(record: PieceRecord, now: Moment, fresh: bool = False, request_id: int = 0) -> Setup:
     """What the mill is told about a piece that has been reviewed."""
-    setup = record.setup
-    assert setup and record.own
+    setup = record.broadsiding.setup
+    assert setup and record.broadsiding.own
     left_s = setup.expires_s - now.steady_s
     advice = setup.advice if setup.is_live and left_s > 0 else None
     return Setup(
         request_id=request_id,
         piece_id=record.piece_id,
-        **asdict((advice and advice.settings) or record.own),
+        **asdict((advice and advice.settings) or record.broadsiding.own),
         sequence=setup.sequence,
         valid=advice is not None,
         apply=advice is not None and setup.mode == "closed_loop",

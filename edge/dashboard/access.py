@@ -16,6 +16,8 @@ class Credentials(BaseModel):
 
 
 class Access:
+    """The routes for logging in and out, and the dependencies `viewer` and `operator` for all other routes."""
+
     def __init__(self, sessions: Sessions, config: DashboardConfig, port: int) -> None:
         self._sessions, self._config = sessions, config
         self._cookie = f"platevision_{port}"  # browsers share a host's cookies between its ports
@@ -25,6 +27,7 @@ class Access:
         self.routes.delete("", status_code=204)(self._log_out)
 
     async def viewer(self, request: Request) -> None:
+        """Ask for a login if other machines can reach the dashboard."""
         if self._config.is_shared:
             self._require_session(request, "Log in to view this page.")
 
@@ -36,6 +39,7 @@ class Access:
         return f"{session.name} (dashboard)"
 
     def session(self, request: Request) -> Session | None:
+        """The session that the request's cookie names, if it still stands."""
         return self._sessions.find(request.cookies.get(self._cookie, ""))
 
     def _require_session(self, request: Request, otherwise: str) -> Session:

@@ -14,18 +14,19 @@ from fastapi.staticfiles import StaticFiles
 from pydantic_core import to_json
 
 from platevision.core.errors import InputError
-from platevision.core.messages import Mode, Stand
+from platevision.core.messages import Mode
+from platevision.edge.advice.registry import shelved_ids
 from platevision.edge.dashboard import pieces
 from platevision.edge.dashboard.access import Access
 from platevision.edge.dashboard.backend import Backend
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.dashboard.live import LiveView
-from platevision.edge.history.changes import BUNDLES_FOLDER, latest_changes
+from platevision.edge.history.changes import latest_changes
+from platevision.edge.history.database import BUNDLES_FOLDER
 from platevision.edge.history.reading import Period
 from platevision.edge.results.columns import KEPT_PIECES
 from platevision.edge.results.saving import prove
 from platevision.edge.results.trends import trends
-from platevision.models.bundles import MANIFEST_FILE
 from platevision.web_guard import LOOPBACK_HOSTS, guarded_app
 
 PARTIAL = f"Only the latest {KEPT_PIECES:,} pieces are taken in here. For older ones, run: platevision report"
@@ -46,6 +47,7 @@ Within = Annotated[Period, Depends(_period)]
 
 
 def dashboard_app(backend: Backend, access: Access, config: DashboardConfig) -> FastAPI:
+    """The pages and the API, behind the web guard and the logins."""
     app = guarded_app([*LOOPBACK_HOSTS, config.address_name, *config.names])
     app.include_router(access.routes)
     for routes in (_live_routes(backend, access), _history_routes(backend), _control_routes(backend, access)):
@@ -64,11 +66,11 @@ def _live_routes(backend: Backend, access: Access) -> APIRouter:
         session = access.session(request)
         return _json(view.describe(await backend.ask(service.snapshot)) | {"user": session and session.name})
 
-    @routes.get("/cameras/{stand}")
-    async def picture(stand: Stand) -> Response:
-        if stand not in service.stations:
-            raise HTTPException(404, f"There is no {stand} camera.")
-        if not (preview := await backend.ask(service.stations[stand].camera.preview)):
+    @routes.get("/cameras/{camera}")
+    async def picture(camera: str) -> Response:
+        if camera not in (await backend.ask(service.snapshot)).cameras:
+            raise HTTPException(404, f"There is no {camera} camera.")
+        if not (preview := await backend.ask(service.preview, camera)):
             return Response(status_code=204)
         age = {"Picture-Age-S": f"{time.monotonic() - preview.time_s:.2f}"}
         return Response(preview.jpeg, media_type="image/jpeg", headers=age)
@@ -77,7 +79,7 @@ def _live_routes(backend: Backend, access: Access) -> APIRouter:
 
 
 def _history_routes(backend: Backend) -> APIRouter:
-    routes, config, columns = APIRouter(), backend.config, backend.columns
+    routes, service, columns = APIRouter(), backend.service, backend.columns
 
     @routes.get("/pieces")
     async def search(period: Within, piece_id: Annotated[str, Query(max_length=200)] = "") -> Response:
@@ -85,13 +87,13 @@ def _history_routes(backend: Backend) -> APIRouter:
 
     @routes.get("/pieces/{row}")
     async def piece(row: Row) -> Response:
-        if found := await backend.query(lambda history: pieces.describe_piece(history, row, config.trim_mm)):
+        if found := await backend.query(lambda history: pieces.describe_piece(history, row, service.trim_mm)):
             return _json(found)
         raise HTTPException(404, "The history has no such piece.")
 
     @routes.get("/frames/{row}")
     async def frame(row: Row) -> Response:
-        if found := await backend.query(lambda history: pieces.key_frame(history, row, config.data_folder)):
+        if found := await backend.query(lambda history: pieces.key_frame(history, row, service.data_folder)):
             return Response(found[0], media_type=found[1])
         raise HTTPException(404, "That frame is not kept.")
 
@@ -111,17 +113,13 @@ def _history_routes(backend: Backend) -> APIRouter:
 
 
 def _control_routes(backend: Backend, access: Access) -> APIRouter:
-    routes, service, shelf = APIRouter(), backend.service, backend.config.data_folder / BUNDLES_FOLDER
+    routes, service, shelf = APIRouter(), backend.service, backend.service.data_folder / BUNDLES_FOLDER
     operator = Depends(access.operator)
-
-    def bundles() -> list[str]:
-        manifests = sorted(shelf.glob(f"[!.]*/{MANIFEST_FILE}"), key=lambda path: -path.stat().st_mtime)
-        return [path.parent.name for path in manifests]
 
     @routes.get("/controls")
     async def controls(period: Within) -> Response:
         changes = await backend.query(lambda history: latest_changes(history, period))
-        return _json({"models": bundles(), "changes": [change._asdict() for change in changes]})
+        return _json({"models": shelved_ids(service.data_folder), "changes": [each._asdict() for each in changes]})
 
     @routes.post("/mode", status_code=204)
     async def set_mode(mode: Annotated[Mode, Body(embed=True)], who: Annotated[str, operator]) -> None:
@@ -129,7 +127,7 @@ def _control_routes(backend: Backend, access: Access) -> APIRouter:
 
     @routes.post("/model", status_code=204)
     async def activate(model: Text, who: Annotated[str, operator]) -> None:
-        if model not in bundles():
+        if model not in shelved_ids(service.data_folder):
             raise InputError(f"The data folder's {BUNDLES_FOLDER} has no model of that name.")
         await backend.run(service.activate_model(shelf / model, who))
 

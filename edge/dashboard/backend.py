@@ -5,28 +5,43 @@ import ctypes
 import sqlite3
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, TypeVar
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
 from fastapi import HTTPException
 
+from platevision.core.messages import Mode
+from platevision.edge.capture.events import Preview
 from platevision.edge.history.database import DATABASE_FILE, connect
 from platevision.edge.results.columns import ColumnCache
-
-if TYPE_CHECKING:
-    from platevision.edge.service.service import Service
+from platevision.edge.status.snapshot import Snapshot
 
 SERVICE_PATIENCE_S = 20.0  # loading a model is the longest that is asked of it
 
 Result = TypeVar("Result")
 
 
-class Backend:
-    """Make it on the service's event loop, and use it from the dashboard's."""
+class Operable(Protocol):
+    """All that the dashboard knows of the service. `who` is the name under which a change is logged."""
 
-    def __init__(self, service: "Service") -> None:
-        self.service, self.config = service, service.config
+    data_folder: Path
+    trim_mm: float
+
+    def snapshot(self) -> Snapshot: ...
+    def preview(self, camera: str) -> Preview | None: ...
+    def set_mode(self, mode: Mode, who: str) -> None: ...
+    async def activate_model(self, bundle: Path, who: str) -> None: ...
+    async def roll_back_model(self, who: str) -> None: ...
+    def acknowledge_alarm(self, name: str, who: str) -> None: ...
+
+
+class Backend:
+    """The service and a reader of its history. Make it on the service's loop, and use it from the dashboard's."""
+
+    def __init__(self, service: Operable) -> None:
+        self.service = service
         self._service_loop = asyncio.get_running_loop()
-        self._connection = connect(self.config.data_folder / DATABASE_FILE)
+        self._connection = connect(service.data_folder / DATABASE_FILE)
         self._connection.execute("PRAGMA query_only = ON")
         self._reader = ThreadPoolExecutor(1, "dashboard-queries")  # one, so that viewers never take two cores
         self.columns = ColumnCache(self._connection)  # for use inside `query`
@@ -34,6 +49,7 @@ class Backend:
         self.release_memory()
 
     async def query(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
+        """Run `work` on the history, in the reader's thread."""
         return await asyncio.wrap_future(self._reader.submit(work, self._connection))
 
     def release_memory(self) -> None:
@@ -49,6 +65,7 @@ class Backend:
         return await self.run(call())
 
     async def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+        """Await one of the service's coroutines on its own loop."""
         answer = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._service_loop))
         try:
             # A change that has begun must not be cut short.

@@ -2,24 +2,20 @@
 
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress, model_validator
+from pydantic import Field, IPvAnyAddress, model_validator
 
-from platevision.edge.config import ConfigPath
+from platevision.edge.config import ConfigPath, Section
 from platevision.edge.links.config import LOOPBACK, Port
 
 HostName = Annotated[str, Field(pattern=r"^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\])$")]  # as in an address, less the port
 
 
-class TlsConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class TlsConfig(Section):
     certificate: ConfigPath
     key: ConfigPath
 
 
-class DashboardConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class DashboardConfig(Section):
     host: IPvAnyAddress = LOOPBACK
     port: Port = 8850
     names: tuple[HostName, ...] = ()  # what other machines call this one
@@ -32,10 +28,12 @@ class DashboardConfig(BaseModel):
 
     @property
     def own_name(self) -> str:
+        """The host in the address that the log gives."""
         return self.names[0] if self.names else self.address_name
 
     @property
     def address_name(self) -> str:
+        """`host` as it is written in a web address."""
         return f"[{self.host}]" if self.host.version == 6 else str(self.host)
 
     @model_validator(mode="after")

@@ -3,18 +3,21 @@
 from dataclasses import replace
 from typing import Any
 
+from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.setups import Moment
 from platevision.edge.capture.events import CameraStatus
-from platevision.edge.control.records import Moment, PieceRecord
 from platevision.edge.control.setups import setup_message
 from platevision.edge.dashboard.pieces import LISTED_COLUMNS, describe_settings, stage
 from platevision.edge.history.summaries import summarise
-from platevision.edge.service.snapshot import Snapshot
+from platevision.edge.status.snapshot import Snapshot
 
 LISTED_PIECES = 12
 CAMERA_FIELDS = ("state", "problem", "frames", "dropped_frames", "refused_frames", "restarts", "plate_in_view")
 
 
 class LiveView:
+    """Turns snapshots into the answer to `/api/live`."""
+
     def __init__(self) -> None:
         self._rows: dict[tuple[int, float], dict[str, Any]] = {}  # worked out once, however many people watch
 
@@ -24,7 +27,7 @@ class LiveView:
         moving = {record.id for record in snapshot.pieces[-LISTED_PIECES:]}
         listed = {(record.id, record.touched_s): record for record in newest if record.id in moving}
         self._rows = {key: self._rows.get(key) or _row(record) for key, record in listed.items()}
-        answered = [record for record in newest if record.setup]
+        answered = [record for record in newest if record.broadsiding.setup]
         # Slabs are announced ahead, so the next to be rolled is the oldest whose settings still stand.
         waiting = [record for record in answered if _is_waiting(record, snapshot.taken)]
         shown = waiting[-1] if waiting else next(iter(answered), None)
@@ -36,7 +39,7 @@ class LiveView:
             "health": snapshot.health,
             "alarms": snapshot.alarms,
             "simulated": any(record.simulated for record in listed.values()),
-            "cameras": {stand: _camera(status) for stand, status in snapshot.cameras.items()},
+            "cameras": {name: _camera(status) for name, status in snapshot.cameras.items()},
             "settings": _settings(shown, snapshot.taken) if shown else None,
             "pieces": list(self._rows.values()),
             "latest_finished": next((record.id for record in finished), None),
@@ -44,7 +47,7 @@ class LiveView:
 
 
 def _is_waiting(record: PieceRecord, now: Moment) -> bool:
-    setup = record.setup
+    setup = record.broadsiding.setup
     return bool(setup and not setup.ended and now.steady_s < setup.expires_s and not record.is_past_setup)
 
 

@@ -18,6 +18,8 @@ SHORTEST_PASSWORD, LONGEST_PASSWORD = 10, 200
 
 
 class Login(BaseModel):
+    """The schema of one entry in the file: each field's name is a key."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     salt: str
@@ -33,6 +35,8 @@ _FILE = TypeAdapter(dict[str, Login])
 
 
 class Logins:
+    """A data folder's logins, by name. Each call reads the file anew, so a command can change it at any time."""
+
     def __init__(self, data_folder: Path) -> None:
         self._path = data_folder / LOGINS_FILE
 
@@ -47,6 +51,7 @@ class Logins:
             raise InputError(f"{self._path}: is damaged; delete it, and set the logins again") from error
 
     def set(self, name: str, password: str, may_change: bool = True) -> None:
+        """Add a login, or replace the one of that name."""
         if not NAME.fullmatch(name):
             raise InputError(f"{name!r}: a name has up to 40 letters, digits and . _ - @")
         if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:

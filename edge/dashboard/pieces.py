@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from platevision.core.contours import END_NAMES, EndName, symmetric, symmetry_ratio
-from platevision.core.pieces import Settings
-from platevision.edge.control.records import EndRecord, PieceRecord
+from platevision.core.profiles import ThicknessProfile
+from platevision.core.records.ends import EndRecord
+from platevision.core.records.pieces import PieceRecord
 from platevision.edge.history.housekeeping import FRAME_NAME, FRAMES_FOLDER
 from platevision.edge.history.reading import Period, find_ends, find_pieces
 from platevision.edge.history.summaries import summarise
@@ -23,7 +24,7 @@ AFTER_ANY_LETTER = "\x7f"  # piece ids are printable ASCII
 
 
 def search(connection: sqlite3.Connection, id_start: str, period: Period) -> dict[str, Any]:
-    """Newest first or, with the start of an id, highest id first. Either way SQLite walks one index and never sorts."""
+    """List pieces: newest first or, by the start of an id, highest id first. Either way SQLite never sorts."""
     condition, values = "created_at >= ? AND created_at < ? ORDER BY created_at DESC", list[Any](period)
     if id_start:
         condition = "+created_at >= ? AND +created_at < ? AND piece_id >= ? AND piece_id < ?"
@@ -37,6 +38,7 @@ def search(connection: sqlite3.Connection, id_start: str, period: Period) -> dic
 
 
 def describe_piece(connection: sqlite3.Connection, row: int, trim_mm: float) -> dict[str, Any] | None:
+    """All that the Piece page shows of the piece in this row. docs/dashboard.md lists the keys."""
     records = list(find_pieces(connection, "id = ?", row))
     if not records:
         return None
@@ -47,7 +49,7 @@ def describe_piece(connection: sqlite3.Connection, row: int, trim_mm: float) -> 
         **summarise(replace(record, slab_at_draw=None)),
         "stage": stage(record),
         "slab": record.slab,
-        "doubt": record.doubt,
+        "doubt": record.conflict,
         "trim_mm": trim_mm,
         "turned_deg": record.turned_deg,
         "settings": describe_settings(record),
@@ -71,6 +73,7 @@ def key_frame(connection: sqlite3.Connection, end_id: int, data_folder: Path) ->
 
 
 def stage(record: PieceRecord) -> str:
+    """How far the piece has come, in one word."""
     if record.rejected:
         return "rejected"
     if record.last_pass("finishing"):
@@ -85,10 +88,10 @@ def stage(record: PieceRecord) -> str:
 
 
 def describe_settings(record: PieceRecord) -> dict[str, Any]:
-    """`proposed` is the model's advice, which the mill was given only if `code` is `recommended`."""
-    setup = record.setup
-    advice = setup.advice if setup else None
-    sets = {"own": record.own, "proposed": advice.settings if advice else None, "applied": record.applied}
+    """A piece's set and profiles. The mill was given `proposed` only if `code` is `recommended`."""
+    profile = record.broadsiding
+    setup, advice = profile.setup, profile.advice
+    sets = {"own": profile.own, "proposed": profile.proposed, "applied": profile.applied}
     told = ("sequence", "code", "reason", "mode", "model", "acknowledged", "ended")
     return {
         **{name: getattr(setup, name, None) for name in told},
@@ -97,8 +100,8 @@ def describe_settings(record: PieceRecord) -> dict[str, Any]:
     }
 
 
-def _with_curve(settings: Settings, record: PieceRecord) -> dict[str, Any]:
-    return asdict(settings) | {"curve": settings.thickness_curve(record.slab.plate_width_mm) if record.slab else []}
+def _with_curve(settings: ThicknessProfile, record: PieceRecord) -> dict[str, Any]:
+    return asdict(settings) | {"curve": settings.curve(record.slab.plate_width_mm) if record.slab else []}
 
 
 def _contours(record: PieceRecord, end: EndName) -> dict[str, Any]:
@@ -119,6 +122,6 @@ def _contours(record: PieceRecord, end: EndName) -> dict[str, Any]:
 
 
 def _sighting(end: EndRecord) -> dict[str, Any]:
-    seen = {name: getattr(end, name) for name in ("id", "stand", "end", "seen_at", "frame_count", "calibration")}
+    seen = {name: getattr(end, name) for name in ("id", "end", "seen_at", "frame_count", "calibration")}
     frame = f"/api/frames/{end.id}" if end.frame else None
-    return seen | {"code": end.verdict.code, "reason": end.verdict.reason, "frame": frame}
+    return seen | {name: getattr(end.attribution, name) for name in ("stand", "code", "reason")} | {"frame": frame}

@@ -7,20 +7,16 @@ import ssl
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from typing import TYPE_CHECKING
 
 import uvicorn
 
 from platevision.core.errors import InputError
 from platevision.edge.dashboard.access import Access
 from platevision.edge.dashboard.api import dashboard_app
-from platevision.edge.dashboard.backend import Backend
+from platevision.edge.dashboard.backend import Backend, Operable
 from platevision.edge.dashboard.config import DashboardConfig, TlsConfig
 from platevision.edge.dashboard.logins import Logins
 from platevision.edge.dashboard.sessions import Sessions
-
-if TYPE_CHECKING:
-    from platevision.edge.service.service import Service
 
 MOST_CONNECTIONS = 200  # a browser opens up to six
 STOP_PATIENCE_S = 2
@@ -29,11 +25,11 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def served(service: "Service", config: DashboardConfig) -> AsyncIterator[str]:
-    """Yield the dashboard's address."""
+async def served(service: Operable, config: DashboardConfig) -> AsyncIterator[str]:
+    """Serve the dashboard for as long as the block runs, and yield its address."""
     with listen(config) as listener, closing(Backend(service)) as backend:
         port, tls = listener.getsockname()[1], config.tls
-        access = Access(Sessions(Logins(service.config.data_folder)), config, port)
+        access = Access(Sessions(Logins(service.data_folder)), config, port)
         options = uvicorn.Config(
             dashboard_app(backend, access, config),
             ssl_certfile=tls.certificate if tls else None,
@@ -62,7 +58,7 @@ async def served(service: "Service", config: DashboardConfig) -> AsyncIterator[s
 
 
 def listen(config: DashboardConfig) -> socket.socket:
-    """Raises an InputError that names what is wrong with the port or the certificate."""
+    """The listening socket. Raises an InputError that names what is wrong with the port or the certificate."""
     if config.tls:
         _check_tls(config.tls)
     family = socket.AF_INET6 if config.host.version == 6 else socket.AF_INET

@@ -29,6 +29,8 @@ class Session:
 
 
 class Sessions:
+    """The open sessions by their tokens, and the limits on login attempts."""
+
     def __init__(self, logins: Logins) -> None:
         self.logins = logins
         self._sessions: dict[str, Session] = {}
@@ -37,7 +39,7 @@ class Sessions:
         self._hashing = asyncio.Lock()
 
     async def open(self, name: str, password: str, peer: str) -> str:
-        """The new session's token."""
+        """Log someone in, and return the new session's token."""
         if not (logins := self.logins.read()):
             raise HTTPException(401, NO_LOGINS)
         self._count_attempt(peer)
@@ -55,7 +57,7 @@ class Sessions:
         return token
 
     def find(self, token: str) -> Session | None:
-        """A session ends as soon as its login is changed or removed."""
+        """The token's session. It ends as soon as its login is changed or removed."""
         if session := self._sessions.pop(token, None):
             expired = session.login.may_change and time.monotonic() - session.opened_s > SESSION_S
             if not expired and self.logins.read().get(session.name) == session.login:

@@ -1,13 +1,10 @@
 """What the gauge says about a frame. docs/measurement.md has the definitions."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from platevision.core import contours
 from platevision.core.arrays import Array
-from platevision.core.contours import EndName
-
-RefusalCode = Literal["hidden", "clipped", "implausible"]
+from platevision.core.contours import EndName, EndRefusalCode
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +37,7 @@ class Refusal:
     """An end that was seen but is not trusted."""
 
     end: EndName
-    code: RefusalCode  # for counting
+    code: EndRefusalCode  # for counting
     reason: str  # for people
 
 

@@ -1,1 +1,1 @@
-"""The data folder: an SQLite database, key frames and every model that has been active."""
+"""Storage in the data folder: the SQLite database and its migrations, the key frames, and their edges."""

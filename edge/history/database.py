@@ -7,21 +7,25 @@ from importlib.resources import files
 from pathlib import Path
 
 from platevision.core.errors import InputError
+from platevision.edge.history.migrations import FORMAT_VERSION, migrate, version_of
 
 DATABASE_FILE = "history.sqlite"
-FORMAT_VERSION = 1
+BUNDLES_FOLDER = "bundles"  # beside it
 APPLICATION_ID = int.from_bytes(b"PLTV")
 BUSY_TIMEOUT_S = 5.0
 MAX_IDLE_LOG_BYTES = 16_000_000
 
 
 def database_in(path: Path) -> Path:
-    """`path` is a data folder, or the database itself."""
+    """The database's file. `path` is a data folder, or that file itself."""
     return path if path.is_file() else path / DATABASE_FILE
 
 
 def connect(path: Path, create: bool = False) -> sqlite3.Connection:
-    """A connection for one thread at a time. Outside `transaction`, each statement commits by itself."""
+    """A connection to a history of the present format version or an earlier one, for one thread at a time.
+
+    Outside `transaction`, each statement commits by itself.
+    """
     if not create and not path.is_file():
         raise InputError(f"{path}: there is no history here; the service makes it when it first runs")
     try:
@@ -43,8 +47,8 @@ def connect(path: Path, create: bool = False) -> sqlite3.Connection:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[sqlite3.Connection]:
-    """For commands: a data folder's or a file's history, whose faults are reported by name."""
+def opened_as_stored(path: Path) -> Iterator[sqlite3.Connection]:
+    """A data folder's or a file's history in whichever format version it has. Its faults are reported by name."""
     with closing(connect(database_in(path))) as connection:
         try:
             yield connection
@@ -53,7 +57,25 @@ def opened(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
+def opened(path: Path) -> Iterator[sqlite3.Connection]:
+    """A history to read records from.
+
+    One of an earlier version is read through a migrated copy, since the earlier service may still be using it.
+    """
+    with opened_as_stored(path) as connection:
+        if version_of(connection) == FORMAT_VERSION:
+            yield connection
+            return
+        with closing(sqlite3.connect("", isolation_level=None)) as copy:  # a temporary file, which SQLite removes
+            connection.backup(copy)
+            migrate(copy)
+            copy.execute("PRAGMA query_only = ON")
+            yield copy
+
+
+@contextmanager
 def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    """Commit the block's statements together, or none of them."""
     connection.execute("BEGIN IMMEDIATE")
     with connection:
         yield
@@ -62,12 +84,12 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
 def _create(connection: sqlite3.Connection) -> None:
     schema = files(__package__).joinpath("schema.sql").read_text()
     marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
-    connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
+    connection.executescript("PRAGMA auto_vacuum = INCREMENTAL")
     connection.executescript(f"BEGIN IMMEDIATE; {schema} {marks} COMMIT")
 
 
 def _check_format(connection: sqlite3.Connection, path: Path) -> None:
     if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise InputError(f"{path}: is not a platevision history")
-    if (version := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
+    if not 1 <= (version := version_of(connection)) <= FORMAT_VERSION:
         raise InputError(f"{path}: has format version {version}, but this platevision reads {FORMAT_VERSION}; upgrade")

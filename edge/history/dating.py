@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from platevision.edge.control.records import Moment
+from platevision.core.records.setups import Moment
 
 
 def rising_times_s(moments: Sequence[Moment]) -> list[float]:

@@ -17,7 +17,7 @@ RESCUED_FILES = "rescued-*.sqlite"
 
 
 class FileWatch:
-    """Make it once `connection` has read from the database at `path`, and close it after that connection."""
+    """Watches the database at `path`. Make it once `connection` has read from that, and close it afterwards."""
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self._path = path

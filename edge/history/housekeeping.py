@@ -22,11 +22,15 @@ log = logging.getLogger(__name__)
 
 
 class HistoryConfig(Section):
+    """The `history:` section of the configuration."""
+
     max_gb: float = Field(default=20.0, ge=0.001)  # key frames and database together
     keep_free_gb: float = Field(default=1.0, ge=0)  # key frames make way when the disk has less
 
 
 class KeyFrames:
+    """The folder of key frames and edge files, named after their ends' rows so that the oldest sort first."""
+
     def __init__(self, data_folder: Path, config: HistoryConfig) -> None:
         self._data_folder = data_folder
         self._folder = data_folder / FRAMES_FOLDER
@@ -43,7 +47,7 @@ class KeyFrames:
         return shutil.disk_usage(self._data_folder).free < self._config.keep_free_gb * 1e9
 
     def save(self, end_id: int, content: bytes, suffix: str) -> str | None:
-        """The frame's name, or None if there is no room: a measurement matters more than its picture."""
+        """Write a file and return its name, or None if there is no room: a measurement outranks its picture."""
         name = f"{end_id // 1000:07d}/{end_id:010d}{suffix}"
         try:
             if self.disk_is_low and not self._sizes:
@@ -80,6 +84,7 @@ def tidy(connection: sqlite3.Connection, frames: KeyFrames, config: HistoryConfi
 
 
 def database_bytes(connection: sqlite3.Connection) -> int:
+    """The database's size, without its log."""
     return int(
         connection.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
     )

@@ -5,20 +5,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from math import inf
 from pathlib import Path
-from typing import NamedTuple, TypeVar, get_args
+from typing import NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from platevision.core.contours import DEFAULT_TRIM_MM
-from platevision.core.messages import Stand
 from platevision.core.pieces import Piece
-from platevision.edge.control.records import Calibrations, EndRecord, IssuedSetup, Moment, PieceRecord
+from platevision.core.records.ends import Calibrations, EndRecord
+from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.setups import IssuedSetup, Moment
 from platevision.edge.history.database import database_in, opened
 from platevision.edge.history.dating import rising_times_s
+from platevision.edge.history.record_schema import END_JSON, PIECE_JSON, SETUP_JSON
 
-PIECE_JSON = TypeAdapter(PieceRecord)
-END_JSON = TypeAdapter(EndRecord)
-SETUP_JSON = TypeAdapter(IssuedSetup)
 FEEDBACK_CANDIDATES = 100  # twice what feedback keeps, since some were rejected
 SQLITE_SIGNATURE = b"SQLite format 3\0"
 
@@ -50,7 +49,7 @@ def learnable_pieces(path: Path) -> list[Piece]:
 
 
 def list_learnable(connection: sqlite3.Connection, period: Period = ALL_TIME) -> list[Listed]:
-    """In rolling order. It holds no contours, so that a year's pieces fit in memory."""
+    """List the learnable pieces in rolling order, without contours, so that a year of them fits in memory."""
     in_use = calibrations_in_use(connection)
     records = pieces_in(connection, period, "learnable")
     found = sorted((_roughed(record), record.id, record.has_replaced_calibration(in_use)) for record in records)
@@ -59,6 +58,7 @@ def list_learnable(connection: sqlite3.Connection, period: Period = ALL_TIME) ->
 
 
 def each_listed(connection: sqlite3.Connection, listed: Iterable[Listed]) -> Iterator[Piece]:
+    """Read the listed pieces one by one."""
     trim_mm = history_trim_mm(connection)
     for row, time_s, replaced in listed:
         for record in find_pieces(connection, "id = ? AND learnable", row):
@@ -67,6 +67,7 @@ def each_listed(connection: sqlite3.Connection, listed: Iterable[Listed]) -> Ite
 
 
 def count_pieces(connection: sqlite3.Connection, period: Period = ALL_TIME) -> int:
+    """How many pieces were first heard of in the period."""
     query = "SELECT count(*) FROM pieces WHERE created_at >= ? AND created_at < ?"
     return int(connection.execute(query, period).fetchone()[0])
 
@@ -82,10 +83,8 @@ def history_trim_mm(connection: sqlite3.Connection) -> float:
 
 
 def calibrations_in_use(connection: sqlite3.Connection) -> Calibrations:
-    """Those that the service last started with or, where the history has no note of that, last measured with."""
-    measured = {end.stand: end.calibration for record in feedback_before(connection) for end in record.ends}
-    noted = {stand: each for stand in get_args(Stand) if (each := read_fact(connection, f"{stand}_calibration"))}
-    return measured | noted
+    """The calibration that each camera last started with."""
+    return dict(connection.execute("SELECT name, calibration FROM cameras"))
 
 
 def feedback_before(connection: sqlite3.Connection, row: float = inf) -> list[PieceRecord]:
@@ -95,34 +94,40 @@ def feedback_before(connection: sqlite3.Connection, row: float = inf) -> list[Pi
 
 
 def latest_setup(connection: sqlite3.Connection) -> IssuedSetup | None:
+    """The set that was issued last, for any piece."""
     row = connection.execute("SELECT record FROM setups ORDER BY sequence DESC LIMIT 1").fetchone()
     return _parsed(SETUP_JSON, row[0]) if row else None
 
 
 def pieces_in(connection: sqlite3.Connection, period: Period, condition: str = "TRUE") -> Iterator[PieceRecord]:
-    """Oldest first. The + keeps SQLite from reading by time and then sorting whole records."""
+    """The period's pieces, oldest first. The + keeps SQLite from reading by time and then sorting whole records."""
     return find_pieces(connection, f"{condition} AND +created_at >= ? AND +created_at < ? ORDER BY id", *period)
 
 
 def find_pieces(connection: sqlite3.Connection, condition: str, *values: str | float) -> Iterator[PieceRecord]:
-    """`condition` is our own SQL on the table `pieces`; anything from outside goes in `values`."""
+    """The records that meet `condition`, our own SQL on the table `pieces`. Anything from outside goes in `values`."""
     query = f"SELECT record FROM pieces JOIN piece_records USING (id) WHERE {condition}"
     return (_parsed(PIECE_JSON, text) for (text,) in connection.execute(query, values))
 
 
 def find_ends(connection: sqlite3.Connection, condition: str, *values: str | float) -> list[EndRecord]:
+    """Like `find_pieces`, on the table `ends`."""
     rows = connection.execute(f"SELECT record FROM ends WHERE {condition}", values)
     return [_parsed(END_JSON, text) for (text,) in rows]
 
 
 def read_fact(connection: sqlite3.Connection, name: str) -> str | None:
+    """A value from the table `facts`, as text."""
     row = connection.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
     return str(row[0]) if row else None
 
 
 def _roughed(record: PieceRecord) -> Moment:
     """The bite of a learnable piece's last roughing pass. Its ends were seen just after, and have both clocks."""
-    roughing, end = record.last_pass("roughing"), next(end for end in record.ends if end.stand == "roughing")
+    roughing, end = (
+        record.last_pass("roughing"),
+        next(end for end in record.ends if end.attribution.stand == "roughing"),
+    )
     assert roughing
     return Moment(roughing.bite_s, end.seen_at - (end.seen_s - roughing.bite_s))
 

@@ -1,6 +1,7 @@
--- Format version 1. Columns ending in _at are seconds since 1970; those in _s are on the service's steady clock.
+-- Format version 2; migrations.py leads to it. record_schema.py gives the keys of the JSON records.
+-- Columns ending in _at are seconds since 1970; those in _s are on the service's steady clock.
 
--- The side trim, the clock's offset, each stand's calibration, and what the configuration last said of mode and model.
+-- The side trim, the clock's offset, and what the configuration last said of mode and model.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
 
 -- One narrow row for each piece, for searches, trends and reports. All of it follows from the piece's record.
@@ -45,14 +46,15 @@ CREATE TABLE piece_records (id INTEGER PRIMARY KEY REFERENCES pieces ON DELETE C
 CREATE TABLE setups (
     sequence INTEGER PRIMARY KEY AUTOINCREMENT,
     piece INTEGER NOT NULL REFERENCES pieces ON DELETE CASCADE,
-    record TEXT NOT NULL
+    record TEXT NOT NULL,
+    profiled_pass TEXT NOT NULL DEFAULT 'broadsiding'
 );
 CREATE INDEX setups_by_piece ON setups (piece);
 
 -- Every end that a camera saw, attributed or not, as an EndRecord in JSON.
 CREATE TABLE ends (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
-    stand TEXT NOT NULL,
+    camera TEXT NOT NULL,
     seen_s REAL NOT NULL,
     seen_at REAL NOT NULL,
     code TEXT NOT NULL,
@@ -62,22 +64,24 @@ CREATE TABLE ends (
 CREATE INDEX ends_by_time ON ends (seen_s);
 CREATE INDEX ends_by_piece ON ends (piece) WHERE piece IS NOT NULL;
 
--- Verdicts counted by the hour since 1970, so that a year's refusals are summed without reading its ends.
+-- Ends counted by their attribution's code and by the hour since 1970, so that a year's refusals sum quickly.
 CREATE TABLE end_counts (
-    hour INTEGER, stand TEXT, code TEXT, count INTEGER NOT NULL, PRIMARY KEY (hour, stand, code)
+    hour INTEGER, camera TEXT, code TEXT, count INTEGER NOT NULL, PRIMARY KEY (hour, camera, code)
 ) WITHOUT ROWID;
 CREATE TRIGGER count_new_end AFTER INSERT ON ends BEGIN
-    INSERT INTO end_counts VALUES (CAST(new.seen_at / 3600 AS INTEGER), new.stand, new.code, 1)
-    ON CONFLICT (hour, stand, code) DO UPDATE SET count = count + 1;
+    INSERT INTO end_counts VALUES (CAST(new.seen_at / 3600 AS INTEGER), new.camera, new.code, 1)
+    ON CONFLICT (hour, camera, code) DO UPDATE SET count = count + 1;
 END;
 CREATE TRIGGER recount_end AFTER UPDATE ON ends BEGIN
     UPDATE end_counts SET count = count - 1
-    WHERE (hour, stand, code) = (CAST(old.seen_at / 3600 AS INTEGER), old.stand, old.code);
-    INSERT INTO end_counts VALUES (CAST(new.seen_at / 3600 AS INTEGER), new.stand, new.code, 1)
-    ON CONFLICT (hour, stand, code) DO UPDATE SET count = count + 1;
+    WHERE (hour, camera, code) = (CAST(old.seen_at / 3600 AS INTEGER), old.camera, old.code);
+    INSERT INTO end_counts VALUES (CAST(new.seen_at / 3600 AS INTEGER), new.camera, new.code, 1)
+    ON CONFLICT (hour, camera, code) DO UPDATE SET count = count + 1;
 END;
 
 CREATE TABLE calibrations (id TEXT PRIMARY KEY, yaml TEXT NOT NULL) WITHOUT ROWID;
+-- The calibration that each camera last started with.
+CREATE TABLE cameras (name TEXT PRIMARY KEY, calibration TEXT NOT NULL) WITHOUT ROWID;
 
 -- Who changed the mode or the model, or acknowledged an alarm.
 CREATE TABLE changes (

@@ -2,47 +2,57 @@
 
 import fcntl
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
 
 from platevision.calibration.camera import Calibration
 from platevision.core.errors import InputError
-from platevision.core.messages import Stand
-from platevision.edge.control.records import EndRecord, PieceRecord
-from platevision.edge.history.changes import BUNDLES_FOLDER
-from platevision.edge.history.database import DATABASE_FILE, connect, transaction
+from platevision.core.records.ends import EndRecord
+from platevision.core.records.pieces import PieceRecord
+from platevision.edge.history.database import BUNDLES_FOLDER, DATABASE_FILE, connect, transaction
 from platevision.edge.history.file_watch import RESCUED_FILES, FileWatch
 from platevision.edge.history.housekeeping import FRAMES_FOLDER
-from platevision.edge.history.reading import END_JSON, PIECE_JSON, SETUP_JSON, find_pieces, read_fact
+from platevision.edge.history.migrations import FORMAT_VERSION, upgrade_in_place, version_of
+from platevision.edge.history.reading import find_pieces, read_fact
+from platevision.edge.history.record_schema import END_JSON, PIECE_JSON, SETUP_JSON
 from platevision.edge.history.summaries import summarise
 
 LOCK_FILE = "service.lock"
 
 
 class History:
-    def __init__(self, folder: Path) -> None:
+    """A data folder's database, held for one service: made if there is none, and upgraded if it is old.
+
+    `before_upgrade` is told that opening will take long.
+    """
+
+    def __init__(self, folder: Path, before_upgrade: Callable[[], None] = lambda: None) -> None:
         require_database_kept(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        self._lock = (folder / LOCK_FILE).open("a")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self.connection = connect(folder / DATABASE_FILE, create=True)
-        except (BlockingIOError, InputError) as error:
-            self._lock.close()
-            busy = InputError(f"{folder}: another platevision service is using this data folder")
-            raise (error if isinstance(error, InputError) else busy) from None
-        self.connection.execute("PRAGMA wal_autocheckpoint = 0")  # housekeeping does it, away from slab requests
-        self.end_ids = count(self.next_id("ends"))
-        self.files = FileWatch(folder / DATABASE_FILE, self.connection)
+        with ExitStack() as exits:
+            try:
+                fcntl.flock(exits.enter_context((folder / LOCK_FILE).open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"{folder}: another platevision service is using this data folder") from None
+            self.connection = exits.enter_context(closing(connect(folder / DATABASE_FILE, create=True)))
+            self.connection.execute("PRAGMA journal_mode = WAL").fetchall()  # a copy made by VACUUM INTO has lost it
+            if version_of(self.connection) < FORMAT_VERSION:
+                before_upgrade()
+                upgrade_in_place(self.connection, folder / DATABASE_FILE)
+            self.connection.execute("PRAGMA wal_autocheckpoint = 0")  # housekeeping does it, away from slab requests
+            self.end_ids = count(self.next_id("ends"))
+            self.files = FileWatch(folder / DATABASE_FILE, self.connection)
+            self._exits = exits.pop_all()
 
     def close(self) -> None:
-        self.connection.close()
-        self.files.close()
-        self._lock.close()
+        with self._exits:
+            self.connection.close()
+            self.files.close()
 
     def require_in_place(self) -> None:
+        """Raise sqlite3.OperationalError if the database's files have been deleted, moved or overwritten."""
         if problem := self.files.problem():
             raise sqlite3.OperationalError(problem)
 
@@ -59,31 +69,35 @@ class History:
         return next_id(self.connection, table)
 
     def latest_named(self, piece_id: str) -> PieceRecord | None:
+        """The newest piece with this id."""
         found = list(find_pieces(self.connection, "piece_id = ? ORDER BY id DESC LIMIT 1", piece_id))
         return found[0] if found else None
 
     def owners_of(self, ends: Sequence[EndRecord]) -> list[PieceRecord]:
-        """The pieces that have these ends so far, and those that their new verdicts name."""
+        """The pieces that have these ends so far, and those that their new attributions name."""
         marks = ", ".join("?" * len(ends))
         condition = f"id IN (SELECT piece FROM ends WHERE id IN ({marks})) OR id IN ({marks}) ORDER BY id"
-        named = [end.verdict.piece or 0 for end in ends]
+        named = [end.attribution.piece or 0 for end in ends]
         return list(find_pieces(self.connection, condition, *(end.id for end in ends), *named))
 
     def latest_steady_s(self) -> float:
+        """The latest time that the steady clock is known to have shown."""
         query = "SELECT coalesce((SELECT max(touched_s) FROM pieces), 0), coalesce((SELECT max(seen_s) FROM ends), 0)"
         return float(max(self.connection.execute(query).fetchone()))
 
     def save(self, pieces: Iterable[PieceRecord], ends: Iterable[EndRecord] = ()) -> None:
+        """Store or replace these records, in one transaction."""
         with self.writing():
             for piece in pieces:
                 self._put("pieces", summarise(piece))
                 self._put("piece_records", {"id": piece.id, "record": PIECE_JSON.dump_json(piece).decode()})
-                if setup := piece.setup:
-                    text = SETUP_JSON.dump_json(setup).decode()
-                    self._put("setups", {"sequence": setup.sequence, "piece": piece.id, "record": text})
+                for profiled_pass, profile in piece.profiles.items():
+                    if setup := profile.setup:
+                        row = {"sequence": setup.sequence, "piece": piece.id, "profiled_pass": profiled_pass}
+                        self._put("setups", {**row, "record": SETUP_JSON.dump_json(setup).decode()})
             for end in ends:
-                where = {"id": end.id, "stand": end.stand, "seen_s": end.seen_s, "seen_at": end.seen_at}
-                whose = {"code": end.verdict.code, "piece": end.verdict.piece}
+                where = {"id": end.id, "camera": end.camera, "seen_s": end.seen_s, "seen_at": end.seen_at}
+                whose = {"code": end.attribution.code, "piece": end.attribution.piece}
                 self._put("ends", {**where, **whose, "record": END_JSON.dump_json(end).decode()})
 
     def save_facts(self, **facts: str | float) -> None:
@@ -92,17 +106,18 @@ class History:
                 self._put("facts", {"name": name, "value": value})
 
     def fix_trim(self, trim_mm: float) -> None:
+        """Note the side trim of the contours to come, unless stored ones have another."""
         require_trim(self.connection, trim_mm)
         self.save_facts(trim_mm=trim_mm)
 
-    def save_calibration(self, stand: Stand, calibration: Calibration) -> None:
-        """As the one in use at this stand."""
+    def save_calibration(self, camera: str, calibration: Calibration) -> None:
+        """Keep a calibration, as the one that this camera now uses."""
         with self.writing():
             row = [calibration.fingerprint, calibration.to_text()]
             self.connection.execute("INSERT OR IGNORE INTO calibrations VALUES (?, ?)", row)
-            self._put("facts", {"name": f"{stand}_calibration", "value": calibration.fingerprint})
+            self._put("cameras", {"name": camera, "calibration": calibration.fingerprint})
 
-    def _put(self, table: str, row: Mapping[str, str | float | None]) -> None:
+    def _put(self, table: str, row: Mapping[str, object]) -> None:
         """Insert or update the row whose key is the first column."""
         key, *others = row
         updates = ", ".join(f"{name} = excluded.{name}" for name in others)
@@ -117,7 +132,10 @@ def next_id(connection: sqlite3.Connection, table: str) -> int:
 
 
 def require_database_kept(folder: Path) -> None:
-    """Starting afresh unasked would use sequence numbers twice, undo an operator's mode and overwrite key frames."""
+    """Refuse a folder that was in use but has lost its database.
+
+    Starting afresh unasked would use sequence numbers twice, undo an operator's mode and overwrite key frames.
+    """
     database = folder / DATABASE_FILE
     was_used = any(any(folder.glob(name)) for name in (FRAMES_FOLDER, BUNDLES_FOLDER, RESCUED_FILES))
     if was_used and not (database.exists() and database.stat().st_size):
@@ -125,7 +143,7 @@ def require_database_kept(folder: Path) -> None:
 
 
 def require_trim(connection: sqlite3.Connection, trim_mm: float) -> None:
-    """Lanes depend on the side trim, so contours measured with two trims must not meet in one history."""
+    """Refuse another side trim than the stored contours have: lanes depend on it."""
     known = read_fact(connection, "trim_mm")
     if known and float(known) != trim_mm and connection.execute("SELECT EXISTS (SELECT 1 FROM ends)").fetchone()[0]:
         raise InputError(f"trim_mm is {trim_mm:g}, but the history's is {float(known):g}; use a new data_folder")

@@ -3,14 +3,16 @@
 import numpy as np
 
 from platevision.core.messages import Stand
-from platevision.edge.control.records import PieceRecord
+from platevision.core.profiles import per_setting
+from platevision.core.records.pieces import PieceRecord
 
 HOT_STEEL_KG_MM3 = 7.6e-6  # 7.85 cold, and hot lengths are about 1.2% longer
-FOLLOWED_WITHIN_MM = (1.0, 1.0, 0.05, 0.05)  # a mill rounds what it is given
+FOLLOWED_WITHIN_MM = per_setting(lengths=1.0, thicknesses=0.05)  # a mill rounds what it is given
 
 
 def summarise(record: PieceRecord) -> dict[str, str | float | None]:
-    slab, setup, forecast = record.slab_at_draw or record.slab, record.setup, record.forecast
+    """The piece's row in the table `pieces`, by column. schema.sql describes the columns."""
+    slab, setup, forecast = record.slab_at_draw or record.slab, record.broadsiding.setup, record.forecast
     piece, finished, area_mm2 = record.as_piece(), record.shapes("finishing"), _area_mm2(record, "finishing")
     finishing = record.last_pass("finishing")
     return {
@@ -46,11 +48,11 @@ def summarise(record: PieceRecord) -> dict[str, str | float | None]:
 
 def _area_mm2(record: PieceRecord, stand: Stand) -> float | None:
     shapes = record.shapes(stand)
-    return sum(shape.area_mm2 for shape in shapes.values()) if len(shapes) == 2 and not record.doubt else None
+    return sum(shape.area_mm2 for shape in shapes.values()) if len(shapes) == 2 and not record.conflict else None
 
 
 def _followed(record: PieceRecord) -> bool | None:
-    setup = record.setup
-    if not (record.applied and setup and setup.code == "recommended" and setup.advice and setup.advice.settings):
+    profile = record.broadsiding
+    if not (profile.applied and profile.proposed and profile.setup and profile.setup.code == "recommended"):
         return None
-    return bool((np.abs(record.applied.as_array() - setup.advice.settings.as_array()) <= FOLLOWED_WITHIN_MM).all())
+    return bool((np.abs(profile.applied.as_array() - profile.proposed.as_array()) <= FOLLOWED_WITHIN_MM).all())

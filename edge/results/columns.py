@@ -36,6 +36,7 @@ _TYPES = {
 
 
 def read_columns(connection: sqlite3.Connection, period: Period) -> Columns:
+    """The figures of all the period's pieces, each column (pieces,)."""
     return _read(connection, "created_at >= ? AND created_at < ?", *period)
 
 
@@ -49,12 +50,13 @@ class ColumnCache:
         self.is_partial = False  # the history holds older pieces than these
 
     def within(self, period: Period) -> Columns:
-        """Good until the next look."""
+        """The period's pieces. They hold until the next call."""
         self.refresh()
         created_at = self._columns["created_at"]
         return _Selection(self._columns, (created_at >= period[0]) & (created_at < period[1]))
 
     def refresh(self) -> None:
+        """Read the rows that have changed."""
         bounds = "SELECT (SELECT min(id) FROM pieces), (SELECT max(id) FROM pieces), max(touched_s) FROM pieces"
         oldest_id, last_id, touched_s = (value or 0 for value in self._connection.execute(bounds).fetchone())
         first_id = max(oldest_id, last_id - KEPT_PIECES + 1)

@@ -23,6 +23,7 @@ METHOD = (
 
 
 def shift_report(connection: sqlite3.Connection, period: Period) -> tuple[str, Proof]:
+    """The report's HTML, and the proof in it."""
     pieces = read_columns(connection, period)
     proof, trend = prove(pieces), trends(connection, pieces, period)
     page = Page("Crop report", f"Slabs announced from {_time(period[0])} until {_time(period[1])}")

@@ -27,6 +27,8 @@ Verdict = Literal["no_trial", "too_few", "doubtful", "saving", "loss", "undecide
 
 @dataclass(frozen=True)
 class Group:
+    """The advised slabs, or the held-out ones."""
+
     drawn: int
     measured: int
     followed: int  # rolled with the recommended settings
@@ -35,6 +37,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Interval:
+    """An estimate with its confidence interval, at the level CONFIDENCE."""
+
     estimate: float
     low: float
     high: float
@@ -42,6 +46,8 @@ class Interval:
 
 @dataclass(frozen=True)
 class Proof:
+    """What the hold-out trial shows for a period."""
+
     verdict: Verdict
     statement: str
     notes: list[str]
@@ -55,7 +61,10 @@ class Proof:
 
 
 def prove(pieces: Columns) -> Proof:
-    """Each slab counts in the group that it was drawn for, whatever the model then said or the mill then rolled."""
+    """Estimate the saving by intention to treat, with a regression adjustment for the product mix.
+
+    Each slab counts in the group that it was drawn for, whatever the model then said or the mill then rolled.
+    """
     in_trial, measured = pieces["hold_out_share"] > 0, np.isfinite(pieces["crop_kg"])
     is_held_out, is_advised = in_trial & (pieces["held_out"] == 1), in_trial & (pieces["held_out"] == 0)
     advised, held_out = _group(pieces, is_advised), _group(pieces, is_held_out)
@@ -64,8 +73,8 @@ def prove(pieces: Columns) -> Proof:
         statement = "No slab took part in the draw in this period, so there is nothing to compare with."
         how = "Set hold_out_share in the configuration, and run in advisory or closed-loop mode."
         return Proof("no_trial", statement, [how], advised, held_out, simulated)
-    doubts = _doubts(advised, held_out)
-    notes = doubts + _notes(pieces, in_trial, advised, held_out)
+    warnings = _bias_warnings(advised, held_out)
+    notes = warnings + _notes(pieces, in_trial, advised, held_out)
     if statement := _shortage(advised, held_out, _odds(pieces, is_held_out & measured)):
         return Proof("too_few", statement, notes, advised, held_out, simulated)
     assert advised.mean_crop_kg is not None
@@ -76,7 +85,7 @@ def prove(pieces: Columns) -> Proof:
     bounds_kg = (table_kg.estimate, table_kg.low, table_kg.high)
     percent = Interval(*(100 * (1 - crop_kg / each_kg) for each_kg in bounds_kg))
     tonnes = Interval(*((each_kg - crop_kg) * advised.measured / 1000 for each_kg in bounds_kg))
-    return Proof(*_verdict(percent, doubts), notes, advised, held_out, simulated, table_kg, percent, tonnes)
+    return Proof(*_verdict(percent, warnings), notes, advised, held_out, simulated, table_kg, percent, tonnes)
 
 
 def _group(pieces: Columns, members: Array) -> Group:
@@ -93,7 +102,7 @@ def _odds(pieces: Columns, held_out: Array) -> Array:
 
 
 def _equal_plates(weights: Array) -> float:
-    """How many plates of equal weight would tell as much."""
+    """Kish's effective sample size: how many plates of equal weight would tell as much."""
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
@@ -135,8 +144,8 @@ def _scaled(size: Array, advised: Array, held_out: Array, weights: Array) -> tup
     return (logs - centre) / spread, float(advised_logs.mean(dtype=float) - centre) / spread
 
 
-def _verdict(percent: Interval, doubts: list[str]) -> tuple[Verdict, str]:
-    if doubts:
+def _verdict(percent: Interval, warnings: list[str]) -> tuple[Verdict, str]:
+    if warnings:
         return "doubtful", "These figures prove nothing: the plates that were not measured could change them."
     if percent.low > 0:
         return "saving", "The advised plates lost less crop than they would have on the mill's own table."
@@ -145,7 +154,7 @@ def _verdict(percent: Interval, doubts: list[str]) -> tuple[Verdict, str]:
     return "undecided", "No saving is proven: the interval includes zero."
 
 
-def _doubts(advised: Group, held_out: Group) -> list[str]:
+def _bias_warnings(advised: Group, held_out: Group) -> list[str]:
     if min(advised.drawn, held_out.drawn) < LEAST_PLATES:
         return []
     lost = [1 - group.measured / group.drawn for group in (advised, held_out)]

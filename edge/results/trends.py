@@ -43,6 +43,8 @@ SETUP_REASONS = {
 
 @dataclass(frozen=True)
 class Count:
+    """How often one code occurred."""
+
     code: str
     label: str
     count: int
@@ -50,6 +52,8 @@ class Count:
 
 @dataclass(frozen=True)
 class Trends:
+    """A period's totals, and its means over time."""
+
     pieces: int
     measured: int
     simulated: bool
@@ -63,6 +67,7 @@ class Trends:
 
 
 def trends(connection: sqlite3.Connection, pieces: Columns, period: Period) -> Trends:
+    """The trends of a period's pieces, in at most about MOST_POINTS steps."""
     step_s, times_at, steps = _steps(pieces["created_at"])
     means, series = {}, {}
     for name, values in _figures(pieces):
@@ -109,8 +114,8 @@ def _setups(pieces: Columns) -> list[Count]:
 def _refusals(connection: sqlite3.Connection, period: Period) -> list[Count]:
     """Ends are counted by the hour, so this takes in every hour that the period touches."""
     rows = connection.execute(
-        "SELECT stand, code, sum(count) AS ends FROM end_counts WHERE hour > ? AND hour < ? AND code NOT IN (?, ?, ?)"
-        " GROUP BY stand, code HAVING ends ORDER BY ends DESC",
+        "SELECT camera, code, sum(count) AS ends FROM end_counts WHERE hour > ? AND hour < ? AND code NOT IN (?, ?, ?)"
+        " GROUP BY camera, code HAVING ends ORDER BY ends DESC",
         [period[0] / HOUR_S - 1, period[1] / HOUR_S, *USED_ENDS],
     )
-    return [Count(f"{stand}.{code}", f"{END_REASONS.get(code, code)} ({stand})", ends) for stand, code, ends in rows]
+    return [Count(f"{name}.{code}", f"{END_REASONS.get(code, code)} ({name})", ends) for name, code, ends in rows]

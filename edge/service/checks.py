@@ -10,30 +10,34 @@ from typing import NamedTuple
 
 from platevision.calibration.camera import Calibration
 from platevision.core.errors import InputError
-from platevision.core.messages import Reply, Request, Stand, refuse
+from platevision.core.messages import Reply, Request, refuse
+from platevision.edge.advice import registry
 from platevision.edge.capture.probe import probe
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.dashboard.logins import Logins
 from platevision.edge.dashboard.server import listen
 from platevision.edge.history import changes
-from platevision.edge.history.database import DATABASE_FILE, opened
+from platevision.edge.history.database import DATABASE_FILE, opened, opened_as_stored
+from platevision.edge.history.migrations import FORMAT_VERSION, require_room, version_of
 from platevision.edge.history.reading import count_fit, count_pieces, list_learnable
 from platevision.edge.history.store import require_database_kept, require_trim
 from platevision.edge.links.factory import ListeningLink, make_links
 from platevision.edge.service.choices import was_edited
-from platevision.edge.service.config import MetricsConfig, ServiceConfig
+from platevision.edge.service.config import MetricsConfig, PlacedCamera, ServiceConfig
 from platevision.edge.service.metrics import Metrics
 from platevision.models.tabular.predictor import TableModel
 
 
 class Finding(NamedTuple):
+    """One line of `platevision check`."""
+
     subject: str
     ok: bool
     detail: str
 
 
 def check(config: ServiceConfig, files_only: bool = False) -> Iterator[Finding]:
-    """`files_only` leaves alone the ports and cameras, which a running service holds."""
+    """Test each part in turn. `files_only` leaves alone the ports and cameras, which a running service holds."""
     tests: dict[str, Callable[[], str]] = {
         "limits": partial(_limits, config),
         "history": partial(_history, config),
@@ -42,10 +46,10 @@ def check(config: ServiceConfig, files_only: bool = False) -> Iterator[Finding]:
     }
     tests |= {f"sister {name}": partial(_sister, folder) for name, folder in config.sisters.items()}
     if files_only:
-        tests |= {f"{stand} camera": partial(_calibration, each.calibration) for stand, each in config.cameras.items()}
+        tests |= {f"{name} camera": partial(_calibration, each.calibration) for name, each, _ in config.placed_cameras}
     else:
         tests |= _tests_of_ports(config)
-        tests |= {f"{stand} camera": partial(_camera, stand, config) for stand in config.cameras}
+        tests |= {f"{each.name} camera": partial(_camera, each, config) for each in config.placed_cameras}
     for subject, test in tests.items():
         try:
             yield Finding(subject, True, test())
@@ -77,17 +81,21 @@ def _history(config: ServiceConfig) -> str:
     require_database_kept(folder)
     if not (folder / DATABASE_FILE).exists():
         return f"will be made in {folder}; {free}"
-    with opened(folder) as connection:
+    with opened_as_stored(folder) as connection:
         if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
             raise InputError(f"{folder / DATABASE_FILE}: is damaged; restore it from a backup")
         require_trim(connection, config.trim_mm)
+        if version_of(connection) < FORMAT_VERSION:
+            require_room(folder / DATABASE_FILE)
+            free += f"; the next start upgrades it to format version {FORMAT_VERSION}"
+    with opened(folder) as connection:
         pieces, fit = count_pieces(connection), count_fit(list_learnable(connection))
     return f"{pieces} pieces, {fit} of them fit to train on; {free}"
 
 
 def _mode(config: ServiceConfig) -> str:
     if (config.data_folder / DATABASE_FILE).exists():
-        with opened(config.data_folder) as connection:
+        with opened_as_stored(config.data_folder) as connection:
             if not was_edited(connection, config, "mode"):
                 latest = changes.changes_of(connection, "mode")[-1]
                 return f"{latest.value}, set by {latest.who}"
@@ -98,14 +106,14 @@ def _model(config: ServiceConfig) -> str:
     """The one that the service will run, which an operator may have chosen over the file's."""
     bundle = config.model
     if (config.data_folder / DATABASE_FILE).exists():
-        with opened(config.data_folder) as connection:
+        with opened_as_stored(config.data_folder) as connection:
             if not was_edited(connection, config, "model"):
-                bundle = changes.active_bundle(connection, config.data_folder)
+                bundle = registry.active_bundle(connection, config.data_folder)
     if bundle is None:
         if config.mode != "shadow":
             raise InputError(f"there is none, so in {config.mode} mode the mill would still keep its own settings")
         return "none: the service will measure and build a history"
-    model = changes.load_model(bundle, config.trim_mm)
+    model = registry.load_model(bundle, config.trim_mm)
     if model.simulated:
         raise InputError(f"{bundle}: was trained on simulated data, so the mill would keep its own settings")
     return model.bundle_id
@@ -147,8 +155,8 @@ def _calibration(path: Path) -> str:
     return f"is calibrated for {width}x{height} frames; it was not opened"
 
 
-def _camera(stand: Stand, config: ServiceConfig) -> str:
-    result = probe(stand, config.cameras[stand], config.data_folder)
+def _camera(camera: PlacedCamera, config: ServiceConfig) -> str:
+    result = probe(camera.name, camera.config, config.data_folder)
     if not result.ok:
         raise InputError(result.detail)
     return result.detail

@@ -32,13 +32,13 @@ def was_edited(connection: sqlite3.Connection, config: ServiceConfig, key: Key) 
 
 
 def note_file(connection: sqlite3.Connection, config: ServiceConfig, key: Key) -> None:
-    """Call it in the transaction that logs a choice. What `config` says of `key` then no longer counts as an edit."""
+    """Note what `config` says of `key`, so that it no longer counts as an edit. Call it as a choice is logged."""
     row = [f"configured_{key}", json.dumps(_spellings(config, key))]
     connection.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", row)
 
 
 def as_on_disk(config: ServiceConfig) -> ServiceConfig:
-    """With the edits that wait for the next start. A file that cannot be read must not hold up an operator."""
+    """The configuration with the edits that wait for the next start. An unreadable file holds up no operator."""
     with suppress(InputError, OSError):
         return ServiceConfig.load(config.path) if config.path else config
     return config

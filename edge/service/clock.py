@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from platevision.edge.control.records import Moment
+from platevision.core.records.setups import Moment
 from platevision.edge.history.reading import find_pieces, read_fact
 from platevision.edge.history.store import History
 
@@ -15,7 +15,7 @@ LEAST_SUSPEND_S = 1.0
 
 
 class SteadyClock:
-    """The time since the boot is shared by all processes until the next one. An offset carries it over that."""
+    """The time since the boot, which all processes share, plus a stored offset that carries it over reboots."""
 
     def __init__(self, history: History) -> None:
         boot_id, latest_s = BOOT_ID.read_text().strip(), history.latest_steady_s()
@@ -40,4 +40,5 @@ class SteadyClock:
         return self.at(time.monotonic())
 
     def at(self, monotonic_s: float) -> Moment:
+        """The moment at which time.monotonic() showed this."""
         return Moment(monotonic_s + self.suspended_s + self._offset_s, time.time() - (time.monotonic() - monotonic_s))

@@ -1,28 +1,22 @@
 """The service's configuration file. docs/configuration.md explains each key."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    IPvAnyAddress,
-    ModelWrapValidatorHandler,
-    PrivateAttr,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, IPvAnyAddress, PrivateAttr, field_validator, model_validator
+from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
 from platevision.core.errors import InputError
-from platevision.core.limits import Limits
 from platevision.core.messages import MAX_ID_LENGTH, Mode, Stand
+from platevision.core.profiles import Limits
 from platevision.edge.capture.config import CameraConfig
 from platevision.edge.config import ConfigPath, Section
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.history.housekeeping import HistoryConfig
 from platevision.edge.links.config import LOOPBACK, LinksConfig, Port
 from platevision.edge.tracking.events import TrackingConfig
+from platevision.files.limits import read_limits
 from platevision.files.yaml_files import read_yaml
 
 MAX_LIFETIME_S = 3600.0
@@ -30,12 +24,24 @@ MAX_LIFETIME_S = 3600.0
 SisterName = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 
 
+class PlacedCamera(NamedTuple):
+    """A camera, and the stands whose last passes send pieces past it. A stand may have no camera."""
+
+    name: str
+    config: CameraConfig
+    stands: tuple[Stand, ...]
+
+
 class MetricsConfig(Section):
+    """The `metrics:` section."""
+
     host: IPvAnyAddress = LOOPBACK
     port: Port = 9850
 
 
 class ServiceConfig(Section):
+    """The whole file."""
+
     data_folder: ConfigPath
     limits: ConfigPath
     cameras: dict[Stand, CameraConfig]
@@ -78,20 +84,27 @@ class ServiceConfig(Section):
         return config
 
     @property
+    def placed_cameras(self) -> list[PlacedCamera]:
+        """The file gives each camera under one stand, and so names it after that."""
+        return [PlacedCamera(stand, camera, (stand,)) for stand, camera in self.cameras.items()]
+
+    @property
     def path(self) -> Path | None:
         """The file that it was loaded from."""
         return self._path
 
     @property
     def model_as_written(self) -> str:
+        """The key `model`, before it was made a full path."""
         return self._model_as_written
 
     def load_limits(self, mode: Mode) -> Limits:
         """The limits, if they are enough for this mode."""
-        limits = Limits.load(self.limits)
+        limits = read_limits(self.limits)
         self.check_mode(mode, limits)
         return limits
 
     def check_mode(self, mode: Mode, limits: Limits) -> None:
+        """Refuse a mode for which the limits are not enough."""
         if mode == "closed_loop" and limits.max_step is None:
             raise InputError(f"{self.limits}: closed loop needs max_step: how far settings may lie from the mill's own")

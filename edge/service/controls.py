@@ -8,6 +8,7 @@ from typing import cast, get_args
 
 from platevision.core.errors import InputError
 from platevision.core.messages import Mode
+from platevision.edge.advice import registry
 from platevision.edge.history import changes
 from platevision.edge.history.store import History
 from platevision.edge.service.choices import BY_CONFIGURATION, Key, as_on_disk, note_file, was_edited
@@ -20,7 +21,10 @@ log = logging.getLogger(__name__)
 
 
 class Controls:
-    """The configuration file counts when it has been edited. Otherwise a restart keeps what an operator chose."""
+    """The mode, the limits and the model in force.
+
+    The configuration file counts when it has been edited. Otherwise a restart keeps what an operator chose.
+    """
 
     def __init__(self, config: ServiceConfig, history: History, simulated_mill: bool) -> None:
         self.limits = config.load_limits(config.mode)
@@ -35,10 +39,17 @@ class Controls:
         self.mode = self._starting_mode()
 
     @property
+    def model_id(self) -> str | None:
+        """The active bundle's id, if one is loaded."""
+        return self.model.bundle_id if self.model else None
+
+    @property
     def usable_model(self) -> PlanViewModel | None:
+        """The active model, unless it learned from a simulated mill and this one is real."""
         return None if self.model is None or (self.model.simulated and not self._simulated_mill) else self.model
 
     def set_mode(self, mode: Mode, who: str) -> None:
+        """Change the mode, and log who did. Raises InputError if that is not allowed or cannot be stored."""
         if mode not in MODES:
             raise InputError(f"{mode} is not a mode; choose from {', '.join(MODES)}")
         self._config.check_mode(mode, self.limits)
@@ -62,13 +73,15 @@ class Controls:
             self._unsaved_mode = None
 
     async def activate(self, bundle: Path, who: str) -> None:
-        model = await asyncio.to_thread(changes.shelve, self._config.data_folder, bundle, self._config.trim_mm)
+        """Copy a bundle into the registry, and use it."""
+        model = await asyncio.to_thread(registry.shelve, self._config.data_folder, bundle, self._config.trim_mm)
         self._log("model", model.bundle_id, who, as_on_disk(self._config))
         await self.follow_changes()
 
     async def roll_back(self, who: str) -> None:
+        """Return to the model that was active before this one."""
         with self._history.writing():
-            changes.roll_back(self._connection, who)
+            registry.roll_back(self._connection, who)
             note_file(self._connection, as_on_disk(self._config), "model")
         await self.follow_changes()
 
@@ -81,10 +94,10 @@ class Controls:
             if self._handled_changes >= 0:
                 self.model_problem = ""
             self._handled_changes = len(made)
-            bundle = changes.active_bundle(self._connection, self._config.data_folder)
+            bundle = registry.active_bundle(self._connection, self._config.data_folder)
             try:
                 trim_mm = self._config.trim_mm
-                self.model = await asyncio.to_thread(changes.load_model, bundle, trim_mm) if bundle else None
+                self.model = await asyncio.to_thread(registry.load_model, bundle, trim_mm) if bundle else None
             except InputError as error:
                 self.model, self.model_problem = None, str(error)  # whoever changed it did not want the old one
             if self.model:
@@ -93,11 +106,11 @@ class Controls:
     def _take_configured_model(self) -> None:
         config, edited = self._config, was_edited(self._connection, self._config, "model")
         try:  # even with no edit, since shelving mends a damaged copy
-            held = changes.shelve(config.data_folder, config.model, config.trim_mm).bundle_id if config.model else ""
+            held = registry.shelve(config.data_folder, config.model, config.trim_mm).bundle_id if config.model else ""
         except InputError as error:
             self.model_problem = str(error) if edited else ""  # measuring goes on, and so does the active model
             return
-        active = changes.active_model(self._connection)
+        active = registry.active_model(self._connection)
         if held and held != active and not edited:
             log.warning("%s holds model %s, which is not active; see platevision model --help", config.model, held)
         self._take_from_file("model", held, edited and held != active)

@@ -1,13 +1,12 @@
 """The causes of alarms. docs/operation.md lists them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import inf
 
-from platevision.edge.service.alarms import Alarm
 from platevision.edge.service.controls import Controls
 from platevision.edge.service.housekeeper import Housekeeper
-from platevision.edge.service.line import Line
 from platevision.edge.service.station import Station
+from platevision.edge.status.alarms import Alarm
 
 MISSED_PIECES = 5  # in a row, before a camera that delivers frames counts as blind
 PIECES_WITHOUT_FEEDBACK = 10
@@ -24,37 +23,40 @@ CAMERA_ADVICE = {
 
 def camera_fault(station: Station) -> Alarm | None:
     """Why this camera cannot give the feedback that settings rely on."""
-    status, stand = station.camera.status, station.stand
+    status, name = station.camera.status, station.name
     if not status.healthy:
-        problem = f"the {stand} camera: {status.problem or status.state}"
+        problem = f"the {name} camera: {status.problem or status.state}"
         advice = CAMERA_ADVICE[status.state]
-        return Alarm(f"{stand}_camera", "check_function" if status.state == "starting" else "failure", problem, advice)
+        return Alarm(f"{name}_camera", "check_function" if status.state == "starting" else "failure", problem, advice)
     if (missed := station.tracker.missed_in_a_row) >= MISSED_PIECES:
-        problem = f"the {stand} camera has missed an end of each of the last {missed} pieces"
+        problem = f"the {name} camera has missed an end of each of the last {missed} pieces"
         advice = "Clean its window, clear the steam, and check Level 2's pass messages. The history gives each reason."
-        return Alarm(f"{stand}_not_measuring", "failure", problem, advice)
+        return Alarm(f"{name}_not_measuring", "failure", problem, advice)
     return None
 
 
 class CameraWatch:
+    """One camera's alarms. That for lost frames stays for a minute after the last one."""
+
     def __init__(self, station: Station) -> None:
         self._station = station
         self._lost_frames, self._lost_at_s = 0, -inf
 
     def alarms(self, now_s: float) -> Iterator[Alarm]:
-        status, stand = self._station.camera.status, self._station.stand
+        status, name = self._station.camera.status, self._station.name
         if fault := camera_fault(self._station):
             yield fault
         if (lost_frames := status.dropped_frames + status.refused_frames) > self._lost_frames:
             self._lost_frames, self._lost_at_s = lost_frames, now_s
         if now_s - self._lost_at_s < DROPPED_FRAMES_LINGER_S:
-            problem = f"the {stand} camera has lost frames in the last minute, {lost_frames} in all"
-            yield Alarm(f"{stand}_frames", "off_spec", problem, "Check its network and this computer's load.")
+            problem = f"the {name} camera has lost frames in the last minute, {lost_frames} in all"
+            yield Alarm(f"{name}_frames", "off_spec", problem, "Check its network and this computer's load.")
 
 
-def feedback_fault(line: Line, roughing: Station) -> Alarm | None:
-    """Without feedback, a model can make things worse once the mill drifts."""
-    missing = max(line.feedback.missing_in_a_row(line.latest.values()), roughing.tracker.unreported_in_a_row)
+def feedback_fault(without_feedback: int, stations: Iterable[Station]) -> Alarm | None:
+    """For a run of pieces that give no feedback, without which a model can make things worse once the mill drifts."""
+    unreported = [station.tracker.unreported_in_a_row for station in stations if "roughing" in station.stands]
+    missing = max([without_feedback, *unreported])
     if missing < PIECES_WITHOUT_FEEDBACK:
         return None
     problem = f"the last {missing} pieces lack their slab, passes, applied settings or an end after roughing"
@@ -62,11 +64,12 @@ def feedback_fault(line: Line, roughing: Station) -> Alarm | None:
 
 
 def model_alarms(controls: Controls) -> Iterator[Alarm]:
+    """For a model that is damaged, simulated or missing."""
     if controls.model_problem:
         advice = "Activate a sound bundle, or roll back: platevision model --help"
         yield Alarm("model_refused", "maintenance_required", controls.model_problem, advice)
     if controls.model and not controls.usable_model:
-        problem = f"model {controls.model.bundle_id} was trained on simulated data, so the mill keeps its own settings"
+        problem = f"model {controls.model_id} was trained on simulated data, so the mill keeps its own settings"
         yield Alarm("simulated_model", "check_function", problem, "Train on this mill's history, and activate that.")
     if controls.model is None and controls.mode != "shadow":
         problem = "no model is active, so the mill keeps its own settings"
@@ -74,12 +77,14 @@ def model_alarms(controls: Controls) -> Iterator[Alarm]:
 
 
 def message_alarms(problem: str) -> Iterator[Alarm]:
+    """For a message that screening has lately refused, if `problem` names one."""
     if problem:
         advice = "Check that Level 2 sends lengths in mm and age_s in seconds, and check its clock."
         yield Alarm("impossible_message", "off_spec", f"refused the {problem}", advice)
 
 
 def storage_alarms(write_problem: str, keeper: Housekeeper) -> Iterator[Alarm]:
+    """For a history that cannot be written or pruned, and for a disk that is nearly full."""
     if write_problem:
         problem = f"the history cannot be written ({write_problem}), so messages are refused"
         advice = keeper.rescue_note or "Free some space on its disk, or replace the disk."

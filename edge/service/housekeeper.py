@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 
 class Housekeeper:
+    """Keeps the data folder within its cap, and rescues a database whose file has been taken away."""
+
     def __init__(self, data_folder: Path, config: HistoryConfig, files: FileWatch) -> None:
         self.frames = KeyFrames(data_folder, config)
         self.used_bytes = self.frames.prune()  # at once: on a full disk the service could not even start
@@ -40,6 +42,7 @@ class Housekeeper:
             self._connection.close()
 
     async def run(self, clock: SteadyClock) -> None:
+        """Work until cancelled."""
         while True:
             if self._files.problem():
                 await asyncio.to_thread(self._rescue)  # never counts as stuck: a restart would lose the file

@@ -9,16 +9,17 @@ from itertools import islice
 from math import inf
 
 from platevision.core.messages import Measurement, PieceMessage, Prediction, Publication, Reply, SlabRequest, refuse
-from platevision.core.pieces import Piece
-from platevision.edge.control import advisor, handshake
-from platevision.edge.control.basis import next_basis
-from platevision.edge.control.records import Advice, Basis, EndRecord, Moment, PieceRecord
+from platevision.core.records.ends import EndRecord
+from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.setups import IssuedSetup, Moment
+from platevision.edge.control import handshake
+from platevision.edge.control.adviser import Adviser
+from platevision.edge.control.context import next_context
 from platevision.edge.control.screening import Screening
 from platevision.edge.control.setups import Conditions, ended, reviewed, setup_message
 from platevision.edge.history.reading import feedback_before, find_pieces, latest_setup
 from platevision.edge.history.store import History
 from platevision.edge.tracking.tracker import Interruption, TrackingEvent
-from platevision.models.plan_view.model import PlanViewModel
 
 LATEST_PIECES = 60  # kept at hand for displays
 RESTORED_PIECES = 100
@@ -29,9 +30,11 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Line:
+    """Answers Level 2, gives ends to pieces, and ends sets. `publish` tells the mill, and `track` the cameras."""
+
     history: History
     conditions: Callable[[], Conditions]
-    model: Callable[[], PlanViewModel | None]  # one that may be used on this mill
+    adviser: Adviser
     publish: Callable[[Publication], None]
     track: Callable[[TrackingEvent], None]
     simulated: bool = False
@@ -39,20 +42,21 @@ class Line:
 
     storage_problem: str = field(default="", init=False)  # why the latest write failed
     latest: dict[int, PieceRecord] = field(default_factory=dict, init=False)
-    feedback: advisor.Feedback = field(default_factory=advisor.Feedback, init=False)
     screening: Screening = field(default_factory=Screening, init=False)
     _live: dict[int, PieceRecord] = field(default_factory=dict, init=False)  # those whose settings are valid
     _reviewed_under: Conditions | None = field(default=None, init=False)
 
     def restore(self) -> None:
+        """Take up, from the history, the pieces that were on the line before a restart."""
         connection = self.history.connection
         for record in feedback_before(connection):
-            self.feedback.note(record)
+            self.adviser.observe(record)
         rolled = find_pieces(connection, "pass_count ORDER BY touched_s DESC LIMIT ?", RESTORED_PIECES)
         for record in [*reversed(list(rolled)), *find_pieces(connection, "live")]:
             self._remember(record)
 
     def handle(self, message: PieceMessage, now: Moment) -> Reply:
+        """Answer a message, once what it changes is on disk."""
         try:
             return self._handle(message, now)
         except sqlite3.Error as error:
@@ -74,14 +78,14 @@ class Line:
             refusal = refuse("malformed", objection.reason, message.request_id)
             outcome = handshake.Outcome(handshake.after_refusal(before, message, conditions, now), refusal)
         elif isinstance(message, SlabRequest):
-            basis = next_basis(latest_setup(self.history.connection), conditions, now)
+            context = next_context(latest_setup(self.history.connection), conditions, now)
             outcome = handshake.answer_slab(
                 before,
                 message,
                 conditions,
                 now,
-                advise=lambda piece: self._advise(piece, now, basis),
-                basis=basis,
+                advise=lambda piece: self.adviser.advise(piece, conditions.limits, now.steady_s, context),
+                context=context,
                 sequence=self.history.next_id("setups"),
                 draw=self.draw(),
             )
@@ -92,7 +96,7 @@ class Line:
         return outcome.reply
 
     def take_ends(self, ends: Sequence[EndRecord], now: Moment) -> bool:
-        """Store new or changed verdicts, and move ends to the pieces that they name. False if that must be retried."""
+        """Store new or changed ends, and move them to the pieces that they name. False if that must be retried."""
         try:
             records = [self._as_announced(record, now) for record in self.history.owners_of(ends)]
             changes = [(record, _with_ends(record, ends, now)) for record in records]
@@ -109,7 +113,7 @@ class Line:
         conditions = self.conditions()
         changed = conditions != self._reviewed_under
         newest_first = reversed(self._live.values())
-        due = (old for old in newest_first if changed or (old.setup and old.setup.expires_s <= now.steady_s))
+        due = (old for old in newest_first if changed or _live_set(old).expires_s <= now.steady_s)
         endings = ((old, new) for old in due if (new := reviewed(old, conditions, now)) is not old)
         batch = list(islice(endings, ENDED_AT_ONCE))
         self._reviewed_under = conditions if len(batch) < ENDED_AT_ONCE else None
@@ -126,10 +130,10 @@ class Line:
             self.storage_problem = str(error)
 
     def _withdraw_sets_since(self, since_s: float, now: Moment) -> None:
-        """They may rest on feedback that has proved doubtful."""
-        live = self._live.values()
-        doubtful = [old for old in live if old.setup and old.setup.issued_s >= since_s and not old.setup.acknowledged]
-        self._end_sets([(old, ended(old, "withdrawn")) for old in doubtful], now)
+        """They may rest on an end that has been taken back."""
+        sets = [(old, _live_set(old)) for old in self._live.values()]
+        outdated = [old for old, setup in sets if setup.issued_s >= since_s and not setup.acknowledged]
+        self._end_sets([(old, ended(old, "withdrawn")) for old in outdated], now)
 
     def _end_sets(self, changes: list[tuple[PieceRecord, PieceRecord]], now: Moment) -> None:
         try:
@@ -142,14 +146,9 @@ class Line:
 
     def _as_announced(self, stored: PieceRecord, now: Moment) -> PieceRecord:
         """A set that was ended while the disk took no writes stays ended."""
-        if stored.setup and stored.setup.is_live and stored.id not in self._live:
-            return ended(stored, "expired" if stored.setup.expires_s <= now.steady_s else "withdrawn")
+        if (setup := stored.broadsiding.setup) and setup.is_live and stored.id not in self._live:
+            return ended(stored, "expired" if setup.expires_s <= now.steady_s else "withdrawn")
         return stored
-
-    def _advise(self, piece: Piece, now: Moment, basis: Basis) -> Advice:
-        model = self.model()
-        assert model
-        return advisor.advise(model, piece, self.feedback, self.conditions().limits, now.steady_s, basis)
 
     def _commit(
         self, changes: list[tuple[PieceRecord, PieceRecord]], now: Moment, ends: Sequence[EndRecord] = ()
@@ -161,25 +160,25 @@ class Line:
             self._announce(before, after, now)
 
     def _with_forecast(self, record: PieceRecord) -> PieceRecord:
-        if record.forecast is None and (model := self.model()) and (piece := record.as_piece()):
-            return replace(record, forecast=advisor.forecast(model, piece))
+        if record.forecast is None and (piece := record.as_piece()):
+            return replace(record, forecast=self.adviser.forecast(piece))
         return record
 
     def _announce(self, before: PieceRecord, after: PieceRecord, now: Moment) -> None:
         self._remember(after)
         for event in after.passes[len(before.passes) :]:
             self.track(event)
-        if after.doubt != before.doubt:
-            log.warning("piece %s will not be learned from: %s", after.piece_id, after.doubt)
+        if after.conflict != before.conflict:
+            log.warning("piece %s will not be learned from: %s", after.piece_id, after.conflict)
         for end in (end for end in after.ends if end not in before.ends):
-            log.info("%s %s %d belongs to piece %s", end.stand, end.end, end.id, after.piece_id)
+            log.info("%s %s %d belongs to piece %s", end.camera, end.end, end.id, after.piece_id)
         for message in _news(before, after, now):
             self.publish(message)
 
     def _remember(self, record: PieceRecord) -> None:
-        self.feedback.note(record)
+        self.adviser.observe(record)
         self._live.pop(record.id, None)
-        if record.setup and record.setup.is_live:
+        if record.broadsiding.setup and record.broadsiding.setup.is_live:
             self._live[record.id] = record
         self.latest.pop(record.id, None)
         self.latest[record.id] = record
@@ -187,10 +186,15 @@ class Line:
             del self.latest[next(iter(self.latest))]
 
 
+def _live_set(record: PieceRecord) -> IssuedSetup:
+    assert record.broadsiding.setup
+    return record.broadsiding.setup
+
+
 def _with_ends(record: PieceRecord, changed: Sequence[EndRecord], now: Moment) -> PieceRecord:
     changed_ids = {end.id for end in changed}
     kept = [end for end in record.ends if end.id not in changed_ids]
-    gained = [end for end in changed if (end.verdict.code, end.verdict.piece) == ("attributed", record.id)]
+    gained = [end for end in changed if (end.attribution.code, end.attribution.piece) == ("attributed", record.id)]
     updated = replace(record, ends=(*kept, *(replace(end, decided_s=now.steady_s) for end in gained)))
     return updated if updated.shapes("roughing") == record.shapes("roughing") else replace(updated, forecast=None)
 
@@ -198,7 +202,7 @@ def _with_ends(record: PieceRecord, changed: Sequence[EndRecord], now: Moment) -
 def _news(before: PieceRecord, after: PieceRecord, now: Moment) -> list[Publication]:
     """What the mill has not yet been told."""
     news: list[Publication] = []
-    old, new = before.setup, after.setup
+    old, new = before.broadsiding.setup, after.broadsiding.setup
     if new and (old is None or (old.sequence, old.ended) != (new.sequence, new.ended)):
         news.append(setup_message(after, now))
     news += [_measurement(after, end, valid=False) for end in before.ends if end not in after.ends]
@@ -218,11 +222,11 @@ def _news(before: PieceRecord, after: PieceRecord, now: Moment) -> list[Publicat
 
 
 def _measurement(record: PieceRecord, end: EndRecord, valid: bool) -> Measurement:
-    shape = end.verdict.shape
-    assert shape
+    stand, shape = end.attribution.stand, end.attribution.shape
+    assert stand and shape
     return Measurement(
         piece_id=record.piece_id,
-        stand=end.stand,
+        stand=stand,
         end=end.end,
         valid=valid,
         width_mm=shape.width_mm,

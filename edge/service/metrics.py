@@ -9,13 +9,15 @@ from platevision.core.messages import Refused, Reply, Request, Setup
 from platevision.edge.links.factory import ListeningLink
 from platevision.edge.links.guards import explaining_bind_errors
 from platevision.edge.service.config import MetricsConfig
-from platevision.edge.service.snapshot import Snapshot
+from platevision.edge.status.snapshot import Snapshot
 
 REPLY_BUCKETS_S = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5, 2)
 CAMERA_COUNTS = ("frames", "dropped_frames", "refused_frames", "restarts")
 
 
 class Metrics:
+    """The service's counters and gauges. The label `stand` holds a camera's name."""
+
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -42,21 +44,23 @@ class Metrics:
         self._counted: dict[Counter, int] = {}
 
     def count_reply(self, request: Request, reply: Reply, seconds: float) -> None:
+        """Count one answered message, and the time that it took."""
         self._reply_s.labels(request.type).observe(seconds)
         self._requests.labels(request.type, reply.code if isinstance(reply, Refused) else "answered").inc()
         if isinstance(reply, Setup) and reply.fresh:
             self._setups.labels(reply.code).inc()
 
     def show(self, snapshot: Snapshot, links: Iterable[ListeningLink]) -> None:
+        """Bring the gauges and the cameras' and links' counters up to date."""
         self._state.clear()
         self._state.labels(snapshot.health, snapshot.mode, snapshot.model or "").set(1)
         self._alarms.clear()
         for alarm in snapshot.alarms:
             self._alarms.labels(alarm.name).set(1)
-        for stand, status in snapshot.cameras.items():
-            self._camera_up.labels(stand).set(status.healthy)
+        for camera, status in snapshot.cameras.items():
+            self._camera_up.labels(camera).set(status.healthy)
             for name, counter in self._camera_counts.items():
-                self._count_up(counter.labels(stand), getattr(status, name))
+                self._count_up(counter.labels(camera), getattr(status, name))
         for link in links:
             self._connections.labels(link.name).set(link.connection_count)
             for code, count in link.incidents.counts.items():
@@ -68,6 +72,7 @@ class Metrics:
 
     @contextmanager
     def served(self, config: MetricsConfig) -> Iterator[None]:
+        """Serve the metrics over HTTP for as long as the block runs."""
         with explaining_bind_errors("metrics", str(config.host), config.port):
             server, _ = start_http_server(config.port, str(config.host), self._registry)
         with server:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from platevision.core.contours import END_NAMES, EndName
-from platevision.edge.control.records import PieceRecord
-from platevision.edge.service.alarms import Alarm
+from platevision.core.records.pieces import PieceRecord
+from platevision.edge.status.alarms import Alarm
 
 JUDGED_PLATES = 20
 # Of those plates. An alarm clears at a lower count than raises it, so that it does not come and go.
@@ -24,12 +24,14 @@ class _Plate:
 
 
 class QualityWatch:
+    """Judges the latest finished plates. It remembers its alarms, so that they clear with hysteresis."""
+
     def __init__(self) -> None:
         self._plates: dict[tuple[int, float], _Plate | None] = {}
         self._raised: set[str] = set()
 
     def alarms(self, records: Iterable[PieceRecord], model: str | None) -> list[Alarm]:
-        """`records` are the latest pieces, oldest first. Each is worked out only when it has changed."""
+        """The alarms for the latest pieces, oldest first. Each piece is worked out only when it has changed."""
         keyed = (((record.id, record.touched_s), record) for record in records)
         self._plates = {key: self._plates[key] if key in self._plates else _plate(record) for key, record in keyed}
         plates = [plate for plate in self._plates.values() if plate]
@@ -62,7 +64,7 @@ class QualityWatch:
 
 def _plate(record: PieceRecord) -> _Plate | None:
     finished, forecast = record.shapes("finishing"), record.forecast
-    if len(finished) < len(END_NAMES) or record.rejected or record.doubt:
+    if len(finished) < len(END_NAMES) or record.rejected or record.conflict:
         return None
     symmetry = {end: shape.symmetry_ratio for end, shape in finished.items()}
     if forecast is None or forecast.unfamiliar or (error_mm := record.forecast_error_mm()) is None:

@@ -23,10 +23,11 @@ from platevision.core.messages import (
     Reply,
     Request,
     SetupCode,
-    Stand,
     refuse,
 )
-from platevision.edge.control.records import EndRecord
+from platevision.core.records.ends import EndRecord
+from platevision.edge.advice.model_adviser import ModelAdviser
+from platevision.edge.capture.events import Preview
 from platevision.edge.control.setups import Conditions, reviewed
 from platevision.edge.dashboard import server as dashboard
 from platevision.edge.history.changes import log_change
@@ -35,7 +36,6 @@ from platevision.edge.history.reading import calibrations_in_use
 from platevision.edge.history.store import History
 from platevision.edge.links.factory import ListeningLink, make_links
 from platevision.edge.service import health, systemd
-from platevision.edge.service.alarms import Alarm, Alarms
 from platevision.edge.service.clock import SteadyClock
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.controls import Controls
@@ -44,30 +44,32 @@ from platevision.edge.service.line import Line
 from platevision.edge.service.metrics import Metrics
 from platevision.edge.service.quality import QualityWatch
 from platevision.edge.service.sisters import ask_sister
-from platevision.edge.service.snapshot import Snapshot
 from platevision.edge.service.station import Station
+from platevision.edge.status.alarms import Alarm, Alarms
+from platevision.edge.status.snapshot import Snapshot
 from platevision.edge.tracking.tracker import Interruption, TrackingEvent
 from platevision.models.tabular.predictor import TableModel
 
 TICK_S = 0.25
 TICKS_A_HEARTBEAT = 4
 STUCK_S = 30.0  # a job that takes longer than this stops the watchdog's feed
+UPGRADE_PATIENCE_S = 3600  # asked of systemd, for migrating a large history
 THREAD_TURN_S = 0.001  # Python's usual 5 ms, waited for a few times, would use up a slab request's 20
 
 log = logging.getLogger(__name__)
 
 
 class Service:
-    """`async with Service(config) as service` runs it. Call its methods from its event loop.
+    """The whole service. `async with Service(config) as service` runs it; call its methods from its event loop.
 
     `simulated_mill` allows models trained on simulated data, and marks each piece as simulated.
     No configuration file can set it. `seed` makes the hold-out's draws repeatable, for the demo.
     """
 
     def __init__(self, config: ServiceConfig, simulated_mill: bool = False, seed: int | None = None) -> None:
-        self.config = config
+        self.config, self.data_folder, self.trim_mm = config, config.data_folder, config.trim_mm
         self.links: list[ListeningLink] = []
-        self.stations: dict[Stand, Station] = {}
+        self.stations: dict[str, Station] = {}  # by camera
         self.alarm_sources: list[Callable[[], Iterable[Alarm]]] = [self._own_alarms]  # each is asked every tick
         self._simulated_mill = simulated_mill
         self._draw = random.Random(seed).random
@@ -95,6 +97,7 @@ class Service:
         log.info("stopped")
 
     def stop_on_signals(self) -> None:
+        """Let SIGTERM and SIGINT end `run_until_stopped`, even if they come before it."""
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
 
@@ -104,6 +107,7 @@ class Service:
         await self._stop.wait()
 
     async def handle(self, request: Request) -> Reply:
+        """Answer a message from any link. It never raises."""
         started_s, now = time.perf_counter(), self._clock.now()
         try:
             if isinstance(request, ModelRequest):
@@ -119,11 +123,13 @@ class Service:
 
     def snapshot(self) -> Snapshot:
         controls, alarms = self._controls, self._alarms
-        cameras = {stand: station.camera.status for stand, station in self.stations.items()}
-        model = controls.model.bundle_id if controls.model else None
+        cameras = {name: station.camera.status for name, station in self.stations.items()}
         now, conditions = self._clock.now(), self._conditions()
         pieces = tuple(reviewed(record, conditions, now) for record in self._line.latest.values())  # as a link would
-        return Snapshot(now, controls.mode, model, alarms.state, tuple(alarms.active), cameras, pieces)
+        return Snapshot(now, controls.mode, controls.model_id, alarms.state, tuple(alarms.active), cameras, pieces)
+
+    def preview(self, camera: str) -> Preview | None:
+        return self.stations[camera].camera.preview()
 
     def set_mode(self, mode: Mode, who: str) -> None:
         self._controls.set_mode(mode, who)
@@ -147,18 +153,20 @@ class Service:
         config = self.config
         config.load_limits(config.mode)  # before anything is written
         self._sisters = {name: TableModel.load(folder) for name, folder in config.sisters.items()}
-        self._history = history = exits.enter_context(closing(History(config.data_folder)))
+        self._history = history = exits.enter_context(closing(History(config.data_folder, _ask_for_time)))
         self._housekeeper = exits.enter_context(closing(Housekeeper(config.data_folder, config.history, history.files)))
         history.fix_trim(config.trim_mm)
         self._clock = SteadyClock(history)
         self._suspended_s = self._clock.suspended_s
         self._controls = controls = Controls(config, history, self._simulated_mill)
         await controls.follow_changes()
-        callbacks = self._conditions, lambda: controls.usable_model, self._publish, self._track
-        self._line = Line(history, *callbacks, self._simulated_mill, self._draw)
+        self._adviser = ModelAdviser(lambda: controls.usable_model)
+        parts = self._conditions, self._adviser, self._publish, self._track
+        self._line = Line(history, *parts, self._simulated_mill, self._draw)
         self._line.restore()
-        for stand in config.cameras:
-            self.stations[stand] = Station(stand, config, history, self._housekeeper.frames, self._clock, self._store)
+        frames = self._housekeeper.frames
+        for camera in config.placed_cameras:
+            self.stations[camera.name] = Station(camera, config, history, frames, self._clock, self._store)
         self._calibrations = calibrations_in_use(history.connection)
         self._watches = [health.CameraWatch(station) for station in self.stations.values()]
 
@@ -233,15 +241,16 @@ class Service:
         yield from health.message_alarms(self._line.screening.problem(self._clock.now()))
         for watch in self._watches:
             yield from watch.alarms(time.monotonic())
-        yield from filter(None, [health.feedback_fault(self._line, self.stations["roughing"])])
+        yield from filter(None, [self._feedback_fault()])
         yield from health.model_alarms(self._controls)
-        model = self._controls.model
-        yield from self._quality.alarms(self._line.latest.values(), model.bundle_id if model else None)
+        yield from self._quality.alarms(self._line.latest.values(), self._controls.model_id)
+
+    def _feedback_fault(self) -> Alarm | None:
+        return health.feedback_fault(self._adviser.missing_in_a_row(self._line.latest.values()), self.stations.values())
 
     def _conditions(self) -> Conditions:
         controls, config = self._controls, self.config
-        model = controls.model.bundle_id if controls.model else None
-        chosen = (controls.mode, controls.limits, config.setup_lifetime_s, config.hold_out_share, model)
+        chosen = (controls.mode, controls.limits, config.setup_lifetime_s, config.hold_out_share, controls.model_id)
         return Conditions(*chosen, self._obstacle(), self._calibrations)
 
     def _obstacle(self) -> tuple[SetupCode, str] | None:
@@ -252,7 +261,7 @@ class Service:
         for station in self.stations.values():
             if fault := health.camera_fault(station):
                 return "camera_sick", fault.problem
-        fault = health.feedback_fault(self._line, self.stations["roughing"])
+        fault = self._feedback_fault()
         return ("no_feedback", fault.problem) if fault else None
 
     def _publish(self, message: Publication) -> None:
@@ -266,9 +275,9 @@ class Service:
     def _store(self, ends: list[EndRecord]) -> bool:
         stored = self._line.take_ends(ends, self._clock.now())
         for end in ends if stored else ():
-            self._metrics.ends.labels(end.stand, end.verdict.code).inc()
-            if end.verdict.code not in ("attributed", "repeat", "earlier_pass"):
-                log.info("%s %s %d is not used: %s", end.stand, end.end, end.id, end.verdict.reason)
+            self._metrics.ends.labels(end.camera, end.attribution.code).inc()
+            if end.attribution.code not in ("attributed", "repeat", "earlier_pass"):
+                log.info("%s %s %d is not used: %s", end.camera, end.end, end.id, end.attribution.reason)
         return stored
 
 
@@ -278,6 +287,10 @@ async def serve(config: ServiceConfig, simulated_mill: bool = False) -> None:
     service.stop_on_signals()
     async with service:
         await service.run_until_stopped()
+
+
+def _ask_for_time() -> None:
+    systemd.notify(f"EXTEND_TIMEOUT_USEC={UPGRADE_PATIENCE_S * 10**6}", "STATUS=upgrading the history")
 
 
 async def _cancel(task: asyncio.Task[None]) -> None:

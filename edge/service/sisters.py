@@ -7,6 +7,7 @@ from platevision.models.tabular.predictor import TableModel
 
 
 def ask_sister(models: Mapping[str, TableModel], request: ModelRequest, simulated_mill: bool) -> ModelReply | Refused:
+    """The named model's prediction for the request's values, or why there is none."""
     model = models.get(request.model)
     if model is None:
         reason = f"no model is named {request.model}; the service has: {', '.join(models) or 'none'}"

@@ -1,4 +1,4 @@
-"""One stand's camera and tracker. Measuring and writing frames happen in a thread, so slab requests do not wait."""
+"""One camera and its tracker. Measuring and writing frames happen in a thread, so slab requests do not wait."""
 
 import asyncio
 import time
@@ -8,65 +8,61 @@ from contextlib import aclosing
 from dataclasses import replace
 from itertools import takewhile
 
-from platevision.core.messages import Stand
+from platevision.core.records.ends import Attribution, EndRecord, PassEvent
 from platevision.edge.capture.events import EndSeen
 from platevision.edge.capture.supervisor import CameraSupervisor
-from platevision.edge.control.records import EndRecord
 from platevision.edge.gauge.gauge import Gauge
 from platevision.edge.gauge.readings import Refusal
-from platevision.edge.history import sightings
+from platevision.edge.history import edge_files
 from platevision.edge.history.housekeeping import KeyFrames
 from platevision.edge.history.reading import find_ends, find_pieces
 from platevision.edge.history.store import History
 from platevision.edge.service.clock import SteadyClock
-from platevision.edge.service.config import ServiceConfig
-from platevision.edge.tracking.events import PassEvent, SeenEnd, Verdict
+from platevision.edge.service.config import PlacedCamera, ServiceConfig
+from platevision.edge.tracking.events import SeenEnd
 from platevision.edge.tracking.measuring import Measurer
-from platevision.edge.tracking.tracker import (
-    KEPT_ENDS,
-    SPARE_ENDS,
-    Horizon,
-    Interruption,
-    Tracker,
-    TrackingEvent,
-    clears,
-)
+from platevision.edge.tracking.tracker import KEPT_ENDS, SPARE_ENDS, Horizon, Interruption, Tracker, TrackingEvent
 
-RESTORED_S = 900.0  # after a restart, late messages can still change verdicts of this age
+RESTORED_S = 900.0  # after a restart, late messages can still change attributions of this age
 KEPT_SIGHTINGS = 16  # a late pass message can still have this many ends measured
 WAITING_FRAMES = 6
 MAX_UNSAVED_ENDS = 500  # while the disk is full
 
 
 class Station:
+    """Gives each end that its camera sees to a piece, by the passes at the stands that the camera serves.
+
+    `store` takes new or changed ends, and returns False if they must be offered again.
+    """
+
     def __init__(
         self,
-        stand: Stand,
+        camera: PlacedCamera,
         config: ServiceConfig,
         history: History,
         frames: KeyFrames,
         clock: SteadyClock,
         store: Callable[[list[EndRecord]], bool],
     ) -> None:
-        camera = config.cameras[stand]
-        self.stand = stand
-        self.camera = CameraSupervisor(stand, camera, config.data_folder, config.trim_mm)
+        self.name, self.stands = camera.name, camera.stands
+        self.camera = CameraSupervisor(camera.name, camera.config, config.data_folder, config.trim_mm)
         self.busy_since_s: float | None = None  # by time.monotonic()
         calibration = self.camera.calibration
-        history.save_calibration(stand, calibration)
-        self._gauge, self._calibration = Gauge(calibration, config.trim_mm, camera.region_px), calibration.fingerprint
+        history.save_calibration(camera.name, calibration)
+        self._gauge = Gauge(calibration, config.trim_mm, camera.config.region_px)
         self._history, self._frames, self._clock, self._store = history, frames, clock, store
         self._turn, self._wake = asyncio.Lock(), asyncio.Event()
         self._inbox: list[TrackingEvent] = []
-        self._records: dict[int, EndRecord] = {}  # the ends whose verdicts may still change
+        self._records: dict[int, EndRecord] = {}  # the ends whose attributions may still change
         self._measurers: deque[Measurer] = deque()
         self._unsaved: dict[int, EndRecord] = {}
         self._unwritten: dict[int, EndSeen] = {}
         self.tracker = self._restore(config)
 
     def tell(self, event: TrackingEvent) -> None:
+        """Queue a pass or an interruption for the tracker."""
         if isinstance(event, PassEvent):
-            if event.stand != self.stand:
+            if event.stand not in self.stands:
                 return
             self.camera.expect_thickness(event.thickness_mm)
         self._inbox.append(event)
@@ -85,11 +81,13 @@ class Station:
                 was_healthy = event.healthy
 
     async def follow_level2(self) -> None:
+        """Attribute afresh whenever `tell` has queued something."""
         while True:
             await self._wake.wait()
-            await asyncio.shield(self.decide())  # a stop must not lose a verdict that is being worked out
+            await asyncio.shield(self.decide())  # a stop must not lose an attribution that is being worked out
 
     async def decide(self, seen: EndSeen | None = None) -> None:
+        """Run the tracker on what is queued and on a new end, and store what changes."""
         async with self._turn:
             self._wake.clear()
             events, self._inbox = self._inbox, []
@@ -101,6 +99,7 @@ class Station:
             self.save()
 
     def save(self) -> None:
+        """Offer the ends that are not yet on disk."""
         if self._unsaved and self._store(list(self._unsaved.values())):
             self._unsaved.clear()
         while len(self._unsaved) > MAX_UNSAVED_ENDS:
@@ -110,28 +109,28 @@ class Station:
         if new:
             end_id, seen = new
             events = [*events, self._seen_end(end_id, seen)]
-        verdicts = self.tracker.update(events)
+        whose = self.tracker.update(events)
         before = self._records
-        self._records = {key: replace(old, verdict=verdicts[key]) for key, old in before.items() if key in verdicts}
+        self._records = {key: replace(old, attribution=whose[key]) for key, old in before.items() if key in whose}
         if new:
-            self._records[end_id] = self._first_record(end_id, seen, verdicts[end_id])
+            self._records[end_id] = self._first_record(end_id, seen, whose[end_id])
             self._unwritten[end_id] = seen
         self._write_frames()
         return [record for key, record in self._records.items() if record != before.get(key)]
 
-    def _first_record(self, end_id: int, seen: EndSeen, verdict: Verdict) -> EndRecord:
+    def _first_record(self, end_id: int, seen: EndSeen, whose: Attribution) -> EndRecord:
         sighting = seen.sighting
         seen_s, seen_at = self._clock.at(sighting.first_seen_s)
-        moved = (float(sighting.travel_mm), sighting.frame_count)
-        return EndRecord(end_id, self.stand, sighting.end, seen_s, seen_at, *moved, self._calibration, None, verdict)
+        measured = (float(sighting.travel_mm), sighting.frame_count, self._gauge.calibration.fingerprint)
+        return EndRecord(end_id, self.name, sighting.end, seen_s, seen_at, *measured, None, whose)
 
     def _write_frames(self) -> None:
         """Those of earlier passes are not wanted, but they wait a while: a late message may show a pass to be last."""
         for end_id, seen in list(self._unwritten.items()):
-            if (record := self._records.get(end_id)) and record.verdict.code != "earlier_pass":
+            if (record := self._records.get(end_id)) and record.attribution.code != "earlier_pass":
                 frame = self._frames.save(end_id, seen.key_frame, seen.key_frame_suffix)
-                edges = sightings.pack_edges(seen.sighting, self._gauge.calibration.image_size)
-                self._frames.save(end_id, edges, sightings.SUFFIX)
+                edges = edge_files.pack_edges(seen.sighting, self._gauge.calibration.image_size)
+                self._frames.save(end_id, edges, edge_files.SUFFIX)
                 self._records[end_id] = replace(record, frame=frame)
                 del self._unwritten[end_id]
         self._unwritten = dict(list(self._unwritten.items())[-WAITING_FRAMES:])
@@ -148,20 +147,20 @@ class Station:
 
     def _restore(self, config: ServiceConfig) -> Tracker:
         connection, now_s = self._history.connection, self._clock.now().steady_s
-        latest = "stand = ? AND seen_s > ? ORDER BY seen_s DESC LIMIT ?"
-        ends = find_ends(connection, latest, self.stand, now_s - 2 * RESTORED_S, KEPT_ENDS + SPARE_ENDS)
+        latest = "camera = ? AND seen_s > ? ORDER BY seen_s DESC LIMIT ?"
+        ends = find_ends(connection, latest, self.name, now_s - 2 * RESTORED_S, KEPT_ENDS + SPARE_ENDS)
         old = [end for rank, end in enumerate(ends) if rank >= KEPT_ENDS or end.seen_s < now_s - RESTORED_S]
         fallback = Horizon(old[0].seen_s if old else now_s - RESTORED_S)
-        horizon = next((Horizon(end.seen_s, True) for end in old if clears(end.end, end.verdict)), fallback)
+        horizon = next((Horizon(end.seen_s, True) for end in old if end.attribution.clears(end.end)), fallback)
         for record in find_pieces(
             connection, "touched_s >= ? AND pass_count", horizon.time_s - config.tracking.window_s
         ):
-            self._inbox += [event for event in record.passes if event.stand == self.stand]
+            self._inbox += [event for event in record.passes if event.stand in self.stands]
         for end in takewhile(lambda end: end.seen_s > horizon.time_s, ends):
             self._records[end.id] = end
-            measurer = Measurer.restored(end.end, self._gauge, end.verdict)
+            measurer = Measurer.restored(end.end, self._gauge, end.attribution)
             self._inbox.append(SeenEnd(end.id, end.end, end.seen_s, end.travel_mm, measurer))
-            if end.verdict.code == "interrupted":
+            if end.attribution.code == "interrupted":
                 self._inbox.append(Interruption(end.seen_s))
         self.tell(Interruption(now_s))
         return Tracker(config.tracking, horizon)

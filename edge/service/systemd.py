@@ -34,6 +34,7 @@ class LineFormatter(logging.Formatter):
 
 
 def set_up_logging() -> None:
+    """Log to stderr: our own events from INFO up, and libraries' from WARNING."""
     handler = logging.StreamHandler()
     handler.setFormatter(LineFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

@@ -12,8 +12,9 @@ from itertools import pairwise, zip_longest
 from math import inf
 
 from platevision.core.contours import EndName
+from platevision.core.records.ends import Attribution, EndShape, PassEvent
 from platevision.edge.gauge.readings import Refusal
-from platevision.edge.tracking.events import EndShape, PassEvent, SeenEnd, TrackingConfig, Verdict
+from platevision.edge.tracking.events import SeenEnd, TrackingConfig
 
 MIN_TRAVEL_MM = 20.0  # an end that moved less has no known direction
 SAME_END_MM = 1.0  # beyond their uncertainties, two sightings of one end differ by less than this
@@ -22,6 +23,8 @@ GUESSED_THICKNESS_MM = 50.0  # for keeping the shape of an end that no pass expl
 
 @dataclass(eq=False)
 class Window:
+    """The time after a pass in which its piece may come past the camera, and the ends that were seen in it."""
+
     event: PassEvent
     final: bool  # the piece leaves forwards, in the shape that we want
     next_bite_s: float
@@ -42,40 +45,40 @@ class Window:
 
 
 def open_windows(passes: Sequence[PassEvent], interruptions_s: Sequence[float], config: TrackingConfig) -> list[Window]:
-    """One window for each pass at a stand, oldest first."""
+    """One window for each pass at the stands that a camera serves, oldest first."""
     ordered = sorted(passes, key=lambda event: (event.bite_s, event.number))
-    highest = {event.piece: event.number for event in sorted(passes, key=lambda event: event.number)}
+    highest = {(event.piece, event.stand): event.number for event in sorted(passes, key=lambda event: event.number)}
     windows = []
     for event, following in zip_longest(ordered, ordered[1:]):
         next_bite_s = following.bite_s if following else inf
         clearing_s = config.clearing_s if following and following.piece != event.piece else 0.0
         closes_s = min(event.bite_s + config.window_s, next_bite_s + clearing_s)
-        final = event.last and event.direction == "forward" and event.number == highest[event.piece]
+        final = event.last and event.direction == "forward" and event.number == highest[event.piece, event.stand]
         blind_from_s = min((time_s for time_s in interruptions_s if time_s >= event.bite_s), default=inf)
         windows.append(Window(event, final, next_bite_s, closes_s, blind_from_s))
     return windows
 
 
-def attribute(windows: Sequence[Window], ends: Sequence[SeenEnd], config: TrackingConfig) -> dict[int, Verdict]:
-    """A verdict for each end, by its id. Fills `windows` with their ends."""
-    verdicts, waiting = {}, deque(windows)
+def attribute(windows: Sequence[Window], ends: Sequence[SeenEnd], config: TrackingConfig) -> dict[int, Attribution]:
+    """An attribution for each end, by its id. Fills `windows` with their ends."""
+    attributions, waiting = {}, deque(windows)
     candidates: list[Window] = []
     for end in sorted(ends, key=lambda end: (end.seen_s, end.end)):
         while waiting and waiting[0].event.bite_s <= end.seen_s:
             candidates.append(waiting.popleft())
         candidates = [window for window in candidates if window.covers(end.seen_s)]
-        verdicts[end.id] = _judge(end, candidates, config)
+        attributions[end.id] = _judge(end, candidates, config)
     for window in windows:
         for end in _unconfirmed(window, config):
-            if verdicts[end.id].code == "attributed":
+            if attributions[end.id].code == "attributed":
                 reason = "it could be another piece's, until the next bite at this stand is reported"
-                verdicts[end.id] = Verdict("unconfirmed", reason, shape=verdicts[end.id].shape)
+                attributions[end.id] = Attribution("unconfirmed", reason, shape=attributions[end.id].shape)
         if any((first.end, second.end) == ("tail", "head") for first, second in pairwise(window.ends)):
             window.contradiction = "a head followed a tail within one pass"
         if window.contradiction:
             for end in window.ends:
-                verdicts[end.id] = Verdict("ambiguous", window.contradiction, shape=verdicts[end.id].shape)
-    return verdicts
+                attributions[end.id] = Attribution("ambiguous", window.contradiction, shape=attributions[end.id].shape)
+    return attributions
 
 
 def _unconfirmed(window: Window, config: TrackingConfig) -> list[SeenEnd]:
@@ -91,28 +94,28 @@ def _unconfirmed(window: Window, config: TrackingConfig) -> list[SeenEnd]:
     return [end for end in window.ends if end.seen_s > head_s + config.least_gap_s]
 
 
-def _judge(end: SeenEnd, candidates: list[Window], config: TrackingConfig) -> Verdict:
+def _judge(end: SeenEnd, candidates: list[Window], config: TrackingConfig) -> Attribution:
     if not candidates:
-        return Verdict("no_pass", "Level 2 reported no pass for this time", shape=_shape(end, GUESSED_THICKNESS_MM))
+        return Attribution("no_pass", "Level 2 reported no pass for this time", shape=_shape(end, GUESSED_THICKNESS_MM))
     finals = [window for window in candidates if window.final]
     if not finals:
-        return Verdict("earlier_pass", "seen during a pass that was not a last, forward one")
+        return Attribution("earlier_pass", "seen during a pass that was not a last, forward one")
     shape = _shape(end, finals[-1].event.thickness_mm)
     if end.travel_mm <= -MIN_TRAVEL_MM:
         for window in finals:
             window.disturbed |= window.cleared or not _is_known(end, window)
-        return Verdict("wrong_direction", "it moved back towards the stand", shape=shape)
+        return Attribution("wrong_direction", "it moved back towards the stand", shape=shape)
     if end.travel_mm < MIN_TRAVEL_MM:
-        return Verdict("wrong_direction", "it stood still or was in one frame only", shape=shape)
+        return Attribution("wrong_direction", "it stood still or was in one frame only", shape=shape)
     fitting = [window for window in candidates if _fits_width(end, window.event, config)]
     if not fitting:
         reason = f"Level 2 gave a width of {finals[-1].event.width_mm:.0f} mm"
-        return Verdict(
+        return Attribution(
             "wrong_width", reason + (f", but it measures {shape.width_mm:.0f}" if shape else ""), shape=shape
         )
     *older, newest = fitting
     if not all(_follows_its_piece(end, window) for window in older):
-        return Verdict("ambiguous", "it fits the passes of two pieces", shape=shape)
+        return Attribution("ambiguous", "it fits the passes of two pieces", shape=shape)
     for window in older:
         window.clear()
     return _claim(end, newest)
@@ -124,28 +127,28 @@ def _follows_its_piece(end: SeenEnd, window: Window) -> bool:
     return end.end == "head" and "head" in window.shapes and measured and not _is_known(end, window)
 
 
-def _claim(end: SeenEnd, window: Window) -> Verdict:
-    """Give an end to the only pass that it fits, unless something casts doubt on that."""
+def _claim(end: SeenEnd, window: Window) -> Attribution:
+    """Give an end to the only pass that it fits, unless a piece may have gone by unnoticed."""
     if not window.final:
-        return Verdict("earlier_pass", "it fits only a pass that was not a last, forward one")
+        return Attribution("earlier_pass", "it fits only a pass that was not a last, forward one")
     measured = end.measure(window.event.thickness_mm)
     shape = measured if isinstance(measured, EndShape) else None
     if end.seen_s >= window.blind_from_s:
-        return Verdict("interrupted", "the camera or the service was away for a time since this pass", shape=shape)
+        return Attribution("interrupted", "the camera or the service was away for a time since this pass", shape=shape)
     if window.disturbed:
-        return Verdict("ambiguous", "a piece had come back up the table", shape=shape)
+        return Attribution("ambiguous", "a piece had come back up the table", shape=shape)
     window.ends.append(end)
     if end.end == "tail":
         window.clear()
-    verdict = Verdict("attributed", "", window.event.piece, window.event.number, shape)
+    attribution = Attribution("attributed", "", window.event.piece, window.event.stand, window.event.number, shape)
     if isinstance(measured, Refusal):
-        return replace(verdict, code=measured.code, reason=measured.reason)
+        return replace(attribution, code=measured.code, reason=measured.reason)
     if end.end not in window.shapes:
         window.shapes[end.end] = measured
-        return verdict
+        return attribution
     if not _is_known(end, window):
         window.contradiction = f"two different {end.end}s were seen within one pass"
-    return replace(verdict, code="repeat", reason="this end had been measured already")
+    return replace(attribution, code="repeat", reason="this end had been measured already")
 
 
 def _fits_width(end: SeenEnd, event: PassEvent, config: TrackingConfig) -> bool:

@@ -1,12 +1,12 @@
-"""One stand's recent passes and ends, kept for as long as a late message may change what they mean."""
+"""One camera's recent passes and ends, kept for as long as a late message may change what they mean."""
 
 from dataclasses import dataclass
 from itertools import takewhile
 from math import inf
 
-from platevision.core.contours import EndName
+from platevision.core.records.ends import Attribution, PassEvent
 from platevision.edge.tracking.attribution import MIN_TRAVEL_MM, Window, attribute, open_windows
-from platevision.edge.tracking.events import PassEvent, SeenEnd, TrackingConfig, Verdict
+from platevision.edge.tracking.events import SeenEnd, TrackingConfig
 
 KEPT_ENDS = 60
 SPARE_ENDS = 40  # kept as well, while waiting for a tail to forget up to
@@ -33,6 +33,8 @@ class Horizon:
 
 
 class Tracker:
+    """Attributes all recent ends afresh with each event, so that the order in which events arrive plays no part."""
+
     def __init__(self, config: TrackingConfig, horizon: Horizon | None = None) -> None:
         self.missed_in_a_row = 0  # last passes of which we do not have both ends
         self.unreported_in_a_row = 0  # pieces that have gone by with no pass from Level 2
@@ -42,8 +44,8 @@ class Tracker:
         self._interruptions_s: list[float] = []
         self._horizon = horizon or Horizon()
 
-    def update(self, events: list[TrackingEvent]) -> dict[int, Verdict]:
-        """Take in new events. Returns the verdict on each new end and on each that is still open to change."""
+    def update(self, events: list[TrackingEvent]) -> dict[int, Attribution]:
+        """Take in new events. Returns the attribution of each new end and of each that is still open to change."""
         new_ends = [event for event in events if isinstance(event, SeenEnd)]
         self._ends = sorted(self._ends + new_ends, key=lambda end: end.seen_s)
         self._passes += [event for event in events if isinstance(event, PassEvent)]
@@ -54,18 +56,18 @@ class Tracker:
             window.blind_from_s = -inf
             if self._horizon.cleared:
                 window.clear()
-        verdicts = attribute(windows, self._ends, self._config)
+        attributions = attribute(windows, self._ends, self._config)
         frozen_until_s = max([self._horizon.time_s, *(window.closes_s for window in incomplete)])
         changeable = [end for end in self._ends if end.seen_s >= frozen_until_s] + new_ends
         self.missed_in_a_row = _missed_in_a_row(windows)
-        self.unreported_in_a_row = _unreported_in_a_row(self._ends, verdicts)
-        self._forget(windows, verdicts)
-        return {end.id: verdicts[end.id] for end in changeable}
+        self.unreported_in_a_row = _unreported_in_a_row(self._ends, attributions)
+        self._forget(windows, attributions)
+        return {end.id: attributions[end.id] for end in changeable}
 
-    def _forget(self, windows: list[Window], verdicts: dict[int, Verdict]) -> None:
+    def _forget(self, windows: list[Window], attributions: dict[int, Attribution]) -> None:
         old_ends = self._ends[:-KEPT_ENDS]
         horizons = [self._horizon]
-        horizons += [Horizon(end.seen_s, True) for end in old_ends if clears(end.end, verdicts[end.id])]
+        horizons += [Horizon(end.seen_s, True) for end in old_ends if attributions[end.id].clears(end.end)]
         horizons += [Horizon(end.seen_s) for end in old_ends[:-SPARE_ENDS]]
         horizons += [Horizon(window.event.bite_s) for window in windows[:-MAX_PASSES]]
         horizons += [Horizon(time_s) for time_s in sorted(self._interruptions_s)[:-MAX_INTERRUPTIONS]]
@@ -75,13 +77,9 @@ class Tracker:
         self._interruptions_s = [time_s for time_s in self._interruptions_s if time_s > self._horizon.time_s]
 
 
-def clears(end: EndName, verdict: Verdict) -> bool:
-    return end == "tail" and verdict.code == "attributed"
-
-
-def _unreported_in_a_row(ends: list[SeenEnd], verdicts: dict[int, Verdict]) -> int:
+def _unreported_in_a_row(ends: list[SeenEnd], attributions: dict[int, Attribution]) -> int:
     """Tails that went out, less those that came back: a held piece may swing through the view for an hour."""
-    unreported = takewhile(lambda end: verdicts[end.id].code == "no_pass", reversed(ends))
+    unreported = takewhile(lambda end: attributions[end.id].code == "no_pass", reversed(ends))
     travels_mm = [end.travel_mm for end in unreported if end.end == "tail" and abs(end.travel_mm) >= MIN_TRAVEL_MM]
     return sum(1 if travel_mm > 0 else -1 for travel_mm in travels_mm)
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 import numpy as np
 
 from platevision.core.errors import InputError
-from platevision.models.flatness.legendre import DESCRIPTORS, FlatnessGauge
 from platevision.models.tabular.columns import label_kind, listed, match_columns, required_numbers
+from platevision.models.tabular.legendre import DESCRIPTORS, FlatnessGauge
 from platevision.tables.reading import Table
 from platevision.tables.rows import Cell
 from platevision.tables.units import usual_spelling

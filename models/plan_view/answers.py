@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from platevision.core.arrays import Array
-from platevision.core.pieces import Settings
+from platevision.core.profiles import ThicknessProfile
 
 COVERAGE = 0.9  # the share of true values that an interval is made to hold
 
@@ -21,7 +21,7 @@ class PredictedEnd:
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
+class PredictedPlate:
     piece_id: str
     head: PredictedEnd
     tail: PredictedEnd
@@ -31,7 +31,7 @@ class Prediction:
 @dataclass(frozen=True)
 class Recommendation:
     piece_id: str
-    settings: Settings  # the mill's own, untouched, if declined
+    settings: ThicknessProfile  # the mill's own, untouched, if declined
     declined: bool
     reason: str
     expected_saving_mm2: float  # both ends, against the mill's own settings; 0 if declined

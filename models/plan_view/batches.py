@@ -7,28 +7,29 @@ from typing import Self
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.limits import SETTING_COLUMNS
-from platevision.core.pieces import Piece, Settings, Slab
+from platevision.core.pieces import VOLUME_RATIO, Piece, Slab
+from platevision.core.profiles import SETTING_COLUMNS, ThicknessProfile
 from platevision.tables.pieces import SLAB_COLUMNS
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     slabs: Array  # (pieces, 6), in the order of Slab
-    settings: Array  # (pieces, 4), in the order of Settings
+    settings: Array  # (pieces, 4), the broadsiding profiles
     mid_thickness_mm: Array  # NaN where not known
 
     @classmethod
     def of(cls, pieces: Sequence[Piece]) -> Self:
         return cls(
             np.array([list(vars(piece.slab).values()) for piece in pieces], dtype=float).reshape(-1, 6),
-            np.array([piece.settings.as_array() for piece in pieces], dtype=float).reshape(-1, 4),
+            np.array([piece.broadsiding.as_array() for piece in pieces], dtype=float).reshape(-1, 4),
             np.array([piece.mid_thickness_mm for piece in pieces], dtype=float),
         )
 
     def as_slabs(self) -> list[Piece]:
         """Nameless pieces, as they were before rolling."""
-        return [Piece("", Slab(*slab), Settings(*own)) for slab, own in zip(self.slabs, self.settings, strict=True)]
+        pairs = zip(self.slabs, self.settings, strict=True)
+        return [Piece("", Slab(*slab), {"broadsiding": ThicknessProfile(*own)}) for slab, own in pairs]
 
     def __len__(self) -> int:
         return len(self.slabs)
@@ -65,7 +66,7 @@ class Batch:
         return {
             **dict(zip(SLAB_COLUMNS, self.slabs.T, strict=True)),
             "plate width": self.plate_width_mm,
-            "plate volume over slab volume": target_mm * width_ratio * length_ratio / thickness_mm,
+            VOLUME_RATIO: target_mm * width_ratio * length_ratio / thickness_mm,
         }
 
     def setting_columns(self) -> dict[str, Array]:

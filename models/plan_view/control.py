@@ -13,11 +13,11 @@ from platevision.models.plan_view.drift import Drift
 from platevision.models.plan_view.familiarity import Familiarity
 from platevision.models.plan_view.feedback import Feedback
 from platevision.models.plan_view.forward import Forward
-from platevision.models.plan_view.search import Region, SupportedRegion, least_cost
+from platevision.models.plan_view.search import AllowedRegion, SupportedRegion, least_cost
 from platevision.models.plan_view.shapes import HALF_FROM_MODES, MODES
 
-LEAST_SAVING = 0.01  # of the crop area, after taking off the doubt
-DOUBT_SIGMAS = 2.5
+LEAST_SAVING = 0.01  # of the crop area, after taking off the margin
+MARGIN_SIGMAS = 2.5
 COST_OF_MOVING = 0.004  # of the crop area, for a setting's whole range: among equals, stay near the mill's own
 PART_STEPS = np.array([0, 0.35, 0.7, 1])[:, None]  # of the way from the mill's own settings to the best
 NEVER_VARIED = "history never varied the settings, so their effect is unknown: see platevision trials"
@@ -43,7 +43,7 @@ class Controller:
         self._forward, self._feedback, self._support, self._trim_mm = forward, feedback, support, trim_mm
         self._familiarity = familiarity
 
-    def propose(self, batch: Batch, region: Region, drift: Drift) -> list[Proposal]:
+    def propose(self, batch: Batch, region: AllowedRegion, drift: Drift) -> list[Proposal]:
         if objection := drift.objection if any(self._support.varied) else NEVER_VARIED:
             return [Proposal(None, objection)] * len(batch)
         outlook = _Outlook(self._forward, self._feedback, drift, batch)
@@ -56,16 +56,16 @@ class Controller:
 
         steps, inside = supported.nearest(region.own + PART_STEPS * (least_cost(cost, supported) - region.own))
         steps[:, :1], inside[:, 0] = region.own, False
-        crop_mm, doubt_mm = outlook.crop_and_doubt_mm(steps)
+        crop_mm, std_mm = outlook.crop_and_std_mm(steps)
         saving_mm = crop_mm[:, :1] - crop_mm
-        sure = saving_mm - DOUBT_SIGMAS * doubt_mm >= LEAST_SAVING * crop_mm[:, :1]
-        chosen = np.lexsort([saving_mm - doubt_mm, sure, inside])[:, -1]  # the last key counts most
+        sure = saving_mm - MARGIN_SIGMAS * std_mm >= LEAST_SAVING * crop_mm[:, :1]
+        chosen = np.lexsort([saving_mm - std_mm, sure, inside])[:, -1]  # the last key counts most
         widths_mm = usable_width_mm(batch.plate_width_mm, self._trim_mm)
         proposals = []
         for slab, step in enumerate(chosen):
-            share, doubt = saving_mm[slab, step] / crop_mm[slab, 0], doubt_mm[slab, step] / crop_mm[slab, 0]
+            share, std = saving_mm[slab, step] / crop_mm[slab, 0], std_mm[slab, step] / crop_mm[slab, 0]
             area_mm2 = saving_mm[slab, step] * widths_mm[slab]
-            verdict = _verdict(steps[slab, step], float(area_mm2), float(share), DOUBT_SIGMAS * float(doubt), drift)
+            verdict = _verdict(steps[slab, step], float(area_mm2), float(share), MARGIN_SIGMAS * float(std), drift)
             proposals.append(verdict if inside[slab, step] else Proposal(None, NOTHING_ALLOWED))
         return proposals
 
@@ -113,10 +113,10 @@ class _Outlook:
         shear_lines = (halves.reshape(-1, 1, 2, *modes.shape[:2]) + self._scatter_mm).min(axis=0)
         return np.asarray((modes @ _MEAN_OF_MODES).sum(axis=-1) - shear_lines.sum(axis=(0, 1)) / len(_SCENARIOS))
 
-    def crop_and_doubt_mm(self, settings: Array) -> tuple[Array, Array]:
+    def crop_and_std_mm(self, settings: Array) -> tuple[Array, Array]:
         """The crop under each of `settings`, and the standard deviation of its difference from the first one's."""
         modes = self.modes(settings)
-        of_model = self._forward.doubts(self._slabs, settings)
+        of_model = self._forward.posterior_draws(self._slabs, settings)
         of_drift = self._gain_errors * modes[:, :, None] + self._offset_errors
         others = modes[:, :, None] + np.concatenate([of_model, of_drift], axis=2, dtype=np.float32)
         crops_mm = self.crop_mm(others.reshape(len(modes), -1, 2, MODES)).reshape(others.shape[:3])

@@ -1,10 +1,15 @@
-"""What a plan-view bundle's manifest holds, beside what every bundle's does."""
+"""The schema of a plan-view bundle's manifest, beside what every bundle's holds.
 
-from typing import Literal
+Each field's name is a key in the file. After changing one, add a step to MIGRATIONS.
+"""
+
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from platevision.core.limits import Limits
+from platevision.core.profiles import SETTING_COLUMNS
+from platevision.files.limits import LimitsFile
+from platevision.models.bundles import Migrations, Network
 
 KIND = "plan-view"
 
@@ -55,9 +60,20 @@ class Details(BaseModel):
     method: Method
     seed: int
     pieces: int
-    limits: Limits
+    limits: LimitsFile
     trim_mm: float
     intervals: Intervals
     control: Control | PaperControl
-    least_settings_mm: Vector | None = None  # see Familiarity
-    history_until_s: float | None = None  # when its last piece was rolled, in seconds since 1970, if the history says
+    least_settings_mm: Vector  # see Familiarity
+    history_until_s: float | None  # when its last piece was rolled, in seconds since 1970, if the history says
+
+
+def _from_version1(manifest: dict[str, Any], networks: dict[str, Network]) -> None:
+    if "doubt" in networks:
+        networks["posterior_draws"] = networks.pop("doubt")
+    # It kept neither its history's date nor its least settings. A fifteenth of the greatest stands in for those.
+    least_mm = [max(map(abs, manifest["training_range"][name])) / 15 for name in SETTING_COLUMNS]
+    manifest["details"] = {"least_settings_mm": least_mm, "history_until_s": None, **manifest["details"]}
+
+
+MIGRATIONS: Migrations = {1: _from_version1}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.limits import SETTING_COLUMNS
+from platevision.core.profiles import SETTING_COLUMNS
 from platevision.models.plan_view.batches import Batch
 
 # A value may lie past the end of the history's range by these two together.

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from platevision.core.arrays import Array
+from platevision.core.profiles import ADDITION, HEIGHT, PLATEAU, RAMP, flattened
 from platevision.models.bundles import Network
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.details import Control
@@ -62,17 +63,17 @@ def setting_inputs(slabs: SlabInputs, settings: Array) -> tuple[Array, Array]:
     follow, with which the data can overrule all of those curves.
     """
     settings = settings.astype(np.float32)
-    plateau, ramp, height, addition = (settings[..., index : index + 1] for index in range(4))
+    plateau, ramp, height, addition = (settings[..., each, None] for each in (PLATEAU, RAMP, HEIGHT, ADDITION))
     foot, from_side_mm = plateau + ramp, _FROM_SIDE * slabs.half_width_mm
     inside_foot_mm = from_side_mm - foot
     ramp_shape = (inside_foot_mm / -np.maximum(ramp, 1)).clip(0, 1)
     centre_shape = np.maximum(inside_foot_mm, 0) / -np.maximum(slabs.half_width_mm - foot, 1)
     lift_mm, dip_mm = slabs.leverage * height, slabs.leverage * addition
 
-    hidden = np.empty((*settings.shape[:2], 9), np.float32)
-    hidden[..., :5], hidden[..., 5:] = slabs.logs, (settings - _TYPICAL_SETTINGS) / _SETTING_UNITS
-    one, width, ramp_level = np.ones_like(ramp), hidden[..., :1], hidden[..., 6:7]
-    factors = np.concatenate([one, hidden[..., :3], hidden[..., 7:8]], axis=-1)
+    hidden, levels = np.empty((*settings.shape[:2], 9), np.float32), (settings - _TYPICAL_SETTINGS) / _SETTING_UNITS
+    hidden[..., :5], hidden[..., 5:] = slabs.logs, levels
+    one, width, ramp_level = np.ones_like(ramp), hidden[..., :1], levels[..., RAMP, None]
+    factors = np.concatenate([one, hidden[..., :3], levels[..., HEIGHT, None]], axis=-1)
     ramp_modes = _modes(ramp_shape)
     parts = [
         ((lift_mm * factors)[..., None] * ramp_modes[..., None, :]).reshape(*settings.shape[:2], -1),
@@ -100,8 +101,8 @@ class Baseline(NamedTuple):
 
 
 class Forward:
-    def __init__(self, network: Network, doubt: Network, control: Control) -> None:
-        self._network, self._doubt = network, doubt
+    def __init__(self, network: Network, draws: Network, control: Control) -> None:
+        self._network, self._draws = network, draws
         self._typical_slab = np.array(control.typical_slab)
         self._variance_terms = np.array(control.scatter.variance_terms)
         self.axes = np.array(control.scatter.axes)
@@ -115,13 +116,13 @@ class Forward:
         modes = self._network(slabs.natural, slabs.size, *setting_inputs(slabs, settings))
         return modes.reshape(*settings.shape[:2], 2, MODES)
 
-    def doubts(self, slabs: SlabInputs, settings: Array) -> Array:
+    def posterior_draws(self, slabs: SlabInputs, settings: Array) -> Array:
         """How other models that fit history as well would differ: (slabs, candidates, draws, 2, MODES)."""
-        offsets = self._doubt(slabs.natural, setting_inputs(slabs, settings)[0])
+        offsets = self._draws(slabs.natural, setting_inputs(slabs, settings)[0])
         return offsets.reshape(*settings.shape[:2], -1, 2, MODES)
 
     def baseline(self, slabs: SlabInputs, settings: Array) -> Baseline:
-        modes = self.modes(slabs, np.stack([settings * [1, 1, 0, 0], settings], axis=1))
+        modes = self.modes(slabs, np.stack([flattened(settings), settings], axis=1))
         natural, effect = modes[:, 0], modes[:, 1] - modes[:, 0]
         causes = scatter_causes(slabs.size[:, 0], natural, effect)
         return Baseline(natural, effect, np.sqrt(np.einsum("sec,ecm->sem", causes, self._variance_terms)))

@@ -12,24 +12,23 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.contours import irregular_area_mm2, usable_width_mm
 from platevision.core.errors import InputError
-from platevision.core.limits import SETTING_COLUMNS, Limits
-from platevision.core.pieces import Piece, Settings
-from platevision.models.bundles import Bundle, Manifest, load_bundle
-from platevision.models.plan_view.answers import PredictedEnd, Prediction, Recommendation
+from platevision.core.pieces import Piece
+from platevision.core.profiles import Limits, ThicknessProfile
+from platevision.models.bundles import Bundle, load_bundle
+from platevision.models.plan_view.answers import PredictedEnd, PredictedPlate, Recommendation
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.control import NOTHING_ALLOWED, Controller, Proposal
-from platevision.models.plan_view.details import KIND, Details, Intervals, PaperControl
+from platevision.models.plan_view.details import KIND, MIGRATIONS, Details, Intervals, PaperControl
 from platevision.models.plan_view.drift import NO_DRIFT, Drift, whole_pauses_s
 from platevision.models.plan_view.familiarity import Familiarity
 from platevision.models.plan_view.feedback import Feedback, pause_s
 from platevision.models.plan_view.finishing import Finishing, error_causes
 from platevision.models.plan_view.forward import Forward
 from platevision.models.plan_view.paper import PaperController, PaperFinishing
-from platevision.models.plan_view.search import Region
+from platevision.models.plan_view.search import AllowedRegion
 from platevision.models.plan_view.shapes import MAX_CROP_MM, stacked
 
 PIECES_AT_ONCE = 128  # keeps the work in the processor's cache, and memory flat
-LEAST_SHARE_OF_RANGE = 1 / 15  # for a bundle that does not record its least settings
 POSSIBLE_SIZES = (1e-3, 1e6)  # of any length in mm, or ratio
 
 
@@ -38,10 +37,10 @@ class PlanViewModel:
         details, networks = bundle.manifest.details, bundle.networks
         self.bundle_id = bundle.bundle_id
         self.simulated = bundle.manifest.simulated
-        self.limits = details.limits
+        self.limits = details.limits.broadsiding()
         self.trim_mm = details.trim_mm
         self._trained_at_s, self._history_until_s = bundle.trained_at_s, details.history_until_s
-        self._familiarity = _familiarity(bundle.manifest)
+        self._familiarity = Familiarity(bundle.manifest.training_range, np.array(details.least_settings_mm))
         self._feedback: Feedback | None = None
         self._intervals = details.intervals
         self._finishing: Finishing | PaperFinishing
@@ -51,15 +50,15 @@ class PlanViewModel:
             self._controller = PaperController(networks["inverse"], control.asked_areas_mm2)
         else:
             self._finishing = Finishing(networks["finishing"])
-            forward = Forward(networks["forward"], networks["doubt"], control)
+            forward = Forward(networks["forward"], networks["posterior_draws"], control)
             self._feedback = Feedback(forward, self._finishing, self._familiarity)
             self._controller = Controller(forward, self._feedback, control.support, self._familiarity, self.trim_mm)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(load_bundle(folder, KIND, Details))
+        return cls(load_bundle(folder, KIND, Details, MIGRATIONS))
 
-    def predict(self, pieces: Sequence[Piece]) -> list[Prediction]:
+    def predict(self, pieces: Sequence[Piece]) -> list[PredictedPlate]:
         """The finished ends of pieces that the roughing camera has seen."""
         return [prediction for part in _parts(pieces) for prediction in self._predict(part)]
 
@@ -100,7 +99,7 @@ class PlanViewModel:
             advice += [each for part in _parts(slabs) for each in self._recommend(part, drift, all_limits)]
         return advice
 
-    def _predict(self, pieces: Sequence[Piece]) -> Iterator[Prediction]:
+    def _predict(self, pieces: Sequence[Piece]) -> Iterator[PredictedPlate]:
         batch, intermediate_mm = Batch.of(pieces), stacked(piece.intermediate for piece in pieces)
         with np.errstate(all="ignore"):
             contours_mm = self._finishing(batch, intermediate_mm)
@@ -117,23 +116,18 @@ class PlanViewModel:
                 PredictedEnd(*(each[row, end] for each in ends[:3]), *(float(each[row, end]) for each in ends[3:]))
                 for end in range(2)
             )
-            yield Prediction(piece.piece_id, head, tail, strange[row])
+            yield PredictedPlate(piece.piece_id, head, tail, strange[row])
 
     def _recommend(self, pieces: Sequence[Piece], drift: Drift, all_limits: list[Limits]) -> Iterator[Recommendation]:
         batch = Batch.of(pieces)
         with np.errstate(all="ignore"):
             strange = self._familiarity.of_slabs(batch)
         known = batch[np.array([not why for why in strange])]
-        proposals = iter(self._controller.propose(known, Region.within(all_limits, known), drift) if known else [])
+        proposals = iter(
+            self._controller.propose(known, AllowedRegion.within(all_limits, known), drift) if known else []
+        )
         for piece, why in zip(pieces, strange, strict=True):
             yield _checked(piece, Proposal(None, f"unfamiliar: {why}") if why else next(proposals), all_limits)
-
-
-def _familiarity(manifest: Manifest[Details]) -> Familiarity:
-    ranges, least_mm = manifest.training_range, manifest.details.least_settings_mm
-    if least_mm is None:
-        least_mm = [np.abs(ranges[name]).max() * LEAST_SHARE_OF_RANGE for name in SETTING_COLUMNS]
-    return Familiarity(ranges, np.array(least_mm))
 
 
 def is_predictable(piece: Piece) -> bool:
@@ -157,12 +151,12 @@ def _checked(piece: Piece, proposal: Proposal, all_limits: list[Limits]) -> Reco
     width_mm = piece.slab.plate_width_mm
     if proposal.settings is not None:
         values = proposal.settings.round(10)  # 7.8, where the mill's own plus a step gave 7.799999999999999
-        if all(limits.allows(values, piece.settings.as_array(), width_mm) for limits in all_limits):
-            settings = Settings(*values.tolist())
-            return Recommendation(piece.piece_id, settings, False, *proposal[1:], settings.thickness_curve(width_mm))
+        if all(limits.allows(values, piece.broadsiding.as_array(), width_mm) for limits in all_limits):
+            settings = ThicknessProfile(*values.tolist())
+            return Recommendation(piece.piece_id, settings, False, *proposal[1:], settings.curve(width_mm))
         proposal = Proposal(None, NOTHING_ALLOWED)
-    own = piece.settings
-    return Recommendation(piece.piece_id, own, True, proposal.reason, 0.0, 0.0, own.thickness_curve(width_mm))
+    own = piece.broadsiding
+    return Recommendation(piece.piece_id, own, True, proposal.reason, 0.0, 0.0, own.curve(width_mm))
 
 
 def _parts(pieces: Sequence[Piece]) -> Iterator[Sequence[Piece]]:

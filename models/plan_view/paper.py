@@ -7,11 +7,12 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import symmetric
+from platevision.core.profiles import PLATEAU
 from platevision.models.bundles import Network
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.control import Proposal
 from platevision.models.plan_view.drift import Drift
-from platevision.models.plan_view.search import Region
+from platevision.models.plan_view.search import AllowedRegion
 
 
 def end_inputs(batch: Batch, intermediate_mm: Array) -> Array:
@@ -33,9 +34,9 @@ class PaperController:
     network: Network
     asked_areas_mm2: tuple[float, float]
 
-    def propose(self, batch: Batch, region: Region, drift: Drift) -> list[Proposal]:
+    def propose(self, batch: Batch, region: AllowedRegion, drift: Drift) -> list[Proposal]:
         """The method has no feedback, so `drift` goes unused."""
         answers = self.network(np.column_stack([batch.slabs, np.tile(self.asked_areas_mm2, (len(batch), 1))]))
-        settings, _ = region.nearest(np.column_stack([batch.settings[:, 0], answers])[:, None])
+        settings, _ = region.nearest(np.column_stack([batch.settings[:, PLATEAU], answers])[:, None])
         reason = "the paper's inverse network, asked for a low crop area; it cannot estimate the saving"
         return [Proposal(each, reason) for each in settings[:, 0]]

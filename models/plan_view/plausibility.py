@@ -1,26 +1,22 @@
-"""Refuses a table that cannot be in millimetres, or whose side trim is in doubt, whatever any model has seen."""
+"""Refuses a table that cannot be in millimetres, or whose side trim is unclear, whatever any model has seen."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 
 import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
 from platevision.core.errors import InputError
-from platevision.core.limits import SETTING_COLUMNS, Limits
-from platevision.core.pieces import Piece
+from platevision.core.pieces import POSSIBLE_SLABS, VOLUME_RATIO, Piece, Slab
+from platevision.core.profiles import ADDITION, SETTING_COLUMNS, Limits
 from platevision.models.plan_view.batches import Batch
+from platevision.tables.pieces import SLAB_COLUMNS
 
-# Each takes in every plate mill's usual value, and leaves out a tenth and ten times that of most.
-POSSIBLE = {
-    "Plt_thk": (45, 1200),
-    "Plt_wid": (500, 5500),
-    "Plt_len": (700, 15_000),
-    "Ratio_width": (0.5, 5),
-    "plate volume over slab volume": (0.5, 2),
-}
-# Of the largest value that the limits allow, in the order of Settings. A mill may well use little of G_b's range.
-LEAST_SHARES_OF_LIMIT = np.array([1 / 14, 1 / 14, 1 / 14, 1 / 25])
+_COLUMN_OF_FIELD = dict(zip((field.name for field in fields(Slab)), SLAB_COLUMNS, strict=True))
+POSSIBLE = {_COLUMN_OF_FIELD.get(name, VOLUME_RATIO): bounds for name, bounds in POSSIBLE_SLABS.items()}
+# Of the largest value that the limits allow. A mill may well use little of G_b's range.
+LEAST_SHARES_OF_LIMIT = np.where(np.arange(4) == ADDITION, 1 / 25, 1 / 14)
 MOST_SHARE_OF_LIMIT = 2.5
 LEAST_SHARE_OF_USUAL = 1 / 6
 

@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.limits import ROUNDING_MM, Limits
+from platevision.core.profiles import HEIGHT, PLATEAU, RAMP, ROUNDING_MM, Limits, per_setting
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.details import Support
 from platevision.models.plan_view.familiarity import Familiarity
 
-STEPS_PER_MM = np.array([1, 1, 100, 100])  # settings are given to 1 mm across the plate and 0.01 mm in thickness
+STEPS_PER_MM = per_setting(lengths=1, thicknesses=100)  # settings are given to 1 mm and to 0.01 mm
 ROUNDS = 6
 CANDIDATES = 32
 ELITE = 6
@@ -25,7 +25,7 @@ _JITTERS = _RNG.normal(0, 1, (ROUNDS - 1, CANDIDATES, 4)) * np.geomspace(0.15, 0
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class AllowedRegion:
     """Where each slab's settings may lie. The arrays are (slabs, 1, ...), to broadcast over candidates."""
 
     own: Array
@@ -41,16 +41,16 @@ class Region:
         slope = min(limits.max_slope for limits in all_limits)
         return cls(own, boxes[:, 0].max(axis=0), boxes[:, 1].min(axis=0), batch.plate_width_mm[:, None] / 2, slope)
 
-    def narrowed(self, low: Array, high: Array) -> "Region":
+    def narrowed(self, low: Array, high: Array) -> "AllowedRegion":
         low, high = np.maximum(self.low, low), np.minimum(self.high, high)
-        return Region(self.own, low, high, self.half_width_mm, self.max_slope)
+        return AllowedRegion(self.own, low, high, self.half_width_mm, self.max_slope)
 
     def nearest(self, settings: Array) -> tuple[Array, Array]:
         """Rounded settings close to `settings`, (slabs, candidates, 4), and whether each lies in the region."""
         settings = np.minimum(np.maximum(rounded(settings), self.low), self.high)
-        plateau, ramp, height = settings[..., 0], settings[..., 1], settings[..., 2]
+        plateau, ramp, height = settings[..., PLATEAU], settings[..., RAMP], settings[..., HEIGHT]
         np.minimum(ramp, np.floor(self.half_width_mm - plateau), out=ramp)
-        tallest = np.floor(self.max_slope * ramp * STEPS_PER_MM[2] + ROUNDING_MM) / STEPS_PER_MM[2]
+        tallest = np.floor(self.max_slope * ramp * STEPS_PER_MM[HEIGHT] + ROUNDING_MM) / STEPS_PER_MM[HEIGHT]
         np.clip(height, -tallest, tallest, out=height)
         inside = (settings >= self.low - ROUNDING_MM) & (settings <= self.high + ROUNDING_MM)
         return settings, np.asarray(inside.all(axis=-1))
@@ -59,7 +59,7 @@ class Region:
 class SupportedRegion:
     """The part of a region that history has explored."""
 
-    def __init__(self, region: Region, support: Support, familiarity: Familiarity) -> None:
+    def __init__(self, region: AllowedRegion, support: Support, familiarity: Familiarity) -> None:
         own, (seen_low, seen_high) = region.own, familiarity.settings_seen()
         self._familiarity = familiarity
         low = rounded(np.maximum(own - support.below_mm, seen_low))

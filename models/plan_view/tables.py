@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from platevision.core.limits import SETTING_COLUMNS
-from platevision.core.pieces import Piece, Settings
-from platevision.models.plan_view.answers import Prediction, Recommendation
+from platevision.core.pieces import Piece
+from platevision.core.profiles import SETTING_COLUMNS, ThicknessProfile
+from platevision.models.plan_view.answers import PredictedPlate, Recommendation
 from platevision.tables.pieces import contour_columns
 from platevision.tables.rows import Cell, write_table
 
@@ -17,10 +17,10 @@ CURVE_COLUMNS = tuple(f"curve_{name}_{point}" for point in range(1, 8) for name 
 NOT_PREDICTED = "not predicted: a size, Mid_thk or a contour point is missing or impossible"
 
 
-def write_predictions(path: Path, pieces: Sequence[Piece], predictions: Iterable[Prediction | None]) -> None:
+def write_predictions(path: Path, pieces: Sequence[Piece], predictions: Iterable[PredictedPlate | None]) -> None:
     header = ["piece_id", *AREA_COLUMNS, "head_margin", "tail_margin", "warning", *contour_columns()]
 
-    def row(piece: Piece, prediction: Prediction | None) -> list[Cell]:
+    def row(piece: Piece, prediction: PredictedPlate | None) -> list[Cell]:
         if prediction is None:
             return [piece.piece_id, *[None] * 8, NOT_PREDICTED, *[None] * len(contour_columns())]
         head, tail = ends = prediction.head, prediction.tail
@@ -44,7 +44,9 @@ def write_recommendations(path: Path, recommendations: Iterable[Recommendation])
     write_table(path, header, map(row, recommendations))
 
 
-def write_trials(path: Path, pieces: Sequence[Piece], planned: Sequence[Settings]) -> None:
+def write_trials(path: Path, pieces: Sequence[Piece], planned: Sequence[ThicknessProfile]) -> None:
     header = ["piece_id", *SETTING_COLUMNS, *(f"own_{name}" for name in SETTING_COLUMNS)]
     pairs = zip(pieces, planned, strict=True)
-    write_table(path, header, ([piece.piece_id, *astuple(trial), *astuple(piece.settings)] for piece, trial in pairs))
+    write_table(
+        path, header, ([piece.piece_id, *astuple(trial), *astuple(piece.broadsiding)] for piece, trial in pairs)
+    )

@@ -11,11 +11,11 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 from platevision.models.bundles import Bundle, load_bundle
-from platevision.models.flatness.legendre import FlatnessGauge
 from platevision.models.scaling import Scaling
 from platevision.models.tabular.columns import listed, required_numbers
 from platevision.models.tabular.details import BUNDLE_KIND, NETWORK, ModelKind, TableDetails
 from platevision.models.tabular.inputs import FAULT_SPANS, OUT_OF_RANGE_SPANS, InputStatistics
+from platevision.models.tabular.legendre import FlatnessGauge
 from platevision.models.tabular.unit_errors import UnitErrorDetector
 from platevision.tables.quantities import conversion, converted
 from platevision.tables.reading import Table

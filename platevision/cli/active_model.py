@@ -24,16 +24,17 @@ def activate(
 
     Example: platevision model activate platevision.yaml bundle
     """
+    from platevision.edge.advice import registry
     from platevision.edge.history import changes
-    from platevision.edge.history.database import opened, transaction
+    from platevision.edge.history.database import opened_as_stored, transaction
     from platevision.edge.history.store import require_trim
     from platevision.edge.service.choices import note_file
     from platevision.edge.service.config import ServiceConfig
 
     mill = ServiceConfig.load(config)
-    with opened(mill.data_folder) as connection:
+    with opened_as_stored(mill.data_folder) as connection:
         require_trim(connection, mill.trim_mm)
-        model = changes.shelve(mill.data_folder, bundle, mill.trim_mm)
+        model = registry.shelve(mill.data_folder, bundle, mill.trim_mm)
         with transaction(connection):
             changes.log_change(connection, "model", model.bundle_id, _who())
             note_file(connection, mill, "model")
@@ -48,14 +49,14 @@ def rollback(config: Config) -> None:
 
     Example: platevision model rollback platevision.yaml
     """
-    from platevision.edge.history import changes
-    from platevision.edge.history.database import opened, transaction
+    from platevision.edge.advice import registry
+    from platevision.edge.history.database import opened_as_stored, transaction
     from platevision.edge.service.choices import note_file
     from platevision.edge.service.config import ServiceConfig
 
     mill = ServiceConfig.load(config)
-    with opened(mill.data_folder) as connection, transaction(connection):
-        bundle_id = changes.roll_back(connection, _who())
+    with opened_as_stored(mill.data_folder) as connection, transaction(connection):
+        bundle_id = registry.roll_back(connection, _who())
         note_file(connection, mill, "model")
     typer.echo(f"Model {bundle_id} is active." if bundle_id else "No model is active: the mill keeps its own settings.")
 
@@ -66,12 +67,13 @@ def log(config: Config) -> None:
 
     Example: platevision model log platevision.yaml
     """
+    from platevision.edge.advice import registry
     from platevision.edge.history import changes
-    from platevision.edge.history.database import opened
+    from platevision.edge.history.database import opened_as_stored
     from platevision.edge.service.config import ServiceConfig
 
-    with opened(ServiceConfig.load(config).data_folder) as connection:
-        made, active = changes.changes_of(connection, "model", "rollback", "mode"), changes.active_model(connection)
+    with opened_as_stored(ServiceConfig.load(config).data_folder) as connection:
+        made, active = changes.changes_of(connection, "model", "rollback", "mode"), registry.active_model(connection)
     rows = [(f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}", kind, to or "none", who) for at, kind, to, who in made]
     print_table(["Time", "Change", "To", "By"], rows)
     typer.echo(f"Active model: {active or 'none'}")

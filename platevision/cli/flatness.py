@@ -11,7 +11,7 @@ from platevision.cli.terminal import print_table, say
 from platevision.core.errors import InputError
 
 if TYPE_CHECKING:
-    from platevision.models.flatness.legendre import FlatnessGauge
+    from platevision.models.tabular.legendre import FlatnessGauge
     from platevision.tables.reading import Table
 
 app = typer.Typer(
@@ -125,7 +125,7 @@ def predict(
 
 def _gauge(table: "Table", patterns: str, positive: Sign, flat_below: float) -> tuple[list[str], "FlatnessGauge"]:
     from platevision.models.flatness.channels import find_channels
-    from platevision.models.flatness.legendre import FlatnessGauge
+    from platevision.models.tabular.legendre import FlatnessGauge
 
     channels = find_channels(table, patterns)
     gauge = FlatnessGauge(positions=list(channels.values()), positive=positive, flat_below=flat_below)

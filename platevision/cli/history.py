@@ -70,11 +70,12 @@ def replay(
     """
     from platevision.calibration.camera import Calibration
     from platevision.core.messages import Stand
+    from platevision.edge.advice import registry
     from platevision.edge.gauge.gauge import Gauge
-    from platevision.edge.history import changes, reading
+    from platevision.edge.history import reading
     from platevision.edge.history.database import opened
-    from platevision.edge.history.replay import Replay
-    from platevision.edge.history.replay_table import HEADER, ReplayTable
+    from platevision.edge.replay.run import Replay
+    from platevision.edge.replay.table import HEADER, ReplayTable
     from platevision.edge.service.config import ServiceConfig
     from platevision.tables.rows import write_table
 
@@ -85,15 +86,16 @@ def replay(
     with opened(mill.data_folder) as connection:
         trim_mm = reading.history_trim_mm(connection)
         gauges = {
-            stand: Gauge(Calibration.load(path), trim_mm, camera.region_px)
-            for stand, camera in mill.cameras.items()
+            camera.name: Gauge(Calibration.load(path), trim_mm, camera.config.region_px)
+            for camera in mill.placed_cameras
+            for stand in camera.stands
             if (path := calibrations[stand])
         }
         records, pieces = reading.pieces_in(connection, period), reading.count_pieces(connection, period)
         if not (first := next(records, None)):
             raise InputError("the history has no pieces in that time")
-        bundle = model or changes.active_bundle(connection, mill.data_folder)
-        loaded = changes.load_model(bundle, trim_mm) if bundle else None
+        bundle = model or registry.active_bundle(connection, mill.data_folder)
+        loaded = registry.load_model(bundle, trim_mm) if bundle else None
         runner = Replay(mill.data_folder, mill.load_limits("shadow"), loaded, gauges)
         replayed = runner.run(chain([first], records), reading.feedback_before(connection, first.id))
         rows = map(table.row, _with_progress("Replaying", replayed, pieces))
@@ -115,7 +117,7 @@ def backup(
 
     Example: platevision backup platevision.yaml -o backups/monday
     """
-    from platevision.edge.history.backup import back_up
+    from platevision.edge.backup import back_up
     from platevision.edge.service.config import ServiceConfig
 
     mill = ServiceConfig.load(config)
@@ -129,6 +131,7 @@ def backup(
 
 
 def seconds_at(time: datetime, option: str) -> float:
+    """A local time that `option` was given, in seconds since 1970."""
     if not FIRST_YEAR <= time.year <= LAST_YEAR:
         raise InputError(f"{option}: give a year from {FIRST_YEAR} to {LAST_YEAR}")
     return time.timestamp()

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from platevision.models.plan_view.model import PlanViewModel
     from platevision.tables.pieces import Stage
 
-Bundle = Annotated[Path, typer.Argument(help="The folder that `platevision train` wrote.")]
+BundleFolder = Annotated[Path, typer.Argument(help="The folder that `platevision train` wrote.")]
 Slabs = Annotated[Path, typer.Argument(help="A table of slabs yet to be rolled, with the mill's own settings.")]
-LimitsFile = Annotated[Path, typer.Option(help="YAML: the range of each setting, and the steepest slope.")]
+LimitsPath = Annotated[Path, typer.Option(help="YAML: the range of each setting, and the steepest slope.")]
 
 
 def train(
     history: Annotated[Path, typer.Argument(help="A table of pieces, or the service's database.")],
-    limits: LimitsFile,
+    limits: LimitsPath,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the model bundle.")],
     method: Annotated[Literal["default", "paper"], typer.Option(help="`paper` is the published system.")] = "default",
     trim: Annotated[
@@ -43,15 +43,15 @@ def train(
 
     Example: platevision train history.csv --limits limits.yaml -o model
     """
-    from platevision.core.limits import Limits
     from platevision.edge.history.reading import is_history, learnable_pieces
+    from platevision.files.limits import read_limits
     from platevision.models.bundles import REPORT_FILE, check_replaceable
     from platevision.models.plan_view.answers import COVERAGE
     from platevision.models.plan_view.plausibility import shared_trim_mm
     from platevision.models.plan_view.training import train as training
     from platevision.tables.pieces import read_pieces
 
-    mill_limits = Limits.load(limits)
+    mill_limits = read_limits(limits)
     check_replaceable(output)
     with progress() as step:
         step("Reading the history", 0)
@@ -82,7 +82,7 @@ def train(
 
 
 def predict(
-    bundle: Bundle,
+    bundle: BundleFolder,
     pieces: Annotated[Path, typer.Argument(help="A table of pieces with Mid_thk and intermediate contours.")],
     output: OutputTable,
     encoding: Encoding = "utf-8",
@@ -116,7 +116,7 @@ def predict(
 
 
 def recommend(
-    bundle: Bundle,
+    bundle: BundleFolder,
     slabs: Slabs,
     output: OutputTable,
     recent: Annotated[Path | None, typer.Option(help="The latest pieces, to follow drift by.")] = None,
@@ -129,12 +129,12 @@ def recommend(
 
     Example: platevision recommend model slabs.csv -o settings.csv --recent recent.csv
     """
-    from platevision.core.limits import Limits
+    from platevision.files.limits import read_limits
     from platevision.models.plan_view.tables import write_recommendations
 
     protect_inputs(output, bundle, slabs, recent, limits)
     model = _load(bundle)
-    further_limits = Limits.load(limits) if limits else None
+    further_limits = read_limits(limits) if limits else None
     latest = []
     if recent:
         rows = _read(recent, "roughed", encoding, model, sheet=recent_sheet, sheet_option="--recent-sheet")
@@ -162,7 +162,7 @@ def recommend(
 
 def trials(
     slabs: Slabs,
-    limits: LimitsFile,
+    limits: LimitsPath,
     output: OutputTable,
     size: Annotated[float, typer.Option(min=0.05, max=0.5, help="Each change, as a share of its range.")] = 0.1,
     seed: Seed = 0,
@@ -175,21 +175,21 @@ def trials(
     """
     import numpy as np
 
-    from platevision.core.limits import Limits
+    from platevision.files.limits import read_limits
     from platevision.models.plan_view.plausibility import require_near_limits, slipped_rows
     from platevision.models.plan_view.tables import write_trials
     from platevision.models.plan_view.trials import plan_trials
 
     protect_inputs(output, slabs, limits)
     pieces = _read(slabs, "slab", encoding, sheet=sheet, timed=False)
-    mill_limits = Limits.load(limits)
+    mill_limits = read_limits(limits)
     require_near_limits(pieces, mill_limits, str(slabs))
     planned = plan_trials(pieces, mill_limits, size, np.random.default_rng(seed))
     for row in np.flatnonzero(slipped_rows(pieces)):
-        planned[row] = pieces[row].settings
+        planned[row] = pieces[row].broadsiding
         say(f"note: {slabs}: no trial for {pieces[row].piece_id}: a size or setting is out of scale; is it in mm?")
     write_trials(output, pieces, planned)
-    changed = sum(trial != piece.settings for trial, piece in zip(planned, pieces, strict=True))
+    changed = sum(trial != piece.broadsiding for trial, piece in zip(planned, pieces, strict=True))
     typer.echo(f"{output}: trials for {changed:,} of {len(pieces):,} slabs. Roll about 150, then train again.")
 
 

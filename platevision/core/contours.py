@@ -12,6 +12,7 @@ from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 
 EndName = Literal["head", "tail"]
+EndRefusalCode = Literal["hidden", "clipped", "implausible"]  # why an end that was seen is not measured
 END_NAMES: tuple[EndName, EndName] = ("head", "tail")
 
 LANES = 101

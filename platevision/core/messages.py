@@ -10,7 +10,8 @@ from typing import Annotated, Literal, Protocol
 from pydantic import BaseModel, ConfigDict, Field
 
 from platevision.core.contours import LANES, EndName
-from platevision.core.pieces import Settings, Slab
+from platevision.core.pieces import Slab
+from platevision.core.profiles import ThicknessProfile
 
 MAX_ID_LENGTH = 32
 MAX_REASON_LENGTH = 200
@@ -73,8 +74,8 @@ class _WithSettings(_AboutPiece):
     addition_mm: SettingValue  # G_b
 
     @property
-    def settings(self) -> Settings:
-        return Settings(self.plateau_mm, self.ramp_mm, self.height_mm, self.addition_mm)
+    def settings(self) -> ThicknessProfile:
+        return ThicknessProfile(self.plateau_mm, self.ramp_mm, self.height_mm, self.addition_mm)
 
 
 # From the mill. Any of these may be sent again until it is answered.

@@ -1,10 +1,21 @@
 """A piece of steel on its way from slab to plate. All lengths are hot."""
 
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
 
 from platevision.core.arrays import Array
+from platevision.core.profiles import ProfiledPass, ThicknessProfile
+
+# By the attributes of Slab. Each range takes in every plate mill, and leaves out a tenth and ten times the usual value.
+POSSIBLE_SLABS = {
+    "thickness_mm": (45, 1200),
+    "width_mm": (500, 5500),
+    "length_mm": (700, 15_000),
+    "width_ratio": (0.5, 5),
+    "volume_ratio": (0.5, 2),
+}
+VOLUME_RATIO = "plate volume over slab volume"  # as reasons name it
 
 
 @dataclass(frozen=True)
@@ -26,24 +37,10 @@ class Slab:
     def plate_length_mm(self) -> float:
         return self.length_mm * self.length_ratio
 
-
-@dataclass(frozen=True)
-class Settings:
-    """The thickness profile rolled into the last broadsiding pass."""
-
-    plateau_mm: float  # L1_b
-    ramp_mm: float  # L2_b
-    height_mm: float  # Dh_b
-    addition_mm: float  # G_b
-
-    def as_array(self) -> Array:
-        return np.array([self.plateau_mm, self.ramp_mm, self.height_mm, self.addition_mm])
-
-    def thickness_curve(self, plate_width_mm: float) -> list[tuple[float, float]]:
-        """Seven points of (mm from the -y side, extra thickness in mm)."""
-        half = [(0.0, self.height_mm), (self.plateau_mm, self.height_mm), (self.plateau_mm + self.ramp_mm, 0.0)]
-        mirrored = [(plate_width_mm - position, extra) for position, extra in reversed(half)]
-        return [*half, (plate_width_mm / 2, -self.addition_mm), *mirrored]
+    @property
+    def volume_ratio(self) -> float:
+        """The plate's volume over the slab's. Rolling keeps it near 1."""
+        return self.target_thickness_mm * self.width_ratio * self.length_ratio / self.thickness_mm
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +53,11 @@ class Ends:
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """What is known of a piece so far. `settings` are those it was rolled with or, before that, the mill's own."""
+    """A piece as the models and the tables see it, at any stage from slab to finished plate."""
 
     piece_id: str
     slab: Slab
-    settings: Settings
+    profiles: Mapping[ProfiledPass, ThicknessProfile]  # as rolled or, before that, the mill's own
     mid_thickness_mm: float | None = None
     intermediate: Ends | None = None  # seen after the roughing mill
     finished: Ends | None = None  # seen after the finishing mill
@@ -69,3 +66,11 @@ class Piece:
     trim_mm: float | None = None  # the side trim with which its contours were measured
     calibration: str = ""  # the fingerprints of the calibrations that measured it, joined by +
     calibration_replaced: bool = False  # whether one of those has since given way to another
+
+    @property
+    def broadsiding(self) -> ThicknessProfile:
+        """The profile that shapes the ends."""
+        return self.profiles["broadsiding"]
+
+    def with_profile(self, profiled_pass: ProfiledPass, profile: ThicknessProfile) -> Self:
+        return replace(self, profiles={**self.profiles, profiled_pass: profile})

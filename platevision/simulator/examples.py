@@ -11,6 +11,7 @@ from platevision.calibration.camera import Calibration
 from platevision.core.errors import InputError
 from platevision.core.pieces import Piece
 from platevision.files.images import write_image
+from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
 from platevision.simulator.frames import Renderer, mill_camera
 from platevision.simulator.line import DRIFTED_MILL
@@ -44,7 +45,7 @@ def example_history(seed: int) -> list[Piece]:
 
 def write_line_files(folder: Path, limits_name: str = LIMITS_FILE) -> None:
     """What a service needs to know of the simulated line."""
-    write_yaml(folder / limits_name, EXAMPLE_LIMITS.model_dump(mode="json"))
+    write_yaml(folder / limits_name, LimitsFile.of(EXAMPLE_LIMITS).model_dump(mode="json"))
     mill_camera().save(folder / "camera.yaml")
 
 

@@ -9,7 +9,8 @@ from dataclasses import asdict
 from typing import TypeVar
 
 from platevision.core.messages import Message, Publication, Reply, Request, SlabRequest
-from platevision.core.pieces import Settings, Slab
+from platevision.core.pieces import Slab
+from platevision.core.profiles import ThicknessProfile
 from platevision.wire.fields import parse_answer
 from platevision.wire.framing import WireFormat
 from platevision.wire.json_lines import JsonLines
@@ -21,13 +22,17 @@ MAX_KEPT_MESSAGES = 2000
 Wanted = TypeVar("Wanted", bound=Message)
 
 
-def slab_request(piece_id: str, slab: Slab, own: Settings) -> SlabRequest:
+def slab_request(piece_id: str, slab: Slab, own: ThicknessProfile) -> SlabRequest:
+    """The message that announces a slab with the mill's own settings."""
     numbers = {name: float(value) for name, value in (asdict(slab) | asdict(own)).items()}
     return SlabRequest.model_validate({"piece_id": piece_id, **numbers})
 
 
 class Level2:
-    """Waits as long as it takes, so wrap calls in asyncio.timeout. A lost connection raises ConnectionError."""
+    """A connection to the service. It waits as long as it takes, so wrap calls in asyncio.timeout.
+
+    A lost connection raises ConnectionError.
+    """
 
     def __init__(self, writer: asyncio.StreamWriter, wire: WireFormat) -> None:
         self.received: deque[Reply | Publication] = deque(maxlen=MAX_KEPT_MESSAGES)  # and not yet taken
@@ -53,6 +58,7 @@ class Level2:
         return message
 
     def take_if_here(self, message_class: type[Wanted], **values: object) -> Wanted | None:
+        """Like `take`, without waiting."""
         for position, message in enumerate(self.received):
             if isinstance(message, message_class) and all(getattr(message, key) == values[key] for key in values):
                 del self.received[position]

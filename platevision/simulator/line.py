@@ -50,13 +50,15 @@ class LineStoppedError(Exception):
 
 @dataclass(frozen=True)
 class Camera:
+    """How the line's frames reach one of the service's cameras."""
+
     calibration: Calibration
     feed: FrameFeed
     has_reported: Callable[[float], bool]  # whether the service has dealt with all frames up to this time
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SimulatedPiece:
     """One piece: what the service said of it, beside what only a simulation can know."""
 
     rolled: Piece  # with its true contours
@@ -97,15 +99,17 @@ class _StandWithCamera:
 
 
 class SimulatedLine:
+    """A roughing and a finishing stand, each with a camera, and a Level 2 that applies what it may."""
+
     def __init__(self, level2: Level2, cameras: Mapping[Stand, Camera], seed: int) -> None:
         self._level2 = level2
         self._rng, *camera_rngs = np.random.default_rng([seed, 1]).spawn(1 + len(cameras))
         stands = zip(cameras.items(), camera_rngs, strict=True)
         self._stands = {stand: _StandWithCamera(stand, camera, rng) for (stand, camera), rng in stands}
 
-    async def roll(self, count: int | None, drift_after: int) -> AsyncIterator[Outcome]:
+    async def roll(self, count: int | None, drift_after: int) -> AsyncIterator[SimulatedPiece]:
         """Roll `count` slabs, or for ever, and yield each finished plate. Both stands work at once."""
-        holding: deque[Outcome] = deque()
+        holding: deque[SimulatedPiece] = deque()
         try:
             async with asyncio.timeout(PATIENCE_S):
                 await asyncio.gather(*(stand.show_empty_table(time.monotonic()) for stand in self._stands.values()))
@@ -128,22 +132,22 @@ class SimulatedLine:
         except TimeoutError:
             raise LineStoppedError(f"the service has not followed the line for {PATIENCE_S:g} s") from None
 
-    async def _rough(self, piece_id: str, drifted: bool) -> Outcome:
+    async def _rough(self, piece_id: str, drifted: bool) -> SimulatedPiece:
         mill = DRIFTED_MILL if drifted else RollingMill()
         ordered = mill.order(self._rng, piece_id)
-        setup = await self._report(slab_request(piece_id, ordered.slab, ordered.settings))
+        setup = await self._report(slab_request(piece_id, ordered.slab, ordered.broadsiding))
         assert isinstance(setup, Setup)
         if setup.apply:
             answer = await self._level2.request(Acknowledge(piece_id=piece_id, sequence=setup.sequence))
             setup = setup.model_copy(update={"apply": isinstance(answer, Accepted)})
-        settings, luck = setup.settings if setup.apply else ordered.settings, self._rng.integers(2**32)
-        rolled = mill.roll(replace(ordered, settings=settings), np.random.default_rng(luck))
+        settings, luck = setup.settings if setup.apply else ordered.broadsiding, self._rng.integers(2**32)
+        rolled = mill.roll(ordered.with_profile("broadsiding", settings), np.random.default_rng(luck))
         twin = mill.roll(ordered, np.random.default_rng(luck))
         await self._last_pass("roughing", rolled)
         await self._report(Applied(piece_id=piece_id, **asdict(settings)))
-        return Outcome(rolled, twin, drifted, setup)
+        return SimulatedPiece(rolled, twin, drifted, setup)
 
-    async def _finish(self, outcome: Outcome) -> Outcome:
+    async def _finish(self, outcome: SimulatedPiece) -> SimulatedPiece:
         piece_id = outcome.rolled.piece_id
         prediction = self._level2.take_if_here(Prediction, piece_id=piece_id)
         await self._last_pass("finishing", outcome.rolled)

@@ -4,7 +4,7 @@ Lengthwise passes push the middle of an end ahead into a tongue, and broadsiding
 Extra thickness rolled into a lane during broadsiding comes out as extra length on that lane.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +12,15 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.contours import LANE_POSITIONS, LANES, from_shear_line, irregular_area_mm2, usable_width_mm
 from platevision.core.errors import InputError
-from platevision.core.limits import Limits
-from platevision.core.pieces import Ends, Piece, Settings, Slab
+from platevision.core.pieces import Ends, Piece, Slab
+from platevision.core.profiles import Limits, ThicknessProfile
+from platevision.files.limits import read_limits
 
-EXAMPLE_LIMITS = Limits.model_validate(
-    {
-        "L1_b": (60, 160),
-        "L2_b": (250, 700),
-        "Dh_b": (0, 9),
-        "G_b": (0, 1.5),
-        "max_slope": 0.02,
-        "max_step": {"L1_b": 60, "L2_b": 250, "Dh_b": 3.5, "G_b": 1.0},
-    }
+EXAMPLE_LIMITS = Limits(
+    lowest=ThicknessProfile(60.0, 250.0, 0.0, 0.0),
+    highest=ThicknessProfile(160.0, 700.0, 9.0, 1.5),
+    max_slope=0.02,
+    max_step=ThicknessProfile(60.0, 250.0, 3.5, 1.0),
 )
 
 TRIAL_SHARE = 0.15
@@ -35,7 +32,7 @@ _RIPPLES = np.array([np.cos(wave * np.pi * (LANE_POSITIONS + 1) / 2) / wave for 
 def holds_simulated_limits(path: Path) -> bool:
     """Whether a limits file has the simulator's `max_step`, which would let a real mill start in closed loop."""
     try:
-        return Limits.load(path).max_step == EXAMPLE_LIMITS.max_step
+        return read_limits(path).max_step == EXAMPLE_LIMITS.max_step
     except InputError:
         return False
 
@@ -58,31 +55,32 @@ class RollingMill:
             target = round(float(np.exp(rng.uniform(np.log(14), np.log(40)))), 1)
             slab = Slab(thickness, width, length, target, width_ratio, round(thickness / target / width_ratio, 3))
             if 11_000 < slab.plate_length_mm < 32_000:
-                return Piece(piece_id, slab, self.table_settings(slab), simulated=True)
+                return Piece(piece_id, slab, {"broadsiding": self.table_settings(slab)}, simulated=True)
 
-    def table_settings(self, slab: Slab) -> Settings:
+    def table_settings(self, slab: Slab) -> ThicknessProfile:
         """The mill's own table: sound on average, but it knows only three classes of broadening."""
         height_mm = 5.0 if slab.width_ratio < 1.25 else 3.8 if slab.width_ratio < 1.45 else 2.8
-        return Settings(100.0, 420.0, height_mm, 0.4)
+        return ThicknessProfile(100.0, 420.0, height_mm, 0.4)
 
     def mid_thickness_mm(self, slab: Slab, rng: np.random.Generator) -> float:
+        """A likely thickness after the roughing mill."""
         return round(min(slab.target_thickness_mm * rng.uniform(1.8, 3.2), 0.7 * _broadside_thickness_mm(slab)), 1)
 
     def roll(self, piece: Piece, rng: np.random.Generator, camera_noise_mm: float = 0.0) -> Piece:
-        """Roll with `piece.settings`. The contours are the true ones unless camera noise is asked for."""
+        """Roll with the piece's profile. The contours are the true ones unless camera noise is asked for."""
         slab = piece.slab
         mid_thickness_mm = piece.mid_thickness_mm or self.mid_thickness_mm(slab, rng)
         stretch = mid_thickness_mm / slab.target_thickness_mm
         tongue_size = 1 + self.scatter * (0.6 * rng.normal() + 0.8 * rng.normal(size=(2, 1)))
-        shape = tongue_size * self._tongue(slab) + self._ears(slab) + self._response(slab, piece.settings.as_array())
+        shape = tongue_size * self._tongue(slab) + self._ears(slab) + self._response(slab, piece.broadsiding.as_array())
         skew_mm = rng.normal(0, 45 if rng.random() < SKEWED_SHARE else 3, (2, 1))
         shape += skew_mm * LANE_POSITIONS + 6 * rng.normal(size=(2, 8)) @ _RIPPLES
         intermediate = _before_finishing(shape, stretch, slab)
         finished = shape + self.finishing_scatter_mm * rng.normal(size=(2, 8)) @ _RIPPLES
         seen = from_shear_line(np.array([intermediate, finished]) + rng.normal(0, camera_noise_mm, (2, 2, LANES)))
-        return Piece(piece.piece_id, slab, piece.settings, mid_thickness_mm, Ends(*seen[0]), Ends(*seen[1]), True)
+        return Piece(piece.piece_id, slab, piece.profiles, mid_thickness_mm, Ends(*seen[0]), Ends(*seen[1]), True)
 
-    def expected_area_mm2(self, slab: Slab, settings: Settings) -> float:
+    def expected_area_mm2(self, slab: Slab, settings: ThicknessProfile) -> float:
         """The crop area of both finished ends, averaged over the tongue's scatter."""
         return float(self._expected_areas_mm2(slab, settings.as_array()))
 
@@ -142,13 +140,13 @@ def _before_finishing(finished: Array, stretch: float, slab: Slab) -> Array:
 
 
 def _varied(piece: Piece, rng: np.random.Generator) -> Piece:
-    own = piece.settings.as_array()
+    own = piece.broadsiding.as_array()
     low, high = EXAMPLE_LIMITS.box(own)
     while True:
         changed = rng.uniform(low, high) if rng.random() < TRIAL_SHARE else rng.normal(own, [10, 50, 0.5, 0.15])
         settings = np.clip(changed, low, high).round(2)
         if EXAMPLE_LIMITS.allows(settings, own, piece.slab.plate_width_mm):
-            return replace(piece, settings=Settings(*settings.tolist()))
+            return piece.with_profile("broadsiding", ThicknessProfile(*settings.tolist()))
 
 
 def _broadside_thickness_mm(slab: Slab) -> float:

@@ -13,8 +13,8 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.contours import DEFAULT_TRIM_MM, END_NAMES, LANES, irregular_area_mm2
 from platevision.core.errors import InputError
-from platevision.core.limits import SETTING_COLUMNS
-from platevision.core.pieces import Ends, Piece, Settings, Slab
+from platevision.core.pieces import Ends, Piece, Slab
+from platevision.core.profiles import SETTING_COLUMNS, ProfiledPass, ThicknessProfile
 from platevision.tables.quantities import columns_starting, find_quantity, numbers_in, require_quantity
 from platevision.tables.reading import Table, read_table
 from platevision.tables.rows import Cell, write_table
@@ -45,11 +45,11 @@ def read_pieces(
     sheet_option: str = "--sheet",
     timed: bool = True,
 ) -> list[Piece]:
-    """One piece a row, in the file's order. The columns that `stage` needs must exist.
+    """Read one piece a row, in the file's order. The columns that `stage` needs must exist.
 
     Slabs yet to be rolled must be complete. In a record of rolled pieces, a gap in a contour, or a blank one, leaves
     the piece without those ends, and any other gap, or a size of 0, is NaN. Work that needs no times turns `timed`
-    off, and is then not stopped by doubtful ones.
+    off, and is then not stopped by ambiguous ones.
     """
     table = read_table(path, encoding, SLAB_COLUMNS, sheet, sheet_option)
     is_rolled = stage != "slab"
@@ -57,7 +57,8 @@ def read_pieces(
     table = table.with_numbers_in([*SLAB_COLUMNS, *SETTING_COLUMNS, "trim_mm", *measured])
     sizes = [_sizes("mm", table, SLAB_COLUMNS[:4], is_rolled), _sizes("", table, SLAB_COLUMNS[4:], is_rolled)]
     slabs = [Slab(*row) for row in np.hstack(sizes).tolist()]
-    settings = [Settings(*row) for row in numbers_in("mm", table, SETTING_COLUMNS, is_rolled).tolist()]
+    settings = numbers_in("mm", table, SETTING_COLUMNS, is_rolled).tolist()
+    profiles: list[dict[ProfiledPass, ThicknessProfile]] = [{"broadsiding": ThicknessProfile(*row)} for row in settings]
     optional: dict[str, Sequence[Any]] = {"simulated": simulated_rows(table), **_read_record(table)}
     if is_rolled:
         optional["mid_thickness_mm"] = _or_none(_sizes("mm", table, ("Mid_thk",), True)[:, 0])
@@ -68,12 +69,13 @@ def read_pieces(
     if timed and (times := read_times(table, ids=ids)):
         optional["time_s"] = _or_none(times.seconds)
     return [
-        Piece(piece_id, slabs[row], settings[row], **{field: values[row] for field, values in optional.items()})
+        Piece(piece_id, slabs[row], profiles[row], **{field: values[row] for field, values in optional.items()})
         for row, piece_id in enumerate(ids)
     ]
 
 
 def simulated_rows(table: Table) -> list[bool]:
+    """For each row, whether the column `simulated` marks it."""
     return _flags(table, "simulated")
 
 
@@ -85,7 +87,7 @@ def in_rolling_order(pieces: Sequence[Piece]) -> list[Piece]:
 
 
 def write_pieces(path: Path, pieces: Iterable[Piece]) -> None:
-    """One piece a row. RECORD_COLUMNS come last, and only if some piece has a value for one of them."""
+    """Write one piece a row. RECORD_COLUMNS come last, and only if some piece has a value for one of them."""
     ahead, pieces = itertools.tee(pieces)
     recorded = any(piece.time_s is not None or piece.trim_mm is not None or piece.calibration for piece in ahead)
     del ahead  # or it would keep every piece in memory
@@ -99,7 +101,7 @@ def _row(piece: Piece) -> list[Cell]:
     trim_mm = DEFAULT_TRIM_MM if piece.trim_mm is None else piece.trim_mm
     areas = irregular_area_mm2(finished, piece.slab.plate_width_mm, trim_mm).round().tolist()
     points = np.r_[intermediate.ravel(), finished.ravel()].round(2).tolist()
-    described = [piece.piece_id, *astuple(piece.slab), *astuple(piece.settings), piece.mid_thickness_mm]
+    described = [piece.piece_id, *astuple(piece.slab), *astuple(piece.broadsiding), piece.mid_thickness_mm]
     time = None if piece.time_s is None else datetime.fromtimestamp(piece.time_s, UTC).isoformat()
     record = [time, piece.trim_mm, piece.calibration, int(piece.calibration_replaced)]
     return [*described, *areas, int(piece.simulated), *points, *record]

@@ -191,7 +191,9 @@ def _parse_time_of_day(cell: str) -> time:
     except ValueError:
         # dateutil takes UTC+8 for eight hours behind, as POSIX does. It reads a time of day best after a date.
         text = re.sub(r"(UTC|GMT) ?(?=[+-])", "", text)
-        return parser.parse(f"2000-01-01 {text}", tzinfos=_zone_offset_s).timetz()
+        parsed = parser.parse(f"2000-01-01 {text}", tzinfos=_zone_offset_s)
+        parsed.utcoffset()  # raises for an offset of a day or more, which dateutil lets through
+        return parsed.timetz()
 
 
 def _zone_offset_s(name: str | None, offset_s: int | None) -> int | None:

@@ -126,7 +126,9 @@ def test_drift_and_lasting_asymmetry_raise_alarms_that_clear_again(desk):
 
     def leaning(record, ratio):
         ends = [
-            replace(end, verdict=replace(end.verdict, shape=replace(end.verdict.shape, symmetry_ratio=ratio)))
+            replace(
+                end, attribution=replace(end.attribution, shape=replace(end.attribution.shape, symmetry_ratio=ratio))
+            )
             if end.end == "tail"
             else end
             for end in record.ends
@@ -149,7 +151,7 @@ def test_the_report_covers_a_shift_or_a_range_in_one_file(desk, platevision, tmp
     start = f"{datetime.fromtimestamp(desk.now.wall_s):%Y-%m-%d %H:%M}"
     for number in range(60):
         order = plant.MILL.order(rng, f"P{number}")
-        desk.roll(plant.MILL.roll(replace(order, settings=desk.request(order).settings), rng))
+        desk.roll(plant.MILL.roll(order.with_profile("broadsiding", desk.request(order).settings), rng))
         desk.wait(300)
     config, output = plant.write_config(tmp_path), tmp_path / "shift.html"
     assert "lost less crop" in platevision("report", config, "--shift", start, "-o", output).stdout

@@ -110,7 +110,7 @@ def test_text_stays_text_and_nothing_stale_looks_live(browser, mill, client):
     async def announce():
         order = plant.MILL.order(np.random.default_rng(0), MARKUP)
         async with connect(mill.port()) as level2:
-            await level2.request(slab_request(MARKUP, order.slab, order.settings))
+            await level2.request(slab_request(MARKUP, order.slab, order.broadsiding))
 
     frame, feed = plant.film([], "roughing")[0], FrameFeed(mill.folder / "feed")
     plant.wait_for(lambda: client.get("live").json()["health"] == "normal", "the camera")

@@ -46,7 +46,7 @@ def test_the_demo_saves_crop_and_keeps_what_it_showed(platevision, tmp_path):
     assert len(stored) >= 4
     for piece in stored:
         assert piece.simulated
-        assert float(rows[piece.piece_id][6]) == pytest.approx(piece.settings.height_mm, abs=0.006)
+        assert float(rows[piece.piece_id][6]) == pytest.approx(piece.broadsiding.height_mm, abs=0.006)
     assert "is not empty" in platevision("demo", "--keep", "kept", cwd=tmp_path, exit_code=2).stderr
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from platevision.calibration.camera import Calibration
 from platevision.core.errors import InputError
-from platevision.core.limits import Limits
 from platevision.edge.service.config import ServiceConfig
+from platevision.files.limits import read_limits
 from platevision.simulator.examples import CONTENTS, write_examples
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from platevision.tables.pieces import read_pieces
@@ -52,7 +52,7 @@ def test_init_does_not_give_a_mill_the_simulators_limits(platevision, folder, tm
     assert "holds the simulator's limits" in platevision("init", tmp_path).stderr
     config = ServiceConfig.load(tmp_path / "platevision.yaml")
     assert config.limits == tmp_path / "mill-limits.yaml" and config.load_limits("shadow").max_step is None
-    assert Limits.load(tmp_path / "limits.yaml") == EXAMPLE_LIMITS
+    assert read_limits(tmp_path / "limits.yaml") == EXAMPLE_LIMITS
 
 
 def test_example_does_not_give_a_mill_the_simulators_limits(platevision, tmp_path):
@@ -60,7 +60,7 @@ def test_example_does_not_give_a_mill_the_simulators_limits(platevision, tmp_pat
     limits = tmp_path / "limits.yaml"
     own = limits.read_text()
     assert "simulated-limits.yaml" in platevision("example", tmp_path).stdout
-    assert limits.read_text() == own and Limits.load(tmp_path / "simulated-limits.yaml") == EXAMPLE_LIMITS
+    assert limits.read_text() == own and read_limits(tmp_path / "simulated-limits.yaml") == EXAMPLE_LIMITS
     limits.unlink()
     platevision("example", tmp_path)
     assert not limits.exists()

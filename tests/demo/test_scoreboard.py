@@ -7,8 +7,8 @@ import pytest
 
 from platevision.cli.demonstration.scoreboard import Scoreboard
 from platevision.core.contours import irregular_area_mm2, symmetric
-from platevision.core.pieces import Settings
-from platevision.simulator.line import Outcome
+from platevision.core.profiles import ThicknessProfile
+from platevision.simulator.line import SimulatedPiece
 from platevision.simulator.rolling import RollingMill
 from tests.links.mill_side import MEASUREMENT, PREDICTION, SETUP
 
@@ -28,7 +28,7 @@ def predicted(off_mm=0.0):
     return PREDICTION.model_copy(update={f"{end}_mm": symmetric(mm) + off_mm for end, mm in ENDS.items()})
 
 
-SOUND = Outcome(PIECE, PIECE, False, SETUP, predicted(), measured())
+SOUND = SimulatedPiece(PIECE, PIECE, False, SETUP, predicted(), measured())
 
 
 def test_one_hidden_plate_is_shown_and_left_out_of_the_saving(capsys):
@@ -49,7 +49,7 @@ def test_one_hidden_plate_is_shown_and_left_out_of_the_saving(capsys):
         ({"setup": SETUP.model_copy(update={"apply": False})}, "only 0 of 1 plates were rolled with recommended"),
         ({"measured": measured(off_mm=5)}, "was measured 5.0 mm off"),
         ({"prediction": predicted(off_mm=30)}, "predictions were 30.0 mm off"),
-        ({"rolled": replace(PIECE, settings=Settings(100, 420, 12, 0.4))}, "Dh_b is outside"),
+        ({"rolled": PIECE.with_profile("broadsiding", ThicknessProfile(100, 420, 12, 0.4))}, "Dh_b is outside"),
     ],
 )
 def test_a_broken_chain_is_named(change, problem):

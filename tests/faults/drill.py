@@ -142,7 +142,7 @@ class Drill:
         return "dropped it"
 
     async def _send_bad_telegrams(self):
-        good = Telegrams().encode(slab_request("BAD", self._shapes[0].slab, self._shapes[0].settings))
+        good = Telegrams().encode(slab_request("BAD", self._shapes[0].slab, self._shapes[0].broadsiding))
         left = self._bad_telegrams
         while left:
             reader, writer = await asyncio.open_connection("127.0.0.1", self._service.port("telegram"))

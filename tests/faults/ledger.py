@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections import Counter, defaultdict
 from contextlib import closing
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 
 import numpy as np
 
@@ -71,16 +71,15 @@ class Ledger:
             )
             owners = dict(connection.execute("SELECT sequence, piece_id FROM setups JOIN pieces ON piece = id"))
         stored_setups = {(owners[setup["sequence"]], setup["sequence"]): setup for setup in setups}
-        contours = {tuple(end["verdict"]["shape"]["contour_mm"]) for end in ends if end["verdict"]["shape"]}
+        contours = {tuple(shape["contour_mm"]) for end in ends if (shape := end["attribution"]["shape"])}
         by_id = {piece["piece_id"]: piece for piece in pieces}
         for fault, message in self._promises:
             if not _is_stored(message, by_id.get(message.piece_id), stored_setups, contours):
                 self._wrong(fault, "lost", message)
         for piece in pieces:
             for end in piece["ends"]:
-                if not self._is_true(
-                    piece["piece_id"], end["stand"], end["end"], end["verdict"]["shape"]["contour_mm"]
-                ):
+                whose = end["attribution"]
+                if not self._is_true(piece["piece_id"], whose["stand"], end["end"], whose["shape"]["contour_mm"]):
                     self._wrong(self.fault, "wrong piece", end)
 
     def _is_true(self, piece_id, stand, end, contour_mm):
@@ -98,8 +97,8 @@ def distance_mm(first_mm, second_mm):
 
 def _within_limits(setup, request):
     limits = EXAMPLE_LIMITS
-    for name, step in limits.max_step:
-        (low, high), value = getattr(limits, name), getattr(setup, name)
+    for name, step in asdict(limits.max_step).items():
+        low, high, value = (getattr(each, name) for each in (limits.lowest, limits.highest, setup))
         if not low - ROUNDING <= value <= high + ROUNDING or abs(value - getattr(request, name)) > step + ROUNDING:
             return False
     fits = setup.plateau_mm + setup.ramp_mm <= request.width_mm * request.width_ratio / 2
@@ -114,9 +113,11 @@ def _is_stored(message, piece, setups, contours):
             stored = setups.get((message.piece_id, message.sequence))
             return stored and (not message.valid or _equal(stored["advice"]["settings"], message))
         case Acknowledge():
-            return piece["setup"]["acknowledged"] and piece["setup"]["sequence"] == message.sequence
+            setup = piece["profiles"]["broadsiding"]["setup"]
+            return setup["acknowledged"] and setup["sequence"] == message.sequence
         case Applied():
-            return piece["applied"] and _equal(piece["applied"], message)
+            applied = piece["profiles"].get("broadsiding", {}).get("applied")
+            return applied and _equal(applied, message)
         case Pass():
             return any((each["stand"], each["number"]) == (message.stand, message.number) for each in piece["passes"])
         case PieceLeft():

@@ -88,7 +88,7 @@ class Mill:
         earlier = deque(maxlen=100)
         for number in itertools.count():
             shape = self._random.choice(self._shapes)
-            request = slab_request(f"B{number}", shape.slab, shape.settings)
+            request = slab_request(f"B{number}", shape.slab, shape.broadsiding)
             setup = await self._ask(request)
             acknowledgement = Acknowledge(piece_id=request.piece_id, sequence=setup.sequence)
             if number % 2:
@@ -103,7 +103,7 @@ class Mill:
         for number in itertools.count():
             index = number % len(self._shapes)
             piece = self._ledger.truth[f"R{number}"] = replace(self._shapes[index], piece_id=f"R{number}")
-            setup = await self._ask(slab_request(piece.piece_id, piece.slab, piece.settings))
+            setup = await self._ask(slab_request(piece.piece_id, piece.slab, piece.broadsiding))
             self._tell(Acknowledge(piece_id=piece.piece_id, sequence=setup.sequence))
             self._tell(plant.last_pass(piece, "roughing", number=4, last=False, direction="reverse"))
             self._tell(plant.applied(piece))

@@ -37,9 +37,9 @@ def test_no_fault_loses_a_piece_or_gives_a_bad_setting(tmp_path):
 )
 def test_the_ledger_notices(change, wrong):
     (piece,) = plant.rolled_pieces(1)
-    request, ledger = slab_request("A", piece.slab, piece.settings), Ledger(lifetime_s=3)
+    request, ledger = slab_request("A", piece.slab, piece.broadsiding), Ledger(lifetime_s=3)
     flags = {"valid": True, "apply": True, "fresh": True, "mode": "closed_loop", "code": "recommended", "reason": ""}
-    first = Setup(piece_id="A", sequence=1, valid_for_s=3, expires_at_s=0, **flags, **asdict(piece.settings))
+    first = Setup(piece_id="A", sequence=1, valid_for_s=3, expires_at_s=0, **flags, **asdict(piece.broadsiding))
     ledger.note_reply(request, first, 0, 0.1)
     ledger.note_reply(request, first.model_copy(update={"fresh": False, "valid_for_s": 1.0} | change), 2, 2.1)
     assert [entry.split(": ")[1] for entry in ledger.wrongs] == [wrong]

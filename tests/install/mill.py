@@ -82,7 +82,7 @@ class Mill:
     async def _measurements(self, piece, port):
         async with asyncio.timeout(plant.PATIENCE_S), connect(port) as level2:
             await level2.take(Health, state="normal")
-            await level2.request(slab_request(piece.piece_id, piece.slab, piece.settings))
+            await level2.request(slab_request(piece.piece_id, piece.slab, piece.broadsiding))
             await level2.request(plant.last_pass(piece, "roughing"))
             self._camera.play(plant.passage(self.rolled))
             return [await level2.take(Measurement, piece_id=piece.piece_id, end=end) for end in END_NAMES]

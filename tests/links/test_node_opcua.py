@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from platevision.core.pieces import Settings
+from platevision.core.profiles import ThicknessProfile
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.service import Service
 from platevision.simulator.level2 import slab_request
@@ -31,7 +31,7 @@ async def test_node_opcua_is_refused_until_trusted_and_then_completes_the_handsh
     links = {"tcp": None, "opcua": {"port": 0, "certificates": "certificates"}}
     config = ServiceConfig.load(plant.write_config(tmp_path, mode="closed_loop", model="model", links=links))
     order = plant.MILL.order(np.random.default_rng(3), "0042")
-    slab = slab_request(order.piece_id, order.slab, order.settings)
+    slab = slab_request(order.piece_id, order.slab, order.broadsiding)
 
     async def handshake(port):
         arguments = [f"opc.tcp://127.0.0.1:{port}", tmp_path / "pki", folder / "server.der", slab.model_dump_json()]
@@ -52,9 +52,13 @@ async def test_node_opcua_is_refused_until_trusted_and_then_completes_the_handsh
     setup = seen["setup"]
     assert (setup["piece_id"], setup["code"], setup["apply"], setup["fresh"]) == ("0042", "recommended", True, True)
     assert (seen["acknowledged"]["type"], seen["applied"]["type"], seen["unit"]) == ("accepted", "accepted", "mm")
-    assert piece.setup.acknowledged
-    assert piece.applied == piece.setup.advice.settings == Settings(**{name: setup[name] for name in OWN})
-    assert piece.applied != order.settings
+    assert piece.broadsiding.setup.acknowledged
+    assert (
+        piece.broadsiding.applied
+        == piece.broadsiding.setup.advice.settings
+        == ThicknessProfile(**{name: setup[name] for name in OWN})
+    )
+    assert piece.broadsiding.applied != order.broadsiding
 
     whole, mistyped, mended = seen["passes"].values()
     assert (whole["reply"][0], mistyped["reply"][0], mended["reply"][0]) == ("accepted", "refused", "accepted")

@@ -52,7 +52,7 @@ def swap_network(folder):
         (lambda folder: (folder / "manifest.json").write_text('{"id'), "manifest.json: is damaged"),
         (lambda folder: (folder / "manifest.json").unlink(), "is not a model bundle"),
         (lambda folder: edit_manifest(folder, simulated=False), "was edited"),
-        (lambda folder: edit_manifest(folder, format_version=2), "format version 2"),
+        (lambda folder: edit_manifest(folder, format_version=99), "format version 99"),
     ],
 )
 def test_a_damaged_bundle_is_refused_by_name(tmp_path, damage, message):

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from platevision.core.contours import END_NAMES, irregular_area_mm2
-from platevision.edge.control.records import EndRecord, Moment
+from platevision.core.records.ends import Attribution, EndRecord, EndShape
+from platevision.core.records.setups import Moment
+from platevision.edge.advice.model_adviser import ModelAdviser
 from platevision.edge.control.setups import Conditions
 from platevision.edge.history.store import History
 from platevision.edge.service.line import Line
-from platevision.edge.tracking.events import EndShape, Verdict
 from platevision.models.bundles import load_bundle
 from platevision.models.plan_view.details import KIND, Details
 from platevision.models.plan_view.model import PlanViewModel
@@ -26,7 +27,8 @@ class Desk:
 
     def _open(self):
         self.history = History(self.folder)
-        callbacks = (lambda: self.conditions, lambda: self.model, self.published.append, self.tracked.append)
+        self.adviser = ModelAdviser(lambda: self.model)
+        callbacks = (lambda: self.conditions, self.adviser, self.published.append, self.tracked.append)
         self.line = Line(self.history, *callbacks)
         self.line.restore()
 
@@ -48,7 +50,7 @@ class Desk:
         return self.line.handle(message, self.now)
 
     def request(self, piece):
-        return self.send(slab_request(piece.piece_id, piece.slab, piece.settings))
+        return self.send(slab_request(piece.piece_id, piece.slab, piece.broadsiding))
 
     def record(self, piece):
         return self.history.latest_named(piece.piece_id)
@@ -63,7 +65,7 @@ class Desk:
             contour_mm = getattr(plant.ends_at(piece, stand), f"{end}_mm").round(2)
             area_mm2 = float(irregular_area_mm2(contour_mm, event.width_mm))
             shape = EndShape(event.thickness_mm, event.width_mm, contour_mm.tolist(), area_mm2, 1, 0.2, 0, (0, 0), ())
-            verdict = Verdict("attributed", "", self.record(piece).id, event.number, shape)
+            verdict = Attribution("attributed", "", self.record(piece).id, stand, event.number, shape)
             seen = (*self.now, 2000, 9, self.conditions.calibrations.get(stand, ""), None)
             records.append(EndRecord(next(self.history.end_ids), stand, end, *seen, verdict))
         assert self.line.take_ends(records, self.now)

@@ -11,6 +11,7 @@ import numpy as np
 import yaml
 
 from platevision.core.messages import Applied, Pass
+from platevision.files.limits import LimitsFile
 from platevision.models.plan_view.training.train import train
 from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
@@ -50,7 +51,7 @@ def last_pass(piece, stand, **changes):
 
 
 def applied(piece):
-    return Applied(piece_id=piece.piece_id, **asdict(piece.settings))
+    return Applied(piece_id=piece.piece_id, **asdict(piece.broadsiding))
 
 
 def film(pieces, stand):
@@ -73,7 +74,7 @@ def passage(index):
 def write_config(folder, **keys):
     """By default, one camera that waits for frames."""
     CAMERA.save(folder / "camera.yaml")
-    (folder / "limits.yaml").write_text(yaml.safe_dump(EXAMPLE_LIMITS.model_dump(mode="json")))
+    (folder / "limits.yaml").write_text(yaml.safe_dump(LimitsFile.of(EXAMPLE_LIMITS).model_dump(mode="json")))
     cameras = {"roughing": {"calibration": "camera.yaml", "feed": "feed", "timeout_s": 60}}
     fields = {"data_folder": "data", "limits": "limits.yaml", "cameras": cameras, "links": ANY_PORTS}
     fields["dashboard"] = {"port": 0}

@@ -9,9 +9,10 @@ from dataclasses import replace
 import pytest
 
 from platevision.core.errors import InputError
+from platevision.edge.advice import registry
+from platevision.edge.backup import back_up
 from platevision.edge.dashboard.logins import Logins
 from platevision.edge.history import changes, reading
-from platevision.edge.history.backup import back_up
 from platevision.edge.history.database import opened
 from platevision.edge.history.housekeeping import HistoryConfig, KeyFrames
 from tests.service import plant
@@ -20,7 +21,7 @@ NO_RESERVE = HistoryConfig(keep_free_gb=0)
 
 
 def activate(desk, bundle):
-    bundle_id = changes.shelve(desk.folder, bundle, 25).bundle_id
+    bundle_id = registry.shelve(desk.folder, bundle, 25).bundle_id
     changes.log_change(desk.history.connection, "model", bundle_id, "operator")
     return bundle_id
 

@@ -15,7 +15,7 @@ from platevision.core.messages import Health, Measurement, Prediction
 from platevision.edge.gauge.gauge import Gauge
 from platevision.edge.history import reading
 from platevision.edge.history.database import opened
-from platevision.edge.history.replay import Replay
+from platevision.edge.replay.run import Replay
 from platevision.edge.service.config import ServiceConfig
 from platevision.simulator.level2 import connect, slab_request
 from platevision.simulator.rolling import EXAMPLE_LIMITS
@@ -33,7 +33,7 @@ def free_port():
 async def roll(piece, port, folder):
     async with asyncio.timeout(plant.PATIENCE_S), connect(port) as level2:
         await level2.take(Health, state="normal")
-        await level2.request(slab_request(piece.piece_id, piece.slab, piece.settings))
+        await level2.request(slab_request(piece.piece_id, piece.slab, piece.broadsiding))
         await level2.request(plant.applied(piece))
         for stand in STANDS:
             frames, feed = plant.film([piece], stand), FrameFeed(folder / stand)
@@ -78,7 +78,7 @@ def test_the_service_runs_and_stops_cleanly(shift):
 def test_export_writes_what_train_reads(shift, platevision, tmp_path):
     platevision("export", shift.config, "-o", tmp_path / "history.csv")
     for exported, true in zip(read_pieces(tmp_path / "history.csv", "finished"), shift.pieces, strict=True):
-        assert (exported.piece_id, exported.slab, exported.settings) == (true.piece_id, true.slab, true.settings)
+        assert (exported.piece_id, exported.slab, exported.broadsiding) == (true.piece_id, true.slab, true.broadsiding)
         assert np.abs(exported.finished.head_mm - true.finished.head_mm).mean() < 3
     refused = platevision("export", shift.config, "-o", tmp_path / "none.csv", "--until", "2001-01-01", exit_code=2)
     assert "none of the 0 pieces" in refused.stderr and not (tmp_path / "none.csv").exists()

@@ -46,7 +46,7 @@ def test_trim_time_and_calibration_come_from_the_history(desk, piece, platevisio
 
 def test_a_calibration_that_is_put_back_is_no_longer_replaced(desk, piece):
     def replaced():
-        feedback = desk.line.feedback.recent(desk.conditions.calibrations)
+        feedback = desk.adviser.recent(desk.conditions.calibrations)
         return [each.calibration_replaced for each in (*reading.learnable_pieces(desk.folder), *feedback)]
 
     install(desk, "finishing", plant.CAMERA)

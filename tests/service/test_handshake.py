@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from platevision.core.messages import Accepted, Acknowledge, PieceLeft
-from platevision.core.pieces import Settings
-from platevision.edge.control.records import Advice, Moment, PieceRecord
+from platevision.core.profiles import ThicknessProfile
+from platevision.core.records.ends import Attribution
+from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.setups import Advice, AdviceContext, Moment
 from platevision.edge.control.setups import Conditions, issue, setup_message
-from platevision.edge.tracking.events import Verdict
 from platevision.edge.tracking.tracker import Interruption
 from platevision.models.plan_view.answers import Recommendation
 from platevision.simulator.rolling import EXAMPLE_LIMITS
@@ -39,8 +40,8 @@ def test_the_mill_keeps_its_own_settings_unless_all_is_well(desk, piece, conditi
     desk.change(**conditions)
     setup = desk.request(piece)
     assert (setup.code, setup.valid, setup.apply) == (code, valid, apply)
-    assert (setup.settings != piece.settings) == valid
-    assert (desk.record(piece).setup.advice is None) == (code == "camera_sick")
+    assert (setup.settings != piece.broadsiding) == valid
+    assert (desk.record(piece).broadsiding.setup.advice is None) == (code == "camera_sick")
 
 
 ANY_NUMBER = st.floats() | st.floats(0, 10) | st.floats(50, 800)
@@ -49,22 +50,31 @@ NEAR = st.tuples(st.floats(50, 170), st.floats(240, 710), st.floats(0, 9), st.fl
 
 @given(NEAR | st.tuples(*[ANY_NUMBER] * 4), st.floats(700, 2000))
 def test_no_advice_gets_past_the_limits(piece, numbers, slab_width_mm):
-    slab, own, now = replace(piece.slab, width_mm=slab_width_mm), piece.settings, Moment(0, 0)
-    record = PieceRecord(1, "A", 0, 0, 0, slab=slab, own=own)
-    issued = issue(record, Advice(Settings(*numbers), ""), Conditions("closed_loop", EXAMPLE_LIMITS, 300), 1, now)
-    setup = setup_message(replace(record, setup=issued), now)
+    slab, own, now = replace(piece.slab, width_mm=slab_width_mm), piece.broadsiding, Moment(0, 0)
+    record = PieceRecord(1, "A", 0, 0, 0, slab=slab).with_profile("broadsiding", own=own)
+    issued = issue(
+        record,
+        Advice(ThicknessProfile(*numbers), ""),
+        Conditions("closed_loop", EXAMPLE_LIMITS, 300),
+        AdviceContext(0),
+        1,
+        now,
+    )
+    setup = setup_message(record.with_profile("broadsiding", setup=issued), now)
     plateau, ramp, height, addition = numbers
     in_range = 60 <= plateau <= 160 and 250 <= ramp <= 700 and 0 <= height <= 9 and -1e-9 <= addition <= 1.5
     in_step = in_range and (np.abs(np.subtract(numbers, astuple(own))) <= [60, 250, 3.5, 1]).all()
     allowed = in_step and height <= 0.02 * ramp and plateau + ramp <= slab.plate_width_mm / 2
-    assert (setup.valid, setup.settings) == ((True, Settings(*numbers)) if allowed else (False, own))
+    assert (setup.valid, setup.settings) == ((True, ThicknessProfile(*numbers)) if allowed else (False, own))
 
 
-@pytest.mark.parametrize("answers", [[], [Recommendation("A", Settings(100, 400, np.nan, 0), False, "", 0, 0, [])]])
+@pytest.mark.parametrize(
+    "answers", [[], [Recommendation("A", ThicknessProfile(100, 400, np.nan, 0), False, "", 0, 0, [])]]
+)
 def test_a_failing_model_leaves_the_mill_its_own_settings(desk, piece, monkeypatch, answers):
     monkeypatch.setattr(desk.model, "recommend", lambda *_: answers)
     for setup in (desk.request(piece), desk.request(piece)):
-        assert (setup.code, setup.settings) == ("declined", piece.settings)
+        assert (setup.code, setup.settings) == ("declined", piece.broadsiding)
 
 
 def test_a_set_is_fresh_once_and_its_time_runs_on_through_a_restart(desk, piece):
@@ -81,7 +91,7 @@ def test_a_set_is_fresh_once_and_its_time_runs_on_through_a_restart(desk, piece)
 
 def test_a_repeat_over_a_link_with_fewer_digits_is_the_same_request(desk, piece):
     first = desk.request(piece)
-    rounded = replace(piece, settings=Settings(*np.float32(astuple(piece.settings)).tolist()))
+    rounded = piece.with_profile("broadsiding", ThicknessProfile(*np.float32(astuple(piece.broadsiding)).tolist()))
     assert desk.request(rounded).sequence == first.sequence
 
 
@@ -110,7 +120,7 @@ def test_an_acknowledged_set_expires_and_gets_no_successor(desk, piece):
     acknowledge(desk, setup)
     desk.wait(301)
     late = desk.request(piece)
-    assert (late.sequence, late.valid, late.settings) == (setup.sequence, False, piece.settings)
+    assert (late.sequence, late.valid, late.settings) == (setup.sequence, False, piece.broadsiding)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +128,7 @@ def test_an_acknowledged_set_expires_and_gets_no_successor(desk, piece):
     [
         {"mode": "shadow"},
         {"model": "another"},
-        {"limits": EXAMPLE_LIMITS.model_copy(update={"max_slope": 1e-6})},
+        {"limits": replace(EXAMPLE_LIMITS, max_slope=1e-6)},
         {"obstacle": ("camera_sick", "knocked")},
     ],
 )
@@ -134,13 +144,17 @@ def test_an_acknowledged_set_does_not_outlive_a_limit_that_it_breaks(desk, piece
     setup = desk.request(piece)
     acknowledge(desk, setup)
     desk.restart()
-    desk.change(limits=EXAMPLE_LIMITS.model_copy(update={"height_mm": (0, setup.height_mm + 0.1)}))
+    desk.change(
+        limits=replace(EXAMPLE_LIMITS, highest=replace(EXAMPLE_LIMITS.highest, height_mm=setup.height_mm + 0.1))
+    )
     assert desk.request(piece).valid
-    desk.change(limits=EXAMPLE_LIMITS.model_copy(update={"height_mm": (0, setup.height_mm - 0.1)}))
+    desk.change(
+        limits=replace(EXAMPLE_LIMITS, highest=replace(EXAMPLE_LIMITS.highest, height_mm=setup.height_mm - 0.1))
+    )
     desk.line.review(desk.now)
     for told in (desk.published[-1], desk.request(piece)):
         assert (told.sequence, told.code, told.valid, told.apply) == (setup.sequence, "withdrawn", False, False)
-        assert told.settings == piece.settings
+        assert told.settings == piece.broadsiding
     assert acknowledge(desk, setup).code == "expired"
 
 
@@ -153,7 +167,7 @@ def test_a_set_that_was_withdrawn_on_a_full_disk_does_not_come_back(desk, piece)
     desk.history.connection.execute("PRAGMA query_only = OFF")
     desk.change(mode="closed_loop")
     assert acknowledge(desk, setup).code == "expired"
-    assert desk.record(piece).setup.ended == "withdrawn"
+    assert desk.record(piece).broadsiding.setup.ended == "withdrawn"
 
 
 def test_a_set_is_withdrawn_with_the_end_that_it_rested_on(desk, piece):
@@ -162,7 +176,7 @@ def test_a_set_is_withdrawn_with_the_end_that_it_rested_on(desk, piece):
     desk.send(plant.applied(piece))
     head, _ = desk.see(piece, "roughing")
     later = desk.request(replace(piece, piece_id="later"))
-    desk.line.take_ends([replace(head, verdict=Verdict("ambiguous"))], desk.now)
+    desk.line.take_ends([replace(head, attribution=Attribution("ambiguous"))], desk.now)
     assert acknowledge(desk, later).code == "expired"
     assert isinstance(acknowledge(desk, earlier), Accepted)
 
@@ -170,7 +184,7 @@ def test_a_set_is_withdrawn_with_the_end_that_it_rested_on(desk, piece):
 def test_settings_are_not_offered_for_a_piece_that_has_been_rolled(desk, piece):
     setup = desk.request(piece)
     acknowledge(desk, setup)
-    desk.send(plant.applied(replace(piece, settings=setup.settings)))
+    desk.send(plant.applied(piece.with_profile("broadsiding", setup.settings)))
     assert not desk.published[-1].apply and not desk.request(piece).apply
     assert desk.history.connection.execute("SELECT setup_code, followed FROM pieces").fetchone() == ("recommended", 1)
 

@@ -8,25 +8,25 @@ import pytest
 from platevision.core.errors import InputError
 from platevision.core.messages import Measurement, PieceLeft, Prediction
 from platevision.core.pieces import Ends
+from platevision.core.records.ends import Attribution
 from platevision.edge.history import reading
 from platevision.edge.history.database import connect
 from platevision.edge.history.housekeeping import HistoryConfig, KeyFrames, tidy
-from platevision.edge.history.replay import Replay
 from platevision.edge.history.store import History
-from platevision.edge.tracking.events import Verdict
+from platevision.edge.replay.run import Replay
 from platevision.simulator.level2 import slab_request
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.service import plant
 
 
 def test_a_piece_is_learned_with_the_settings_that_were_rolled(desk, piece):
-    rolled = replace(piece, settings=replace(piece.settings, height_mm=4.4))
+    rolled = piece.with_profile("broadsiding", replace(piece.broadsiding, height_mm=4.4))
     desk.request(piece)
     desk.send(plant.applied(rolled))
     desk.see(piece, "roughing")
     desk.see(piece, "finishing")
     (learned,) = reading.learnable_pieces(desk.folder)
-    assert (learned.slab, learned.settings) == (piece.slab, rolled.settings)
+    assert (learned.slab, learned.broadsiding) == (piece.slab, rolled.broadsiding)
     np.testing.assert_allclose(learned.finished.tail_mm, piece.finished.tail_mm, atol=0.01)
     assert [type(message) for message in desk.published[2:]] == [Measurement] * 2 + [Prediction] + [Measurement] * 2
     query = "SELECT followed, prediction_error_mm, crop_kg / area_mm2 / plate_thickness_mm FROM pieces"
@@ -39,10 +39,10 @@ def test_a_piece_is_learned_with_the_settings_that_were_rolled(desk, piece):
     "mishap",
     [
         lambda piece: PieceLeft(piece_id=piece.piece_id, rejected=True),
-        lambda piece: plant.applied(replace(piece, settings=replace(piece.settings, height_mm=1.0))),
+        lambda piece: plant.applied(piece.with_profile("broadsiding", replace(piece.broadsiding, height_mm=1.0))),
         lambda piece: plant.last_pass(piece, "roughing", width_mm=1000.0),
         lambda piece: plant.last_pass(piece, "finishing", number=7),
-        lambda piece: slab_request(piece.piece_id, replace(piece.slab, thickness_mm=300.0), piece.settings),
+        lambda piece: slab_request(piece.piece_id, replace(piece.slab, thickness_mm=300.0), piece.broadsiding),
     ],
     ids=["rejected", "two applied sets", "two versions of a pass", "rolled again unseen", "two slabs"],
 )
@@ -59,7 +59,7 @@ def test_a_piece_without_applied_settings_is_not_learned_from(desk, piece):
     desk.request(piece)
     desk.see(piece, "roughing")
     desk.see(piece, "finishing")
-    assert reading.learnable_pieces(desk.folder) == desk.line.feedback.recent({}) == []
+    assert reading.learnable_pieces(desk.folder) == desk.adviser.recent({}) == []
 
 
 @pytest.mark.parametrize("turned_deg", [90, 180])
@@ -77,10 +77,10 @@ def test_an_end_that_is_taken_back_leaves_feedback_forecast_and_counts(desk, pie
     desk.request(piece)
     desk.send(plant.applied(piece))
     head, _ = desk.see(piece, "roughing")
-    assert desk.line.feedback.recent({})
-    desk.line.take_ends([replace(head, verdict=Verdict("ambiguous"))], desk.now)
+    assert desk.adviser.recent({})
+    desk.line.take_ends([replace(head, attribution=Attribution("ambiguous"))], desk.now)
     assert (desk.published[-1].end, desk.published[-1].valid) == ("head", False)
-    assert not desk.line.feedback.recent({}) and not desk.record(piece).forecast
+    assert not desk.adviser.recent({}) and not desk.record(piece).forecast
     counts = desk.history.connection.execute("SELECT code, count FROM end_counts")
     assert dict(counts) == {"ambiguous": 1, "attributed": 1}
 
@@ -89,7 +89,7 @@ def test_a_shift_with_drift_delay_and_every_kind_of_break_replays_exactly(desk):
     mill, rng, waiting = replace(plant.MILL, tongue_drift=0.8), np.random.default_rng(3), []
     for number in range(14):
         order = mill.order(rng, f"S{number}")
-        waiting.append(mill.roll(replace(order, settings=desk.request(order).settings), rng))
+        waiting.append(mill.roll(order.with_profile("broadsiding", desk.request(order).settings), rng))
         desk.send(plant.applied(waiting[-1]))
         desk.see(waiting[-1], "roughing")
         if len(waiting) > 3:
@@ -103,7 +103,7 @@ def test_a_shift_with_drift_delay_and_every_kind_of_break_replays_exactly(desk):
         if number == 9:
             desk.change(calibrations={"roughing": "new"})
         if number == 11:
-            desk.send(plant.applied(replace(waiting[-2], settings=replace(order.settings, ramp_mm=333))))
+            desk.send(plant.applied(waiting[-2].with_profile("broadsiding", replace(order.broadsiding, ramp_mm=333))))
     records = list(reading.pieces_in(desk.history.connection, reading.ALL_TIME))
     replay = Replay(desk.folder, EXAMPLE_LIMITS, desk.model, {})
     replayed = list(replay.run(records))
@@ -111,9 +111,9 @@ def test_a_shift_with_drift_delay_and_every_kind_of_break_replays_exactly(desk):
     assert [each.advice for each in since] == [each.advice for each in replayed[7:]]
     assert len(replayed) == 14
     for each in replayed:
-        assert each.advice.settings == each.recorded.setup.advice.settings
-        assert each.advice.reason == each.recorded.setup.advice.reason
-        assert each.again.forecast == each.recorded.forecast or each.recorded.doubt
+        assert each.advice.settings == each.recorded.broadsiding.setup.advice.settings
+        assert each.advice.reason == each.recorded.broadsiding.setup.advice.reason
+        assert each.again.forecast == each.recorded.forecast or each.recorded.conflict
     assert desk.model.recommend([order])[0].settings != replayed[-1].advice.settings  # so feedback did count
 
 
@@ -156,11 +156,11 @@ def test_the_trim_is_fixed_once_ends_are_stored(desk, piece):
 def test_other_files_are_refused_by_name(tmp_path, desk):
     (tmp_path / "text").write_text("piece_id,Plt_thk\n" * 20)
     sqlite3.connect(tmp_path / "other").execute("CREATE TABLE t (a)")
-    desk.history.connection.execute("PRAGMA user_version = 2")
+    desk.history.connection.execute("PRAGMA user_version = 99")
     for name, cause in [
         ("text", "not a database"),
         ("other", "not a platevision"),
-        ("data/history.sqlite", "version 2"),
+        ("data/history.sqlite", "version 99"),
     ]:
         with pytest.raises(InputError, match=f"{name}: .*{cause}"):
             connect(tmp_path / name, create=True)

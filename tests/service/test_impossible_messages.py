@@ -6,17 +6,19 @@ import numpy as np
 import pytest
 
 from platevision.core.messages import Accepted
-from platevision.core.pieces import Piece, Settings, Slab
+from platevision.core.pieces import Piece, Slab
+from platevision.core.profiles import ThicknessProfile
+from platevision.core.records.ends import EndShape
+from platevision.core.records.setups import Advice
 from platevision.edge.control.plausibility import scale_fault
-from platevision.edge.control.records import Advice
-from platevision.edge.tracking.events import EndShape, SeenEnd, TrackingConfig
+from platevision.edge.tracking.events import SeenEnd, TrackingConfig
 from platevision.edge.tracking.tracker import Tracker
 from platevision.simulator.level2 import slab_request
 from tests.service import plant
 
-PIECE = Piece("A", Slab(230, 1900, 2800, 20, 1.3, 8.846), Settings(100, 420, 3.8, 0.4), 60)
+PIECE = Piece("A", Slab(230, 1900, 2800, 20, 1.3, 8.846), {"broadsiding": ThicknessProfile(100, 420, 3.8, 0.4)}, 60)
 MESSAGES = {
-    "slab": slab_request("A", PIECE.slab, PIECE.settings),
+    "slab": slab_request("A", PIECE.slab, PIECE.broadsiding),
     "applied": plant.applied(PIECE),
     "roughing": plant.last_pass(PIECE, "roughing"),
     "finishing": plant.last_pass(PIECE, "finishing"),
@@ -27,7 +29,7 @@ FIELDS = {"slab": SIZES, "applied": SETTINGS, "roughing": SIZES[:2], "finishing"
 
 
 def reported(record):
-    return record and (record.slab, record.own, record.applied, record.passes, record.doubt)
+    return record and (record.slab, record.broadsiding.own, record.broadsiding.applied, record.passes, record.conflict)
 
 
 def seen_ends(number, bite_s):
@@ -58,7 +60,7 @@ def test_a_slipped_decimal_point_is_refused_in_every_field(desk, factor):
 @pytest.mark.parametrize("factor", [0.001, 0.1, 10, 1000])
 @pytest.mark.parametrize("name", SETTINGS[:3])
 def test_own_settings_in_another_unit_get_no_advice(desk, name, factor):
-    reply = desk.send(MESSAGES["slab"].model_copy(update={name: factor * getattr(PIECE.settings, name)}))
+    reply = desk.send(MESSAGES["slab"].model_copy(update={name: factor * getattr(PIECE.broadsiding, name)}))
     assert reply.code in ("malformed", "declined")
 
 
@@ -76,12 +78,12 @@ def test_a_refused_report_ends_the_set_and_a_refused_correction_spoils_the_piece
 
 
 def test_rounded_advice_a_narrow_plate_and_a_slab_sent_again_are_possible(desk):
-    advised = Settings(100, 420, 3.8, 1.03)
+    advised = ThicknessProfile(100, 420, 3.8, 1.03)
     desk.request(PIECE)
-    record = replace(desk.record(PIECE), own=replace(advised, addition_mm=0.1))
-    record = replace(record, setup=replace(record.setup, advice=Advice(advised, "")))
-    assert not scale_fault(record, plant.applied(replace(PIECE, settings=replace(advised, addition_mm=1.0))))
-    narrow = Piece("B", Slab(230, 1200, 2800, 20, 1.1, 10.45), Settings(150, 550, 3.8, 0.4))
+    record = desk.record(PIECE).with_profile("broadsiding", own=replace(advised, addition_mm=0.1))
+    record = record.with_profile("broadsiding", setup=replace(record.broadsiding.setup, advice=Advice(advised, "")))
+    assert not scale_fault(record, plant.applied(PIECE.with_profile("broadsiding", replace(advised, addition_mm=1.0))))
+    narrow = Piece("B", Slab(230, 1200, 2800, 20, 1.1, 10.45), {"broadsiding": ThicknessProfile(150, 550, 3.8, 0.4)})
     assert desk.request(narrow).code == "declined"
     desk.wait(320)
     desk.request(PIECE)
@@ -132,7 +134,7 @@ def test_nothing_is_attributed_on_a_false_age(desk, age_s, ahead_s, owners):
     pieces, events = [replace(PIECE, piece_id=f"P{number}") for number in range(4)], []
     for number, piece in enumerate(pieces):
         bite_s = 2000 + 20 * number
-        events += [(bite_s - ahead_s[number], slab_request(piece.piece_id, piece.slab, piece.settings))]
+        events += [(bite_s - ahead_s[number], slab_request(piece.piece_id, piece.slab, piece.broadsiding))]
         events += [(bite_s, plant.last_pass(piece, "roughing", age_s=age_s))]
         desk.tracked += seen_ends(number, bite_s)
     for time_s, message in sorted(events, key=lambda event: event[0]):

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 from platevision.core.errors import InputError
+from platevision.edge.backup import back_up
 from platevision.edge.history import reading
-from platevision.edge.history.backup import back_up
 from platevision.edge.history.database import opened
 from platevision.edge.history.housekeeping import HistoryConfig
 from platevision.edge.history.store import History

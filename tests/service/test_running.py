@@ -49,7 +49,7 @@ def test_models_and_modes_change_without_a_restart(tmp_path, bundle, simulated_b
         async with running(tmp_path, mode="advisory") as (service, level2):
 
             async def code(piece_id):
-                return (await level2.request(slab_request(piece_id, piece.slab, piece.settings))).code
+                return (await level2.request(slab_request(piece_id, piece.slab, piece.broadsiding))).code
 
             await until(lambda: list(alarms(service)) == ["no_model"])
             service.acknowledge_alarm("no_model", "operator")
@@ -86,7 +86,7 @@ def test_advice_stops_when_level_2_reports_no_passes(tmp_path, bundle, piece):
             codes = []
             for number in range(11):
                 each = replace(piece, piece_id=str(number))
-                codes.append((await level2.request(slab_request(each.piece_id, each.slab, each.settings))).code)
+                codes.append((await level2.request(slab_request(each.piece_id, each.slab, each.broadsiding))).code)
                 await level2.request(plant.applied(each))
             assert codes == ["recommended"] * 10 + ["no_feedback"]
             await until(lambda: "no_feedback" in alarms(service))
@@ -108,7 +108,7 @@ def test_an_end_whose_last_pass_is_reported_late_keeps_its_key_frame(tmp_path, p
             for step, number in enumerate([*plant.passage(0), 0, 0, 0]):
                 await asyncio.to_thread(feed.send, frames[number], seen_s + step / 2)
             await until(lambda: len(stored_ends()) == 2)
-            assert [(end.verdict.code, end.frame) for end in stored_ends()] == [("earlier_pass", None)] * 2
+            assert [(end.attribution.code, end.frame) for end in stored_ends()] == [("earlier_pass", None)] * 2
             await level2.request(plant.last_pass(piece, "roughing"))
             await level2.take(Measurement, end="tail")
 
@@ -119,7 +119,7 @@ def test_an_end_whose_last_pass_is_reported_late_keeps_its_key_frame(tmp_path, p
 def test_a_misdated_pass_raises_an_alarm(tmp_path, piece):
     async def story():
         async with running(tmp_path) as (_, level2):
-            await level2.request(slab_request(piece.piece_id, piece.slab, piece.settings))
+            await level2.request(slab_request(piece.piece_id, piece.slab, piece.broadsiding))
             assert (await level2.request(plant.last_pass(piece, "roughing", age_s=32.0))).code == "malformed"
             assert "pass of P0: age_s is 32" in (await level2.take(Health, state="off_spec")).reason
 

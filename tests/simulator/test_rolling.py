@@ -1,10 +1,8 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from platevision.core.contours import irregular_area_mm2, symmetric, symmetry_ratio
-from platevision.core.pieces import Settings
+from platevision.core.profiles import ThicknessProfile
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 
 MILL = RollingMill()
@@ -20,7 +18,7 @@ def test_pieces_keep_their_volume_and_limits_and_fit_a_camera(history):
         slab = piece.slab
         plate_mm3 = slab.target_thickness_mm * slab.plate_width_mm * slab.plate_length_mm
         assert plate_mm3 == pytest.approx(slab.thickness_mm * slab.width_mm * slab.length_mm, rel=1e-3)
-        assert not EXAMPLE_LIMITS.violations(piece.settings, MILL.table_settings(slab), slab.plate_width_mm)
+        assert not EXAMPLE_LIMITS.violations(piece.broadsiding, MILL.table_settings(slab), slab.plate_width_mm)
         assert piece.simulated
         assert 1700 < slab.plate_width_mm < 3600
         for contour_mm in (piece.finished.head_mm, piece.finished.tail_mm, piece.intermediate.head_mm):
@@ -36,7 +34,9 @@ def test_a_few_pieces_are_lopsided(history):
 def test_extra_thickness_comes_out_as_length_by_constant_volume(history):
     piece = history[0]
     flat, raised = (
-        MILL.roll(replace(piece, settings=Settings(400, 250, height_mm, 0)), np.random.default_rng(1)).finished.head_mm
+        MILL.roll(
+            piece.with_profile("broadsiding", ThicknessProfile(400, 250, height_mm, 0)), np.random.default_rng(1)
+        ).finished.head_mm
         for height_mm in (0, 1)
     )
     gained_mm = (raised - flat)[0] - (raised - flat)[50]
@@ -45,16 +45,18 @@ def test_extra_thickness_comes_out_as_length_by_constant_volume(history):
 
 
 def test_expected_area_is_the_mean_of_many_rollings(history):
-    piece, rng = replace(history[1], settings=Settings(100, 420, 2, 0.4)), np.random.default_rng(2)
+    piece, rng = history[1].with_profile("broadsiding", ThicknessProfile(100, 420, 2, 0.4)), np.random.default_rng(2)
     ends = [MILL.roll(piece, rng).finished for _ in range(200)]
     areas_mm2 = irregular_area_mm2(
         symmetric(np.array([[e.head_mm, e.tail_mm] for e in ends])), piece.slab.plate_width_mm
     )
-    assert areas_mm2.sum(axis=1).mean() == pytest.approx(MILL.expected_area_mm2(piece.slab, piece.settings), rel=0.03)
+    assert areas_mm2.sum(axis=1).mean() == pytest.approx(
+        MILL.expected_area_mm2(piece.slab, piece.broadsiding), rel=0.03
+    )
 
 
 def test_no_tried_settings_beat_the_least_area_and_drift_moves_it(history):
     for piece in history[:5]:
         least_mm2 = MILL.least_area_mm2(piece.slab, EXAMPLE_LIMITS)
-        assert least_mm2 <= MILL.expected_area_mm2(piece.slab, piece.settings)
+        assert least_mm2 <= MILL.expected_area_mm2(piece.slab, piece.broadsiding)
         assert RollingMill(tongue_drift=1.5).least_area_mm2(piece.slab, EXAMPLE_LIMITS) > least_mm2

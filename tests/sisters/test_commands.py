@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.models.flatness.legendre import FlatnessGauge
 from platevision.models.metrics import r_squared, share_within
+from platevision.models.tabular.legendre import FlatnessGauge
 from platevision.models.tabular.predictor import TableModel
 from platevision.simulator.coils import simulate_coils
 from platevision.simulator.heats import simulate_heats

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from platevision.core.errors import InputError
-from platevision.models.flatness.legendre import FlatnessGauge
 from platevision.models.flatness.training.train import flatness_dataset
 from platevision.models.metrics import rmse
 from platevision.models.tabular.inputs import fill_gaps
+from platevision.models.tabular.legendre import FlatnessGauge
 from platevision.models.tabular.predictor import NO_SKILL, TableModel
 from platevision.models.tabular.training.cleaning import best_limit, choose_sigmas, pauta_distances
 from platevision.models.tabular.training.dataset import (

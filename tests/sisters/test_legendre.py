@@ -6,7 +6,7 @@ from scipy.special import eval_legendre
 
 from platevision.core.errors import InputError
 from platevision.models.flatness.channels import find_channels
-from platevision.models.flatness.legendre import FlatnessGauge
+from platevision.models.tabular.legendre import FlatnessGauge
 from tests.sisters.tables import rows_of, saved
 
 

@@ -34,7 +34,7 @@ def read_changed(tmp_path, changes, stage="finished", units=None):
 
 def numbers(pieces):
     return [
-        np.r_[astuple(each.slab), astuple(each.settings), each.finished.head_mm, each.finished.tail_mm]
+        np.r_[astuple(each.slab), astuple(each.broadsiding), each.finished.head_mm, each.finished.tail_mm]
         for each in pieces
     ]
 

@@ -204,6 +204,7 @@ def test_blanks_words_and_placeholders_are_gaps(tmp_path):
         ({"time": [*SECONDS[:3], 12.5]}, "line 5, column time: '12.5' is not a date like the others"),
         ({"time": [ISO[0] + "Z", ISO[1]]}, "line 3, column time: .* has no time zone"),
         ({"time": [ISO[0] + " CST"]}, "has no time of day that can be read"),
+        ({"time": ["2025-01-31 14:05 +25:00"]}, "line 2, column time: .* has no time of day that can be read"),
         ({"time": ["14:09", "14:06", "14:03"]}, "has no dates, and does not run oldest first"),
         ({"time": [900, 720, 540, 360, 180, 0]}, "has no dates, and does not run oldest first"),
         ({"start_time": ISO, "end_time": ISO[::-1]}, "start_time and end_time put the rows in different orders"),

@@ -3,8 +3,8 @@
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.models.flatness.legendre import FlatnessGauge
 from platevision.models.flatness.training.search import FlatnessSearch, explained_shares
+from platevision.models.tabular.legendre import FlatnessGauge
 from platevision.models.tabular.training.kernels import sample_rows
 from platevision.models.tabular.training.model_selection import ModelSelection, predict_mean
 from platevision.models.tabular.training.report import begin_report, draw_parity, end_report, target_charts

@@ -6,10 +6,10 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.models.flatness.channels import numbered_families
-from platevision.models.flatness.legendre import DESCRIPTORS, FlatnessGauge
 from platevision.models.flatness.training.report import flatness_report
 from platevision.models.flatness.training.search import ComponentRule, FlatnessSearch
 from platevision.models.tabular.columns import read_numbers, required_numbers
+from platevision.models.tabular.legendre import DESCRIPTORS, FlatnessGauge
 from platevision.models.tabular.training import dataset
 from platevision.models.tabular.training.dataset import Dataset, TrainingOptions
 from platevision.models.tabular.training.model_selection import ProgressCallback, select_model

@@ -5,7 +5,7 @@ from scipy.stats import rankdata
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.limits import SETTING_COLUMNS
+from platevision.core.profiles import SETTING_COLUMNS
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.forward import setting_inputs, slab_inputs, slab_logs
 from platevision.models.plan_view.shapes import MODES_FROM_HALF, to_half

@@ -13,7 +13,7 @@ from platevision.models.onnx_graphs import Graph
 from platevision.models.plan_view.finishing import FinishingInputs, finishing_inputs
 from platevision.models.plan_view.shapes import HALF_FROM_MODES, HALF_LANES, MODES_FROM_HALF, centred, to_half
 from platevision.models.plan_view.training.hidden_layers import Effort, Learning, starting_parameters
-from platevision.models.plan_view.training.history import History
+from platevision.models.plan_view.training.history import TrainingPieces
 from platevision.models.plan_view.training.ridge import ridge
 from platevision.models.scaling import Scaling
 
@@ -44,7 +44,7 @@ class _LinearPath:
 
 
 def fit_finishing(
-    training: History, validation: History, effort: Effort, progress: Callable[[float], None]
+    training: TrainingPieces, validation: TrainingPieces, effort: Effort, progress: Callable[[float], None]
 ) -> FittedFinishing:
     (inputs, halves), (held_inputs, held_halves) = _examples(training), _examples(validation)
     trust = _trust(halves - inputs.stretched)
@@ -94,7 +94,7 @@ def fit_finishing(
     return FittedFinishing(onnx, linear_onnx, learning)
 
 
-def _examples(history: History) -> tuple[FinishingInputs, Array]:
+def _examples(history: TrainingPieces) -> tuple[FinishingInputs, Array]:
     halves = to_half(history.finished_mm).reshape(-1, HALF_LANES)
     return finishing_inputs(history.batch, history.intermediate_mm), halves
 

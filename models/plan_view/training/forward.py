@@ -15,7 +15,7 @@ from platevision.models.plan_view.details import Control, Scatter
 from platevision.models.plan_view.forward import setting_inputs, slab_inputs, slab_logs
 from platevision.models.plan_view.shapes import MODES, MODES_FROM_HALF, to_half
 from platevision.models.plan_view.training.hidden_layers import Effort, Learning, starting_parameters
-from platevision.models.plan_view.training.history import History
+from platevision.models.plan_view.training.history import TrainingPieces
 from platevision.models.plan_view.training.linear_path import LinearPath, Matrices, fit_linear_path
 from platevision.models.plan_view.training.support import find_support
 from platevision.models.scaling import Scaling
@@ -28,7 +28,7 @@ DRAWS = 16
 
 class FittedForward(NamedTuple):
     onnx: bytes
-    doubt_onnx: bytes
+    draws_onnx: bytes
     control: Control
     learning: Learning
     outliers: Array  # for each piece, whether an end of it was disbelieved
@@ -42,7 +42,7 @@ class _Hidden:
     to_modes: Array
 
 
-def fit_forward(history: History, effort: Effort, progress: Callable[[float], None]) -> FittedForward:
+def fit_forward(history: TrainingPieces, effort: Effort, progress: Callable[[float], None]) -> FittedForward:
     batch, modes = history.batch, to_half(history.finished_mm) @ MODES_FROM_HALF
     typical_slab = slab_logs(batch).mean(axis=0)
     slabs = slab_inputs(batch, typical_slab)
@@ -67,7 +67,7 @@ def fit_forward(history: History, effort: Effort, progress: Callable[[float], No
         natural_size_mm=float(np.mean(natural_mm / batch.length_ratio[:, None])),
     )
     onnx = _export(mean, hidden_inputs.shape[1], hidden if learning.used else None)
-    return FittedForward(onnx, _export_doubt(draws), control, learning, outliers)
+    return FittedForward(onnx, _export_draws(draws), control, learning, outliers)
 
 
 def _fit_hidden(paths: list[LinearPath], inputs: Array, size: Array, effort: Effort) -> tuple[_Hidden, Learning]:
@@ -109,7 +109,7 @@ def _export(mean: Matrices, hidden_count: int, hidden: _Hidden | None) -> bytes:
     return graph.serialise(modes_mm=(modes, ["slabs", "candidates", 2 * MODES]))
 
 
-def _export_doubt(draws: Matrices) -> bytes:
+def _export_draws(draws: Matrices) -> bytes:
     graph = Graph()
     natural = graph.input("natural", ["slabs", 1, len(draws.natural)])
     offsets = _linear(graph, natural, graph.input("settings", ["slabs", "candidates", len(draws.settings)]), draws)

@@ -10,8 +10,8 @@ from scipy.ndimage import binary_opening
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.limits import Limits
-from platevision.core.pieces import Piece
+from platevision.core.pieces import VOLUME_RATIO, Piece
+from platevision.core.profiles import Limits
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.plausibility import far_below_usual, require_near_limits, require_plausible
 from platevision.models.plan_view.shapes import MAX_CROP_MM, stacked
@@ -28,7 +28,7 @@ REPLACED_CALIBRATION = "measured under a calibration that was later replaced; if
 
 
 @dataclass(frozen=True, eq=False)
-class History:
+class TrainingPieces:
     batch: Batch
     intermediate_mm: Array  # (pieces, 2, 101)
     finished_mm: Array
@@ -36,8 +36,8 @@ class History:
     def __len__(self) -> int:
         return len(self.batch)
 
-    def __getitem__(self, rows: Array | slice) -> "History":
-        return History(self.batch[rows], self.intermediate_mm[rows], self.finished_mm[rows])
+    def __getitem__(self, rows: Array | slice) -> "TrainingPieces":
+        return TrainingPieces(self.batch[rows], self.intermediate_mm[rows], self.finished_mm[rows])
 
     def ranges(self) -> dict[str, tuple[float, float]]:
         batch = self.batch
@@ -55,23 +55,23 @@ class History:
 class Split(NamedTuple):
     """Oldest to latest: fitted on, used to choose and calibrate, and used only to score."""
 
-    training: History
-    validation: History
-    test: History
+    training: TrainingPieces
+    validation: TrainingPieces
+    test: TrainingPieces
 
 
-def split_by_time(history: History) -> Split:
+def split_by_time(history: TrainingPieces) -> Split:
     held_out = max(LEAST_HELD_OUT, round(HELD_OUT_SHARE * len(history)))
     return Split(history[: -2 * held_out], history[-2 * held_out : -held_out], history[-held_out:])
 
 
-def learnable(pieces: Sequence[Piece], limits: Limits, source: str) -> tuple[History, Counter[str]]:
+def learnable(pieces: Sequence[Piece], limits: Limits, source: str) -> tuple[TrainingPieces, Counter[str]]:
     """The usable pieces in their order, and how many were left out for each reason."""
     left_out = Counter({f"older than the latest {MOST_PIECES:,}": len(pieces) - MOST_PIECES})
     pieces = pieces[-MOST_PIECES:]
     require_plausible(pieces, source)
     require_near_limits(pieces, limits, source, may_exceed=True)
-    history = History(
+    history = TrainingPieces(
         Batch.of(pieces), stacked(piece.intermediate for piece in pieces), stacked(piece.finished for piece in pieces)
     )
     # An id alone may come round again after a year; with the same slab, the later row is a correction.
@@ -98,13 +98,13 @@ def learnable(pieces: Sequence[Piece], limits: Limits, source: str) -> tuple[His
     return history, left_out
 
 
-def _faults(history: History, limits: Limits) -> dict[str, Array]:
+def _faults(history: TrainingPieces, limits: Limits) -> dict[str, Array]:
     batch, contours_mm = history.batch, np.concatenate([history.intermediate_mm, history.finished_mm], axis=1)
     sizes = np.column_stack([batch.slabs, batch.mid_thickness_mm])
     largest = limits.largest_mm()
     # Limits may be narrower than the mill's past practice, so only a value beyond both is taken for a mistake.
     usual = np.quantile(np.abs(np.nan_to_num(batch.settings)), 0.9, axis=0) if len(batch) else 0
-    volume = batch.slab_columns()["plate volume over slab volume"]
+    volume = batch.slab_columns()[VOLUME_RATIO]
     crop_mm = np.ptp(contours_mm, axis=2)
     # A change of unit lasts. Lone rows are more likely trials, and the robust fit outvotes those that are not.
     in_cm = np.asarray(binary_opening(far_below_usual(batch), np.ones(LEAST_SLIPPED_RUN, bool)))

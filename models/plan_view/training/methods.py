@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from platevision.core.limits import SETTING_COLUMNS, Limits
+from platevision.core.profiles import SETTING_COLUMNS, Limits
 from platevision.models.bundles import Network
 from platevision.models.plan_view.details import Control, PaperControl
 from platevision.models.plan_view.finishing import Finishing
@@ -12,7 +12,7 @@ from platevision.models.plan_view.training import paper
 from platevision.models.plan_view.training.finishing import fit_finishing
 from platevision.models.plan_view.training.forward import fit_forward
 from platevision.models.plan_view.training.hidden_layers import Effort, Learning
-from platevision.models.plan_view.training.history import History, split_by_time
+from platevision.models.plan_view.training.history import TrainingPieces, split_by_time
 from platevision.models.plan_view.training.scores import Predictor
 
 Progress = Callable[[str, float], None]  # the step's name, and the share of all work done
@@ -24,12 +24,12 @@ class Fitted:
     control: Control | PaperControl
     predictor: Predictor
     learning: list[Learning]
-    believed: History  # the pieces that define what is familiar
+    believed: TrainingPieces  # the pieces that define what is familiar
     notes: list[str]
     linear_alone: Predictor | None = None
 
 
-def fit_default(history: History, limits: Limits, effort: Effort, progress: Progress) -> Fitted:
+def fit_default(history: TrainingPieces, limits: Limits, effort: Effort, progress: Progress) -> Fitted:
     training, validation, _ = split_by_time(history)
     progress("Learning the finishing mill", 0)
     finishing = fit_finishing(
@@ -43,7 +43,7 @@ def fit_default(history: History, limits: Limits, effort: Effort, progress: Prog
     if forward.outliers.any():
         notes.append(f"{forward.outliers.sum():,} ignored as outliers: an end fits neither the slab nor its settings.")
     return Fitted(
-        networks={"finishing": finishing.onnx, "forward": forward.onnx, "doubt": forward.doubt_onnx},
+        networks={"finishing": finishing.onnx, "forward": forward.onnx, "posterior_draws": forward.draws_onnx},
         control=forward.control,
         predictor=Finishing(Network(finishing.onnx)),
         learning=[finishing.learning, forward.learning],
@@ -53,7 +53,7 @@ def fit_default(history: History, limits: Limits, effort: Effort, progress: Prog
     )
 
 
-def fit_paper(history: History, trim_mm: float, effort: Effort, progress: Progress) -> Fitted:
+def fit_paper(history: TrainingPieces, trim_mm: float, effort: Effort, progress: Progress) -> Fitted:
     everything, validation, _ = split_by_time(history)
     training = paper.symmetric_enough(everything)
     progress("Training the two end networks", 0)
@@ -78,8 +78,7 @@ def fit_paper(history: History, trim_mm: float, effort: Effort, progress: Progre
 
 
 def _unvaried_notes(control: Control, limits: Limits) -> list[str]:
-    ranges = [limits.plateau_mm, limits.ramp_mm, limits.height_mm, limits.addition_mm]
-    settings = zip(SETTING_COLUMNS, control.support.varied, ranges, strict=True)
+    settings = zip(SETTING_COLUMNS, control.support.varied, limits.ranges_mm().T, strict=True)
     if fixed := [name for name, varied, (low, high) in settings if not varied and low < high]:
         return [
             f"History hardly departs from the mill's table in {', '.join(fixed)}, so it teaches nothing about them, "

@@ -8,6 +8,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.contours import END_NAMES, irregular_area_mm2, symmetric, symmetry_ratio
 from platevision.core.errors import InputError
+from platevision.core.profiles import RAMP
 from platevision.models.networks.fitting import Schedule, fit, search_start
 from platevision.models.networks.perceptron import Examples, Perceptron
 from platevision.models.onnx_graphs import Graph
@@ -15,7 +16,7 @@ from platevision.models.optimisers.beluga import BelugaWhales
 from platevision.models.plan_view.details import PaperControl
 from platevision.models.plan_view.paper import end_inputs
 from platevision.models.plan_view.training.hidden_layers import Effort, Learning
-from platevision.models.plan_view.training.history import History
+from platevision.models.plan_view.training.history import TrainingPieces
 from platevision.models.scaling import Scaling
 
 SYMMETRY_RANGE = (0.95, 1.05)
@@ -36,10 +37,10 @@ END_RECIPE = Recipe((128, 256), BelugaWhales(50, 150), 0.1)
 INVERSE_RECIPE = Recipe((128,), BelugaWhales(30, 80), 0.25)
 
 Pair = tuple[Array, Array]  # inputs and targets
-Fitted = tuple[bytes, Learning]
+FittedNetwork = tuple[bytes, Learning]
 
 
-def symmetric_enough(history: History) -> History:
+def symmetric_enough(history: TrainingPieces) -> TrainingPieces:
     ratios = symmetry_ratio(history.finished_mm)
     kept = history[np.flatnonzero(((ratios >= SYMMETRY_RANGE[0]) & (ratios <= SYMMETRY_RANGE[1])).all(axis=1))]
     if len(kept) < LEAST_SYMMETRIC_PIECES:
@@ -48,12 +49,12 @@ def symmetric_enough(history: History) -> History:
 
 
 def fit_ends(
-    training: History, validation: History, effort: Effort, progress: Callable[[float], None]
-) -> dict[str, Fitted]:
-    def pair(history: History, end: int) -> Pair:
+    training: TrainingPieces, validation: TrainingPieces, effort: Effort, progress: Callable[[float], None]
+) -> dict[str, FittedNetwork]:
+    def pair(history: TrainingPieces, end: int) -> Pair:
         return end_inputs(history.batch, history.intermediate_mm[:, end]), symmetric(history.finished_mm[:, end])
 
-    def fit_end(end: int) -> Fitted:
+    def fit_end(end: int) -> FittedNetwork:
         name, pairs = f"{END_NAMES[end].title()} network", (pair(training, end), pair(validation, end))
         return _fit(name, END_RECIPE, *pairs, effort, lambda share: progress((end + share) / 2))
 
@@ -61,11 +62,15 @@ def fit_ends(
 
 
 def fit_inverse(
-    training: History, validation: History, trim_mm: float, effort: Effort, progress: Callable[[float], None]
-) -> tuple[Fitted, PaperControl]:
-    def pair(history: History) -> Pair:
+    training: TrainingPieces,
+    validation: TrainingPieces,
+    trim_mm: float,
+    effort: Effort,
+    progress: Callable[[float], None],
+) -> tuple[FittedNetwork, PaperControl]:
+    def pair(history: TrainingPieces) -> Pair:
         areas_mm2 = irregular_area_mm2(history.finished_mm, history.batch.plate_width_mm[:, None], trim_mm)
-        return np.hstack([history.batch.slabs, areas_mm2]), history.batch.settings[:, 1:]
+        return np.hstack([history.batch.slabs, areas_mm2]), history.batch.settings[:, RAMP:]
 
     head_mm2, tail_mm2 = np.quantile(pair(training)[0][:, -2:], ASKED_QUANTILE, axis=0)
     fitted = _fit("Inverse network", INVERSE_RECIPE, pair(training), pair(validation), effort, progress)
@@ -74,7 +79,7 @@ def fit_inverse(
 
 def _fit(
     name: str, recipe: Recipe, training: Pair, validation: Pair, effort: Effort, progress: Callable[[float], None]
-) -> Fitted:
+) -> FittedNetwork:
     scaling, (_, targets) = Scaling.standard(training[0]), training
     centre, spread = targets.mean(axis=0), targets.std(axis=0)
 

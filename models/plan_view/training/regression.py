@@ -75,10 +75,12 @@ def regress(design: Design, modes: Array, axes: Array, precision: Array, gain_sp
         gains, coupling = gain_covariance @ reduced[:-1, -1], solved[..., :-1]
         weights = solved[..., -1] - coupling @ gains
 
-        doubt = np.einsum("dff->df", covariance) + (coupling @ gain_covariance * coupling).sum(axis=-1)
-        variances = _by_evidence(weights**2 @ membership, (1 - doubt / priors) @ membership, variances, first)
-        gain_doubt = np.diag(gain_covariance) / gain_variances
-        gain_variances = _by_evidence(gains**2, 1 - gain_doubt, gain_variances, gain_spreads**2)
+        posterior_variances = np.einsum("dff->df", covariance) + (coupling @ gain_covariance * coupling).sum(axis=-1)
+        variances = _by_evidence(
+            weights**2 @ membership, (1 - posterior_variances / priors) @ membership, variances, first
+        )
+        gain_shares_left = np.diag(gain_covariance) / gain_variances
+        gain_variances = _by_evidence(gains**2, 1 - gain_shares_left, gain_variances, gain_spreads**2)
     return Posterior(axes, gains, gain_precision, weights, weight_precision, coupling)
 
 

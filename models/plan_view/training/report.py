@@ -3,23 +3,25 @@
 import numpy as np
 
 from platevision.core.contours import END_NAMES, LANE_POSITIONS, irregular_area_mm2, symmetric, usable_width_mm
-from platevision.core.limits import SETTING_COLUMNS
+from platevision.core.profiles import SETTING_COLUMNS
 from platevision.models.bundles import Bundle, Manifest, Network
 from platevision.models.plan_view.answers import COVERAGE
 from platevision.models.plan_view.details import Control, Details
 from platevision.models.plan_view.model import PlanViewModel, predicted_ends
+from platevision.models.plan_view.training.baselines import LINEAR_ALONE, THIS_MODEL, WITHOUT_BWO
 from platevision.models.plan_view.training.hidden_layers import Learning
-from platevision.models.plan_view.training.history import History, Split
+from platevision.models.plan_view.training.history import Split, TrainingPieces
 from platevision.models.plan_view.training.methods import Fitted
-from platevision.models.plan_view.training.rivals import LINEAR_ALONE, THIS_MODEL, WITHOUT_BWO
 from platevision.reports.page import BLUE, GREY, ORANGE, KeyFigure, Page
 
 SHOWN_PIECES = 300
 
-Rivals = dict[str, dict[str, float]]
+Baselines = dict[str, dict[str, float]]
 
 
-def report_html(manifest: Manifest[Details], fitted: Fitted, split: Split, rivals: Rivals, notes: list[str]) -> str:
+def report_html(
+    manifest: Manifest[Details], fitted: Fitted, split: Split, baselines: Baselines, notes: list[str]
+) -> str:
     details, scores = manifest.details, manifest.scores
     training, validation, test = map(len, split)
     page = Page(
@@ -38,7 +40,7 @@ def report_html(manifest: Manifest[Details], fitted: Fitted, split: Split, rival
     )
     for note in notes:
         page.warning(note)
-    _comparison(page, rivals)
+    _comparison(page, baselines)
     _contours(page, fitted, split.test[-SHOWN_PIECES:], details)
     if isinstance(details.control, Control):
         _control(page, manifest, details.control, fitted, split.test[-SHOWN_PIECES:])
@@ -50,22 +52,22 @@ def report_html(manifest: Manifest[Details], fitted: Fitted, split: Split, rival
     return page.html()
 
 
-def _comparison(page: Page, rivals: Rivals) -> None:
+def _comparison(page: Page, baselines: Baselines) -> None:
     page.heading("Predicting the finished ends")
     rows = [
         [name, f"{scores['mae_mm']:.2f}", f"{scores['median_mae_mm']:.2f}", f"{scores['r_squared']:.4f}"]
-        for name, scores in rivals.items()
+        for name, scores in baselines.items()
     ]
     page.table(["Model", "Mean error, mm", "Error of the median end, mm", "R²"], rows, highlight=0)
     gains = [
-        f"{part} changed the mean error by {rivals[THIS_MODEL]['mae_mm'] - rivals[rival]['mae_mm']:+z.2f} mm."
-        for part, rival in (("The hidden layers", LINEAR_ALONE), ("Starting them with BWO", WITHOUT_BWO))
-        if rival in rivals
+        f"{part} changed the mean error by {baselines[THIS_MODEL]['mae_mm'] - baselines[baseline]['mae_mm']:+z.2f} mm."
+        for part, baseline in (("The hidden layers", LINEAR_ALONE), ("Starting them with BWO", WITHOUT_BWO))
+        if baseline in baselines
     ]
     page.paragraph(" ".join([*gains, "Another seed alone can move a figure by a few hundredths of a mm."]))
 
 
-def _contours(page: Page, fitted: Fitted, test: History, details: Details) -> None:
+def _contours(page: Page, fitted: Fitted, test: TrainingPieces, details: Details) -> None:
     truth_mm, predicted_mm = symmetric(test.finished_mm), fitted.predictor(test.batch, test.intermediate_mm)
     _, low_mm, high_mm, areas_mm2, *_ = predicted_ends(test.batch, predicted_mm, details.intervals, details.trim_mm)
     errors_mm = np.abs(predicted_mm - truth_mm).mean(axis=-1)
@@ -97,7 +99,7 @@ def _contours(page: Page, fitted: Fitted, test: History, details: Details) -> No
         right.set(xlabel="mean error of an end, mm", ylabel="ends")
 
 
-def _control(page: Page, manifest: Manifest[Details], control: Control, fitted: Fitted, test: History) -> None:
+def _control(page: Page, manifest: Manifest[Details], control: Control, fitted: Fitted, test: TrainingPieces) -> None:
     page.heading("Choosing the settings")
     networks = {name: Network(onnx) for name, onnx in fitted.networks.items()}
     advice = PlanViewModel(Bundle("", manifest, networks, None)).recommend(test.batch.as_slabs(), history_age_s=0)

@@ -13,7 +13,7 @@ from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.details import Intervals
 from platevision.models.plan_view.finishing import error_causes
 from platevision.models.plan_view.model import predicted_ends
-from platevision.models.plan_view.training.history import History
+from platevision.models.plan_view.training.history import TrainingPieces
 
 Predictor = Callable[[Batch, Array], Array]  # intermediate contours to finished ones
 
@@ -22,7 +22,7 @@ LEAST_ERROR_MM = 0.05
 SAMPLE_PIECES = 2000
 
 
-def calibrate(predictor: Predictor, training: History, validation: History) -> Intervals:
+def calibrate(predictor: Predictor, training: TrainingPieces, validation: TrainingPieces) -> Intervals:
     """Split conformal intervals: training pieces say which ends err most, and validation pieces by how much."""
     causes, errors_mm = _errors(predictor, training[-SAMPLE_PIECES:])
     sizes_mm = np.abs(errors_mm).mean(axis=-1)
@@ -39,7 +39,7 @@ def calibrate(predictor: Predictor, training: History, validation: History) -> I
     )
 
 
-def accuracy(predictor: Predictor, test: History) -> dict[str, float]:
+def accuracy(predictor: Predictor, test: TrainingPieces) -> dict[str, float]:
     truth_mm = symmetric(test.finished_mm).reshape(-1, LANES)
     predicted_mm = predictor(test.batch, test.intermediate_mm).reshape(-1, LANES)
     return {
@@ -49,7 +49,7 @@ def accuracy(predictor: Predictor, test: History) -> dict[str, float]:
     }
 
 
-def coverage(predictor: Predictor, intervals: Intervals, test: History, trim_mm: float) -> dict[str, float]:
+def coverage(predictor: Predictor, intervals: Intervals, test: TrainingPieces, trim_mm: float) -> dict[str, float]:
     predicted_mm, truth_mm = predictor(test.batch, test.intermediate_mm), symmetric(test.finished_mm)
     _, low_mm, high_mm, _, low_mm2, high_mm2 = predicted_ends(test.batch, predicted_mm, intervals, trim_mm)
     truth_mm2 = irregular_area_mm2(truth_mm, test.batch.plate_width_mm[:, None], trim_mm)
@@ -59,6 +59,6 @@ def coverage(predictor: Predictor, intervals: Intervals, test: History, trim_mm:
     }
 
 
-def _errors(predictor: Predictor, history: History) -> tuple[Array, Array]:
+def _errors(predictor: Predictor, history: TrainingPieces) -> tuple[Array, Array]:
     predicted_mm = predictor(history.batch, history.intermediate_mm)
     return error_causes(history.batch, predicted_mm), predicted_mm - symmetric(history.finished_mm)

@@ -7,15 +7,16 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from platevision.core.contours import DEFAULT_TRIM_MM
-from platevision.core.limits import Limits
 from platevision.core.pieces import Piece
+from platevision.core.profiles import Limits
+from platevision.files.limits import LimitsFile
 from platevision.models.bundles import Manifest, check_replaceable, write_bundle
 from platevision.models.plan_view.details import KIND, Details, Method
+from platevision.models.plan_view.training.baselines import compare
 from platevision.models.plan_view.training.hidden_layers import Effort
 from platevision.models.plan_view.training.history import learnable, split_by_time
 from platevision.models.plan_view.training.methods import Progress, fit_default, fit_paper
 from platevision.models.plan_view.training.report import report_html
-from platevision.models.plan_view.training.rivals import compare
 from platevision.models.plan_view.training.scores import accuracy, calibrate, coverage
 
 QUICK_SHARE_OF_STEPS = 0.25
@@ -63,7 +64,7 @@ def train(
             method=method,
             seed=seed,
             pieces=len(history),
-            limits=limits,
+            limits=LimitsFile.of(limits),
             trim_mm=trim_mm,
             intervals=intervals,
             control=fitted.control,
@@ -81,7 +82,7 @@ def train(
         html = None
         if report:
             progress("Comparing with simpler models", 2 / 3)
-            rivals = compare(fitted, split, method, effort, slow_baselines)
+            baselines = compare(fitted, split, method, effort, slow_baselines)
             progress("Writing the report", 0.95)
-            html = report_html(manifest, fitted, split, rivals, notes)
+            html = report_html(manifest, fitted, split, baselines, notes)
     return Summary(write_bundle(folder, manifest, fitted.networks, html), len(history), scores, notes)

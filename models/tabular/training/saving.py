@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from platevision.models.bundles import Manifest, write_bundle
-from platevision.models.flatness.legendre import FlatnessGauge
 from platevision.models.tabular.details import BUNDLE_KIND, NETWORK, ModelKind, TableDetails
+from platevision.models.tabular.legendre import FlatnessGauge
 from platevision.models.tabular.training.cleaning import pauta_distances, value_range
 from platevision.models.tabular.training.export import export_mean
 from platevision.models.tabular.training.model_selection import ModelSelection, fit_clone

@@ -8,7 +8,7 @@ import typer
 from platevision.core.arrays import Array
 from platevision.core.contours import END_NAMES, irregular_area_mm2, symmetric
 from platevision.core.pieces import Piece
-from platevision.simulator.line import DRIFTED_MILL, HOLDING_SLABS, Outcome
+from platevision.simulator.line import DRIFTED_MILL, HOLDING_SLABS, SimulatedPiece
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 
 MM2_PER_M2 = 1e6
@@ -43,6 +43,8 @@ class _Score:
 
 
 class Scoreboard:
+    """Prints each plate beside the simulator's truth, and keeps the totals."""
+
     def __init__(self) -> None:
         self._scores: list[_Score] = []
         self._plate_count = self._applied_count = self._spared_count = 0
@@ -52,7 +54,8 @@ class Scoreboard:
     def introduce(self) -> None:
         typer.echo(HEADER)
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: SimulatedPiece) -> None:
+        """Print and count one finished plate."""
         rolled, setup = outcome.rolled, outcome.setup
         if outcome.drifted and not self._drifted:
             self._drifted = True
@@ -61,7 +64,7 @@ class Scoreboard:
         self._plate_count += 1
         self._applied_count += setup.apply
         self._spared_count += _is_spared(outcome)
-        broken = EXAMPLE_LIMITS.violations(rolled.settings, outcome.twin.settings, rolled.slab.plate_width_mm)
+        broken = EXAMPLE_LIMITS.violations(rolled.broadsiding, outcome.twin.broadsiding, rolled.slab.plate_width_mm)
         self._faults += [f"{rolled.piece_id}: {limit}" for limit in broken]
         if score := _score(outcome):
             self._scores.append(score)
@@ -92,6 +95,7 @@ class Scoreboard:
             typer.echo(f"  Predicted contour against measured   {np.mean(errors_mm):.2f} mm off on average")
 
     def problems(self) -> list[str]:
+        """Each way in which the run fell short, in words."""
         errors_mm, problems = self._prediction_errors_mm(), list(self._faults)
         counts = {
             "were measured at both ends": (len(self._scores), self._plate_count),
@@ -109,12 +113,12 @@ class Scoreboard:
         return [score.prediction_error_mm for score in self._scores if score.prediction_error_mm is not None]
 
 
-def _is_spared(outcome: Outcome) -> bool:
+def _is_spared(outcome: SimulatedPiece) -> bool:
     """Held out, or rolled while someone had left closed loop on the dashboard: no fault of the chain."""
     return outcome.setup.code == "held_out" or outcome.setup.mode != "closed_loop"
 
 
-def _row(outcome: Outcome, score: _Score | None) -> str:
+def _row(outcome: SimulatedPiece, score: _Score | None) -> str:
     rolled, prediction = outcome.rolled, outcome.prediction
     size = f"{rolled.slab.target_thickness_mm:.0f} x {rolled.slab.plate_width_mm:.0f}"
     predicted = _m2(prediction.head_area_mm2 + prediction.tail_area_mm2) if prediction else "-"
@@ -124,10 +128,10 @@ def _row(outcome: Outcome, score: _Score | None) -> str:
     if outcome.setup.code == "held_out":
         saving = "held"
     table = _m2(_true_crop_mm2(outcome.twin))
-    return ROW.format(rolled.piece_id, size, *rolled.settings.as_array(), predicted, measured, table, saving)
+    return ROW.format(rolled.piece_id, size, *rolled.broadsiding.as_array(), predicted, measured, table, saving)
 
 
-def _score(outcome: Outcome) -> _Score | None:
+def _score(outcome: SimulatedPiece) -> _Score | None:
     if outcome.measured is None:
         return None
     measured_mm = np.array([outcome.measured[end].contour_mm for end in END_NAMES])

@@ -7,6 +7,7 @@ import pytest
 
 from platevision.core.errors import InputError
 from platevision.core.pieces import Ends
+from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 from platevision.tables.pieces import read_pieces, write_pieces
@@ -28,7 +29,7 @@ def folder(tmp_path_factory, platevision, history, new_pieces):
     folder = tmp_path_factory.mktemp("commands")
     write_pieces(folder / "history.csv", history[:200])
     write_pieces(folder / "new.csv", new_pieces[:12])
-    write_yaml(folder / "limits.yaml", EXAMPLE_LIMITS.model_dump(mode="json"))
+    write_yaml(folder / "limits.yaml", LimitsFile.of(EXAMPLE_LIMITS).model_dump(mode="json"))
     platevision("train", "history.csv", "--limits", "limits.yaml", "-o", "model", cwd=folder)
     return folder
 
@@ -69,7 +70,7 @@ def test_recommend_uses_recent_pieces_and_declines_without_failing(folder, plate
     write_pieces(folder / "slabs.csv", [strange, new_pieces[1]])
     result = platevision("recommend", "model", "slabs.csv", "-o", "settings.csv", "--recent", "new.csv", cwd=folder)
     declined, changed = rows_of(folder / "settings.csv")
-    assert (declined["declined"], float(declined["Dh_b"])) == ("1", strange.settings.height_mm)
+    assert (declined["declined"], float(declined["Dh_b"])) == ("1", strange.broadsiding.height_mm)
     assert "Plt_len" in declined["reason"]
     assert "the last 12 pieces" in changed["reason"]
     assert changed["curve_extra_1"] == changed["Dh_b"]
@@ -118,7 +119,7 @@ def test_slabs_and_recent_pieces_may_share_a_workbook(folder, platevision, tmp_p
 
 def test_a_slab_that_is_out_of_scale_gets_no_trial(folder, platevision, new_pieces, tmp_path):
     first, second, *others = new_pieces[:8]
-    in_cm = replace(first, settings=replace(first.settings, height_mm=0.38))
+    in_cm = first.with_profile("broadsiding", replace(first.broadsiding, height_mm=0.38))
     write_pieces(tmp_path / "in.csv", [in_cm, replace(second, slab=replace(second.slab, width_mm=16_000)), *others])
     result = platevision("trials", "in.csv", "--limits", folder / "limits.yaml", "-o", "out.csv", cwd=tmp_path)
     assert [row["Dh_b"] == row["own_Dh_b"] for row in rows_of(tmp_path / "out.csv")] == [True] * 2 + [False] * 6

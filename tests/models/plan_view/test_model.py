@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from platevision.core.contours import symmetric
 from platevision.core.errors import InputError
-from platevision.core.limits import Limits
-from platevision.core.pieces import Settings
+from platevision.core.profiles import ThicknessProfile
+from platevision.files.limits import LimitsFile
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 
 
@@ -30,7 +30,7 @@ def test_advice_saves_what_it_says_and_harms_no_slab(model, new_pieces, crop_rat
     assert ratios.mean() < 0.5
     assert ratios.max() <= 1
     assert np.mean([each.expected_saving_share for each in advice]) == pytest.approx(1 - ratios.mean(), abs=0.04)
-    assert advice[0].curve == advice[0].settings.thickness_curve(new_pieces[0].slab.plate_width_mm)
+    assert advice[0].curve == advice[0].settings.curve(new_pieces[0].slab.plate_width_mm)
 
 
 def test_a_slab_gets_the_same_advice_alone_as_in_a_batch(model, new_pieces):
@@ -50,7 +50,7 @@ def test_an_unfamiliar_slab_keeps_the_mills_settings(model, new_pieces, change, 
     strange = replace(new_pieces[0], slab=replace(new_pieces[0].slab, **change))
     declined, accepted = model.recommend([strange, new_pieces[1]])
     assert declined.declined
-    assert declined.settings is strange.settings
+    assert declined.settings is strange.broadsiding
     assert named in declined.reason
     assert not accepted.declined
 
@@ -81,17 +81,19 @@ def span(low, high):
     )
 )
 def test_any_new_settings_meet_both_sets_of_limits(model, new_pieces, fields):
-    limits, pieces = Limits.model_validate(fields), new_pieces[:6]
+    limits, pieces = LimitsFile.model_validate(fields).broadsiding(), new_pieces[:6]
     for piece, advice in zip(pieces, model.recommend(pieces, limits=limits), strict=True):
         if advice.declined:
-            assert advice.settings == piece.settings
+            assert advice.settings == piece.broadsiding
             continue
         for each in (limits, EXAMPLE_LIMITS):
-            assert not each.violations(advice.settings, piece.settings, piece.slab.plate_width_mm)
+            assert not each.violations(advice.settings, piece.broadsiding, piece.slab.plate_width_mm)
 
 
 def test_tight_limits_are_used_and_not_just_refused(model, new_pieces, crop_ratios):
-    limits = Limits.model_validate(EXAMPLE_LIMITS.model_dump() | {"max_step": {"L2_b": 33.3, "Dh_b": 0.333, "G_b": 0}})
+    limits = LimitsFile.model_validate(
+        LimitsFile.of(EXAMPLE_LIMITS).model_dump() | {"max_step": {"L2_b": 33.3, "Dh_b": 0.333, "G_b": 0}}
+    ).broadsiding()
     advice = model.recommend(new_pieces, limits=limits)
     assert np.mean([each.declined for each in advice]) < 0.1
     assert crop_ratios(new_pieces, advice).mean() < 0.92
@@ -101,7 +103,7 @@ def test_settings_that_are_already_best_are_left_alone(model, new_pieces):
     pieces = new_pieces[:30]
     for _ in range(3):
         advice = model.recommend(pieces)
-        pieces = [replace(piece, settings=each.settings) for piece, each in zip(pieces, advice, strict=True)]
+        pieces = [piece.with_profile("broadsiding", each.settings) for piece, each in zip(pieces, advice, strict=True)]
     assert np.mean([each.declined for each in advice]) > 0.7
 
 
@@ -138,7 +140,7 @@ def test_wrong_contours_among_recent_pieces_are_ignored(model, new_pieces, crop_
     for index in (-1, -4):
         ends = recent[index].intermediate
         recent[index] = replace(recent[index], intermediate=replace(ends, head_mm=ends.head_mm.max() - ends.head_mm))
-    recent[-2] = replace(recent[-2], settings=Settings(100, 420, float("nan"), 0))
+    recent[-2] = recent[-2].with_profile("broadsiding", ThicknessProfile(100, 420, float("nan"), 0))
     ratios = crop_ratios(new_pieces, model.recommend(new_pieces, recent))
     assert ratios.mean() < crop_ratios(new_pieces, model.recommend(new_pieces)).mean() + 0.03
 
@@ -180,10 +182,13 @@ def test_the_loop_settles_without_ringing_when_measurements_come_late(model, new
     for number in range(60):
         (advice,) = model.recommend([slab], rolled[: max(number - delay, 0)])
         rolled.append(
-            replace(mill.roll(replace(slab, piece_id=str(number), settings=advice.settings), rng), finished=None)
+            replace(
+                mill.roll(replace(slab, piece_id=str(number), profiles={"broadsiding": advice.settings}), rng),
+                finished=None,
+            )
         )
         areas_mm2.append(mill.expected_area_mm2(slab.slab, advice.settings))
-    usual_mm2 = mill.expected_area_mm2(slab.slab, slab.settings)
+    usual_mm2 = mill.expected_area_mm2(slab.slab, slab.broadsiding)
     shares = (usual_mm2 - np.array(areas_mm2)) / (usual_mm2 - mill.least_area_mm2(slab.slab, EXAMPLE_LIMITS))
     assert shares[20:].mean() > 0.85
     assert shares[20:].min() > shares[0]

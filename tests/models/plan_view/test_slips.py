@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.core.limits import Limits
 from platevision.core.pieces import Ends
+from platevision.files.limits import LimitsFile, read_limits
 from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.plausibility import require_near_limits, require_plausible, shared_trim_mm
 from platevision.models.plan_view.training.history import learnable
@@ -50,7 +50,9 @@ def test_slipped_feedback_is_not_taken_for_drift(model, new_pieces, part):
 def test_slipped_contours_are_unfamiliar_but_square_ends_are_not(model, new_pieces):
     mill, rng = RollingMill(), np.random.default_rng(0)
     advice = model.recommend(new_pieces)
-    square = [mill.roll(replace(p, settings=a.settings), rng, 0.3) for p, a in zip(new_pieces, advice, strict=True)]
+    square = [
+        mill.roll(p.with_profile("broadsiding", a.settings), rng, 0.3) for p, a in zip(new_pieces, advice, strict=True)
+    ]
     assert not any("not in mm" in each.unfamiliar for each in model.predict(square + new_pieces))
     for factor in (0.1, 10):
         predictions = model.predict([scaled(piece, factor, "intermediate") for piece in square + new_pieces])
@@ -58,7 +60,7 @@ def test_slipped_contours_are_unfamiliar_but_square_ends_are_not(model, new_piec
 
 
 def test_no_advice_is_so_small_that_it_would_come_back_as_a_slip(model, new_pieces):
-    limits = Limits.model_validate(EXAMPLE_LIMITS.model_dump() | {"G_b": (0, 0.02)})
+    limits = LimitsFile.model_validate(LimitsFile.of(EXAMPLE_LIMITS).model_dump() | {"G_b": (0, 0.02)}).broadsiding()
     advice = model.recommend(new_pieces[:10], limits=limits)
     assert {each.settings.addition_mm for each in advice if not each.declined} == {0}
 
@@ -70,7 +72,7 @@ def test_no_advice_is_so_small_that_it_would_come_back_as_a_slip(model, new_piec
             lambda p, _: replace(p, finished=Ends(p.finished.tail_mm, p.finished.head_mm)),
             r"head_\* and tail_\* swapped",
         ),
-        (lambda p, earlier: replace(p, settings=earlier.settings), "stands 1 row later"),
+        (lambda p, earlier: p.with_profile("broadsiding", earlier.broadsiding), "stands 1 row later"),
         (lambda p, _: scaled(p, 0.1, "height_mm"), r"Dh_b is usually 0\.\d+, but its limit is 9"),
         (lambda p, _: scaled(p, 0.1, "addition_mm"), "G_b is usually"),
         (lambda p, _: scaled(p, 10, "intermediate", "finished"), r"Dh_b does \d\.?\d* times"),
@@ -98,9 +100,9 @@ def test_contours_with_no_settings_to_judge_them_by_are_flagged(model, new_piece
 
 
 def test_a_slope_in_per_cent_is_refused(tmp_path):
-    write_yaml(tmp_path / "limits.yaml", EXAMPLE_LIMITS.model_dump(mode="json") | {"max_slope": 2})
+    write_yaml(tmp_path / "limits.yaml", LimitsFile.of(EXAMPLE_LIMITS).model_dump(mode="json") | {"max_slope": 2})
     with pytest.raises(InputError, match="not in per cent"):
-        Limits.load(tmp_path / "limits.yaml")
+        read_limits(tmp_path / "limits.yaml")
 
 
 def test_settings_that_followed_a_drift_are_no_sign_of_a_misbuilt_history(new_pieces):
@@ -109,7 +111,9 @@ def test_settings_that_followed_a_drift_are_no_sign_of_a_misbuilt_history(new_pi
         mill = RollingMill(tongue_drift=1 + 0.25 * np.sin(number / 40))
         pieces.append(mill.roll(replace(piece, piece_id=str(number)), rng, 0.3))
         tongue_mm = pieces[-1].finished.head_mm[50] - pieces[-1].finished.head_mm[0]
-        piece = replace(piece, settings=replace(piece.settings, height_mm=piece.settings.height_mm + tongue_mm / 400))
+        piece = piece.with_profile(
+            "broadsiding", replace(piece.broadsiding, height_mm=piece.broadsiding.height_mm + tongue_mm / 400)
+        )
     assert len(learnable(pieces, EXAMPLE_LIMITS, "h.csv")[0]) == 400
 
 

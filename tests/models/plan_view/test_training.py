@@ -7,7 +7,8 @@ import onnx
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.core.pieces import Ends, Settings
+from platevision.core.pieces import Ends
+from platevision.core.profiles import ThicknessProfile
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.shapes import stacked
@@ -21,7 +22,10 @@ MILL = RollingMill()
 
 def rolled_with(pieces, settings, mill=MILL):
     rng = np.random.default_rng(5)
-    return [mill.roll(replace(piece, settings=each), rng, 0.3) for piece, each in zip(pieces, settings, strict=True)]
+    return [
+        mill.roll(piece.with_profile("broadsiding", each), rng, 0.3)
+        for piece, each in zip(pieces, settings, strict=True)
+    ]
 
 
 def test_the_same_seed_gives_the_same_bundle(learn, history):
@@ -38,13 +42,15 @@ def test_unvaried_history_changes_nothing_until_trials_are_rolled(learn, new_pie
     slabs = unvaried[300:]
     planned = plan_trials(slabs, EXAMPLE_LIMITS, 0.1, np.random.default_rng(7))
     for slab, trial in zip(slabs, planned, strict=True):
-        assert not EXAMPLE_LIMITS.violations(trial, slab.settings, slab.slab.plate_width_mm)
+        assert not EXAMPLE_LIMITS.violations(trial, slab.broadsiding, slab.slab.plate_width_mm)
     advice = learn(unvaried[:300] + rolled_with(slabs, planned))[0].recommend(new_pieces)
     ratios = crop_ratios(new_pieces, advice)
     assert ratios.mean() < 0.8
     assert ratios.max() < 1.02
     # It goes only a little further than the trials' 0.9 mm.
-    assert max(abs(a.settings.height_mm - p.settings.height_mm) for a, p in zip(advice, new_pieces, strict=True)) < 2.5
+    assert (
+        max(abs(a.settings.height_mm - p.broadsiding.height_mm) for a, p in zip(advice, new_pieces, strict=True)) < 2.5
+    )
 
 
 @pytest.mark.parametrize("count", [80, 200])
@@ -65,7 +71,7 @@ def test_ends_in_other_units_or_of_other_pieces_are_refused(learn, history):
 
 
 def test_a_setting_that_never_varied_is_left_alone(learn, history, new_pieces):
-    pieces = rolled_with(history[:200], [replace(piece.settings, addition_mm=0.4) for piece in history[:200]])
+    pieces = rolled_with(history[:200], [replace(piece.broadsiding, addition_mm=0.4) for piece in history[:200]])
     advice = learn(pieces)[0].recommend(new_pieces)
     assert {each.settings.addition_mm for each in advice} == {0.4}
     assert len({each.settings.height_mm for each in advice}) > 20
@@ -77,7 +83,7 @@ def test_faulty_rows_are_named_or_outvoted(learn, history, new_pieces, crop_rati
         pieces[index] = replace(pieces[index], finished=history[-1 - index].finished)
     pieces[1] = replace(pieces[1], finished=None)
     pieces[2] = replace(pieces[2], slab=replace(pieces[2].slab, length_mm=28_000))
-    pieces[3] = replace(pieces[3], settings=Settings(100, 420, 9999, 0.4))
+    pieces[3] = pieces[3].with_profile("broadsiding", ThicknessProfile(100, 420, 9999, 0.4))
     pieces[4] = replace(pieces[4], slab=replace(pieces[4].slab, width_ratio=float("nan")))
     model, summary = learn([*pieces, pieces[5]])
     notes = " ".join(summary.notes)
@@ -96,7 +102,7 @@ def test_faulty_rows_are_named_or_outvoted(learn, history, new_pieces, crop_rati
 
 
 def test_the_model_is_of_the_mill_as_it_was_last(learn, history, new_pieces, crop_ratios):
-    early = rolled_with(history[:300], [piece.settings for piece in history[:300]], RollingMill(tongue_drift=1.4))
+    early = rolled_with(history[:300], [piece.broadsiding for piece in history[:300]], RollingMill(tongue_drift=1.4))
     ratios = crop_ratios(new_pieces, learn(early + history[300:500])[0].recommend(new_pieces))
     assert ratios.mean() < 0.5
     assert ratios.max() < 1.02
@@ -143,4 +149,4 @@ def test_the_papers_method_has_its_published_layers_and_keeps_to_the_limits(tmp_
     model = PlanViewModel.load(tmp_path)
     assert model.predict(new_pieces)[0].head.contour_mm.min() == 0
     for piece, advice in zip(new_pieces, model.recommend(new_pieces), strict=True):
-        assert not EXAMPLE_LIMITS.violations(advice.settings, piece.settings, piece.slab.plate_width_mm)
+        assert not EXAMPLE_LIMITS.violations(advice.settings, piece.broadsiding, piece.slab.plate_width_mm)

@@ -14,7 +14,7 @@ from platevision.calibration.knock.background import Background
 from platevision.core.errors import InputError
 from platevision.edge.dashboard.logins import Logins
 from platevision.edge.history import changes, reading
-from platevision.edge.history.database import DATABASE_FILE, opened
+from platevision.edge.history.database import BUNDLES_FOLDER, DATABASE_FILE, opened, opened_as_stored
 from platevision.edge.history.housekeeping import FRAME_NAME, FRAMES_FOLDER, HistoryConfig, database_bytes
 from platevision.edge.history.store import LOCK_FILE, next_id
 from platevision.files.atomic import atomic_path
@@ -24,6 +24,8 @@ NOT_COPIED = {DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm", LOC
 
 
 class Backup(NamedTuple):
+    """What a backup holds."""
+
     pieces: int
     files: int  # beside the database
     problems: list[str]  # what is missing or damaged, apart from the database's own structure
@@ -36,16 +38,17 @@ def back_up(data_folder: Path, target: Path, config: HistoryConfig, key_frames: 
     if target.exists() and (not target.is_dir() or os.path.ismount(target) or any(target.iterdir())):
         raise InputError(f"{target}: exists already; name a new folder")
     left_out = NOT_COPIED if key_frames else NOT_COPIED | {FRAMES_FOLDER}
-    with opened(data_folder) as history, atomic_path(target) as draft:
+    with opened_as_stored(data_folder) as history, atomic_path(target) as draft:
         draft.mkdir(mode=0o750)
         needed_bytes = database_bytes(history) + sum(map(_size, _files_in(data_folder, left_out)))
         _require_room(needed_bytes, draft, target, data_folder, config)
         # The database goes first. The service stores a model or a frame before the row that names it, so whatever
         # the copied rows name is on disk by now.
         _copy_database(history, draft / DATABASE_FILE, target)
-        with opened(draft) as copy:
+        with opened_as_stored(draft) as copy:
             if copy.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
                 raise InputError(f"{data_folder / DATABASE_FILE}: is damaged, so no backup was made")
+        with opened(draft) as copy:
             files = _copy_files(data_folder, draft, left_out, next_id(copy, "ends"))
             problems = [text.replace(str(draft), str(target)) for text in _problems(draft, copy)]
             return Backup(reading.count_pieces(copy), files, problems)
@@ -111,7 +114,7 @@ def _problems(folder: Path, connection: sqlite3.Connection) -> Iterator[str]:
     loads: list[Callable[[], object]] = [
         partial(_read_records, connection),
         Logins(folder).read,
-        *(partial(PlanViewModel.load, folder / changes.BUNDLES_FOLDER / model) for model in sorted(models)),
+        *(partial(PlanViewModel.load, folder / BUNDLES_FOLDER / model) for model in sorted(models)),
         *(partial(Background.load, path) for path in folder.glob("*.background.npz")),
     ]
     for load in loads:

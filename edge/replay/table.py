@@ -5,10 +5,11 @@ from dataclasses import astuple
 from datetime import datetime
 from statistics import fmean
 
-from platevision.core.limits import SETTING_COLUMNS
-from platevision.edge.control.records import Advice, PieceRecord
-from platevision.edge.history.replay import Replayed
+from platevision.core.profiles import SETTING_COLUMNS
+from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.setups import Advice
 from platevision.edge.history.summaries import summarise
+from platevision.edge.replay.run import Replayed
 from platevision.tables.rows import Cell
 
 RUNS = ("recorded", "replayed")
@@ -25,13 +26,16 @@ HEADER = ("piece_id", "time", *(f"{run}_{name}" for name in PAIRED for run in RU
 
 
 class ReplayTable:
+    """Makes the rows, and keeps count of what they show."""
+
     def __init__(self) -> None:
         self.pieces = self.changed_advice = self.with_notes = 0
         self._values: dict[str, list[tuple[Cell, Cell]]] = defaultdict(list)
 
     def row(self, replayed: Replayed) -> list[Cell]:
+        """One piece's cells, in the order of HEADER."""
         record = replayed.recorded
-        old = _figures(record, record.setup.advice if record.setup else None)
+        old = _figures(record, record.broadsiding.advice)
         new = _figures(replayed.again, replayed.advice)
         self.pieces += 1
         self.changed_advice += any(old[name] != new[name] for name in SETTING_COLUMNS)

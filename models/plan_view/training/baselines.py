@@ -14,7 +14,7 @@ from platevision.models.plan_view.finishing import Finishing
 from platevision.models.plan_view.paper import PaperFinishing, end_inputs
 from platevision.models.plan_view.training.finishing import fit_finishing
 from platevision.models.plan_view.training.hidden_layers import Effort
-from platevision.models.plan_view.training.history import History, Split
+from platevision.models.plan_view.training.history import Split, TrainingPieces
 from platevision.models.plan_view.training.methods import Fitted
 from platevision.models.plan_view.training.paper import fit_ends
 from platevision.models.plan_view.training.ridge import ridge
@@ -32,30 +32,32 @@ def compare(fitted: Fitted, split: Split, method: Method, effort: Effort, slow: 
     """Each model's accuracy on the test pieces."""
     training, validation, test = split
     without_bwo = replace(effort, whales=False)
-    rivals: dict[str, Predictor] = {THIS_MODEL: fitted.predictor}
+    baselines: dict[str, Predictor] = {THIS_MODEL: fitted.predictor}
     if method == "default":
-        rivals[WITHOUT_BWO] = Finishing(Network(fit_finishing(training, validation, without_bwo, _quietly).onnx))
+        baselines[WITHOUT_BWO] = Finishing(Network(fit_finishing(training, validation, without_bwo, _quietly).onnx))
     if fitted.linear_alone:
-        rivals[LINEAR_ALONE] = fitted.linear_alone
+        baselines[LINEAR_ALONE] = fitted.linear_alone
     if slow:
         ends = fit_ends(training, validation, without_bwo, _quietly).values()
-        rivals["Plain DNN, 103-128-256-101"] = PaperFinishing([Network(onnx) for onnx, _ in ends])
+        baselines["Plain DNN, 103-128-256-101"] = PaperFinishing([Network(onnx) for onnx, _ in ends])
     latest = training[-MOST_PIECES:]
-    rivals["Extreme learning machine"] = _ridge_on(_random_layer(latest, effort.seed), latest)
-    rivals["Ridge on the stretched contour"] = _ridge_on(_stretched_inputs, latest)
-    rivals["Scaling by the thickness ratio"] = lambda batch, ends_mm: symmetric(ends_mm) * batch.stretch[:, None, None]
-    return {name: accuracy(predictor, test) for name, predictor in rivals.items()}
+    baselines["Extreme learning machine"] = _ridge_on(_random_layer(latest, effort.seed), latest)
+    baselines["Ridge on the stretched contour"] = _ridge_on(_stretched_inputs, latest)
+    baselines["Scaling by the thickness ratio"] = lambda batch, ends_mm: (
+        symmetric(ends_mm) * batch.stretch[:, None, None]
+    )
+    return {name: accuracy(predictor, test) for name, predictor in baselines.items()}
 
 
 def _quietly(share_done: float) -> None:
-    """Rivals report no progress."""
+    """Baselines report no progress."""
 
 
 def _stretched_inputs(batch: Batch, intermediate_mm: Array) -> Array:
     return np.column_stack([end_inputs(batch, intermediate_mm * batch.stretch[:, None]), batch.stretch])
 
 
-def _random_layer(training: History, seed: int) -> Features:
+def _random_layer(training: TrainingPieces, seed: int) -> Features:
     scaling = Scaling.standard(end_inputs(training.batch, training.intermediate_mm[:, 0]))
     rng = np.random.default_rng(seed)
     # The two thicknesses get as much say as the 101 points together.
@@ -64,7 +66,7 @@ def _random_layer(training: History, seed: int) -> Features:
     return lambda batch, intermediate_mm: np.tanh(scaling(end_inputs(batch, intermediate_mm)) @ weights + bias)
 
 
-def _ridge_on(features: Features, training: History) -> Predictor:
+def _ridge_on(features: Features, training: TrainingPieces) -> Predictor:
     fits = [
         ridge(features(training.batch, training.intermediate_mm[:, end]), symmetric(training.finished_mm[:, end]))
         for end in range(2)

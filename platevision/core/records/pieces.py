@@ -1,65 +1,25 @@
-"""Everything that is known of one piece. A record is never changed in place: it is replaced once that is on disk."""
+"""Everything that is known of one piece."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from platevision.core.contours import END_NAMES, EndName, symmetric
-from platevision.core.messages import Mode, SetupCode, Stand
-from platevision.core.pieces import Ends, Piece, Settings, Slab
-from platevision.edge.tracking.events import EndShape, PassEvent, Verdict
+from platevision.core.messages import Stand
+from platevision.core.pieces import Ends, Piece, Slab
+from platevision.core.profiles import ProfiledPass
+from platevision.core.records.ends import Calibrations, EndRecord, EndShape, PassEvent
+from platevision.core.records.setups import ProfileRecord
 
-Ending = Literal["expired", "withdrawn"]
-Calibrations = Mapping[Stand, str]  # the fingerprint of the one in use at each stand
-
-
-class Moment(NamedTuple):
-    steady_s: float  # never steps and runs on through restarts: every decision uses this
-    wall_s: float  # seconds since 1970, for people. Names ending in _at hold this one.
-
-
-@dataclass(frozen=True)
-class Advice:
-    """What a model says about a slab, before any limit is applied."""
-
-    settings: Settings | None  # None: the model declines
-    reason: str
-    expected_saving_mm2: float = 0.0
-
-
-@dataclass(frozen=True)
-class Basis:
-    """What decides how old the model's evidence is, and which of it counts. It is kept so that a replay agrees."""
-
-    issued_at: float
-    skipped_s: float = 0.0  # all forward steps of the time of day so far: time that the steady clock may have missed
-    lag_s: float = 0.0  # how far the time of day has fallen behind the steady clock since this model was first asked
-    calibrations: Calibrations = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class IssuedSetup:
-    sequence: int
-    code: SetupCode  # the mill was given the advice only if this is `recommended`
-    reason: str
-    mode: Mode
-    model: str | None
-    advice: Advice | None
-    issued_s: float
-    expires_s: float
-    acknowledged: bool = False
-    ended: Ending | None = None
-    basis: Basis | None = None
-
-    @property
-    def is_live(self) -> bool:
-        return self.code == "recommended" and self.ended is None
+_NOTHING_KNOWN = ProfileRecord()
 
 
 @dataclass(frozen=True)
 class ForecastEnd:
+    """A predicted end: its symmetric contour and that contour's interval, each (101,), and its irregular area."""
+
     contour_mm: list[float]
     low_mm: list[float]
     high_mm: list[float]
@@ -77,46 +37,41 @@ class Forecast:
 
 
 @dataclass(frozen=True)
-class EndRecord:
-    id: int
-    stand: Stand
-    end: EndName
-    seen_s: float
-    seen_at: float
-    travel_mm: float
-    frame_count: int
-    calibration: str
-    frame: str | None  # the key frame's file within the frames folder, until it is pruned
-    verdict: Verdict
-    decided_s: float = field(default=0.0, compare=False)
-
-
-@dataclass(frozen=True)
 class PieceRecord:
-    id: int
-    piece_id: str
+    """One piece, from Level 2's first message about it until it has left the line."""
+
+    id: int  # its row in the history
+    piece_id: str  # the mill's name for it, which may come round again
     created_at: float
     created_s: float
-    touched_s: float
+    touched_s: float  # when it last changed
     simulated: bool = False
     slab: Slab | None = None  # None if we heard of the piece only after it had been set up
-    own: Settings | None = None
+    profiles: Mapping[ProfiledPass, ProfileRecord] = field(default_factory=dict)
     held_out: bool = False
     hold_out_share: float = 0.0  # above 0 only if the draw decided whether the mill could be given advice
     slab_at_draw: Slab | None = None  # the proof may use only what was known before the draw
-    setup: IssuedSetup | None = None
-    applied: Settings | None = None
-    applied_s: float = 0.0
     passes: tuple[PassEvent, ...] = ()
     ends: tuple[EndRecord, ...] = ()  # the attributed ones
     forecast: Forecast | None = None
     left_s: float | None = None
     rejected: bool = False
-    doubt: str = ""  # how Level 2 contradicted itself about this piece
-    doubted_s: float = 0.0
+    conflict: str = ""  # how Level 2 contradicted itself about this piece
+    conflict_s: float = 0.0
     said_rolled: bool = False  # by a message that was refused for its values
 
+    @property
+    def broadsiding(self) -> ProfileRecord:
+        """The profile that shapes the ends, which is the one that Level 2's messages speak of."""
+        return self.profiles.get("broadsiding", _NOTHING_KNOWN)
+
+    def with_profile(self, profiled_pass: ProfiledPass, **changes: Any) -> Self:
+        """A copy in which these fields of one pass's ProfileRecord are changed."""
+        changed = replace(self.profiles.get(profiled_pass, _NOTHING_KNOWN), **changes)
+        return replace(self, profiles={**self.profiles, profiled_pass: changed})
+
     def last_pass(self, stand: Stand) -> PassEvent | None:
+        """The piece's highest pass at this stand, if Level 2 called it the last."""
         at_stand = [event for event in self.passes if event.stand == stand]
         highest = max(at_stand, key=lambda event: event.number, default=None)
         return highest if highest and highest.last else None
@@ -125,13 +80,13 @@ class PieceRecord:
     def is_past_setup(self) -> bool:
         """Whether it is too late for settings."""
         rolled = any(event.last or event.stand == "finishing" for event in self.passes)
-        return rolled or self.said_rolled or self.applied is not None or self.left_s is not None
+        return rolled or self.said_rolled or self.broadsiding.applied is not None or self.left_s is not None
 
     def shapes(self, stand: Stand) -> dict[EndName, EndShape]:
         """The ends measured after a stand's last pass, named by how they lay on the table."""
-        last = self.last_pass(stand)
-        ends = (end for end in self.ends if last and (end.stand, end.verdict.pass_number) == (stand, last.number))
-        return {end.end: end.verdict.shape for end in ends if end.verdict.shape}
+        last, found = self.last_pass(stand), ((end.end, end.attribution) for end in self.ends)
+        after_last = (stand, last.number) if last else None
+        return {end: each.shape for end, each in found if each.shape and (each.stand, each.pass_number) == after_last}
 
     @property
     def turned_deg(self) -> int | None:
@@ -142,18 +97,20 @@ class PieceRecord:
     def as_piece(self) -> Piece | None:
         """The piece as models see it, if they may: its slab, what was rolled and both intermediate ends are known."""
         roughing, intermediate = self.last_pass("roughing"), self._both_ends("roughing")
-        if not (self.slab and self.applied and roughing and intermediate) or self.rejected or self.doubt:
+        applied = {name: profile.applied for name, profile in self.profiles.items() if profile.applied}
+        if not (self.slab and self.broadsiding.applied and roughing and intermediate) or self.rejected or self.conflict:
             return None
         finished = self._both_ends("finishing") if self.turned_deg in (0, 180) else None
         if finished and self.turned_deg == 180:
             # The same steel must be called the head at both cameras. Half a turn also swaps left and right.
             finished = Ends(finished.tail_mm[::-1], finished.head_mm[::-1])
-        rolled = (self.slab, self.applied, roughing.thickness_mm, intermediate, finished)
+        rolled = (self.slab, applied, roughing.thickness_mm, intermediate, finished)
         fingerprints = dict.fromkeys(end.calibration for end in self.ends)
         return Piece(self.piece_id, *rolled, self.simulated, calibration="+".join(fingerprints))
 
     def has_replaced_calibration(self, in_use: Calibrations) -> bool:
-        return any(in_use.get(end.stand, end.calibration) != end.calibration for end in self.ends)
+        """Whether a camera that measured it has been calibrated again since."""
+        return any(in_use.get(end.camera, end.calibration) != end.calibration for end in self.ends)
 
     def forecast_error_mm(self) -> float | None:
         """The mean distance between the predicted and the measured symmetric contours."""

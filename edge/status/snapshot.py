@@ -2,20 +2,21 @@
 
 from dataclasses import dataclass
 
-from platevision.core.messages import HealthState, Mode, Stand
+from platevision.core.messages import HealthState, Mode
+from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.setups import Moment
 from platevision.edge.capture.events import CameraStatus
-from platevision.edge.control.records import Moment, PieceRecord
-from platevision.edge.service.alarms import Alarm
+from platevision.edge.status.alarms import Alarm
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Nothing in it changes afterwards, so another thread may read it."""
+    """The service at one moment. Nothing in it changes afterwards, so another thread may read it."""
 
     taken: Moment
     mode: Mode
     model: str | None
     health: HealthState
     alarms: tuple[Alarm, ...]  # the gravest first
-    cameras: dict[Stand, CameraStatus]
+    cameras: dict[str, CameraStatus]
     pieces: tuple[PieceRecord, ...]  # those that changed last, oldest first

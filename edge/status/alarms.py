@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Alarm:
+    """One thing that is wrong. Its name stays the same for as long as its cause does."""
+
     name: str
     state: HealthState
     problem: str
@@ -23,7 +25,7 @@ class Alarm:
 
 
 class Alarms:
-    """An alarm stands for as long as its cause does. Acknowledging it only says that someone knows."""
+    """The active alarms. One stands for as long as its cause does. Acknowledging it only says that someone knows."""
 
     def __init__(self) -> None:
         self.active: list[Alarm] = []  # the gravest first
@@ -33,6 +35,7 @@ class Alarms:
         return self.active[0].state if self.active else "normal"
 
     def update(self, present: Iterable[Alarm], now_at: float) -> None:
+        """Make `present` the active alarms, keeping the start and acknowledgement of those that stood already."""
         standing = {(alarm.name, alarm.state): alarm for alarm in self.active}
         self.active = []
         for alarm in sorted(present, key=lambda alarm: GRAVEST_FIRST.index(alarm.state)):

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from platevision import InputError
-from platevision.core.limits import Limits
-from platevision.core.pieces import Settings
+from platevision.core.profiles import ThicknessProfile
+from platevision.files.limits import read_limits
 
 TEXT = """L1_b: [80, 120]
 L2_b: [250, 850]
@@ -15,12 +15,12 @@ G_b: [0, 1.5]
 max_slope: 0.018
 max_step: {L2_b: 200, Dh_b: 3, G_b: 0.5}
 """
-OWN = Settings(100, 600, 6, 0.5)
+OWN = ThicknessProfile(100, 600, 6, 0.5)
 
 
 def load(tmp_path, text):
     (tmp_path / "limits.yaml").write_text(text)
-    return Limits.load(tmp_path / "limits.yaml")
+    return read_limits(tmp_path / "limits.yaml")
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,10 @@ def about(low, high):
     return st.integers(low * 10, high * 10).map(lambda tenths: tenths / 10) | st.sampled_from([math.nan, math.inf])
 
 
-@given(st.builds(Settings, st.sampled_from([100, 110]), about(350, 900), about(2, 11), about(0, 1)), about(1200, 2000))
+@given(
+    st.builds(ThicknessProfile, st.sampled_from([100, 110]), about(350, 900), about(2, 11), about(0, 1)),
+    about(1200, 2000),
+)
 def test_settings_pass_exactly_when_every_rule_holds(limits, settings, width_mm):
     holds = (
         settings.plateau_mm == 100

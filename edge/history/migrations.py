@@ -1,0 +1,120 @@
+"""Brings a history of an earlier format version up to the present one.
+
+A step knows tables and JSON keys, and no class: it must still work when the classes have moved on. No step changes the
+columns of `facts` or `changes`, which commands use without an upgrade.
+"""
+
+import logging
+import shutil
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from platevision.core.errors import InputError
+from platevision.files.atomic import atomic_path
+
+FORMAT_VERSION = 2
+ROOM_NEEDED = 2.3  # times the database's size: its backup, and a log that holds every page anew and a little larger
+
+Json = dict[str, Any]
+
+log = logging.getLogger(__name__)
+
+
+def version_of(connection: sqlite3.Connection) -> int:
+    """The database's format version."""
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def require_room(path: Path) -> None:
+    """Refuse to begin an upgrade of the database at `path` that would fill its disk."""
+    needed_mb, free_mb = ROOM_NEEDED * path.stat().st_size / 1e6, shutil.disk_usage(path.parent).free / 1e6
+    if needed_mb > free_mb:
+        raise InputError(f"{path}: its upgrade needs {needed_mb:,.1f} MB of free space, but there are {free_mb:,.1f}")
+
+
+def upgrade_in_place(connection: sqlite3.Connection, path: Path) -> None:
+    """Keep a backup beside the database at `path`, and then migrate it. Only the holder of the service's lock may."""
+    backup = path.with_name(f"{path.stem}.version{version_of(connection)}{path.suffix}")
+    for unfinished in path.parent.glob(f".{backup.name}.*"):  # of an attempt that was killed
+        shutil.rmtree(unfinished)
+    backup.unlink(missing_ok=True)  # likewise; the database itself holds all that it does
+    require_room(path)
+    log.info("upgrading %s to format version %d; its backup is %s", path, FORMAT_VERSION, backup.name)
+    with atomic_path(backup) as draft, closing(sqlite3.connect(draft)) as copy:
+        connection.backup(copy)
+    migrate(connection)
+    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Run every step that is due in one transaction, so that a kill leaves the old version whole."""
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        for version in range(version_of(connection), FORMAT_VERSION):
+            STEPS[version](connection)
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _from_version1(connection: sqlite3.Connection) -> None:
+    """Profiles are kept by pass, ends by camera, and each set with its context."""
+    connection.execute("ALTER TABLE ends RENAME COLUMN stand TO camera")
+    connection.execute("ALTER TABLE end_counts RENAME COLUMN stand TO camera")
+    connection.execute("ALTER TABLE setups ADD COLUMN profiled_pass TEXT NOT NULL DEFAULT 'broadsiding'")
+    connection.execute("CREATE TABLE cameras (name TEXT PRIMARY KEY, calibration TEXT NOT NULL) WITHOUT ROWID")
+    # Version 1 did not note which calibrations were in use. They are those of each camera's latest end.
+    connection.execute(
+        "INSERT INTO cameras SELECT camera, json_extract(record, '$.calibration') FROM ends WHERE id IN"
+        " (SELECT max(id) FROM ends WHERE json_valid(record) GROUP BY camera) AND record LIKE '%\"calibration\":%'"
+    )
+    # A set has only the steady clock's time. Its piece has both clocks'.
+    clock_offset_s = (
+        "(SELECT created_at - json_extract(r.record, '$.created_s') FROM pieces JOIN piece_records AS r USING (id)"
+        " WHERE id = setups.piece AND json_valid(r.record))"
+    )
+    _rewrite(connection, "setups", _setup_from_version1, f"coalesce({clock_offset_s}, 0)")
+    _rewrite(connection, "ends", _end_from_version1)
+    _rewrite(connection, "piece_records", _piece_from_version1)
+
+
+def _setup_from_version1(setup: Json, clock_offset_s: float) -> Json:
+    context = {"issued_at": setup["issued_s"] + clock_offset_s, "skipped_s": 0.0, "lag_s": 0.0, "calibrations": {}}
+    setup["context"] = setup.pop("basis", None) or context
+    return setup
+
+
+def _end_from_version1(end: Json) -> Json:
+    end["camera"], end["attribution"] = end.pop("stand"), end.pop("verdict")
+    end["attribution"]["stand"] = None if end["attribution"]["piece"] is None else end["camera"]
+    return end
+
+
+def _piece_from_version1(piece: Json) -> Json:
+    profile = {key: piece.pop(key) for key in ("own", "setup", "applied", "applied_s")}
+    if profile["setup"]:
+        _setup_from_version1(profile["setup"], piece["created_at"] - piece["created_s"])
+    piece["profiles"] = {"broadsiding": profile} if profile["own"] or profile["applied"] else {}
+    piece["ends"] = [_end_from_version1(end) for end in piece["ends"]]
+    piece["conflict"], piece["conflict_s"] = piece.pop("doubt"), piece.pop("doubted_s", 0.0)
+    return {"said_rolled": False, **piece}
+
+
+def _rewrite(connection: sqlite3.Connection, table: str, convert: Callable[..., Json], *arguments: str) -> None:
+    """Pass each JSON record of a table through `convert`, with the values of the SQL expressions in `arguments`."""
+
+    def converted(text: bytes, *values: float) -> bytes:
+        try:
+            return to_json(convert(from_json(text), *values))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return text  # one damaged record must not cost the mill its history; whoever reads it is told
+
+    connection.create_function("converted", -1, converted)
+    call = ", ".join(["CAST(record AS BLOB)", *arguments])  # as bytes, since damage may not be UTF-8
+    connection.execute(f"UPDATE {table} SET record = CAST(converted({call}) AS TEXT)")
+
+
+STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _from_version1}  # by the version that each starts from

@@ -1,0 +1,1 @@
+"""`platevision replay`: recorded pieces, run again under another model or calibration."""

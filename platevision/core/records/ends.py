@@ -1,0 +1,92 @@
+"""Passes as Level 2 reported them, and ends as the cameras saw them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from platevision.core.contours import EndName, EndRefusalCode
+from platevision.core.messages import Direction, Stand
+
+Calibrations = Mapping[str, str]  # by camera: the fingerprint of the one in use
+AttributionCode = Literal[
+    EndRefusalCode,
+    "attributed",
+    "repeat",
+    "earlier_pass",
+    "no_pass",
+    "wrong_direction",
+    "wrong_width",
+    "ambiguous",
+    "interrupted",
+    "unconfirmed",
+]
+
+
+@dataclass(frozen=True)
+class PassEvent:
+    """One pass of a piece through a stand. Its sizes are those after the pass."""
+
+    piece: int  # the piece's row in the history: a mill may use a piece id twice
+    stand: Stand
+    number: int
+    last: bool
+    direction: Direction
+    thickness_mm: float
+    width_mm: float
+    turned_deg: int
+    bite_s: float = field(compare=False)
+
+
+@dataclass(frozen=True)
+class EndShape:
+    """A measured end, rounded as the history keeps it. docs/measurement.md defines the fields."""
+
+    thickness_mm: float  # the height at which it was measured
+    width_mm: float
+    contour_mm: list[float]  # (101,)
+    area_mm2: float
+    symmetry_ratio: float
+    uncertainty_mm: float
+    skew_deg: float
+    shear_point_mm: tuple[float, float]
+    bridged_lanes: tuple[int, ...]
+
+    def distance_mm(self, other: "EndShape") -> float:
+        """The mean difference between two contours, wherever their shear lines fell."""
+        difference_mm = np.subtract(self.contour_mm, other.contour_mm)
+        return float(np.abs(difference_mm - difference_mm.mean()).mean())
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """Whose end it is, or why it is nobody's. Only an `attributed` end is published and learned from."""
+
+    code: AttributionCode
+    reason: str = ""
+    piece: int | None = None  # these three name the pass that it followed, if just one fits
+    stand: Stand | None = None
+    pass_number: int | None = None
+    shape: EndShape | None = None
+
+    def clears(self, end: EndName) -> bool:
+        """Whether, being of this end, it shows that no earlier piece can still be on its way to the camera."""
+        return end == "tail" and self.code == "attributed"
+
+
+@dataclass(frozen=True)
+class EndRecord:
+    """An end that crossed a camera's view. The camera may serve several stands, so only attribution tells the stand."""
+
+    id: int
+    camera: str
+    end: EndName
+    seen_s: float
+    seen_at: float
+    travel_mm: float  # along x
+    frame_count: int
+    calibration: str  # its fingerprint
+    frame: str | None  # the key frame's file within the frames folder, until it is pruned
+    attribution: Attribution
+    decided_s: float = field(default=0.0, compare=False)  # when it was given to its piece

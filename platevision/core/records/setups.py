@@ -1,0 +1,77 @@
+"""One pass's profile on its way: the mill's own, the model's advice, the set that was issued, and what was rolled."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from platevision.core.messages import Mode, SetupCode
+from platevision.core.profiles import ThicknessProfile
+from platevision.core.records.ends import Calibrations
+
+Ending = Literal["expired", "withdrawn"]
+
+
+class Moment(NamedTuple):
+    """One moment, by both clocks."""
+
+    steady_s: float  # never steps and runs on through restarts: every decision uses this
+    wall_s: float  # seconds since 1970, for people
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What a model says about a slab, before any limit is applied."""
+
+    settings: ThicknessProfile | None  # None: the model declines
+    reason: str
+    expected_saving_mm2: float = 0.0
+
+
+@dataclass(frozen=True)
+class AdviceContext:
+    """What decides how old the model's evidence is, and which of it counts. It is kept so that a replay agrees."""
+
+    issued_at: float
+    skipped_s: float = 0.0  # all forward steps of the time of day so far: time that the steady clock may have missed
+    lag_s: float = 0.0  # how far the time of day has fallen behind the steady clock since this model was first asked
+    calibrations: Calibrations = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class IssuedSetup:
+    """The answer that a slab request was given, and what has become of it."""
+
+    sequence: int
+    code: SetupCode  # the mill was given the advice only if this is `recommended`
+    reason: str
+    mode: Mode
+    model: str | None
+    advice: Advice | None
+    issued_s: float
+    expires_s: float
+    context: AdviceContext
+    acknowledged: bool = False
+    ended: Ending | None = None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the mill may roll the advice, unless it has just expired."""
+        return self.code == "recommended" and self.ended is None
+
+
+@dataclass(frozen=True)
+class ProfileRecord:
+    """All that is known of one pass's profile. Each part is None until Level 2 has sent its message."""
+
+    own: ThicknessProfile | None = None
+    setup: IssuedSetup | None = None  # the latest
+    applied: ThicknessProfile | None = None
+    applied_s: float = 0.0
+
+    @property
+    def advice(self) -> Advice | None:
+        return self.setup.advice if self.setup else None
+
+    @property
+    def proposed(self) -> ThicknessProfile | None:
+        """What the model proposed, whether or not the mill was given it."""
+        return self.advice.settings if self.advice else None
