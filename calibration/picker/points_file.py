@@ -6,14 +6,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, Field
 
-from platevision.calibration.table.survey import (
-    COLUMNS,
-    MAX_COORDINATE,
-    Survey,
-    name_column,
-    point_values,
-    read_point_table,
-)
+from platevision.calibration.table import survey
+from platevision.calibration.table.survey import COLUMNS, MAX_COORDINATE, Survey
 from platevision.tables.quantities import find_quantity, require_quantity
 from platevision.tables.rows import write_table
 from platevision.tables.units import unit_in_brackets
@@ -43,10 +37,11 @@ class Point(BaseModel):
 
 def read_points(path: Path, encoding: str) -> list[Point]:
     """Read a survey file in which pixels and coordinates may be missing. Without a z_mm column, z is 0."""
-    table = read_point_table(path, encoding)
+    table = survey.read_point_table(path, encoding)
     ours = [column for column in COLUMNS if find_quantity(table, column) or column in ("x_mm", "y_mm")]
-    values = [[None if np.isnan(value) else value for value in row] for row in point_values(table, ours, True).tolist()]
-    named = name_column(table)
+    numbers = survey.point_values(table, ours, allow_gaps=True)
+    values = [[None if np.isnan(value) else value for value in row] for row in numbers.tolist()]
+    named = survey.name_column(table)
     names = table.text(named) if named else [""] * len(table)
     known = [*(require_quantity(table, name).column for name in ours), named]
     taken = {table.index(column) for column in known if column}

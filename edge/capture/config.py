@@ -2,15 +2,7 @@
 
 from typing import Self
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from platevision.edge.config import ConfigPath, Section
 
@@ -27,7 +19,7 @@ class ExposureConfig(Section):
     steer: bool = True
     max_blur_mm: PositiveFloat = 4.0  # how far the plate may move during one exposure
     max_speed_m_s: PositiveFloat = 3.0  # of the plate under this camera
-    max_gain_db: NonNegativeFloat = 12.0  # added only once the exposure has reached the limit on blur
+    max_gain_db: float = Field(default=12.0, ge=0)  # added only once the exposure has reached the limit on blur
 
     @property
     def longest_us(self) -> float:

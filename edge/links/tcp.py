@@ -7,15 +7,9 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from platevision.core.messages import Handler, Publication, Refused, Reply, refuse
+from platevision.edge.links import guards
 from platevision.edge.links.config import TcpConfig
-from platevision.edge.links.guards import (
-    FLOOD_PAUSE_S,
-    MAX_CONNECTIONS_PER_PEER,
-    MAX_UNSENT_BYTES,
-    Incidents,
-    RateLimit,
-    explaining_bind_errors,
-)
+from platevision.edge.links.guards import MAX_CONNECTIONS_PER_PEER, Incidents, RateLimit
 from platevision.wire.fields import parse_request
 from platevision.wire.framing import FramingError, WireError, WireFormat
 from platevision.wire.json_lines import MAX_LINE_BYTES
@@ -52,7 +46,7 @@ class TcpLink:
         return len(self._clients)
 
     async def start(self) -> None:
-        with explaining_bind_errors(self.name, self.host, self.port):
+        with guards.explaining_bind_errors(self.name, self.host, self.port):
             self._server = await asyncio.start_server(self._accept, self.host, self.port, limit=MAX_LINE_BYTES)
         self.port = self._server.sockets[0].getsockname()[1]
 
@@ -122,7 +116,7 @@ class TcpLink:
                 client.writer.close()
             return None
         if values is None:
-            return await asyncio.sleep(FLOOD_PAUSE_S)
+            return await asyncio.sleep(guards.FLOOD_PAUSE_S)
         request = parse_request(values)
         if isinstance(request, Refused):
             return await self._refuse(client, request)
@@ -136,7 +130,7 @@ class TcpLink:
 
     async def _refuse(self, client: _Client, refusal: Refused) -> None:
         self._reply(client, self.incidents.refused(client.address, refusal))
-        await asyncio.sleep(FLOOD_PAUSE_S)
+        await asyncio.sleep(guards.FLOOD_PAUSE_S)
 
     def _reply(self, client: _Client, reply: Reply) -> None:
         try:
@@ -150,6 +144,6 @@ class TcpLink:
         if transport.is_closing():
             return
         transport.write(data)
-        if transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
+        if transport.get_write_buffer_size() > guards.MAX_UNSENT_BYTES:
             self.incidents.note("stalled", client.address, "dropped: it does not read what is sent")
             transport.abort()

@@ -13,18 +13,9 @@ from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
+from platevision.core import messages
 from platevision.core.errors import InputError
-from platevision.core.messages import (
-    MAX_REASON_LENGTH,
-    Health,
-    Mode,
-    ModelRequest,
-    Publication,
-    Reply,
-    Request,
-    SetupCode,
-    refuse,
-)
+from platevision.core.messages import Health, Mode, ModelRequest, Publication, Reply, Request, SetupCode, refuse
 from platevision.core.records.ends import EndRecord
 from platevision.edge.advice.model_adviser import ModelAdviser
 from platevision.edge.capture.events import Preview
@@ -226,7 +217,7 @@ class Service:
 
     def _beat(self, heartbeat: int) -> None:
         snapshot = self.snapshot()
-        reason = snapshot.alarms[0].problem[:MAX_REASON_LENGTH] if snapshot.alarms else ""
+        reason = snapshot.alarms[0].problem[: messages.MAX_REASON_LENGTH] if snapshot.alarms else ""
         self._publish(Health(heartbeat=heartbeat, state=snapshot.health, mode=snapshot.mode, reason=reason))
         self._metrics.show(snapshot, self.links)
         self._metrics.history_bytes.set(self._housekeeper.used_bytes)

@@ -92,22 +92,17 @@ def show(folder: Folder) -> None:
 
     Example: platevision certificates list certificates
     """
-    from platevision.edge.links.certificates import (
-        CertificateFolder,
-        application_uri,
-        problem_with,
-        read_certificate,
-        thumbprint,
-    )
+    from platevision.edge.links import certificates
 
-    store = CertificateFolder(folder)
+    store = certificates.CertificateFolder(folder)
     clients = [*store.clients("level2"), *store.clients("viewer"), *store.clients("rejected")]
     rows = []
     for role, path in [("server", store.server_certificate), *((path.parent.name, path) for path in clients)]:
-        certificate = read_certificate(path)
-        validity = problem_with(certificate) or f"until {certificate.not_valid_after_utc:%Y-%m-%d}"
+        certificate = certificates.read_certificate(path)
+        validity = certificates.problem_with(certificate) or f"until {certificate.not_valid_after_utc:%Y-%m-%d}"
         # A stranger wrote the URI of a rejected certificate: repr() keeps escape codes out of the terminal.
-        rows.append([role, repr(application_uri(certificate))[1:-1], validity, thumbprint(certificate)])
+        uri = repr(certificates.application_uri(certificate))[1:-1]
+        rows.append([role, uri, validity, certificates.thumbprint(certificate)])
     print_table(["Role", "Application URI", "Valid", "Thumbprint"], rows)
 
 

@@ -13,23 +13,11 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from platevision.calibration.camera import Calibration
+from platevision.core import messages
 from platevision.core.arrays import Array
 from platevision.core.contours import END_NAMES, EndName
 from platevision.core.frame_feed import MAX_WAITING, FrameFeed
-from platevision.core.messages import (
-    Accepted,
-    Acknowledge,
-    Applied,
-    Measurement,
-    Pass,
-    PieceLeft,
-    Prediction,
-    Refused,
-    Reply,
-    Request,
-    Setup,
-    Stand,
-)
+from platevision.core.messages import Measurement, Prediction, Setup, Stand
 from platevision.core.pieces import Piece
 from platevision.simulator.frames import Plate, Renderer
 from platevision.simulator.level2 import Level2, slab_request
@@ -138,20 +126,20 @@ class SimulatedLine:
         setup = await self._report(slab_request(piece_id, ordered.slab, ordered.broadsiding))
         assert isinstance(setup, Setup)
         if setup.apply:
-            answer = await self._level2.request(Acknowledge(piece_id=piece_id, sequence=setup.sequence))
-            setup = setup.model_copy(update={"apply": isinstance(answer, Accepted)})
+            answer = await self._level2.request(messages.Acknowledge(piece_id=piece_id, sequence=setup.sequence))
+            setup = setup.model_copy(update={"apply": isinstance(answer, messages.Accepted)})
         settings, luck = setup.settings if setup.apply else ordered.broadsiding, self._rng.integers(2**32)
         rolled = mill.roll(ordered.with_profile("broadsiding", settings), np.random.default_rng(luck))
         twin = mill.roll(ordered, np.random.default_rng(luck))
         await self._last_pass("roughing", rolled)
-        await self._report(Applied(piece_id=piece_id, **asdict(settings)))
+        await self._report(messages.Applied(piece_id=piece_id, **asdict(settings)))
         return SimulatedPiece(rolled, twin, drifted, setup)
 
     async def _finish(self, outcome: SimulatedPiece) -> SimulatedPiece:
         piece_id = outcome.rolled.piece_id
         prediction = self._level2.take_if_here(Prediction, piece_id=piece_id)
         await self._last_pass("finishing", outcome.rolled)
-        await self._report(PieceLeft(piece_id=piece_id))  # whatever was published before its reply has arrived
+        await self._report(messages.PieceLeft(piece_id=piece_id))  # whatever was published before its reply has arrived
         about = {"piece_id": piece_id, "stand": "finishing", "valid": True}
         ends = {end: seen for end in END_NAMES if (seen := self._level2.take_if_here(Measurement, end=end, **about))}
         return replace(outcome, prediction=prediction, measured=ends if len(ends) == len(END_NAMES) else None)
@@ -159,7 +147,7 @@ class SimulatedLine:
     async def _last_pass(self, stand: Stand, rolled: Piece) -> None:
         plate = self._stands[stand].plate(rolled)
         await self._report(
-            Pass(
+            messages.Pass(
                 piece_id=rolled.piece_id,
                 stand=stand,
                 number=1,
@@ -171,8 +159,8 @@ class SimulatedLine:
         )
         await self._stands[stand].film(plate)
 
-    async def _report(self, request: Request) -> Reply:
+    async def _report(self, request: messages.Request) -> messages.Reply:
         reply = await self._level2.request(request)
-        if isinstance(reply, Refused):
+        if isinstance(reply, messages.Refused):
             raise LineStoppedError(f"the service refused a {request.type} message: {reply.reason}")
         return reply

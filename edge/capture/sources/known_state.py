@@ -11,15 +11,8 @@ from genicam import genapi
 
 from platevision.core.errors import InputError
 from platevision.edge.capture.config import FeatureValue
+from platevision.edge.capture.sources import features
 from platevision.edge.capture.sources.driver_errors import DRIVER_ERRORS
-from platevision.edge.capture.sources.features import (
-    OLDER_NAMES,
-    find,
-    holds,
-    is_readable,
-    is_writable,
-    set_where_offered,
-)
 
 # In this order, since a switch that is off often locks the features behind it.
 KNOWN_STATE: dict[str, FeatureValue] = {
@@ -90,22 +83,22 @@ def enter_known_state(nodes: genapi.NodeMap, stated: Collection[str] = ()) -> No
     for name, value in KNOWN_STATE.items():
         if _is_among(name, stated):
             continue
-        if name not in SELECTORS or not is_writable(nodes, SELECTORS[name]):
-            set_where_offered(nodes, {name: value})
+        if name not in SELECTORS or not features.is_writable(nodes, SELECTORS[name]):
+            features.set_where_offered(nodes, {name: value})
             continue
         selector = nodes.get_node(SELECTORS[name])
         for choice in (*selector.symbolics, selector.value):  # ending where it stood
             with suppress(*DRIVER_ERRORS):  # a description may list a choice that this model rejects
                 selector.value = choice
-            set_where_offered(nodes, {name: value})
+            features.set_where_offered(nodes, {name: value})
 
 
 def require_known_state(nodes: genapi.NodeMap, stated: Collection[str]) -> None:
     """Refuse a camera that could not be put right, unless the user has `stated` that feature's value."""
     for group in ESSENTIAL:
-        name = next((name for name in group if is_readable(nodes, name)), None)
-        node = find(nodes, name) if name and not any(_is_among(each, stated) for each in group) else None
-        if name and node is not None and not holds(node, KNOWN_STATE[name]):
+        name = next((name for name in group if features.is_readable(nodes, name)), None)
+        node = features.find(nodes, name) if name and not any(_is_among(each, stated) for each in group) else None
+        if name and node is not None and not features.holds(node, KNOWN_STATE[name]):
             raise InputError(
                 f"the camera keeps {node.node.name} at {node.to_string()}, which may falsify its measurements; switch "
                 "it off with the vendor's viewer or, if that value means off, state it under features"
@@ -113,4 +106,4 @@ def require_known_state(nodes: genapi.NodeMap, stated: Collection[str]) -> None:
 
 
 def _is_among(name: str, names: Collection[str]) -> bool:
-    return any(each in names for each in (name, *OLDER_NAMES.get(name, ())))
+    return any(each in names for each in (name, *features.OLDER_NAMES.get(name, ())))

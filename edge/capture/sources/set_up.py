@@ -7,17 +7,11 @@ from genicam import genapi
 from platevision.calibration.readout import Readout
 from platevision.core.errors import InputError
 from platevision.edge.capture.config import DEFAULT_FRAMES_PER_S, RATE_FEATURE, CameraSettings, FeatureValue
+from platevision.edge.capture.sources import features
 from platevision.edge.capture.sources.driver_errors import reraised_as
 from platevision.edge.capture.sources.drivers import Device
 from platevision.edge.capture.sources.exposure_control import GAIN_FEATURES, ExposureControl, Gain, exposure_time
-from platevision.edge.capture.sources.features import (
-    find_writable,
-    is_writable,
-    read_number,
-    set_feature,
-    set_nearest_below,
-    set_where_offered,
-)
+from platevision.edge.capture.sources.features import find_writable, is_writable, read_number, set_nearest_below
 from platevision.edge.capture.sources.known_state import enter_known_state, require_known_state
 from platevision.edge.capture.sources.readout_control import read_readout, restore_readout, write_readout
 from platevision.edge.capture.sources.stream import stop_acquisition
@@ -36,26 +30,26 @@ def set_up(
     Returns the camera's readout, and its exposure control if it is steered. With no `calibrated` readout, any is
     accepted.
     """
-    nodes, features, wanted = device.nodes, settings.features, calibrated.readout if calibrated else {}
+    nodes, stated, wanted = device.nodes, settings.features, calibrated.readout if calibrated else {}
     # The frame rate comes last, because size, pixel format and exposure all limit it.
-    rate_features = [name for name in features if name.startswith(RATE_FEATURE)]
+    rate_features = [name for name in stated if name.startswith(RATE_FEATURE)]
     with reraised_as(f"camera {device.serial} cannot be set up"):
         stop_acquisition(device)
         _reset(nodes, wanted)
         if gain := Gain.from_nodes(nodes):
             gain.set(0)
-        for name in (name for name in features if name not in rate_features):
-            _set_user_feature(nodes, name, features[name])
-            if name == "UserSetLoad" and features[name]:
+        for name in (name for name in stated if name not in rate_features):
+            _set_user_feature(nodes, name, stated[name])
+            if name == "UserSetLoad" and stated[name]:
                 _wait_until_loaded(nodes)
                 _reset(nodes, wanted)
-        enter_known_state(nodes, features)  # again: another pixel format can bring gamma or sharpening with it
-        require_known_state(nodes, features)
-        readout = restore_readout(nodes, calibrated, features) if calibrated else read_readout(nodes)
+        enter_known_state(nodes, stated)  # again: another pixel format can bring gamma or sharpening with it
+        require_known_state(nodes, stated)
+        readout = restore_readout(nodes, calibrated, stated) if calibrated else read_readout(nodes)
         control = _set_exposure(nodes, settings)
         _set_frame_rate(nodes, settings.frames_per_s)
         for name in rate_features:
-            _set_user_feature(nodes, name, features[name])
+            _set_user_feature(nodes, name, stated[name])
     return readout, control
 
 
@@ -63,14 +57,14 @@ def _reset(nodes: genapi.NodeMap, readout: Readout) -> None:
     enter_known_state(nodes)
     write_readout(nodes, readout)
     # On some cameras the frame rate limits the exposure.
-    set_where_offered(nodes, {"GainSelector": "All", RATE_SWITCH: False})
+    features.set_where_offered(nodes, {"GainSelector": "All", RATE_SWITCH: False})
     if not is_writable(nodes, RATE_SWITCH) and (rate := find_writable(nodes, RATE_FEATURE)) is not None:
         set_nearest_below(rate, 0)
 
 
 def _set_user_feature(nodes: genapi.NodeMap, name: str, value: FeatureValue) -> None:
     try:
-        set_feature(nodes, name, value)
+        features.set_feature(nodes, name, value)
     except InputError as error:
         raise InputError(f"features: {error}") from error
 
@@ -94,7 +88,7 @@ def _set_exposure(nodes: genapi.NodeMap, settings: CameraSettings) -> ExposureCo
 def _set_frame_rate(nodes: genapi.NodeMap, frames_per_s: float | None) -> None:
     """With none stated, the camera comes as near to the usual rate as it can."""
     # A Blackfly lets its automatic rate be switched off only once the rate is switched on.
-    set_where_offered(nodes, {RATE_SWITCH: True, "AcquisitionFrameRateAuto": "Off"})
+    features.set_where_offered(nodes, {RATE_SWITCH: True, "AcquisitionFrameRateAuto": "Off"})
     if (rate := find_writable(nodes, RATE_FEATURE)) is None:
         if frames_per_s is not None:
             raise InputError("frames_per_s: the camera's frame rate cannot be set; leave this key out")

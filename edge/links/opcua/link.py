@@ -2,24 +2,22 @@
 
 import asyncio
 from collections import Counter
-from itertools import product
 from typing import Any, get_args
 
 from asyncua import ua
 from asyncua.crypto.permission_rules import User
 
+from platevision.core import messages
 from platevision.core.contours import END_NAMES
 from platevision.core.messages import (
     Handler,
     Health,
-    HealthState,
     Measurement,
     Prediction,
     Publication,
     Refused,
     Reply,
     Setup,
-    Stand,
     refuse,
 )
 from platevision.edge.links.config import OpcUaConfig
@@ -33,11 +31,12 @@ SILENCE_S = 5.0  # the service publishes its health every second; after this lon
 
 UPDATE = Tag("update", ua.VariantType.UInt32)  # counts a group's messages, and is written last
 NE107 = Tag("ne107", ua.VariantType.UInt32)  # the state, numbered as OPC UA's DeviceHealthEnumeration
+STANDS = get_args(messages.Stand)
 PUBLISHED_TAGS = {
     "health": [*tags_of(Health), NE107, UPDATE],
     "setup": [*without_fresh(tags_of(Setup)), UPDATE],
     "prediction": [*tags_of(Prediction), UPDATE],
-    **{f"measurement.{s}.{end}": [*tags_of(Measurement), UPDATE] for s, end in product(get_args(Stand), END_NAMES)},
+    **{f"measurement.{stand}.{end}": [*tags_of(Measurement), UPDATE] for stand in STANDS for end in END_NAMES},
 }
 
 
@@ -101,7 +100,7 @@ class OpcUaLink:
             path += f".{message.stand}.{message.end}"
             status = status if message.valid else ua.StatusCodes.UncertainSubNormal
         elif isinstance(message, Health):
-            values[NE107.name] = get_args(HealthState).index(message.state)
+            values[NE107.name] = get_args(messages.HealthState).index(message.state)
         elif isinstance(message, Setup):
             for mailbox in self._mailboxes:
                 await mailbox.withdraw_if_outdated(message)

@@ -20,15 +20,10 @@ from asyncua.server.internal_server import InternalServer
 from asyncua.server.internal_session import InternalSession
 
 from platevision.core.errors import InputError
+from platevision.edge.links import guards
 from platevision.edge.links.certificates import ROLES, CertificateFolder, application_uri
 from platevision.edge.links.config import OpcUaConfig
-from platevision.edge.links.guards import (
-    FLOOD_PAUSE_S,
-    MAX_CONNECTIONS_PER_PEER,
-    MAX_UNSENT_BYTES,
-    Incidents,
-    explaining_bind_errors,
-)
+from platevision.edge.links.guards import MAX_CONNECTIONS_PER_PEER, Incidents
 from platevision.edge.links.opcua.access import Authenticator, Permissions
 from platevision.edge.links.opcua.server_object import describe_server
 from platevision.edge.links.opcua.subscriptions import MAX_QUEUED_CHANGES, MAX_SUBSCRIPTIONS, Subscriptions
@@ -57,7 +52,7 @@ class _Connection(OPCUAProtocol):
             self.incidents.note("too_many", self.peer_name[0], f"it has {MAX_CONNECTIONS_PER_PEER} connections")
             transport.abort()
             return
-        transport.set_write_buffer_limits(high=MAX_UNSENT_BYTES + MAX_MESSAGE_BYTES)
+        transport.set_write_buffer_limits(high=guards.MAX_UNSENT_BYTES + MAX_MESSAGE_BYTES)
         super().connection_made(transport)
 
     def data_received(self, data: bytes) -> None:
@@ -79,7 +74,7 @@ class _Connection(OPCUAProtocol):
         except Exception as error:
             self._drop("malformed", f"dropped: {error!r}"[:200])
             return False
-        await asyncio.sleep(FLOOD_PAUSE_S)
+        await asyncio.sleep(guards.FLOOD_PAUSE_S)
         return goes_on
 
     def _drop(self, code: str, reason: str) -> None:
@@ -192,7 +187,7 @@ class HardenedServer(Server):
         self.bserver = _Listener(self.iserver, host, port, self.limits)
         self.bserver.incidents = self._incidents
         self.bserver.set_policies(self._policies)
-        with explaining_bind_errors("opcua", host, port):
+        with guards.explaining_bind_errors("opcua", host, port):
             await self.bserver.start()
         self.set_endpoint(f"opc.tcp://{f'[{host}]' if ':' in host else host}:{self.bserver.port}")
         await self._setup_server_nodes()
