@@ -10,9 +10,9 @@ from platevision.models.tabular.inputs import OUT_OF_RANGE_SPANS, InputStatistic
 
 FACTORS = (1e-3, 1e-2, 0.1, 10.0, 100.0, 1e3)
 SMALL_SHARE = 0.95  # of the least size in training: a value below this is out of range
-TINY_SHARE = 0.5  # and below this, a fault
+TINY_SHARES = (0.1, 0.5)  # and below this, a fault; the further the least lies under the median, the lower the share
 CENTILE_SHARE = 0.2
-MIN_RESIDUAL_LIMIT = 6.0
+MIN_ODD_SIGMAS = 6.0
 CONSISTENT_SIGMAS = 4.0
 RESIDUAL_MARGIN = 1.25  # over the largest residual in training
 MIN_COLUMN_ROWS = 5
@@ -23,20 +23,23 @@ MIN_PART_SHARE = 0.02  # fewer rows are left out as outliers
 MAX_MISMATCH_DECADES = 0.15
 
 
-def fit_sizes(x: Array, statistics: InputStatistics) -> TableDetails.Sizes:
-    """Measure the usual absolute value of each input. `x` is (rows, inputs), with NaN for gaps and faults."""
-    sizes = [np.abs(column[np.abs(column) > 0]) for column in x.T]
-    sizes = [each if len(each) else np.ones(1) for each in sizes]
-    both_signs = (x < 0).any(axis=0) & (x > 0).any(axis=0)
+def fit_sizes(x: Array, with_outliers: Array, statistics: InputStatistics) -> TableDetails.Sizes:
+    """Measure each input's usual size and its residuals' limit. `x` is (rows, inputs), with NaN for gaps and faults.
+
+    Outlier removal cuts a long tail off `x`, so the tail is measured on all the rows, `with_outliers`. It is extended
+    as a power law, from the residuals that 1 row in 10 and 1 in 100 exceed to that of 1 in 10,000.
+    """
+    sizes = [np.abs(column[np.abs(column) > 0]) if np.nan_to_num(column).any() else np.ones(1) for column in x.T]
     # An input that reaches down to 0 has its least size by chance, but seldom lies far below its first centile.
     floors = np.array([CENTILE_SHARE * np.percentile(each, 1) for each in sizes])
     least = np.where((x == 0).any(axis=0), floors, np.maximum(floors, [each.min() for each in sizes]))
     largest_sigmas = np.abs(_conditional_residuals(x, statistics)).max(axis=0)
+    p90, p99 = np.percentile(np.abs(_conditional_residuals(with_outliers, statistics)), [90, 99], axis=0).clip(min=1)
     return TableDetails.Sizes(
-        least=np.where(both_signs, 0.0, least).tolist(),
+        least=np.where((x < 0).any(axis=0) & (x > 0).any(axis=0), 0.0, least).tolist(),
         median_decades=[float(np.median(np.log10(each))) for each in sizes],
         std_decades=[float(np.log10(each).std()) for each in sizes],
-        odd_sigmas=np.maximum(MIN_RESIDUAL_LIMIT, RESIDUAL_MARGIN * largest_sigmas).tolist(),
+        odd_sigmas=np.maximum(RESIDUAL_MARGIN * largest_sigmas, p99 * (p99 / p90) ** 2).clip(MIN_ODD_SIGMAS).tolist(),
     )
 
 
@@ -57,15 +60,16 @@ class UnitErrorDetector:
 
     def misscaled(self, x: Array) -> Array:
         """Flag values far too small, or inconsistent with their row, that a power of ten would put right."""
-        statistics = self.statistics
-        sigmas = _conditional_residuals(x, statistics)
+        sigmas = _conditional_residuals(x, self.statistics)
         is_inconsistent = np.abs(sigmas) > (np.array(self.sizes.odd_sigmas) if self.sizes else np.inf)
-        is_tiny = np.abs(x) < TINY_SHARE * self._distance_from_zero()
-        sigmas_per_unit = np.sqrt(np.diag(statistics.precision)) / statistics.scaling.scale
+        least = self._distance_from_zero()
+        least_over_median = least / np.power(10, self.sizes.median_decades) if self.sizes else 1.0
+        is_tiny = np.abs(x) < least * np.clip(least_over_median, *TINY_SHARES)
+        sigmas_per_unit = np.sqrt(np.diag(self.statistics.precision)) / self.statistics.scaling.scale
         misscaled = np.zeros(x.shape, dtype=bool)
         for factor in FACTORS:
             corrected = factor * x
-            in_range = ~statistics.out_of_range(corrected, OUT_OF_RANGE_SPANS) & ~self.too_small(corrected)
+            in_range = ~self.statistics.out_of_range(corrected, OUT_OF_RANGE_SPANS) & ~self.too_small(corrected)
             is_consistent = np.abs(sigmas + (corrected - x) * sigmas_per_unit) < CONSISTENT_SIGMAS
             misscaled |= in_range & (is_tiny | (is_inconsistent & is_consistent))
         return misscaled

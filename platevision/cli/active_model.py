@@ -6,13 +6,11 @@ from typing import Annotated
 
 import typer
 
-from platevision.cli.service import Config
+from platevision.cli.options import Config, command_group, load_config
 from platevision.cli.terminal import print_table, say
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    help="Change the service's model without a restart.\n\nExample: platevision model activate platevision.yaml bundle",
+app = command_group(
+    "Change the service's model without a restart.", "platevision model activate platevision.yaml bundle"
 )
 
 
@@ -25,17 +23,14 @@ def activate(
     Example: platevision model activate platevision.yaml bundle
     """
     from platevision.edge.advice import registry
-    from platevision.edge.history import changes
-    from platevision.edge.history.database import opened_as_stored, transaction
-    from platevision.edge.history.store import require_trim
+    from platevision.edge.history import changes, database, store
     from platevision.edge.service.choices import note_file
-    from platevision.edge.service.config import ServiceConfig
 
-    mill = ServiceConfig.load(config)
-    with opened_as_stored(mill.data_folder) as connection:
-        require_trim(connection, mill.trim_mm)
+    mill = load_config(config)
+    with database.opened_as_stored(mill.data_folder) as connection:
+        store.require_trim(connection, mill.trim_mm)
         model = registry.shelve(mill.data_folder, bundle, mill.trim_mm)
-        with transaction(connection):
+        with database.transaction(connection):
             changes.log_change(connection, "model", model.bundle_id, _who())
             note_file(connection, mill, "model")
     typer.echo(f"Model {model.bundle_id} is active.")
@@ -50,12 +45,11 @@ def rollback(config: Config) -> None:
     Example: platevision model rollback platevision.yaml
     """
     from platevision.edge.advice import registry
-    from platevision.edge.history.database import opened_as_stored, transaction
+    from platevision.edge.history import database
     from platevision.edge.service.choices import note_file
-    from platevision.edge.service.config import ServiceConfig
 
-    mill = ServiceConfig.load(config)
-    with opened_as_stored(mill.data_folder) as connection, transaction(connection):
+    mill = load_config(config)
+    with database.opened_as_stored(mill.data_folder) as connection, database.transaction(connection):
         bundle_id = registry.roll_back(connection, _who())
         note_file(connection, mill, "model")
     typer.echo(f"Model {bundle_id} is active." if bundle_id else "No model is active: the mill keeps its own settings.")
@@ -68,11 +62,9 @@ def log(config: Config) -> None:
     Example: platevision model log platevision.yaml
     """
     from platevision.edge.advice import registry
-    from platevision.edge.history import changes
-    from platevision.edge.history.database import opened_as_stored
-    from platevision.edge.service.config import ServiceConfig
+    from platevision.edge.history import changes, database
 
-    with opened_as_stored(ServiceConfig.load(config).data_folder) as connection:
+    with database.opened_as_stored(load_config(config).data_folder) as connection:
         made, active = changes.changes_of(connection, "model", "rollback", "mode"), registry.active_model(connection)
     rows = [(f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}", kind, to or "none", who) for at, kind, to, who in made]
     print_table(["Time", "Change", "To", "By"], rows)

@@ -10,32 +10,25 @@ from platevision.cli.cameras import cameras
 from platevision.cli.demo import demo, example
 from platevision.cli.environment import in_service_environment
 from platevision.cli.measure import measure
-from platevision.cli.report import report
 from platevision.cli.terminal import BAD_INPUT, say
 from platevision.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command()(demo)
-app.command()(example)
-app.command()(measure)
-app.command()(plan_view.train)
-app.command()(plan_view.predict)
-app.command()(plan_view.recommend)
-app.command()(plan_view.trials)
-app.command()(service.init)
-app.command()(in_service_environment(service.check))
-app.command()(in_service_environment(service.run))
-app.command()(report)
-app.command()(history.export)
-app.command()(history.replay)
-app.command()(history.backup)
+# In the order in which --help lists them.
+for command in (
+    *(demo, example, measure),
+    *(plan_view.train, plan_view.predict, plan_view.recommend, plan_view.trials),
+    *(service.init, in_service_environment(service.check), in_service_environment(service.run)),
+    *(history.report, history.export, history.replay, history.backup),
+    in_service_environment(cameras),
+):
+    app.command()(command)
 app.add_typer(calibrate.app, name="calibrate")
 app.add_typer(active_model.app, name="model")
 app.add_typer(logins.app, name="login")
 app.add_typer(certificates.app, name="certificates")
 app.add_typer(flatness.app, name="flatness")
 app.add_typer(oxygen.app, name="oxygen")
-app.command()(in_service_environment(cameras))
 
 
 def _show_version(asked: bool) -> None:

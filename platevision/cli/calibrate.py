@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from platevision.cli.options import Encoding, Sheet
+from platevision.cli.options import Encoding, Sheet, command_group
 from platevision.cli.terminal import CHECK_FAILED, print_table, progress, say
 from platevision.core.errors import InputError
 
@@ -20,11 +20,9 @@ if TYPE_CHECKING:
     from platevision.core.arrays import Array
     from platevision.reports.page import KeyFigure
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    help="Calibrate a camera: target, then lens, then table or pick, then check.\n\n"
-    "Example: platevision calibrate table survey.csv --lens lens.yaml -o camera.yaml",
+app = command_group(
+    "Calibrate a camera: target, then lens, then table or pick, then check.",
+    "platevision calibrate table survey.csv --lens lens.yaml -o camera.yaml",
 )
 
 DEFAULT_DICTIONARY = "DICT_6X6_250"

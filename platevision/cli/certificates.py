@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 
 import typer
 
+from platevision.cli.options import command_group
 from platevision.cli.terminal import print_table, say
 from platevision.core.errors import InputError
 
-app = typer.Typer(
-    no_args_is_help=True,
-    help="Make and trust OPC UA certificates.\n\nExample: platevision certificates make certificates --host 10.20.0.5",
+app = command_group(
+    "Make and trust OPC UA certificates.", "platevision certificates make certificates --host 10.20.0.5"
 )
 
 Folder = Annotated[Path, typer.Argument(help="The folder that the config names under opcua.certificates.")]

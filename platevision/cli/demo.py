@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from platevision.cli.options import Seed
-from platevision.cli.service import CONFIG_FILE, LIMITS_FILE
+from platevision.cli.options import CONFIG_FILE, LIMITS_FILE, Seed
 from platevision.cli.terminal import print_table, say
 
 SIMULATED_LIMITS_FILE = "simulated-limits.yaml"
@@ -34,7 +33,7 @@ def example(folder: Annotated[Path, typer.Argument(help="Where to write them.")]
 
     Example: platevision example trial
     """
-    from platevision.simulator.examples import CONTENTS, write_examples
+    from platevision.simulator.examples import contents, write_examples
     from platevision.simulator.rolling import holds_simulated_limits
 
     # A configuration whose limits file is missing must not find the simulator's in its place.
@@ -42,7 +41,7 @@ def example(folder: Annotated[Path, typer.Argument(help="Where to write them.")]
     is_real_mill = name_is_taken and not holds_simulated_limits(folder / LIMITS_FILE)
     limits_name = SIMULATED_LIMITS_FILE if is_real_mill else LIMITS_FILE
     write_examples(folder, seed, limits_name)
-    rows = [(str(folder / (limits_name if name == LIMITS_FILE else name)), what) for name, what in CONTENTS.items()]
+    rows = [(str(folder / name), what) for name, what in contents(limits_name).items()]
     print_table(["Simulated", "What it holds"], rows)
     if is_real_mill:
         say(f"{folder / LIMITS_FILE} is left for your mill; the simulator's limits are in {folder / limits_name}.")

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from platevision.cli import table_models as shared
-from platevision.cli.options import Encoding, OutputTable, Seed, Sheet, protect_inputs
+from platevision.cli.options import Encoding, OutputTable, Seed, Sheet, command_group, protect_inputs
+from platevision.cli.table_models import ModelFolder, TableFile
 from platevision.cli.terminal import print_table, say
 from platevision.core.errors import InputError
 
@@ -14,11 +15,7 @@ if TYPE_CHECKING:
     from platevision.models.tabular.legendre import FlatnessGauge
     from platevision.tables.reading import Table
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    help="Describe and predict the flatness of hot strip.\n\nExample: platevision flatness example -o coils.csv",
-)
+app = command_group("Describe and predict the flatness of hot strip.", "platevision flatness example -o coils.csv")
 
 CHANNELS_HELP = "The gauge's columns: a pattern such as 'flat_*', or names with commas."
 Sign = Literal["long", "tight"]
@@ -41,7 +38,7 @@ def example(output: OutputTable, rows: shared.Rows = 3000, seed: Seed = 0) -> No
 
 @app.command()
 def describe(
-    source: shared.TableFile,
+    source: TableFile,
     channels: Annotated[str, typer.Option(help=CHANNELS_HELP)],
     output: OutputTable,
     positive: Positive = "long",
@@ -66,7 +63,7 @@ def describe(
 
 @app.command()
 def train(
-    source: shared.TableFile,
+    source: TableFile,
     output: shared.OutputFolder,
     channels: Annotated[str | None, typer.Option(help=CHANNELS_HELP)] = None,
     targets: Annotated[str | None, typer.Option(help="Or any columns to predict, with commas.")] = None,
@@ -110,11 +107,7 @@ def train(
 
 @app.command()
 def predict(
-    folder: shared.ModelFolder,
-    source: shared.TableFile,
-    output: OutputTable,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
+    folder: ModelFolder, source: TableFile, output: OutputTable, encoding: Encoding = "utf-8", sheet: Sheet = None
 ) -> None:
     """Predict each row's coefficients, profile and defect, and flag rows outside the training range.
 

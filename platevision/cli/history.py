@@ -1,5 +1,6 @@
-"""`export`, `replay` and `backup`: using the service's history. All are safe while the service runs."""
+"""`report`, `export`, `replay` and `backup`: using the service's history. All are safe while the service runs."""
 
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -10,7 +11,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from platevision.cli.service import Config
+from platevision.cli.options import Config, OutputTable, load_config
 from platevision.cli.terminal import CHECK_FAILED, print_table, progress, say
 from platevision.core.errors import InputError
 
@@ -24,9 +25,40 @@ Until = Annotated[datetime | None, typer.Option(formats=TIME_FORMATS, metavar="T
 Item = TypeVar("Item")
 
 
+def report(
+    config: Config,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .html file to write.")],
+    shift: Annotated[
+        datetime | None, typer.Option(formats=TIME_FORMATS, metavar="TIME", help="When the shift began, in local time.")
+    ] = None,
+    hours: Annotated[int, typer.Option(min=1, max=24, help="The length of a shift.")] = 8,
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Write the saving and the trends as one HTML file. With no times, it covers the shift that ends now.
+
+    Example: platevision report platevision.yaml --shift '2027-03-01 06:00' -o early-shift.html
+    """
+    from platevision.edge.history import database
+    from platevision.edge.results.report import shift_report
+    from platevision.files.atomic import write_file
+
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{output}: give the report a name that ends in .html")
+    period = _report_period(shift, hours * 3600, since, until)
+    with database.opened(load_config(config).data_folder) as connection:
+        html, proof = shift_report(connection, period)
+    write_file(output, html)
+    typer.echo(("Simulated. " if proof.simulated else "") + proof.statement)
+    if (percent := proof.percent) and (tonnes := proof.tonnes):
+        interval = f"95% interval {percent.low:.1f} to {percent.high:.1f}"
+        typer.echo(f"Crop saved: {percent.estimate:.1f}% ({interval}), or {tonnes.estimate:,.2f} t.")
+    say(f"Wrote {output}.")
+
+
 def export(
     config: Config,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The table to write: .csv, .tsv or .xlsx.")],
+    output: OutputTable,
     since: Since = None,
     until: Until = None,
 ) -> None:
@@ -34,14 +66,12 @@ def export(
 
     Example: platevision export platevision.yaml -o history.csv --since 2027-03-01
     """
-    from platevision.edge.history import reading
-    from platevision.edge.history.database import opened
-    from platevision.edge.service.config import ServiceConfig
+    from platevision.edge.history import database, reading
     from platevision.tables.pieces import write_pieces
 
     period = _period(since, until)
     _require_table_name(output)
-    with opened(ServiceConfig.load(config).data_folder) as connection:
+    with database.opened(load_config(config).data_folder) as connection:
         listed, pieces = reading.list_learnable(connection, period), reading.count_pieces(connection, period)
         if not listed:
             raise InputError(f"none of the {pieces} pieces in that time has applied settings and all four ends")
@@ -72,18 +102,16 @@ def replay(
     from platevision.core.messages import Stand
     from platevision.edge.advice import registry
     from platevision.edge.gauge.gauge import Gauge
-    from platevision.edge.history import reading
-    from platevision.edge.history.database import opened
+    from platevision.edge.history import database, reading
     from platevision.edge.replay.run import Replay
     from platevision.edge.replay.table import HEADER, ReplayTable
-    from platevision.edge.service.config import ServiceConfig
     from platevision.tables.rows import write_table
 
-    mill, period, table = ServiceConfig.load(config), _period(since, until), ReplayTable()
+    mill, period, table = load_config(config), _period(since, until), ReplayTable()
     if output:
         _require_table_name(output)
     calibrations: dict[Stand, Path | None] = {"roughing": roughing_calibration, "finishing": finishing_calibration}
-    with opened(mill.data_folder) as connection:
+    with database.opened(mill.data_folder) as connection:
         trim_mm = reading.history_trim_mm(connection)
         gauges = {
             camera.name: Gauge(Calibration.load(path), trim_mm, camera.config.region_px)
@@ -118,9 +146,8 @@ def backup(
     Example: platevision backup platevision.yaml -o backups/monday
     """
     from platevision.edge.backup import back_up
-    from platevision.edge.service.config import ServiceConfig
 
-    mill = ServiceConfig.load(config)
+    mill = load_config(config)
     made = back_up(mill.data_folder, output, mill.history, key_frames)
     say(f"Copied {made.pieces} pieces and {made.files} files to {output}.")
     for problem in made.problems:
@@ -130,15 +157,30 @@ def backup(
     say("The copy's history, models, logins and camera backgrounds were read back, and are sound.")
 
 
-def seconds_at(time: datetime, option: str) -> float:
+def _seconds_at(local: datetime, option: str) -> float:
     """A local time that `option` was given, in seconds since 1970."""
-    if not FIRST_YEAR <= time.year <= LAST_YEAR:
+    if not FIRST_YEAR <= local.year <= LAST_YEAR:
         raise InputError(f"{option}: give a year from {FIRST_YEAR} to {LAST_YEAR}")
-    return time.timestamp()
+    return local.timestamp()
 
 
 def _period(since: datetime | None, until: datetime | None) -> tuple[float, float]:
-    return seconds_at(since, "--since") if since else -inf, seconds_at(until, "--until") if until else inf
+    return _seconds_at(since, "--since") if since else -inf, _seconds_at(until, "--until") if until else inf
+
+
+def _report_period(
+    shift: datetime | None, shift_s: float, since: datetime | None, until: datetime | None
+) -> tuple[float, float]:
+    if shift:
+        if since or until:
+            raise InputError("give either --shift, or --since and --until")
+        start_at = _seconds_at(shift, "--shift")
+        return start_at, start_at + shift_s
+    until_at = _seconds_at(until, "--until") if until else time.time()
+    since_at = _seconds_at(since, "--since") if since else until_at - shift_s
+    if since_at >= until_at:
+        raise InputError(f"--since must lie before {'--until' if until else 'now'}")
+    return since_at, until_at
 
 
 def _require_table_name(output: Path) -> None:

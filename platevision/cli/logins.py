@@ -5,14 +5,10 @@ from typing import Annotated
 
 import typer
 
-from platevision.cli.service import Config
+from platevision.cli.options import Config, command_group, load_config
 from platevision.cli.terminal import print_table, say
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    help="Set who may log in to the dashboard.\n\nExample: platevision login set platevision.yaml pulpit",
-)
+app = command_group("Set who may log in to the dashboard.", "platevision login set platevision.yaml pulpit")
 
 Name = Annotated[str, typer.Argument(help="The name to log in with. Changes are logged under it.")]
 
@@ -28,9 +24,8 @@ def set_login(
     Example: platevision login set platevision.yaml pulpit
     """
     from platevision.edge.dashboard.logins import Logins
-    from platevision.edge.service.config import ServiceConfig
 
-    logins = Logins(ServiceConfig.load(config).data_folder)
+    logins = Logins(load_config(config).data_folder)
     if sys.stdin.isatty():
         password = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
     else:
@@ -46,9 +41,8 @@ def remove(config: Config, name: Name) -> None:
     Example: platevision login remove platevision.yaml pulpit
     """
     from platevision.edge.dashboard.logins import Logins
-    from platevision.edge.service.config import ServiceConfig
 
-    Logins(ServiceConfig.load(config).data_folder).remove(name)
+    Logins(load_config(config).data_folder).remove(name)
     say(f"{name} is removed.")
 
 
@@ -59,7 +53,6 @@ def list_logins(config: Config) -> None:
     Example: platevision login list platevision.yaml
     """
     from platevision.edge.dashboard.logins import Logins
-    from platevision.edge.service.config import ServiceConfig
 
-    logins = Logins(ServiceConfig.load(config).data_folder).read()
+    logins = Logins(load_config(config).data_folder).read()
     print_table(["Name", "May"], [(name, "change" if each.may_change else "view") for name, each in logins.items()])

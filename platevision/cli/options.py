@@ -1,16 +1,34 @@
-"""Options that several commands share."""
+"""The arguments and options that several commands share, and their handling."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from platevision.core.errors import InputError
 
+if TYPE_CHECKING:
+    from platevision.edge.service.config import ServiceConfig
+
+CONFIG_FILE, LIMITS_FILE = "platevision.yaml", "limits.yaml"
+
+Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The service's configuration file.")]
 Encoding = Annotated[str, typer.Option(help="The text encoding of input tables, such as cp1252 or gbk.")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet to read, if several in the workbook would fit.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed and input give the same result.")]
 OutputTable = Annotated[Path, typer.Option("--output", "-o", help="The table to write: .csv, .tsv or .xlsx.")]
+
+
+def command_group(summary: str, example: str) -> typer.Typer:
+    """A command with subcommands, such as `platevision login`. Given none, it shows its help."""
+    return typer.Typer(no_args_is_help=True, help=f"{summary}\n\nExample: {example}")
+
+
+def load_config(path: Path) -> "ServiceConfig":
+    """Read the service's configuration file. Its libraries are loaded only now, so that --help stays quick."""
+    from platevision.edge.service.config import ServiceConfig
+
+    return ServiceConfig.load(path)
 
 
 def protect_inputs(output: Path, *inputs: Path | None) -> None:

@@ -5,13 +5,10 @@ from typing import Annotated, Literal
 import typer
 
 from platevision.cli import table_models as shared
-from platevision.cli.options import Encoding, OutputTable, Seed, Sheet
+from platevision.cli.options import Encoding, OutputTable, Seed, Sheet, command_group
+from platevision.cli.table_models import ModelFolder, TableFile
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    help="Predict the oxygen that a converter heat needs.\n\nExample: platevision oxygen example -o heats.csv",
-)
+app = command_group("Predict the oxygen that a converter heat needs.", "platevision oxygen example -o heats.csv")
 
 
 @app.command()
@@ -27,7 +24,7 @@ def example(output: OutputTable, rows: shared.Rows = 1400, seed: Seed = 0) -> No
 
 @app.command()
 def train(
-    source: shared.TableFile,
+    source: TableFile,
     target: Annotated[str, typer.Option(help="The column to predict.")],
     output: shared.OutputFolder,
     tolerance: Annotated[
@@ -70,11 +67,7 @@ def train(
 
 @app.command()
 def predict(
-    folder: shared.ModelFolder,
-    source: shared.TableFile,
-    output: OutputTable,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
+    folder: ModelFolder, source: TableFile, output: OutputTable, encoding: Encoding = "utf-8", sheet: Sheet = None
 ) -> None:
     """Predict each heat's oxygen, and flag heats outside the training range.
 

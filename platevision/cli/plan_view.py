@@ -46,8 +46,7 @@ def train(
     from platevision.edge.history.reading import is_history, learnable_pieces
     from platevision.files.limits import read_limits
     from platevision.models.bundles import REPORT_FILE, check_replaceable
-    from platevision.models.plan_view.answers import COVERAGE
-    from platevision.models.plan_view.plausibility import shared_trim_mm
+    from platevision.models.plan_view import answers, plausibility
     from platevision.models.plan_view.training import train as training
     from platevision.tables.pieces import read_pieces
 
@@ -68,7 +67,7 @@ def train(
             source=str(history),
             method=method,
             seed=seed,
-            trim_mm=shared_trim_mm(pieces, str(history), trim),
+            trim_mm=plausibility.shared_trim_mm(pieces, str(history), trim),
             slow_baselines=slow_baselines,
             progress=step,
         )
@@ -77,7 +76,7 @@ def train(
     scores = summary.scores
     typer.echo(f"Model {summary.bundle_id} learned from {summary.pieces:,} pieces. On the latest, held out:")
     typer.echo(f"  finished contours are {scores['mae_mm']:.2f} mm off on average (R2 {scores['r_squared']:.4f})")
-    typer.echo(f"  their {COVERAGE:.0%} intervals hold {scores['contour_coverage']:.0%} of points")
+    typer.echo(f"  their {answers.COVERAGE:.0%} intervals hold {scores['contour_coverage']:.0%} of points")
     typer.echo(f"Report: {output / REPORT_FILE}")
 
 

@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from platevision.cli.options import CONFIG_FILE, LIMITS_FILE, Config, load_config
 from platevision.cli.terminal import CHECK_FAILED, say
 from platevision.core.errors import InputError
 
 if TYPE_CHECKING:
     from platevision.edge.service.config import ServiceConfig
 
-Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The service's configuration file.")]
-
-CONFIG_FILE, LIMITS_FILE = "platevision.yaml", "limits.yaml"
 MILL_LIMITS_FILE = "mill-limits.yaml"  # where the simulator's limits have taken the usual name
 
 
@@ -86,10 +84,9 @@ def run(config: Config) -> None:
 
 
 def _load(config: Path) -> "ServiceConfig":
-    from platevision.edge.service.config import ServiceConfig
     from platevision.simulator.rolling import holds_simulated_limits
 
-    mill = ServiceConfig.load(config)
+    mill = load_config(config)
     if holds_simulated_limits(mill.limits):
         logging.getLogger(__name__).warning("%s holds the simulator's limits; a real mill needs its own", mill.limits)
     return mill

@@ -25,6 +25,7 @@ _LEFT_TRAPEZOIDS = _TRAPEZOIDS * (1 + np.sign(np.arange(LANES) - LANES // 2)) / 
 
 
 def require_trim_mm(trim_mm: float) -> float:
+    """Return the side trim if it is 0, or finite and at least LEAST_LENGTH_MM. Raises InputError otherwise."""
     if not (trim_mm == 0 or LEAST_LENGTH_MM <= trim_mm < math.inf):
         raise InputError(
             f"the side trim must be 0, or {LEAST_LENGTH_MM:g} mm or more, not {trim_mm:g}; give mm, not metres"
@@ -38,10 +39,12 @@ def from_shear_line(reach_mm: Array) -> Array:
 
 
 def symmetric(contour_mm: Array) -> Array:
+    """The mean of a contour and its mirror image about the plate's axis, from its own shear line."""
     return from_shear_line((contour_mm + contour_mm[..., ::-1]) / 2)
 
 
 def usable_width_mm(width_mm: float | Array, trim_mm: float = DEFAULT_TRIM_MM) -> Array:
+    """The width that is left once `trim_mm` is cut from each side. The lanes span it."""
     return np.asarray(width_mm - 2 * trim_mm)
 
 

@@ -58,6 +58,8 @@ NamedValues = Annotated[dict[Annotated[str, Field(max_length=100)], float], Fiel
 
 
 class Message(BaseModel):
+    """The base of every message. It refuses unknown fields, values of another type, NaN and infinity."""
+
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True, allow_inf_nan=False)
 
     request_id: Counter = 0  # the mill's own count, echoed in the reply; 0 in what is published
@@ -194,6 +196,8 @@ class Health(Message):
 
 
 class ModelReply(Message):
+    """A sister model's outputs, by name, in answer to a ModelRequest."""
+
     type: Literal["model_reply"] = "model_reply"
     model: str
     values: NamedValues
@@ -229,11 +233,13 @@ class Link(Protocol):
     async def start(self) -> None:
         """Listen, or raise an InputError that says why not."""
 
-    async def stop(self) -> None: ...
+    async def stop(self) -> None:
+        """Stop listening, and drop every client."""
 
     def publish(self, message: Publication) -> None:
         """Pass a message on to whoever listens. Never waits and never raises."""
 
 
 def refuse(code: RefusalCode, reason: str, request_id: int = 0) -> Refused:
+    """Make a refusal, with its reason cut to MAX_REASON_LENGTH."""
     return Refused(request_id=request_id, code=code, reason=reason[:MAX_REASON_LENGTH])

@@ -73,4 +73,5 @@ class Piece:
         return self.profiles["broadsiding"]
 
     def with_profile(self, profiled_pass: ProfiledPass, profile: ThicknessProfile) -> Self:
+        """A copy with this profile for that pass."""
         return replace(self, profiles={**self.profiles, profiled_pass: profile})

@@ -39,6 +39,7 @@ class ThicknessProfile:
     addition_mm: float  # G
 
     def as_array(self) -> Array:
+        """The settings in mm, (4,), indexed by PLATEAU, RAMP, HEIGHT and ADDITION."""
         return np.array([self.plateau_mm, self.ramp_mm, self.height_mm, self.addition_mm])
 
     def curve(self, span_mm: float) -> list[tuple[float, float]]:

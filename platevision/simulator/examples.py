@@ -25,32 +25,34 @@ NEW_PIECES = 12
 FRAME_THICKNESS_MM = 60.0
 CLICK_ERROR_PX = 0.2
 
-LIMITS_FILE = "limits.yaml"
 
-CONTENTS = {
-    "history.csv": f"{HISTORY_PIECES} rolled pieces with their contours, for train",
-    LIMITS_FILE: "what the simulated mill may be asked for",
-    "slabs.csv": f"{NEW_PIECES} more slabs, for predict and recommend",
-    "recent.csv": f"{NEW_PIECES} pieces roughed after the mill drifted, for recommend --recent",
-    "frames": f"a slab {FRAME_THICKNESS_MM:g} mm thick passing the camera, for measure",
-    "camera.yaml": "that camera's true calibration",
-    "lens.yaml": "its lens alone",
-    "survey.csv": "30 surveyed points in its view, for calibrate table",
-}
+def contents(limits_name: str) -> dict[str, str]:
+    """What each example holds, by its name. `limits_name` is that of the limits file."""
+    return {
+        "history.csv": f"{HISTORY_PIECES} rolled pieces with their contours, for train",
+        limits_name: "what the simulated mill may be asked for",
+        "slabs.csv": f"{NEW_PIECES} more slabs, for predict and recommend",
+        "recent.csv": f"{NEW_PIECES} pieces roughed after the mill drifted, for recommend --recent",
+        "frames": f"a slab {FRAME_THICKNESS_MM:g} mm thick passing the camera, for measure",
+        "camera.yaml": "that camera's true calibration",
+        "lens.yaml": "its lens alone",
+        "survey.csv": "30 surveyed points in its view, for calibrate table",
+    }
 
 
 def example_history(seed: int) -> list[Piece]:
+    """The HISTORY_PIECES simulated pieces that history.csv holds and that the demo trains on."""
     return RollingMill().history(HISTORY_PIECES, np.random.default_rng(seed))
 
 
-def write_line_files(folder: Path, limits_name: str = LIMITS_FILE) -> None:
+def write_line_files(folder: Path, limits_name: str) -> None:
     """What a service needs to know of the simulated line."""
     write_yaml(folder / limits_name, LimitsFile.of(EXAMPLE_LIMITS).model_dump(mode="json"))
     mill_camera().save(folder / "camera.yaml")
 
 
-def write_examples(folder: Path, seed: int, limits_name: str = LIMITS_FILE) -> None:
-    """Write all of CONTENTS or, if that would replace a file with a different one, nothing."""
+def write_examples(folder: Path, seed: int, limits_name: str) -> None:
+    """Write all of `contents` or, if that would replace a file with a different one, nothing."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".example.", dir=folder) as scratch:
         drafts = Path(scratch)

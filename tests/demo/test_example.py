@@ -8,7 +8,7 @@ from platevision.calibration.camera import Calibration
 from platevision.core.errors import InputError
 from platevision.edge.service.config import ServiceConfig
 from platevision.files.limits import read_limits
-from platevision.simulator.examples import CONTENTS, write_examples
+from platevision.simulator.examples import contents, write_examples
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from platevision.tables.pieces import read_pieces
 
@@ -17,7 +17,7 @@ from platevision.tables.pieces import read_pieces
 def folder(platevision, tmp_path_factory):
     folder = tmp_path_factory.mktemp("example")
     platevision("example", ".", cwd=folder)
-    assert {path.name for path in folder.iterdir()} == set(CONTENTS)
+    assert {path.name for path in folder.iterdir()} == set(contents("limits.yaml"))
     return folder
 
 
@@ -40,10 +40,10 @@ def test_the_survey_gives_the_camera_that_measures_the_frames(platevision, folde
 
 
 def test_a_users_file_is_never_replaced(folder, tmp_path):
-    write_examples(folder, seed=0)  # the same files again are no conflict
+    write_examples(folder, 0, "limits.yaml")  # the same files again are no conflict
     (tmp_path / "slabs.csv").write_text("mine")
     with pytest.raises(InputError, match=r"slabs\.csv: exists already"):
-        write_examples(tmp_path, seed=0)
+        write_examples(tmp_path, 0, "limits.yaml")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("slabs.csv", "mine")]
 
 

@@ -322,6 +322,17 @@ def test_a_machine_is_refused_a_value_out_by_a_power_of_ten_even_within_the_rang
     assert model.answer(usual | {"ore_t": 0.002}).out_of_range == ["ore_t"]
 
 
+def test_true_extremes_of_a_long_tailed_input_are_not_taken_for_unit_errors(tmp_path):
+    columns = plain_columns(400) | {"lead": np.random.default_rng(1).lognormal(np.log(50), 0.6, 400)}
+    selection = selection_of(dataset(saved(tmp_path / "t.csv", columns)), sigmas=3)
+    save_model(selection, summarise(selection, METRICS), "oxygen", tmp_path / "model", "")
+    model, usual = TableModel.load(tmp_path / "model"), {"a": 1, "b": 0, "c": 0}
+    for lead in (columns["lead"].min() / 3, 280):  # 280 is under 3 deviations from the median, in logarithms
+        answer = model.answer(usual | {"lead": lead})
+        assert answer.outputs == {"y": pytest.approx(3, abs=0.3)} and answer.out_of_range == ["lead"]
+    assert "power of ten" in model.answer(usual | {"lead": 0.5}).refusal
+
+
 def test_units_typed_into_the_cells_are_not_taken_for_gaps(tmp_path, wide):
     model, columns = wide
     with pytest.raises(InputError, match="line 2, column ore_t: '1200 kg' is not a plain number"):

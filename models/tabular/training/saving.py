@@ -49,7 +49,7 @@ def save_model(
         mean=inputs.scaling.mean.tolist(),
         scale=inputs.scaling.scale.tolist(),
         precision=inputs.precision.tolist(),
-        sizes=fit_sizes(usable_x, inputs),
+        sizes=fit_sizes(usable_x, data.x, inputs),
     )
     manifest = Manifest(
         kind=BUNDLE_KIND,

@@ -52,6 +52,7 @@ class Scoreboard:
         self._faults: list[str] = []
 
     def introduce(self) -> None:
+        """Print the legend and the headings of the table."""
         typer.echo(HEADER)
 
     def add(self, outcome: SimulatedPiece) -> None:
@@ -76,6 +77,7 @@ class Scoreboard:
             typer.echo(f"        kept the mill's own settings: {reason}")
 
     def summarise(self) -> None:
+        """Print the saving and the mean errors, if any plate was measured at both ends."""
         if not self._scores:
             return
         scores = self._scores

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from platevision.calibration.camera import Calibration
 from platevision.cli.demonstration.scoreboard import Scoreboard
+from platevision.cli.options import CONFIG_FILE, LIMITS_FILE
 from platevision.cli.terminal import CHECK_FAILED, INTERRUPTED, progress, say
 from platevision.core.errors import InputError
 from platevision.core.frame_feed import FrameFeed
@@ -30,10 +31,9 @@ from platevision.simulator.rolling import EXAMPLE_LIMITS
 
 LATEST_DRIFT = 12  # the mill drifts half-way, or after this many slabs
 LOGIN_NAME = "demo"
-CONFIG_FILE = "platevision.yaml"
 CONFIG = {
     "data_folder": "data",
-    "limits": "limits.yaml",
+    "limits": LIMITS_FILE,
     "model": "model",
     "mode": "closed_loop",
     "hold_out_share": 0.3,  # more than a mill would choose, so that the proof comes within minutes
@@ -74,12 +74,12 @@ def run_demo(plates: int | None, keep: Path | None, seed: int) -> int:
 def _workplace(keep: Path | None, seed: int) -> Iterator[Path]:
     if keep is None:
         with tempfile.TemporaryDirectory(prefix="platevision-demo-") as scratch:
-            write_line_files(Path(scratch))
+            write_line_files(Path(scratch), LIMITS_FILE)
             yield Path(scratch)
     elif keep.exists() and any(keep.iterdir()):
         raise InputError(f"{keep}: is not empty; name a new folder")
     else:
-        write_examples(keep, seed)
+        write_examples(keep, seed, LIMITS_FILE)
         yield keep
 
 

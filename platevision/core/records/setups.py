@@ -69,6 +69,7 @@ class ProfileRecord:
 
     @property
     def advice(self) -> Advice | None:
+        """What the model said when the latest set was issued, if it was asked."""
         return self.setup.advice if self.setup else None
 
     @property
