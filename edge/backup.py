@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from platevision.calibration.knock.background import Background
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at
 from platevision.edge.dashboard.logins import Logins
 from platevision.edge.history import changes, reading
 from platevision.edge.history.database import BUNDLES_FOLDER, DATABASE_FILE, opened, opened_as_stored
@@ -64,11 +64,8 @@ def _require_room(needed_bytes: int, draft: Path, target: Path, data_folder: Pat
 
 def _copy_database(history: sqlite3.Connection, path: Path, target: Path) -> None:
     """All pages in one step, which is one read transaction: writers neither wait for it nor make it start again."""
-    try:
-        with closing(sqlite3.connect(path)) as copy:
-            history.backup(copy, pages=-1)
-    except sqlite3.Error as error:
-        raise InputError(f"{target}: the history could not be copied: {error}") from error
+    with errors_at(f"{target}: the history could not be copied", sqlite3.Error), closing(sqlite3.connect(path)) as copy:
+        history.backup(copy, pages=-1)
 
 
 def _copy_files(data_folder: Path, draft: Path, left_out: set[str], next_end_id: int) -> int:

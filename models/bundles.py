@@ -14,7 +14,7 @@ import onnxruntime
 from pydantic import BaseModel, ValidationError
 
 from platevision.core.arrays import Array
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at, newer_format
 from platevision.files.atomic import atomic_path
 
 FORMAT = "platevision-bundle"
@@ -155,19 +155,17 @@ def _read_fields(folder: Path) -> dict[str, Any]:
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise InputError(f"{path}: is not the manifest of a platevision model")
     if (version := fields.get("format_version")) not in range(1, FORMAT_VERSION + 1):
-        raise InputError(f"{path}: has format version {version}, but this platevision reads {FORMAT_VERSION}; upgrade")
+        raise newer_format(path, version, FORMAT_VERSION)
     if not isinstance(fields.get("checksums"), dict):
         raise InputError(f"{path}: is damaged: it has no checksums")
     return fields
 
 
 def _read(path: Path) -> bytes:
-    try:
+    with errors_at(path, OSError):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path}: is larger than the limit of {MAX_FILE_BYTES // 10**6} MB")
         return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
 
 
 def _id_of(fields: dict[str, Any]) -> str:

@@ -24,7 +24,7 @@ from platevision.calibration.table.layout import MIN_POINTS
 from platevision.calibration.table.result import TableFit
 from platevision.calibration.table.survey import MAX_POINTS
 from platevision.core.arrays import Array
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at
 from platevision.files.images import viewable
 from platevision.web_guard import guarded_app
 
@@ -104,10 +104,8 @@ def picker_app(state: PickerState) -> FastAPI:
 def serve(state: PickerState, port: int, announce: Callable[[str], None]) -> None:
     """Serve on loopback until interrupted. Port 0 takes any free one."""
     config = uvicorn.Config(picker_app(state), log_level="warning", lifespan="off")
-    try:
+    with errors_at(f"--port {port}: cannot listen there", OSError):
         listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise InputError(f"--port {port}: cannot listen there: {error.strerror}") from error
     with listener:
         announce(f"http://127.0.0.1:{listener.getsockname()[1]}/")
         uvicorn.Server(config).run([listener])

@@ -9,7 +9,7 @@ import numpy as np
 
 from platevision.calibration.lens.boards import Board
 from platevision.core.arrays import Array
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at
 from platevision.tables.quantities import columns_starting, find_quantity, numbers_in
 from platevision.tables.reading import Table, read_table
 
@@ -97,10 +97,8 @@ def survey_of_board(frame: Array, board: Board, height_mm: float, downstream: Fr
     """
     if not 0 <= height_mm <= MAX_BOARD_HEIGHT_MM or 0 < height_mm < 0.5:
         raise InputError(f"--height {height_mm:g}: give the height of the board's face in millimetres, not metres")
-    try:
+    with errors_at(source, InputError):
         corners = board.find(frame)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
     on_board = corners.board_mm[:, :2] - (corners.board_mm[:, :2].min(axis=0) + corners.board_mm[:, :2].max(axis=0)) / 2
     axes_px = np.linalg.lstsq(np.c_[on_board, np.ones(len(corners))], corners.pixels)[0][:2]
     alignment = axes_px @ DIRECTIONS[downstream] / np.linalg.norm(axes_px, axis=1)

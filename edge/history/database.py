@@ -2,11 +2,11 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
 
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at, newer_format
 from platevision.edge.history.migrations import FORMAT_VERSION, migrate, version_of
 
 DATABASE_FILE = "history.sqlite"
@@ -28,11 +28,9 @@ def connect(path: Path, create: bool = False) -> sqlite3.Connection:
     """
     if not create and not path.is_file():
         raise InputError(f"{path}: there is no history here; the service makes it when it first runs")
-    try:
+    with errors_at(path, sqlite3.Error), ExitStack() as on_failure:
         connection = sqlite3.connect(path, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
-    except sqlite3.Error as error:
-        raise InputError(f"{path}: {error}") from error
-    try:
+        on_failure.callback(connection.close)
         if create and not connection.execute("SELECT count(*) FROM sqlite_schema").fetchone()[0]:
             _create(connection)
         _check_format(connection, path)
@@ -40,20 +38,15 @@ def connect(path: Path, create: bool = False) -> sqlite3.Connection:
         connection.executescript(
             f"PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = {MAX_IDLE_LOG_BYTES}"
         )
-    except (sqlite3.Error, InputError) as error:
-        connection.close()
-        raise error if isinstance(error, InputError) else InputError(f"{path}: {error}") from None
+        on_failure.pop_all()
     return connection
 
 
 @contextmanager
 def opened_as_stored(path: Path) -> Iterator[sqlite3.Connection]:
     """A data folder's or a file's history in whichever format version it has. Its faults are reported by name."""
-    with closing(connect(database_in(path))) as connection:
-        try:
-            yield connection
-        except sqlite3.Error as error:
-            raise InputError(f"{database_in(path)}: {error}") from error
+    with closing(connect(database_in(path))) as connection, errors_at(database_in(path), sqlite3.Error):
+        yield connection
 
 
 @contextmanager
@@ -92,4 +85,4 @@ def _check_format(connection: sqlite3.Connection, path: Path) -> None:
     if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise InputError(f"{path}: is not a platevision history")
     if not 1 <= (version := version_of(connection)) <= FORMAT_VERSION:
-        raise InputError(f"{path}: has format version {version}, but this platevision reads {FORMAT_VERSION}; upgrade")
+        raise newer_format(path, version, FORMAT_VERSION)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, newer_format
 from platevision.edge.gauge.fusion import Sighting
 from platevision.edge.gauge.traces import Trace
 
@@ -48,7 +48,7 @@ def read_edges(path: Path, image_size: tuple[int, int]) -> Sighting:
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
         raise InputError(f"{path}: is damaged") from error
     if version > FORMAT_VERSION:
-        raise InputError(f"{path}: has format version {version}, but this platevision reads {FORMAT_VERSION}; upgrade")
+        raise newer_format(path, version, FORMAT_VERSION)
     if (width, height) != image_size:
         raise InputError(f"it was seen at {width}x{height}, but the calibration is for {image_size[0]}x{image_size[1]}")
     return Sighting(traces[0].end, 0.0, 0.0, len(traces), 0.0, np.empty((0, 0)), traces)

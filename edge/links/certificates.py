@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at
 from platevision.files.atomic import atomic_path, write_file
 
 Role = Literal["level2", "viewer"]  # only Level 2 may write
@@ -84,14 +84,12 @@ class CertificateFolder:
         if not self.server_certificate.exists():
             raise InputError(f"{self.path}: holds no server.der; make one with: platevision certificates make")
         certificate = read_usable_certificate(self.server_certificate)
-        try:
+        with errors_at(self.server_key, OSError):
             if self.server_key.stat().st_mode & 0o007:
                 raise InputError(f"{self.server_key}: every user may read this key; run: chmod 600 {self.server_key}")
-            key = serialization.load_pem_private_key(self.server_key.read_bytes(), password=None)
-        except OSError as error:
-            raise InputError(f"{self.server_key}: {error.strerror}") from error
-        except InputError:
-            raise
+            pem = self.server_key.read_bytes()
+        try:
+            key = serialization.load_pem_private_key(pem, password=None)
         except (ValueError, TypeError) as error:
             raise InputError(f"{self.server_key}: is not a PEM private key without a password") from error
         if not isinstance(key, rsa.RSAPrivateKey) or key.public_key() != certificate.public_key():

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from platevision.core import messages
-from platevision.core.errors import InputError
+from platevision.core.errors import errors_at
 from platevision.core.messages import Health, Mode, ModelRequest, Publication, Reply, Request, SetupCode, refuse
 from platevision.core.records.ends import EndRecord
 from platevision.edge.advice.model_adviser import ModelAdviser
@@ -70,10 +70,8 @@ class Service:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as exits:
-            try:
+            with errors_at(self.config.data_folder / DATABASE_FILE, sqlite3.Error):
                 await self._open(exits)
-            except sqlite3.Error as error:
-                raise InputError(f"{self.config.data_folder / DATABASE_FILE}: {error}") from error
             await self._start(exits)
             self._exits = exits.pop_all()
         log.info("running in %s mode, with its history in %s", self._controls.mode, self.config.data_folder)

@@ -10,7 +10,7 @@ import typer
 
 from platevision.cli.options import Encoding, Sheet, command_group
 from platevision.cli.terminal import CHECK_FAILED, print_table, progress, say
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at
 
 if TYPE_CHECKING:
     from platevision.calibration.camera import Calibration
@@ -228,11 +228,9 @@ def _compare_plate(
     from platevision.files.images import read_image
 
     frame = read_image(path)
-    try:
+    with errors_at(path, InputError):
         camera.require_readout(path)
         reading = Gauge(camera, trim_mm=min(DEFAULT_TRIM_MM, width_mm / 40)).measure(frame, thickness_mm)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
     for end in reading.ends:
         yield Comparison.of_length(f"{path.name}: width at the {end.end}", width_mm, end.width_mm)
     if not reading.ends:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at
 
 
 @contextmanager
@@ -19,11 +19,9 @@ def atomic_path(target: Path) -> Iterator[Path]:
     target = target.resolve()
     if target.exists() and not (target.is_file() or target.is_dir()):
         raise InputError(f"{target}: is a device or a pipe; name a file to write")
-    try:
+    with errors_at(f"{target}: cannot write here", OSError):
         target.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
-    except OSError as error:
-        raise InputError(f"{target}: cannot write here: {error.strerror}") from error
     draft, previous = scratch / target.name, scratch / f"{target.name}.previous"
     try:
         yield draft

@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at
 from platevision.tables.rows import MAX_BYTES, NumberedRow, RawSheet
 
 MAX_SHEET_CELLS = 50_000_000
@@ -24,7 +24,7 @@ _FILLED_CELL = re.compile(rb'[<:]c [^>]*?\br="([A-Z]+)(\d+)"[^>/]*>')
 
 def read_sheets(path: Path, only: str | None) -> Iterator[RawSheet]:
     """Each sheet that holds anything, or `only` the one of that name."""
-    try:
+    with errors_at(f"{path}: is not a readable workbook", CalamineError, zipfile.BadZipFile, zlib.error):
         _check_size(path)
         book = CalamineWorkbook.from_path(path)
         names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
@@ -34,8 +34,6 @@ def read_sheets(path: Path, only: str | None) -> Iterator[RawSheet]:
         for name in chosen:
             if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height:
                 yield RawSheet(name, sheet.height, partial(_rows, sheet), separator=None)
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: is not a readable workbook: {error}") from error
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[NumberedRow]:

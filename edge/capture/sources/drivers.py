@@ -13,7 +13,7 @@ from typing import Any
 from genicam import genapi, gentl
 from harvesters.core import RemoteDevice
 
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at
 from platevision.edge.capture.driver_calls import Connection, Discovery, FoundCamera, not_found
 from platevision.edge.capture.sources.driver_errors import DRIVER_ERRORS, error_text, info_of, printable, reraised_as
 
@@ -89,10 +89,8 @@ def on_exit(exits: ExitStack, step: Any, *arguments: object) -> None:
 def _interfaces(producer: Path, exits: ExitStack) -> list[gentl.InterfaceInfo]:
     if not producer.is_file():
         raise InputError(f"{producer}: no such file")
-    try:
+    with errors_at(f"{producer}: cannot be loaded as a GenTL producer", OSError, AttributeError):
         _ = ctypes.CDLL(str(producer.resolve())).GCInitLib  # the binding would crash on a library without it
-    except (OSError, AttributeError) as error:
-        raise InputError(f"{producer}: cannot be loaded as a GenTL producer: {error}") from error
     with reraised_as(f"{producer}: cannot search for cameras"):
         library = opened(gentl.GenTLProducer.create_producer(), exits, str(producer.resolve()))
         system = opened(library.create_system(), exits)

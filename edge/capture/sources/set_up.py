@@ -5,7 +5,7 @@ import time
 from genicam import genapi
 
 from platevision.calibration.readout import Readout
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at
 from platevision.edge.capture.config import DEFAULT_FRAMES_PER_S, RATE_FEATURE, CameraSettings, FeatureValue
 from platevision.edge.capture.sources import features
 from platevision.edge.capture.sources.driver_errors import reraised_as
@@ -63,10 +63,8 @@ def _reset(nodes: genapi.NodeMap, readout: Readout) -> None:
 
 
 def _set_user_feature(nodes: genapi.NodeMap, name: str, value: FeatureValue) -> None:
-    try:
+    with errors_at("features", InputError):
         features.set_feature(nodes, name, value)
-    except InputError as error:
-        raise InputError(f"features: {error}") from error
 
 
 def _wait_until_loaded(nodes: genapi.NodeMap) -> None:
