@@ -22,10 +22,11 @@ def scaled(piece, factor, *parts):
             piece = replace(piece, **{part: Ends(factor * ends.head_mm, factor * ends.tail_mm)})
         elif part == "mid_thickness_mm":
             piece = replace(piece, mid_thickness_mm=factor * piece.mid_thickness_mm)
+        elif hasattr(piece.slab, part):
+            piece = replace(piece, slab=replace(piece.slab, **{part: factor * getattr(piece.slab, part)}))
         else:
-            owner = "slab" if hasattr(piece.slab, part) else "settings"
-            holder = getattr(piece, owner)
-            piece = replace(piece, **{owner: replace(holder, **{part: factor * getattr(holder, part)})})
+            slipped = replace(piece.broadsiding, **{part: factor * getattr(piece.broadsiding, part)})
+            piece = piece.with_profile("broadsiding", slipped)
     return piece
 
 
