@@ -11,6 +11,7 @@ from typing import Any
 
 from platevision.calibration.camera import Calibration
 from platevision.core.contours import DEFAULT_TRIM_MM
+from platevision.core.errors import InputError
 from platevision.edge.capture.child import START_TIMEOUT_S, STOP_TIMEOUT_S, ChildProcess
 from platevision.edge.capture.config import CameraConfig
 from platevision.edge.capture.events import CameraEvent, CameraStatus, EndOfEvents, Preview
@@ -146,3 +147,31 @@ class CameraSupervisor:
         if status.storage_problem and not self.status.storage_problem:
             log.warning("camera %s: %s", status.camera, status.storage_problem)
         self.status = status
+
+
+def probe(name: str, config: CameraConfig, state_folder: Path) -> str:
+    """Try a camera as the service would: open it in a process of its own, and measure one frame.
+
+    Returns a line for the user, or raises InputError if the camera does not work.
+    """
+    camera = CameraSupervisor(name, config, state_folder, is_trial=True)
+    if config.feed:  # reading a frame would take it from the service
+        return f"will follow {config.feed}"
+    status = asyncio.run(_first_status(camera))
+    if not status.healthy or not status.mounting:
+        raise InputError(status.problem or status.last_refusal)
+    width, height = camera.calibration.image_size
+    detail = f"measured a {width}x{height} frame; {status.mounting.reason}"
+    if not status.mounting.trusted:
+        raise InputError(detail)
+    return detail
+
+
+async def _first_status(camera: CameraSupervisor) -> CameraStatus:
+    first = None
+    async with aclosing(camera.events()) as events:
+        async for _ in events:
+            if first is None and camera.status.state != "starting":
+                first = camera.status
+                camera.stop()
+    return first or camera.status

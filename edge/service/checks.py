@@ -12,7 +12,7 @@ from platevision.calibration.camera import Calibration
 from platevision.core.errors import InputError
 from platevision.core.messages import Reply, Request, refuse
 from platevision.edge.advice import registry
-from platevision.edge.capture.probe import probe
+from platevision.edge.capture.supervisor import probe
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.dashboard.logins import Logins
 from platevision.edge.dashboard.server import listen
@@ -23,7 +23,7 @@ from platevision.edge.history.reading import count_fit, count_pieces, list_learn
 from platevision.edge.history.store import require_database_kept, require_trim
 from platevision.edge.links.factory import ListeningLink, make_links
 from platevision.edge.service.choices import was_edited
-from platevision.edge.service.config import MetricsConfig, PlacedCamera, ServiceConfig
+from platevision.edge.service.config import MetricsConfig, ServiceConfig
 from platevision.edge.service.metrics import Metrics
 from platevision.models.tabular.predictor import TableModel
 
@@ -45,11 +45,12 @@ def check(config: ServiceConfig, files_only: bool = False) -> Iterator[Finding]:
         "model": partial(_model, config),
     }
     tests |= {f"sister {name}": partial(_sister, folder) for name, folder in config.sisters.items()}
+    cameras = config.placed_cameras
     if files_only:
-        tests |= {f"{name} camera": partial(_calibration, each.calibration) for name, each, _ in config.placed_cameras}
+        tests |= {f"{name} camera": partial(_calibration, each.calibration) for name, each, _ in cameras}
     else:
         tests |= _tests_of_ports(config)
-        tests |= {f"{each.name} camera": partial(_camera, each, config) for each in config.placed_cameras}
+        tests |= {f"{name} camera": partial(probe, name, each, config.data_folder) for name, each, _ in cameras}
     for subject, test in tests.items():
         try:
             yield Finding(subject, True, test())
@@ -153,10 +154,3 @@ def _metrics(config: MetricsConfig) -> str:
 def _calibration(path: Path) -> str:
     width, height = Calibration.load(path).image_size
     return f"is calibrated for {width}x{height} frames; it was not opened"
-
-
-def _camera(camera: PlacedCamera, config: ServiceConfig) -> str:
-    result = probe(camera.name, camera.config, config.data_folder)
-    if not result.ok:
-        raise InputError(result.detail)
-    return result.detail

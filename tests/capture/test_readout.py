@@ -11,8 +11,8 @@ from platevision.calibration.knock.background import Background, background_path
 from platevision.calibration.lens.model import Lens
 from platevision.calibration.readout import readout_of_picture, shared_readout, write_snapshot
 from platevision.core.errors import InputError
-from platevision.edge.capture.probe import probe
 from platevision.edge.capture.sources.deliveries import Frame
+from platevision.edge.capture.supervisor import probe
 from tests.capture.scenes import CALIBRATION, camera_config, first, picture, running, stream
 from tests.gentl.descriptions import MODELS, choice
 
@@ -38,7 +38,7 @@ def test_a_snapshot_hands_its_readout_to_the_calibration_and_a_power_cut_is_undo
 
     camera.panel.reverse_x = camera.panel.offset_x = 0
     result = probe("roughing", camera_config(tmp_path, **camera.config, calibration=tmp_path / "made.yaml"), tmp_path)
-    assert result.ok and "the background is where it was" in result.detail
+    assert "the background is where it was" in result
     assert (camera.panel.reverse_x, camera.panel.offset_x) == (1, 16)
 
     write_snapshot(tmp_path / "later.png", table, readout | {"ReverseX": False})
@@ -76,14 +76,15 @@ def test_a_calibration_with_no_readout_keeps_the_first_one_that_it_measured_with
         async with running(config, tmp_path / "data") as supervisor:
             await supervisor.until(lambda: supervisor.status.healthy)
 
-    assert probe("roughing", config, tmp_path / "data").ok and not (tmp_path / "data").exists()
+    assert probe("roughing", config, tmp_path / "data") and not (tmp_path / "data").exists()
     asyncio.run(start())
     camera.panel.reverse_x, camera.panel.offset_x = 1, 0
     asyncio.run(start())
     assert (camera.panel.reverse_x, camera.panel.offset_x) == (0, 8)
 
     conflicting = camera_config(tmp_path, **camera.config, features={"OffsetX": 0})
-    assert "if that was wrong, delete" in probe("roughing", conflicting, tmp_path / "data").detail
+    with pytest.raises(InputError, match="if that was wrong, delete"):
+        probe("roughing", conflicting, tmp_path / "data")
 
     camera.panel.offset_x = 24
     replace(CALIBRATION, tvec_mm=CALIBRATION.tvec_mm + 1).save(config.calibration)

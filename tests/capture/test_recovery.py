@@ -9,8 +9,9 @@ from itertools import pairwise
 import psutil
 import pytest
 
+from platevision.core.errors import InputError
 from platevision.core.frame_feed import FrameFeed
-from platevision.edge.capture.probe import probe
+from platevision.edge.capture.supervisor import probe
 from tests.capture.scenes import PATIENCE_S, camera_config, picture, running
 from tests.gentl.rig import Quirk
 
@@ -53,9 +54,9 @@ def test_a_camera_recovers_by_itself_and_keeps_its_counts(tmp_path, rig, fault, 
 
 def test_a_process_that_dies_reports_its_real_error(tmp_path, rig, monkeypatch):
     def problem():
-        result = probe("roughing", camera_config(tmp_path, **rig.camera(0).config), tmp_path)
-        assert not result.ok
-        return result.detail
+        with pytest.raises(InputError) as refusal:
+            probe("roughing", camera_config(tmp_path, **rig.camera(0).config), tmp_path)
+        return str(refusal.value)
 
     rig.take_on(Quirk.SEARCH_EXITS)
     assert problem() == "its process ended with exit code 3 after printing: the licence has expired"
@@ -121,11 +122,9 @@ def test_the_probe_tries_camera_and_calibration_together(tmp_path, rig):
     rig.camera(0).load([picture()])
 
     def probed(**keys):
-        result = probe("roughing", camera_config(tmp_path, **rig.camera(0).config | keys), tmp_path)
-        return result.ok, result.detail
+        return probe("roughing", camera_config(tmp_path, **rig.camera(0).config | keys), tmp_path)
 
-    ok, detail = probed()
-    assert ok and "612x512" in detail
+    assert "612x512" in probed()
     for keys, cause in [
         ({"serial": "PV0002"}, "the frame is 64x48"),
         ({"serial": "PV0009"}, "no camera has the serial number PV0009"),
@@ -133,5 +132,5 @@ def test_the_probe_tries_camera_and_calibration_together(tmp_path, rig):
         ({"region_px": (0, 0, 700, 100)}, "does not lie within"),
         ({"exposure": {"max_blur_mm": 0.01}}, "needs at least 10"),
     ]:
-        ok, detail = probed(**keys)
-        assert not ok and cause in detail
+        with pytest.raises(InputError, match=cause):
+            probed(**keys)
