@@ -60,36 +60,27 @@ def divide(x: Array, y: Array, max_depth: int, min_rows: int) -> list[tuple[Cond
     return parts_below(0, ())
 
 
+@dataclass(eq=False, repr=False)  # scikit-learn supplies the repr
 class DividedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Divides standardised rows, and fits a grid-searched SVR or MLP in each part.
 
     `widen` lets the search leave the published grids. Given `parts`, it keeps their splits and settings and only fits.
     """
 
-    def __init__(
-        self,
-        max_depth: int = 2,
-        min_rows: int = 100,
-        family: Family = "best",
-        widen: bool = True,
-        parts: list[Part] | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.max_depth = max_depth
-        self.min_rows = min_rows
-        self.family = family
-        self.widen = widen
-        self.parts = parts
-        self.random_state = random_state
+    max_depth: int = 2
+    min_rows: int = 100
+    family: Family = "best"
+    widen: bool = True
+    parts: list[Part] | None = None
+    random_state: int | None = 0
 
     def plan(self, x: Array, y: Array) -> list[Part]:
         """Divide `x`, (rows, inputs), by `y`, (rows,), and grid-search each part's model, leaving it unfitted."""
         parts = []
         for conditions in divide(x, y, self.max_depth, self.min_rows):
             inside = satisfies(x, conditions)
-            parts.append(
-                Part(conditions, search_part(x[inside], y[inside], self.family, self.widen, self.random_state))
-            )
+            model = search_part(x[inside], y[inside], self.family, self.widen, self.random_state)
+            parts.append(Part(conditions, model))
         return parts
 
     def fit(self, x: Array, y: Array) -> Self:

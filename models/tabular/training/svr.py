@@ -102,6 +102,7 @@ def _backtrack(
     return solution + best_step * direction, errors - best_step * change, (before - least) / (before or 1.0)
 
 
+@dataclass(eq=False, repr=False)  # scikit-learn supplies the repr
 class MultiOutputSVR(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """MSVR with a Gaussian kernel, plus a linear one. `penalty` is C and `width` is the Gaussian's δ.
 
@@ -109,25 +110,14 @@ class MultiOutputSVR(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
     costs rows * rank² in place of rows³.
     """
 
-    def __init__(
-        self,
-        penalty: float = 1.0,
-        width: float = 1.0,
-        epsilon: float = 0.1,
-        linear_beyond: float = np.inf,
-        linear_kernel: bool = True,
-        rank: int = 600,
-        tol: float = 1e-4,
-        random_state: int | None = 0,
-    ) -> None:
-        self.penalty = penalty
-        self.width = width
-        self.epsilon = epsilon
-        self.linear_beyond = linear_beyond
-        self.linear_kernel = linear_kernel
-        self.rank = rank
-        self.tol = tol
-        self.random_state = random_state
+    penalty: float = 1.0
+    width: float = 1.0
+    epsilon: float = 0.1
+    linear_beyond: float = np.inf
+    linear_kernel: bool = True
+    rank: int = 600
+    tol: float = 1e-4
+    random_state: int | None = 0
 
     def fit(self, x: Array, y: Array) -> Self:
         """Fit to `x`, (rows, inputs), and `y`, (rows,) or (rows, outputs)."""
