@@ -41,9 +41,8 @@ def scale_fault(record: PieceRecord, message: PieceMessage) -> str:
 def earliest_bite(record: PieceRecord, report: Pass) -> tuple[float, str]:
     """The latest time on the steady clock that this pass must follow, and what happened then."""
     events = [(event.bite_s, f"its {event.stand} pass {event.number}") for event in _passes_before(record, report)]
-    if record.broadsiding.setup and (
-        report.last or report.stand == "finishing"
-    ):  # sizing passes may come before the slab message
+    # Sizing passes may come before the slab message.
+    if record.broadsiding.setup and (report.last or report.stand == "finishing"):
         events.append((record.created_s, "it was first announced"))
     return max(events, default=(-inf, ""))
 
@@ -78,9 +77,8 @@ def _slips(applied: ThicknessProfile, record: PieceRecord) -> Iterator[str]:
 
 def _pass_faults(report: Pass, record: PieceRecord) -> Iterator[str]:
     yield from _outside("width_mm", report.width_mm, *PASS_WIDTHS_MM, "in a plate mill")
-    thickest_mm = (
-        THICKEST_MM if report.last else POSSIBLE_SLABS["thickness_mm"][1]
-    )  # only a last pass must suit the gauge
+    # Only a last pass must suit the gauge.
+    thickest_mm = THICKEST_MM if report.last else POSSIBLE_SLABS["thickness_mm"][1]
     yield from _outside("thickness_mm", report.thickness_mm, LEAST_LENGTH_MM, thickest_mm, "in a plate mill")
     if slab := record.slab:
         before_mm = [slab.thickness_mm, *(event.thickness_mm for event in _passes_before(record, report))]

@@ -39,10 +39,8 @@ def search(connection: sqlite3.Connection, id_start: str, period: Period) -> dic
 
 def describe_piece(connection: sqlite3.Connection, row: int, trim_mm: float) -> dict[str, Any] | None:
     """All that the Piece page shows of the piece in this row. docs/dashboard.md lists the keys."""
-    records = list(find_pieces(connection, "id = ?", row))
-    if not records:
+    if not (record := next(find_pieces(connection, "id = ?", row), None)):
         return None
-    record = records[0]
     attributed = {end.id for end in record.ends}
     refused = [end for end in find_ends(connection, "piece = ?", row) if end.id not in attributed]
     return {
@@ -111,10 +109,8 @@ def _contours(record: PieceRecord, end: EndName) -> dict[str, Any]:
     finished = None
     if shape:
         contour_mm = shape.contour_mm[:: -1 if turned else 1]
-        finished = vars(shape) | {
-            "contour_mm": contour_mm,
-            "symmetric_mm": symmetric(np.array(contour_mm)).round(2).tolist(),
-        }
+        symmetric_mm = symmetric(np.array(contour_mm)).round(2).tolist()
+        finished = vars(shape) | {"contour_mm": contour_mm, "symmetric_mm": symmetric_mm}
         if turned:  # its +y and -y sides have changed places
             finished["symmetry_ratio"] = float(symmetry_ratio(np.array(contour_mm)))
     predicted = getattr(record.forecast, end, None)

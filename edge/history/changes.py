@@ -26,9 +26,8 @@ def log_change(connection: sqlite3.Connection, kind: ChangeKind, value: str, who
 
 def changes_of(connection: sqlite3.Connection, *kinds: ChangeKind) -> list[Change]:
     """All changes of these kinds, oldest first."""
-    query = (
-        f"SELECT changed_at, kind, value, who FROM changes WHERE kind IN ({', '.join('?' * len(kinds))}) ORDER BY id"
-    )
+    marks = ", ".join("?" * len(kinds))
+    query = f"SELECT changed_at, kind, value, who FROM changes WHERE kind IN ({marks}) ORDER BY id"
     return [Change(*row) for row in connection.execute(query, kinds)]
 
 

@@ -85,9 +85,8 @@ def tidy(connection: sqlite3.Connection, frames: KeyFrames, config: HistoryConfi
 
 def database_bytes(connection: sqlite3.Connection) -> int:
     """The database's size, without its log."""
-    return int(
-        connection.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
-    )
+    query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    return int(connection.execute(query).fetchone()[0])
 
 
 def _drop_oldest(connection: sqlite3.Connection, keep_since_s: float) -> bool:

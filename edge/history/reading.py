@@ -124,10 +124,8 @@ def read_fact(connection: sqlite3.Connection, name: str) -> str | None:
 
 def _roughed(record: PieceRecord) -> Moment:
     """The bite of a learnable piece's last roughing pass. Its ends were seen just after, and have both clocks."""
-    roughing, end = (
-        record.last_pass("roughing"),
-        next(end for end in record.ends if end.attribution.stand == "roughing"),
-    )
+    roughing = record.last_pass("roughing")
+    end = next(end for end in record.ends if end.attribution.stand == "roughing")
     assert roughing
     return Moment(roughing.bite_s, end.seen_at - (end.seen_s - roughing.bite_s))
 

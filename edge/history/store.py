@@ -70,8 +70,7 @@ class History:
 
     def latest_named(self, piece_id: str) -> PieceRecord | None:
         """The newest piece with this id."""
-        found = list(find_pieces(self.connection, "piece_id = ? ORDER BY id DESC LIMIT 1", piece_id))
-        return found[0] if found else None
+        return next(find_pieces(self.connection, "piece_id = ? ORDER BY id DESC LIMIT 1", piece_id), None)
 
     def owners_of(self, ends: Sequence[EndRecord]) -> list[PieceRecord]:
         """The pieces that have these ends so far, and those that their new attributions name."""

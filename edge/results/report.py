@@ -11,7 +11,7 @@ from platevision.edge.history.changes import latest_changes
 from platevision.edge.history.reading import Period
 from platevision.edge.results.columns import read_columns
 from platevision.edge.results.saving import CONFIDENCE, Interval, Proof, prove
-from platevision.edge.results.trends import Trends, trends
+from platevision.edge.results.trends import Count, Trends, trends
 from platevision.reports.page import BLUE, GREY, KeyFigure, Page
 
 METHOD = (
@@ -32,23 +32,21 @@ def shift_report(connection: sqlite3.Connection, period: Period) -> tuple[str, P
     _add_proof(page, proof)
     _add_trends(page, trend)
     page.heading("Settings and refusals")
-    for header, counts, otherwise in (
-        (["Answer to the mill", "Slabs"], trend.setups, "No slab was announced."),
-        (
-            ["Why an end was refused, in the hours that the period touches", "Ends"],
-            trend.refusals,
-            "No end was refused.",
-        ),
-    ):
-        if counts:
-            page.table(header, [(each.label, f"{each.count:,}") for each in counts])
-        else:
-            page.paragraph(otherwise)
+    _add_counts(page, ["Answer to the mill", "Slabs"], trend.setups, "No slab was announced.")
+    why_refused = "Why an end was refused, in the hours that the period touches"
+    _add_counts(page, [why_refused, "Ends"], trend.refusals, "No end was refused.")
     if changes := latest_changes(connection, period):
         page.heading("Latest changes")
         rows = [(kind, value or "none", who, _time(at)) for at, kind, value, who in changes]
         page.table(["Change", "To", "By", "Time"], rows)
     return page.html(), proof
+
+
+def _add_counts(page: Page, header: list[str], counts: list[Count], otherwise: str) -> None:
+    if counts:
+        page.table(header, [(each.label, f"{each.count:,}") for each in counts])
+    else:
+        page.paragraph(otherwise)
 
 
 def _add_proof(page: Page, proof: Proof) -> None:
@@ -72,12 +70,11 @@ def _add_proof(page: Page, proof: Proof) -> None:
 
 def _add_trends(page: Page, trend: Trends) -> None:
     page.heading("Trends")
+    crop_kg, error_mm = (_figure(trend.means[name], ".1f") for name in ("crop_kg", "prediction_error_mm"))
     page.key_figures(
         KeyFigure("Pieces", f"{trend.pieces:,}", f"{trend.measured:,} measured at both ends"),
-        KeyFigure("Crop", f"{trend.crop_tonnes:,.2f} t", f"{_figure(trend.means['crop_kg'], '.1f')} kg a plate"),
-        KeyFigure(
-            "Prediction error", f"{_figure(trend.means['prediction_error_mm'], '.1f')} mm", "mean over the lanes"
-        ),
+        KeyFigure("Crop", f"{trend.crop_tonnes:,.2f} t", f"{crop_kg} kg a plate"),
+        KeyFigure("Prediction error", f"{error_mm} mm", "mean over the lanes"),
     )
     if not trend.measured:
         return

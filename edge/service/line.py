@@ -14,9 +14,8 @@ from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import IssuedSetup, Moment
 from platevision.edge.control import handshake
 from platevision.edge.control.adviser import Adviser
-from platevision.edge.control.context import next_context
 from platevision.edge.control.screening import Screening
-from platevision.edge.control.setups import Conditions, ended, reviewed, setup_message
+from platevision.edge.control.setups import Conditions, ended, next_context, reviewed, setup_message
 from platevision.edge.history.reading import feedback_before, find_pieces, latest_setup
 from platevision.edge.history.store import History
 from platevision.edge.tracking.tracker import Interruption, TrackingEvent

@@ -141,9 +141,8 @@ class Station:
         self._measurers.append(measurer := Measurer(sighting.end, self._gauge, sighting, distrust))
         if len(self._measurers) > KEPT_SIGHTINGS:
             self._measurers.popleft().sighting = None
-        return SeenEnd(
-            end_id, sighting.end, self._clock.at(sighting.first_seen_s).steady_s, sighting.travel_mm, measurer
-        )
+        seen_s = self._clock.at(sighting.first_seen_s).steady_s
+        return SeenEnd(end_id, sighting.end, seen_s, sighting.travel_mm, measurer)
 
     def _restore(self, config: ServiceConfig) -> Tracker:
         connection, now_s = self._history.connection, self._clock.now().steady_s
@@ -152,9 +151,8 @@ class Station:
         old = [end for rank, end in enumerate(ends) if rank >= KEPT_ENDS or end.seen_s < now_s - RESTORED_S]
         fallback = Horizon(old[0].seen_s if old else now_s - RESTORED_S)
         horizon = next((Horizon(end.seen_s, True) for end in old if end.attribution.clears(end.end)), fallback)
-        for record in find_pieces(
-            connection, "touched_s >= ? AND pass_count", horizon.time_s - config.tracking.window_s
-        ):
+        since_s = horizon.time_s - config.tracking.window_s
+        for record in find_pieces(connection, "touched_s >= ? AND pass_count", since_s):
             self._inbox += [event for event in record.passes if event.stand in self.stands]
         for end in takewhile(lambda end: end.seen_s > horizon.time_s, ends):
             self._records[end.id] = end

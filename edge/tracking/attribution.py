@@ -110,9 +110,8 @@ def _judge(end: SeenEnd, candidates: list[Window], config: TrackingConfig) -> At
     fitting = [window for window in candidates if _fits_width(end, window.event, config)]
     if not fitting:
         reason = f"Level 2 gave a width of {finals[-1].event.width_mm:.0f} mm"
-        return Attribution(
-            "wrong_width", reason + (f", but it measures {shape.width_mm:.0f}" if shape else ""), shape=shape
-        )
+        reason += f", but it measures {shape.width_mm:.0f}" if shape else ""
+        return Attribution("wrong_width", reason, shape=shape)
     *older, newest = fitting
     if not all(_follows_its_piece(end, window) for window in older):
         return Attribution("ambiguous", "it fits the passes of two pieces", shape=shape)

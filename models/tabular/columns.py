@@ -11,6 +11,7 @@ from platevision.core.errors import InputError
 from platevision.tables.cell_numbers import MISSING
 from platevision.tables.reading import Column, Table
 from platevision.tables.time_columns import holds_times
+from platevision.tables.units import folded
 
 ID, TIME, TEXT = "an id", "a date or time", "text"
 NAMES_SHOWN = 6
@@ -34,7 +35,7 @@ def match_columns(table: Table, patterns: str) -> list[str]:
     """Find the columns named by a list with commas, in its order. Each entry is a name or a pattern such as flat_*."""
     found: list[str] = []
     for pattern in [patterns] if patterns in table else filter(None, map(str.strip, patterns.split(","))):
-        matches = [name for name in table.columns if fnmatchcase(_folded(name), _folded(pattern))]
+        matches = [name for name in table.columns if fnmatchcase(folded(name), folded(pattern))]
         named = {table.columns[index] for index in table.indices(pattern)}
         if len(named) > 1:
             raise InputError(f"{table.path}: '{pattern}' could be any of {listed(sorted(named))}")
@@ -117,7 +118,3 @@ def _name_parts(name: str) -> list[str]:
 def _in_order(numbers: Array) -> bool:
     steps = np.diff(numbers)
     return bool(steps.any() and min((steps < 0).sum(), (steps > 0).sum()) <= 0.02 * np.count_nonzero(steps))
-
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_]+", "_", name.casefold())

@@ -14,8 +14,7 @@ from platevision.files.images import write_image
 from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
 from platevision.simulator.frames import Renderer, mill_camera
-from platevision.simulator.line import DRIFTED_MILL
-from platevision.simulator.passages import passage, plate_after
+from platevision.simulator.line import DRIFTED_MILL, passage, plate_after
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 from platevision.tables.pieces import write_pieces
 from platevision.tables.rows import write_table

@@ -7,7 +7,7 @@ import asyncio
 import itertools
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -19,9 +19,8 @@ from platevision.core.contours import END_NAMES, EndName
 from platevision.core.frame_feed import MAX_WAITING, FrameFeed
 from platevision.core.messages import Measurement, Prediction, Setup, Stand
 from platevision.core.pieces import Piece
-from platevision.simulator.frames import Plate, Renderer
+from platevision.simulator.frames import ImagingConditions, Plate, Renderer
 from platevision.simulator.level2 import Level2, slab_request
-from platevision.simulator.passages import empty_table, passage, plate_after
 from platevision.simulator.rolling import RollingMill
 
 HOLDING_SLABS = 3  # between roughing and finishing
@@ -30,6 +29,9 @@ FRAME_PERIOD_S = 0.1
 TABLE_CLEAR_S = 0.7  # an end counts as gone once the camera has not seen it for a while
 POLL_S = 0.01
 PATIENCE_S = 240.0  # for one turn of the line
+
+END_POSITIONS_MM = (-650.0, 0.0, 650.0)  # along the table, in successive frames
+GLOW: dict[Stand, tuple[float, float]] = {"roughing": (170, 220), "finishing": (120, 180)}  # the plate has cooled
 
 
 class LineStoppedError(Exception):
@@ -57,11 +59,34 @@ class SimulatedPiece:
     measured: Mapping[EndName, Measurement] | None = None  # both finished ends
 
 
+def plate_after(stand: Stand, rolled: Piece, rng: np.random.Generator) -> Plate:
+    """A rolled piece as it leaves this stand, a little off the table's axis."""
+    slab, ends = rolled.slab, rolled.intermediate if stand == "roughing" else rolled.finished
+    assert ends and rolled.mid_thickness_mm
+    thickness_mm = rolled.mid_thickness_mm if stand == "roughing" else slab.target_thickness_mm
+    length_mm = slab.plate_length_mm * slab.target_thickness_mm / thickness_mm
+    offset_y_mm, skew_deg = rng.uniform(-80, 80), rng.uniform(-0.8, 0.8)
+    return Plate(slab.plate_width_mm, thickness_mm, length_mm, ends.head_mm, ends.tail_mm, 0.0, offset_y_mm, skew_deg)
+
+
+def passage(stand: Stand, plate: Plate, renderer: Renderer, rng: np.random.Generator) -> Iterator[Array]:
+    """Yield three frames of the head and then three of the tail, under one random set of imaging conditions."""
+    conditions = ImagingConditions(
+        glow=rng.uniform(*GLOW[stand]),
+        steam=rng.uniform(0.2, 1.2),
+        scale=rng.uniform(0.03, 0.15),
+        reflection=rng.uniform(0.1, 0.3),
+    )
+    for ahead_mm in (0.0, plate.length_mm):
+        for x_mm in END_POSITIONS_MM:
+            yield renderer.render([replace(plate, head_x_mm=x_mm + ahead_mm)], conditions, rng)
+
+
 class _StandWithCamera:
     def __init__(self, stand: Stand, camera: Camera, rng: np.random.Generator) -> None:
         self._stand, self._camera, self._rng = stand, camera, rng
         self._renderer = Renderer(camera.calibration, seed=int(rng.integers(2**32)))
-        self._empty_table = empty_table(self._renderer, rng)
+        self._empty_table = self._renderer.render([], ImagingConditions(), rng)
 
     def plate(self, rolled: Piece) -> Plate:
         return plate_after(self._stand, rolled, self._rng)

@@ -1,17 +1,17 @@
 """Which sheet holds a table, and which of its rows are names, units and data."""
 
+import fnmatch
 import itertools
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from platevision.core.errors import InputError
 from platevision.tables.cell_numbers import MISSING, count_filled, is_number
 from platevision.tables.rows import SAMPLE_LINES, NumberedRow, RawSheet, is_workbook, read_text_sheet
-from platevision.tables.units import MM_PER_UNIT, column_key, is_unit, split_suffix, usual_spelling
+from platevision.tables.units import MM_PER_UNIT, column_key, folded, is_unit, split_suffix, usual_spelling
 
 MAX_COLUMNS = 16_384
 MIN_FITTING_SHARE = 0.5  # of the expected columns: a sheet with a misspelt name must not lose to another unasked
@@ -134,7 +134,7 @@ def _fits(sheet: RawSheet, expected: Sequence[str]) -> bool:
         return False
     header = top[_header_position(top, expected)][1]
     stems, keys = _stems(header), [column_key(cell) for cell in header]
-    found = [_stems([name]) <= stems or any(fnmatchcase(key, _wildcard_key(name)) for key in keys) for name in expected]
+    found = [_stems([name]) <= stems or bool(fnmatch.filter(keys, folded(name.strip()))) for name in expected]
     return sum(found) >= MIN_FITTING_SHARE * len(found)
 
 
@@ -152,10 +152,6 @@ def _header_position(top: list[NumberedRow], expected: Sequence[str]) -> int:
 
 def _stems(names: Iterable[str]) -> set[str]:
     return {split_suffix(name)[0] for name in names if name.strip()}
-
-
-def _wildcard_key(name: str) -> str:
-    return re.sub(r"[\s_]+", "_", name.strip().casefold())
 
 
 def _has_names(cells: list[str], keys: set[str]) -> bool:

@@ -67,9 +67,14 @@ def without_remarks(text: str) -> str:
     return units[0] if len(units) == 1 and is_unit(units[0]) else re.sub(r"[)\]]\s*[(\[]", ", ", text)
 
 
+def folded(name: str) -> str:
+    """A name in lower case, with one underscore for each run of spaces and underscores."""
+    return re.sub(r"[\s_]+", "_", name.casefold())
+
+
 def column_key(name: str) -> str:
     """A name without its letter case, its spacing and the brackets at its end."""
-    return re.sub(r"[\s_]+", "_", _BRACKETS.sub("", name.strip()).casefold())
+    return folded(_BRACKETS.sub("", name.strip()))
 
 
 @lru_cache(maxsize=4096)

@@ -9,8 +9,7 @@ from platevision.calibration.readout import Readout
 from platevision.edge.capture.config import DEFAULT_FRAMES_PER_S, CameraConfig, CameraSettings
 from platevision.edge.capture.driver_calls import Connection, choose_producer
 from platevision.edge.capture.sources.deliveries import Deliveries, with_timeout
-from platevision.edge.capture.sources.feed import feed_frames
-from platevision.edge.capture.sources.recording import recorded_frames
+from platevision.edge.capture.sources.files import feed_frames, recorded_frames
 from platevision.edge.capture.stored_readout import CalibratedReadout
 
 if TYPE_CHECKING:

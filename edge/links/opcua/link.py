@@ -68,8 +68,7 @@ class OpcUaLink:
             await group.create()
         for mailbox in self._mailboxes:
             await mailbox.create()
-        self._server.take_writes(self._on_write)
-        self.port = await self._server.listen()
+        self.port = await self._server.listen(self._on_write)
         self._publisher = asyncio.create_task(self._show_publications())
 
     async def stop(self) -> None:

@@ -132,7 +132,7 @@ class _Sessions(InternalServer):
 class HardenedServer(Server):
     """An asyncua server with limits on sizes and connections, and clients identified by their certificates.
 
-    Call `prepare`, add the nodes, call `take_writes`, and then `listen`.
+    Call `prepare`, add the nodes, and then `listen`.
     """
 
     iserver: _Sessions
@@ -177,12 +177,12 @@ class HardenedServer(Server):
         await self.set_build_info(self.product_uri, self.name, self.name, version("platevision"), "", no_date)
         await describe_server(self)
 
-    def take_writes(self, handler: WriteHandler) -> None:
-        """Hand every client's Write to `handler`, which returns a status for each value. Call it before `listen`."""
-        self.iserver.on_write = handler
+    async def listen(self, on_write: WriteHandler) -> int:
+        """Start to serve, and return the port. asyncua's `start` cannot be given another kind of connection.
 
-    async def listen(self) -> int:
-        """Start to serve, and return the port. asyncua's `start` cannot be given another kind of connection."""
+        Every client's Write is handed to `on_write`, which returns a status for each value.
+        """
+        self.iserver.on_write = on_write
         host, port = str(self._config.host), self._config.port
         self.bserver = _Listener(self.iserver, host, port, self.limits)
         self.bserver.incidents = self._incidents
