@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 from pydantic import TypeAdapter, ValidationError
 
 from platevision.core.arrays import Array
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, refused_as
 from platevision.files.atomic import write_file
 
 Readout = dict[str, bool | int | str]  # by GenICam feature name; empty where it is not known
@@ -61,7 +61,5 @@ def readout_of_picture(path: Path) -> Readout:
         description = str(picture.getexif().get(ExifTags.Base.ImageDescription, ""))
     if not description.startswith(_LABEL):
         return {}
-    try:
+    with refused_as(f"{path}: its record of the camera's settings is damaged; take it again", ValidationError):
         return TypeAdapter(Readout).validate_json(description.removeprefix(_LABEL))
-    except ValidationError as error:
-        raise InputError(f"{path}: its record of the camera's settings is damaged; take it again") from error

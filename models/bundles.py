@@ -14,7 +14,7 @@ import onnxruntime
 from pydantic import BaseModel, ValidationError
 
 from platevision.core.arrays import Array
-from platevision.core.errors import InputError, errors_at, newer_format
+from platevision.core.errors import InputError, errors_at, newer_format, refused_as
 from platevision.files.atomic import atomic_path
 
 FORMAT = "platevision-bundle"
@@ -98,10 +98,8 @@ def check_replaceable(folder: Path) -> None:
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
     if not names:
         return
-    try:
+    with refused_as(f"{folder}: holds files that are not a model bundle; name a new or empty folder", InputError):
         ours = {MANIFEST_FILE, REPORT_FILE, DATE_FILE, *_read_fields(folder)["checksums"]}
-    except InputError as error:
-        raise InputError(f"{folder}: holds files that are not a model bundle; name a new or empty folder") from error
     if others := sorted(names - ours):
         raise InputError(f"{folder}: holds {others[0]}, which is no part of the bundle; move it or name another folder")
 
@@ -136,10 +134,8 @@ def load_bundle(
 def _trained_at_s(path: Path) -> float | None:
     if not path.exists():
         return None
-    try:
+    with refused_as(f"{path}: is damaged: it holds no date; restore it or train again", ValueError):
         return datetime.fromisoformat(_read(path).decode().strip()).timestamp()
-    except ValueError as error:
-        raise InputError(f"{path}: is damaged: it holds no date; restore it or train again") from error
 
 
 def _read_fields(folder: Path) -> dict[str, Any]:
@@ -148,10 +144,8 @@ def _read_fields(folder: Path) -> dict[str, Any]:
         cause = f"is not a model bundle: it has no {MANIFEST_FILE}" if folder.exists() else "no such folder"
         raise InputError(f"{folder}: {cause}")
     content = _read(path)
-    try:
+    with refused_as(f"{path}: is damaged: it is not JSON", ValueError, RecursionError):
         fields = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: is damaged: it is not JSON") from error
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise InputError(f"{path}: is not the manifest of a platevision model")
     if (version := fields.get("format_version")) not in range(1, FORMAT_VERSION + 1):

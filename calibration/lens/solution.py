@@ -8,7 +8,7 @@ import numpy as np
 
 from platevision.calibration.lens.boards import Corners
 from platevision.core.arrays import Array
-from platevision.core.errors import InputError
+from platevision.core.errors import refused_as
 
 STD_INFLATION = 2.0  # corner errors are not independent (boards bend), so the formal uncertainty is too small
 TOO_SIMILAR = (
@@ -78,10 +78,8 @@ def solve(views: list[Corners], image_size: tuple[int, int], flags: int) -> Lens
     """Fit a lens to the views with cv2.calibrateCamera. `flags` are OpenCV's, for the terms to hold fixed."""
     on_board = [view.board_mm.astype(np.float32) for view in views]
     pixels = [view.pixels.astype(np.float32) for view in views]
-    try:
+    with refused_as(TOO_SIMILAR, cv2.error):
         _, matrix, distortion, _, _ = cv2.calibrateCamera(on_board, pixels, image_size, np.eye(3), None, flags=flags)
-    except cv2.error as error:
-        raise InputError(TOO_SIMILAR) from error
     return LensSolution(views, flags, matrix, distortion.ravel())
 
 

@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from platevision.core.errors import InputError, errors_at
+from platevision.core.errors import InputError, errors_at, refused_as
 from platevision.files.atomic import atomic_path, write_file
 
 Role = Literal["level2", "viewer"]  # only Level 2 may write
@@ -88,10 +88,8 @@ class CertificateFolder:
             if self.server_key.stat().st_mode & 0o007:
                 raise InputError(f"{self.server_key}: every user may read this key; run: chmod 600 {self.server_key}")
             pem = self.server_key.read_bytes()
-        try:
+        with refused_as(f"{self.server_key}: is not a PEM private key without a password", ValueError, TypeError):
             key = serialization.load_pem_private_key(pem, password=None)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{self.server_key}: is not a PEM private key without a password") from error
         if not isinstance(key, rsa.RSAPrivateKey) or key.public_key() != certificate.public_key():
             raise InputError(f"{self.server_key}: is not the key of {self.server_certificate}")
         return certificate, key
@@ -146,10 +144,8 @@ def read_certificate(path: Path) -> x509.Certificate:
     with path.open("rb") as file:
         content = file.read(MAX_FILE_BYTES)
     load = x509.load_pem_x509_certificate if b"-----BEGIN" in content else x509.load_der_x509_certificate
-    try:
+    with refused_as(f"{path}: is not a certificate in DER or PEM form", ValueError):
         return load(content)
-    except ValueError as error:
-        raise InputError(f"{path}: is not a certificate in DER or PEM form") from error
 
 
 def read_usable_certificate(path: Path) -> x509.Certificate:

@@ -18,6 +18,15 @@ def errors_at(place: object, *kinds: type[Exception]) -> Iterator[None]:
         raise InputError(f"{place}: {getattr(error, 'strerror', None) or error}") from error
 
 
+@contextmanager
+def refused_as(message: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Raise an InputError with this message in place of an error of these kinds, whose own text helps no user."""
+    try:
+        yield
+    except kinds as error:
+        raise InputError(message) from error
+
+
 def newer_format(path: Path, version: object, newest: int) -> InputError:
     """The error for a stored file whose format version this platevision does not know."""
     return InputError(f"{path}: has format version {version}, but this platevision reads {newest}; upgrade")

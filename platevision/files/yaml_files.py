@@ -8,7 +8,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at, refused_as
 from platevision.files.atomic import write_file
 from platevision.files.text import text_lines
 
@@ -29,14 +29,10 @@ _BooleansAsWords.add_constructor("tag:yaml.org,2002:bool", lambda loader, node: 
 
 def read_yaml(path: Path, model: type[ModelT], context: dict[str, Any] | None = None) -> ModelT:
     """Read a YAML file into a pydantic `model`, as `parse_yaml` does with text."""
-    try:
+    with errors_at(path, OSError), refused_as(f"{path}: is not UTF-8 text; save it as UTF-8", UnicodeError):
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: is larger than {MAX_BYTES // 10**6} MB, so it is not a settings file")
         text = "".join(text_lines(path))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
     return parse_yaml(text, str(path), model, context)
 
 

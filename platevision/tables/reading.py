@@ -11,7 +11,7 @@ import numpy as np
 from numpy.dtypes import StringDType
 
 from platevision.core.arrays import Array
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, errors_at, refused_as
 from platevision.tables.cell_numbers import AMBIGUOUS_NUMBER, MISSING, normalised, parse_number, possible_marks
 from platevision.tables.layout import Layout, choose_sheet, find_layout
 from platevision.tables.rows import MAX_BYTES, RawSheet, without_formula_guard
@@ -204,16 +204,13 @@ def read_table(
     Naming some `expected` columns makes the sheet and the header certain to be found. Where several sheets fit, the
     error asks for `sheet_option`.
     """
-    try:
+    too_large = f"{path}: is too large for this computer's free memory; split it"
+    with errors_at(path, OSError), refused_as(too_large, MemoryError):
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: is larger than the limit of {MAX_BYTES // 10**9} GB")
         source = choose_sheet(path, encoding, expected, sheet, sheet_option)
         layout = find_layout(path, source, expected)
         table = _without_summaries(_read_cells(source, layout), layout)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}") from error
-    except MemoryError as error:
-        raise InputError(f"{path}: is too large for this computer's free memory; split it") from error
     layout.log_skipped()
     if not len(table):
         raise InputError(f"{path}: has column names but no rows")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, refused_as
 from platevision.files.atomic import atomic_path
 from platevision.files.text import text_lines
 from platevision.tables.cell_numbers import AMBIGUOUS_NUMBER
@@ -36,15 +36,11 @@ class RawSheet:
 
 def read_text_sheet(path: Path, encoding: str) -> RawSheet:
     """Open a CSV or TSV file: detect its separator and count its filled lines."""
-    try:
+    other_text = f"{path}: is not {encoding} text; name its encoding, as in --encoding cp1252, gbk or utf-16-le"
+    unknown = f"{path}: '{encoding}' is not a known encoding"
+    with refused_as(other_text, UnicodeError), refused_as(unknown, LookupError):
         separator = _separator(itertools.islice(text_lines(path, encoding), SAMPLE_LINES))
         filled_lines = sum(bool(line.strip(f"{separator} \r\n")) for line in text_lines(path, encoding))
-    except UnicodeError as error:
-        raise InputError(
-            f"{path}: is not {encoding} text; name its encoding, as in --encoding cp1252, gbk or utf-16-le"
-        ) from error
-    except LookupError as error:
-        raise InputError(f"{path}: '{encoding}' is not a known encoding") from error
     return RawSheet(path.name, filled_lines, partial(_text_rows, path, encoding, separator), separator)
 
 
