@@ -3,7 +3,6 @@
 A snapshot carries it in its EXIF description, and hands it on to the lens file and the calibration.
 """
 
-import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError, refused_as
-from platevision.files.atomic import write_file
+from platevision.files.atomic import atomic_path
 
 Readout = dict[str, bool | int | str]  # by GenICam feature name; empty where it is not known
 
@@ -47,10 +46,10 @@ def with_readout(metadata: dict[str, Any], readout: Readout) -> dict[str, Any]:
 
 def write_snapshot(path: Path, frame: Array, readout: Readout) -> None:
     """Write a grey frame of 8 or 16 bits as PNG or TIFF, with the readout in its EXIF description."""
-    exif, content = Image.Exif(), io.BytesIO()
+    exif = Image.Exif()
     exif[ExifTags.Base.ImageDescription] = _LABEL + json.dumps(readout)
-    Image.fromarray(frame).save(content, SNAPSHOT_FORMATS[path.suffix.lower()], exif=exif, compress_level=1)
-    write_file(path, content.getvalue())
+    with atomic_path(path) as draft:
+        Image.fromarray(frame).save(draft, SNAPSHOT_FORMATS[path.suffix.lower()], exif=exif, compress_level=1)
 
 
 def readout_of_picture(path: Path) -> Readout:

@@ -13,14 +13,13 @@ from typing import NamedTuple
 from platevision.calibration.knock.background import Background
 from platevision.core.errors import InputError, errors_at
 from platevision.edge.dashboard.logins import Logins
-from platevision.edge.history import changes, reading
+from platevision.edge.history import changes, reading, store
 from platevision.edge.history.database import BUNDLES_FOLDER, DATABASE_FILE, opened, opened_as_stored
 from platevision.edge.history.housekeeping import FRAME_NAME, FRAMES_FOLDER, HistoryConfig, database_bytes
-from platevision.edge.history.store import LOCK_FILE, next_id
 from platevision.files.atomic import atomic_path
 from platevision.models.plan_view.model import PlanViewModel
 
-NOT_COPIED = {DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm", LOCK_FILE, "lost+found"}
+NOT_COPIED = {DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm", store.LOCK_FILE, "lost+found"}
 
 
 class Backup(NamedTuple):
@@ -49,7 +48,7 @@ def back_up(data_folder: Path, target: Path, config: HistoryConfig, key_frames: 
             if copy.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
                 raise InputError(f"{data_folder / DATABASE_FILE}: is damaged, so no backup was made")
         with opened(draft) as copy:
-            files = _copy_files(data_folder, draft, left_out, next_id(copy, "ends"))
+            files = _copy_files(data_folder, draft, left_out, store.next_id(copy, "ends"))
             problems = [text.replace(str(draft), str(target)) for text in _problems(draft, copy)]
             return Backup(reading.count_pieces(copy), files, problems)
 

@@ -150,9 +150,8 @@ def _require_reliable(solution: LensSolution, image_size: tuple[int, int]) -> No
             "is the board flat and sharp, and did focus and zoom stay locked?"
         )
     normals = np.array([cv2.Rodrigues(solution.pose(view)[0])[0][:, 2] for view in solution.views])
-    spread_deg, tilt_deg = np.degrees(
-        np.arccos(np.clip([abs(normals @ normals.T).min(), abs(normals[:, 2]).min()], 0, 1))
-    )
+    least_cosines = [abs(normals @ normals.T).min(), abs(normals[:, 2]).min()]
+    spread_deg, tilt_deg = np.degrees(np.arccos(np.clip(least_cosines, 0, 1)))
     if spread_deg < MIN_TILT_SPREAD_DEG or tilt_deg < MIN_TILT_DEG or not solution.focal_relative_std <= MAX_FOCAL_STD:
         raise InputError(TOO_SIMILAR)
     if problem := lens_problem(image_size, solution.camera_matrix, solution.dist_coeffs):

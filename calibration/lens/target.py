@@ -37,9 +37,8 @@ def write_target(path: Path, board: Board) -> str:
     axes.set_axis_off()
     # One path for all the black: separate shapes would show hairlines where they meet.
     unit = Outline.unit_rectangle()
-    shapes = [
-        Outline(np.asarray(unit.vertices) * side + np.array([x, y]), unit.codes) for x, y, side in _black_squares(board)
-    ]
+    corners = np.asarray(unit.vertices)
+    shapes = [Outline(corners * side + np.array([x, y]), unit.codes) for x, y, side in _black_squares(board)]
     axes.add_artist(PathPatch(Outline.make_compound_path(*shapes), color="black", linewidth=0, snap=False))
     middle, foot = board_mm[0] / 2, page_mm[1] - top
     axes.plot(middle + np.linspace(-0.5, 0.5, 11) * RULER_MM, np.full(11, foot - 9.5), "k|-", lw=0.5, ms=4, mew=0.5)

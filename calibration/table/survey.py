@@ -80,9 +80,8 @@ def read_point_table(path: Path, encoding: str, sheet: str | None = None) -> Tab
 
 def point_values(table: Table, columns: Sequence[str], allow_gaps: bool = False) -> Array:
     """The numbers in some of COLUMNS, (points, columns): u and v in pixels, the others in mm."""
-    return np.hstack(
-        [numbers_in("mm" if name.endswith("_mm") else "px", table, [name], allow_gaps) for name in columns]
-    )
+    units = {name: "mm" if name.endswith("_mm") else "px" for name in columns}
+    return np.hstack([numbers_in(units[name], table, [name], allow_gaps) for name in columns])
 
 
 def name_column(table: Table) -> str | None:

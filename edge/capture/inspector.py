@@ -8,8 +8,7 @@ from platevision.calibration.knock.detector import KnockMonitor, Mounting
 from platevision.calibration.readout import Readout
 from platevision.core.contours import LEAST_LENGTH_MM
 from platevision.core.errors import InputError
-from platevision.edge.capture.events import CameraStatus
-from platevision.edge.capture.messages import StartMessage
+from platevision.edge.capture.messages import CameraStatus, StartMessage
 from platevision.edge.capture.sources.deliveries import Frame
 from platevision.edge.capture.stored_readout import calibrated_readout, store_readout
 from platevision.edge.gauge.fusion import EndFollower, Sighting

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from platevision.edge.capture import pipes
-from platevision.edge.capture.events import CameraStatus, EndOfEvents, EndSeen, Preview
+from platevision.edge.capture.messages import CameraStatus, EndOfEvents, EndSeen, Preview
 from platevision.edge.capture.sources.deliveries import Frame
 from platevision.edge.gauge.fusion import Sighting
 from platevision.edge.gauge.overlay import draw_outlines

@@ -12,10 +12,10 @@ from typing import Any
 from platevision.calibration.camera import Calibration
 from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.errors import InputError
+from platevision.edge.capture import messages
 from platevision.edge.capture.child import START_TIMEOUT_S, STOP_TIMEOUT_S, ChildProcess
 from platevision.edge.capture.config import CameraConfig
-from platevision.edge.capture.events import CameraEvent, CameraStatus, EndOfEvents, Preview
-from platevision.edge.capture.messages import LiveSettings, StartMessage
+from platevision.edge.capture.messages import CameraEvent, CameraStatus, LiveSettings, Preview
 
 MIN_BACKOFF_S = 0.5  # before a restart; it doubles with each failure in a row
 MAX_BACKOFF_S = 5.0
@@ -45,7 +45,7 @@ class CameraSupervisor:
         self.status = CameraStatus(name)
         # Read once: a process that restarts must not trust a newer file than the one the service measures with.
         self.calibration = Calibration.load(config.calibration)
-        self._start = StartMessage(config, self.calibration, state_folder, trim_mm, self.status, is_trial)
+        self._start = messages.StartMessage(config, self.calibration, state_folder, trim_mm, self.status, is_trial)
         self._settings = LiveSettings(DEFAULT_THICKNESS_MM)
         self._preview: Preview | None = None
         self._child: ChildProcess | None = None
@@ -106,7 +106,7 @@ class CameraSupervisor:
                 if isinstance(message, Preview):
                     self._preview = message
                     continue
-                if isinstance(message, EndOfEvents):  # only closing the driver is left, and that may hang
+                if isinstance(message, messages.EndOfEvents):  # only closing the driver is left, and that may hang
                     timeout_s, ended_cleanly = STOP_TIMEOUT_S, True
                     continue
                 if isinstance(message, CameraStatus):

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 from fastapi import HTTPException
 
 from platevision.core.messages import Mode
-from platevision.edge.capture.events import Preview
+from platevision.edge.capture.messages import Preview
 from platevision.edge.history.database import DATABASE_FILE, connect
 from platevision.edge.results.columns import ColumnCache
 from platevision.edge.status.snapshot import Snapshot

@@ -5,7 +5,7 @@ from typing import Any
 
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Moment
-from platevision.edge.capture.events import CameraStatus
+from platevision.edge.capture.messages import CameraStatus
 from platevision.edge.control.setups import setup_message
 from platevision.edge.dashboard.pieces import LISTED_COLUMNS, describe_settings, stage
 from platevision.edge.history.summaries import summarise

@@ -78,6 +78,5 @@ def _check_tls(tls: TlsConfig) -> None:
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(tls.certificate, tls.key, password="")
     except OSError as error:
         wrong = "are not a PEM certificate and its key, without a password"
-        raise InputError(
-            f"{tls.certificate} and {tls.key}: {wrong if isinstance(error, ssl.SSLError) else error.strerror}"
-        ) from error
+        cause = wrong if isinstance(error, ssl.SSLError) else error.strerror
+        raise InputError(f"{tls.certificate} and {tls.key}: {cause}") from error

@@ -103,9 +103,8 @@ def key_beside(certificate_path: Path) -> Path:
 def make_certificate(path: Path, name: str, hosts: Sequence[str], valid_for: timedelta) -> x509.Certificate:
     """Write a self-signed application certificate (OPC 10000-6, 6.2.2), and beside it a key for its owner alone."""
     key = rsa.generate_private_key(public_exponent=65537, key_size=KEY_BITS[0])
-    subject = x509.Name(
-        [x509.NameAttribute(NameOID.COMMON_NAME, name), x509.NameAttribute(NameOID.ORGANIZATION_NAME, "platevision")]
-    )
+    names = {NameOID.COMMON_NAME: name, NameOID.ORGANIZATION_NAME: "platevision"}
+    subject = x509.Name([x509.NameAttribute(kind, text) for kind, text in names.items()])
     uri = x509.UniformResourceIdentifier(f"urn:{quote(socket.gethostname())}:{quote(name)}")
     usage = x509.KeyUsage(
         digital_signature=True,

@@ -16,11 +16,8 @@ from platevision.edge.capture.supervisor import probe
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.dashboard.logins import Logins
 from platevision.edge.dashboard.server import listen
-from platevision.edge.history import changes
+from platevision.edge.history import changes, migrations, reading, store
 from platevision.edge.history.database import DATABASE_FILE, opened, opened_as_stored
-from platevision.edge.history.migrations import FORMAT_VERSION, require_room, version_of
-from platevision.edge.history.reading import count_fit, count_pieces, list_learnable
-from platevision.edge.history.store import require_database_kept, require_trim
 from platevision.edge.links.factory import ListeningLink, make_links
 from platevision.edge.service.choices import was_edited
 from platevision.edge.service.config import MetricsConfig, ServiceConfig
@@ -79,18 +76,18 @@ def _history(config: ServiceConfig) -> str:
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"{existing}: is not a folder that this user may write to")
     free = f"{shutil.disk_usage(existing).free / 1e9:.1f} GB free"
-    require_database_kept(folder)
+    store.require_database_kept(folder)
     if not (folder / DATABASE_FILE).exists():
         return f"will be made in {folder}; {free}"
     with opened_as_stored(folder) as connection:
         if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
             raise InputError(f"{folder / DATABASE_FILE}: is damaged; restore it from a backup")
-        require_trim(connection, config.trim_mm)
-        if version_of(connection) < FORMAT_VERSION:
-            require_room(folder / DATABASE_FILE)
-            free += f"; the next start upgrades it to format version {FORMAT_VERSION}"
+        store.require_trim(connection, config.trim_mm)
+        if migrations.version_of(connection) < migrations.FORMAT_VERSION:
+            migrations.require_room(folder / DATABASE_FILE)
+            free += f"; the next start upgrades it to format version {migrations.FORMAT_VERSION}"
     with opened(folder) as connection:
-        pieces, fit = count_pieces(connection), count_fit(list_learnable(connection))
+        pieces, fit = reading.count_pieces(connection), reading.count_fit(reading.list_learnable(connection))
     return f"{pieces} pieces, {fit} of them fit to train on; {free}"
 
 

@@ -15,7 +15,7 @@ from platevision.edge.config import ConfigPath, Section
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.history.housekeeping import HistoryConfig
 from platevision.edge.links.config import LOOPBACK, LinksConfig, Port
-from platevision.edge.tracking.events import TrackingConfig
+from platevision.edge.tracking.attribution import TrackingConfig
 from platevision.files.limits import read_limits
 from platevision.files.yaml_files import read_yaml
 

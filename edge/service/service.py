@@ -18,12 +18,10 @@ from platevision.core.errors import errors_at
 from platevision.core.messages import Health, Mode, ModelRequest, Publication, Reply, Request, SetupCode, refuse
 from platevision.core.records.ends import EndRecord
 from platevision.edge.advice.model_adviser import ModelAdviser
-from platevision.edge.capture.events import Preview
+from platevision.edge.capture.messages import Preview
 from platevision.edge.control.setups import Conditions, reviewed
 from platevision.edge.dashboard import server as dashboard
-from platevision.edge.history.changes import log_change
-from platevision.edge.history.database import DATABASE_FILE
-from platevision.edge.history.reading import calibrations_in_use
+from platevision.edge.history import changes, database, reading
 from platevision.edge.history.store import History
 from platevision.edge.links.factory import ListeningLink, make_links
 from platevision.edge.service import health, systemd
@@ -70,7 +68,7 @@ class Service:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as exits:
-            with errors_at(self.config.data_folder / DATABASE_FILE, sqlite3.Error):
+            with errors_at(self.config.data_folder / database.DATABASE_FILE, sqlite3.Error):
                 await self._open(exits)
             await self._start(exits)
             self._exits = exits.pop_all()
@@ -136,7 +134,7 @@ class Service:
         self._alarms.acknowledge(name, who)
         log.info("alarm %s acknowledged by %s", name, who)
         with suppress(sqlite3.Error):  # the alarm may be that the disk is full
-            log_change(self._history.connection, "acknowledgement", name, who)
+            changes.log_change(self._history.connection, "acknowledgement", name, who)
 
     async def _open(self, exits: AsyncExitStack) -> None:
         config = self.config
@@ -156,7 +154,7 @@ class Service:
         frames = self._housekeeper.frames
         for camera in config.placed_cameras:
             self.stations[camera.name] = Station(camera, config, history, frames, self._clock, self._store)
-        self._calibrations = calibrations_in_use(history.connection)
+        self._calibrations = reading.calibrations_in_use(history.connection)
         self._watches = [health.CameraWatch(station) for station in self.stations.values()]
 
     async def _start(self, exits: AsyncExitStack) -> None:

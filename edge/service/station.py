@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from platevision.core.records.ends import Attribution, EndRecord, PassEvent
-from platevision.edge.capture.events import EndSeen
+from platevision.edge.capture.messages import EndSeen
 from platevision.edge.capture.supervisor import CameraSupervisor
 from platevision.edge.gauge.gauge import Gauge
 from platevision.edge.gauge.readings import Refusal
@@ -19,7 +19,7 @@ from platevision.edge.history.reading import find_ends, find_pieces
 from platevision.edge.history.store import History
 from platevision.edge.service.clock import SteadyClock
 from platevision.edge.service.config import PlacedCamera, ServiceConfig
-from platevision.edge.tracking.events import SeenEnd
+from platevision.edge.tracking.attribution import SeenEnd
 from platevision.edge.tracking.measuring import Measurer
 from platevision.edge.tracking.tracker import KEPT_ENDS, SPARE_ENDS, Horizon, Interruption, Tracker, TrackingEvent
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from platevision.core.messages import HealthState, Mode
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Moment
-from platevision.edge.capture.events import CameraStatus
+from platevision.edge.capture.messages import CameraStatus
 from platevision.edge.status.alarms import Alarm
 
 

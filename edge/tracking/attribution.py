@@ -3,22 +3,46 @@
 Each pass opens a window of time in which its piece may come past the camera. An end is a piece's only if it fits
 that piece's last pass and no other pass, and if all the ends in the window could be one plate's. The answer depends
 on when things happened, not on when we heard of them. An end that a pass not yet reported could explain is held back.
+
+Times ending in _s are on the service's steady clock.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise, zip_longest
 from math import inf
 
+from pydantic import Field
+
 from platevision.core.contours import EndName
 from platevision.core.records.ends import Attribution, EndShape, PassEvent
+from platevision.edge.config import Section
 from platevision.edge.gauge.readings import Refusal
-from platevision.edge.tracking.events import SeenEnd, TrackingConfig
 
 MIN_TRAVEL_MM = 20.0  # an end that moved less has no known direction
 SAME_END_MM = 1.0  # beyond their uncertainties, two sightings of one end differ by less than this
 GUESSED_THICKNESS_MM = 50.0  # for keeping the shape of an end that no pass explains
+
+
+class TrackingConfig(Section):
+    """The `tracking:` section of the configuration."""
+
+    window_s: float = Field(default=60.0, gt=0, le=600)  # from the bite until the tail has surely reached the camera
+    clearing_s: float = Field(default=10.0, ge=0, le=600)  # for a piece to leave after the next one's bite
+    least_gap_s: float = Field(default=15.0, ge=0, le=600)  # from a piece's last bite to the next piece's first
+    width_tolerance_mm: float = Field(default=40.0, ge=1, le=300)  # between the measured width and Level 2's
+
+
+@dataclass(frozen=True, eq=False)
+class SeenEnd:
+    """An end that crossed a camera's view. How it measures depends on how thick its piece is."""
+
+    id: int
+    end: EndName
+    seen_s: float  # when it came into view
+    travel_mm: float  # along x
+    measure: Callable[[float], EndShape | Refusal]  # given a thickness in mm
 
 
 @dataclass(eq=False)

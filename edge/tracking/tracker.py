@@ -5,8 +5,8 @@ from itertools import takewhile
 from math import inf
 
 from platevision.core.records.ends import Attribution, PassEvent
-from platevision.edge.tracking.attribution import MIN_TRAVEL_MM, Window, attribute, open_windows
-from platevision.edge.tracking.events import SeenEnd, TrackingConfig
+from platevision.edge.tracking import attribution
+from platevision.edge.tracking.attribution import MIN_TRAVEL_MM, SeenEnd, TrackingConfig, Window
 
 KEPT_ENDS = 60
 SPARE_ENDS = 40  # kept as well, while waiting for a tail to forget up to
@@ -50,13 +50,13 @@ class Tracker:
         self._ends = sorted(self._ends + new_ends, key=lambda end: end.seen_s)
         self._passes += [event for event in events if isinstance(event, PassEvent)]
         self._interruptions_s += [event.time_s for event in events if isinstance(event, Interruption)]
-        windows = open_windows(self._passes, self._interruptions_s, self._config)
+        windows = attribution.open_windows(self._passes, self._interruptions_s, self._config)
         incomplete = [window for window in windows if window.event.bite_s <= self._horizon.time_s]
         for window in incomplete:
             window.blind_from_s = -inf
             if self._horizon.cleared:
                 window.clear()
-        attributions = attribute(windows, self._ends, self._config)
+        attributions = attribution.attribute(windows, self._ends, self._config)
         frozen_until_s = max([self._horizon.time_s, *(window.closes_s for window in incomplete)])
         changeable = [end for end in self._ends if end.seen_s >= frozen_until_s] + new_ends
         self.missed_in_a_row = _missed_in_a_row(windows)

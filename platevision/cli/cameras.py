@@ -91,16 +91,15 @@ def _save_snapshot(path: Path, settings: "CameraSettings") -> None:
     import numpy as np
 
     from platevision.calibration.readout import write_snapshot
-    from platevision.edge.capture.driver_calls import call_driver
-    from platevision.edge.capture.exposure import CLIPPED_LEVEL
+    from platevision.edge.capture import driver_calls, exposure
     from platevision.edge.gauge.bayer import grey_from_bayer
 
-    frame, readout = asyncio.run(call_driver(settings))
+    frame, readout = asyncio.run(driver_calls.call_driver(settings))
     grey = frame.pixels if frame.pixels.ndim == 2 else cv2.cvtColor(frame.pixels, cv2.COLOR_BGR2GRAY)
     grey = grey_from_bayer(grey) if frame.is_mosaic else grey
     write_snapshot(path, grey, readout)
     typer.echo(f"{path}: {grey.shape[1]}x{grey.shape[0]}, {8 * grey.itemsize} bits, from camera {settings.serial}")
     level = np.percentile(frame.brightest, 99) / np.iinfo(grey.dtype).max
-    if not DARK_LEVEL < level < CLIPPED_LEVEL:
+    if not DARK_LEVEL < level < exposure.CLIPPED_LEVEL:
         fault = "dark" if level <= DARK_LEVEL else "partly clipped"
         say(f"The picture is {fault}. Try another exposure with --exposure-us MICROSECONDS.")

@@ -175,19 +175,18 @@ def trials(
     import numpy as np
 
     from platevision.files.limits import read_limits
-    from platevision.models.plan_view.plausibility import require_near_limits, slipped_rows
-    from platevision.models.plan_view.tables import write_trials
+    from platevision.models.plan_view import plausibility, tables
     from platevision.models.plan_view.trials import plan_trials
 
     protect_inputs(output, slabs, limits)
     pieces = _read(slabs, "slab", encoding, sheet=sheet, timed=False)
     mill_limits = read_limits(limits)
-    require_near_limits(pieces, mill_limits, str(slabs))
+    plausibility.require_near_limits(pieces, mill_limits, str(slabs))
     planned = plan_trials(pieces, mill_limits, size, np.random.default_rng(seed))
-    for row in np.flatnonzero(slipped_rows(pieces)):
+    for row in np.flatnonzero(plausibility.slipped_rows(pieces)):
         planned[row] = pieces[row].broadsiding
         say(f"note: {slabs}: no trial for {pieces[row].piece_id}: a size or setting is out of scale; is it in mm?")
-    write_trials(output, pieces, planned)
+    tables.write_trials(output, pieces, planned)
     changed = sum(trial != piece.broadsiding for trial, piece in zip(planned, pieces, strict=True))
     typer.echo(f"{output}: trials for {changed:,} of {len(pieces):,} slabs. Roll about 150, then train again.")
 

@@ -14,7 +14,7 @@ from platevision.core.errors import InputError
 
 if TYPE_CHECKING:
     from platevision.models.tabular.details import ModelKind
-    from platevision.models.tabular.training.summary import SelectionSummary, TextTable
+    from platevision.models.tabular.training.report import SelectionSummary, TextTable
     from platevision.tables.rows import Cell
 
 MAX_EXAMPLE_ROWS = 300_000

@@ -65,9 +65,9 @@ class Page:
         numeric = [all(_is_figure(row[column]) for row in cells) for column in range(len(header))]
         self._add("table", header=header, rows=cells, numeric=numeric, highlight=highlight)
 
-    def image(self, content: bytes, caption: str, media_type: str = "image/png") -> None:
-        """Add a picture from the bytes of an image file."""
-        self._add("image", source=f"data:{media_type};base64,{base64.b64encode(content).decode()}", caption=caption)
+    def image(self, content: bytes, caption: str) -> None:
+        """Add a picture from the bytes of a PNG file."""
+        self._add("image", source=f"data:image/png;base64,{base64.b64encode(content).decode()}", caption=caption)
 
     @contextmanager
     def chart(self, caption: str, columns: int = 1, rows: int = 1, height_in: float = 3.2) -> Iterator[list[Any]]:
@@ -80,12 +80,11 @@ class Page:
             figure = Figure(figsize=(PAGE_WIDTH_IN, height_in), layout="constrained")
             yield list(figure.subplots(rows, columns, squeeze=False).flat)
             for axis in (each for plot in figure.axes for each in (plot.xaxis, plot.yaxis)):
-                for set_formatter, formatter in (
-                    (axis.set_major_formatter, axis.get_major_formatter()),
-                    (axis.set_minor_formatter, axis.get_minor_formatter()),
-                ):
-                    if isinstance(formatter, LogFormatter):
-                        set_formatter(LogFormatter())  # the usual one writes mathtext, which is switched off
+                # The usual one for a logarithmic axis writes mathtext, which is switched off.
+                if isinstance(axis.get_major_formatter(), LogFormatter):
+                    axis.set_major_formatter(LogFormatter())
+                if isinstance(axis.get_minor_formatter(), LogFormatter):
+                    axis.set_minor_formatter(LogFormatter())
             picture = io.BytesIO()
             figure.savefig(picture, format="png", dpi=140, metadata={"Software": None})
         self.image(picture.getvalue(), caption)

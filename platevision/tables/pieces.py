@@ -119,9 +119,8 @@ def _read_record(table: Table) -> dict[str, Sequence[Any]]:
     if find_quantity(table, "trim_mm"):
         trims_mm = numbers_in("mm", table, ["trim_mm"], allow_gaps=True)[:, 0]
         for row in np.flatnonzero((trims_mm != 0) & ((trims_mm < 1) | (trims_mm > MAX_TRIM_MM)))[:1]:
-            raise InputError(
-                f"{table.place(row, 'trim_mm')}: must be 0, or 1 to {MAX_TRIM_MM} mm, not {trims_mm[row]:g}"
-            )
+            place = table.place(row, "trim_mm")
+            raise InputError(f"{place}: must be 0, or 1 to {MAX_TRIM_MM} mm, not {trims_mm[row]:g}")
         record["trim_mm"] = _or_none(trims_mm)
     return record
 

@@ -76,9 +76,8 @@ def numbers_in(unit: str, table: Table, names: Sequence[str], allow_gaps: bool =
     for name, quantity in zip(names, quantities, strict=True):
         if (factor := conversion(quantity.unit, unit)) is None:
             wanted = f"one of {', '.join(MM_PER_UNIT)}" if unit in MM_PER_UNIT else unit or "plain numbers"
-            remark = (
-                "" if is_unit(quantity.unit) else ". Brackets and rows of units are read as units: take any remark out"
-            )
+            hint = ". Brackets and rows of units are read as units: take any remark out"
+            remark = "" if is_unit(quantity.unit) else hint
             raise InputError(f"{table.path}: {name} is in '{quantity.unit}'; give it in {wanted}{remark}")
         factors.append(factor)
     return converted(table.numbers([quantity.column for quantity in quantities], allow_gaps), factors)

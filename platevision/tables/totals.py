@@ -29,9 +29,8 @@ def summary_rows(cells: Array, numbers: Callable[[int], Array]) -> list[int]:
     labelled = np.array([bool(summary_label(row)) for row in cells[:, :LABEL_COLUMNS].tolist()], dtype=bool)
     if not labelled.any():
         return []
-    values = np.column_stack(
-        [numbers(column) for column in np.flatnonzero((cells[labelled] != "").any(axis=0)).tolist()]
-    )
+    filled_columns = np.flatnonzero((cells[labelled] != "").any(axis=0)).tolist()
+    values = np.column_stack([numbers(column) for column in filled_columns])
     rows, others = np.flatnonzero(labelled).tolist(), values[~labelled]
     since_last = (values[previous + 1 : row] for previous, row in zip([-1, *rows], rows, strict=False))
     pairs = zip(rows, since_last, strict=True)

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from platevision.edge.capture.config import CameraConfig, CameraSettings
-from platevision.edge.capture.events import CameraStatus, EndSeen
+from platevision.edge.capture.messages import CameraStatus, EndSeen
 from platevision.edge.capture.sources.source import open_genicam
 from platevision.edge.capture.stored_readout import CalibratedReadout
 from platevision.edge.capture.supervisor import CameraSupervisor

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from platevision.core.contours import LANE_POSITIONS
 from platevision.core.records.ends import EndShape, PassEvent
 from platevision.edge.gauge.readings import Refusal
-from platevision.edge.tracking.events import SeenEnd, TrackingConfig
+from platevision.edge.tracking.attribution import SeenEnd, TrackingConfig
 from platevision.edge.tracking.tracker import KEPT_ENDS, Interruption, Tracker
 
 END_IDS = itertools.count(1)

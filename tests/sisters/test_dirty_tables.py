@@ -19,8 +19,8 @@ from platevision.models.tabular.training.dataset import (
     settle_decimal_mark,
 )
 from platevision.models.tabular.training.model_selection import select_model
+from platevision.models.tabular.training.report import METRICS, summarise
 from platevision.models.tabular.training.saving import save_model
-from platevision.models.tabular.training.summary import METRICS, summarise
 from platevision.simulator.coils import simulate_coils
 from platevision.tables.reading import read_table
 from tests.sisters.tables import plain_columns, saved

@@ -97,9 +97,8 @@ def _offers(node: genapi.IValue, value: FeatureValue) -> bool:
         return _as_text(node, value) in node.symbolics
     if isinstance(node, genapi.IFloat | genapi.IInteger):
         # A whole number may count a gamma in hundredths, so it is given no real value.
-        return isinstance(value, int if isinstance(node, genapi.IInteger) else int | float) and (
-            node.min <= value <= node.max
-        )
+        accepted = int if isinstance(node, genapi.IInteger) else int | float
+        return isinstance(value, accepted) and node.min <= value <= node.max
     return True
 
 

@@ -9,17 +9,7 @@ from asyncua.crypto.permission_rules import User
 
 from platevision.core import messages
 from platevision.core.contours import END_NAMES
-from platevision.core.messages import (
-    Handler,
-    Health,
-    Measurement,
-    Prediction,
-    Publication,
-    Refused,
-    Reply,
-    Setup,
-    refuse,
-)
+from platevision.core.messages import Health, Measurement, Prediction, Publication, Refused, Reply, Setup
 from platevision.edge.links.config import OpcUaConfig
 from platevision.edge.links.guards import Incidents, RateLimit
 from platevision.edge.links.opcua.mailboxes import REPLIES, Mailbox, without_fresh
@@ -43,7 +33,7 @@ PUBLISHED_TAGS = {
 class OpcUaLink:
     """A Link that is an OPC UA server, with a tag group for each publication and a Mailbox for each request."""
 
-    def __init__(self, config: OpcUaConfig, handler: Handler) -> None:
+    def __init__(self, config: OpcUaConfig, handler: messages.Handler) -> None:
         self.name, self.host, self.port = "opcua", str(config.host), config.port
         self.incidents = Incidents(self.name)
         self._handler = handler
@@ -118,7 +108,7 @@ class OpcUaLink:
     async def _answer(self, values: dict[str, Any]) -> Reply:
         request = parse_request(values)
         if not isinstance(request, Refused) and not self._rate.allows():
-            request = refuse("too_many", "too many requests a second", request.request_id)
+            request = messages.refuse("too_many", "too many requests a second", request.request_id)
         if isinstance(request, Refused):
             return self.incidents.refused("Level 2", request)
         # asyncua cancels this task if the client goes. A request that is being stored runs to its end.

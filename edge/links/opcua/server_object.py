@@ -13,6 +13,7 @@ MAX_NODES_PER_REQUEST = 1000  # so many fit in one message; asyncua would promis
 _BINARY_TCP_PROFILE = "http://opcfoundation.org/UA-Profile/Transport/uatcp-uasc-uabinary"
 
 _Type = ua.VariantType
+_LIMITED_REQUESTS = ("Read", "Write", "MethodCall", "Browse", "RegisterNodes", "TranslateBrowsePathsToNodeIds")
 _NODES_PER_REQUEST = ua.Variant(MAX_NODES_PER_REQUEST, _Type.UInt32)
 
 # Nodes are named by their path below the Server object, as in asyncua's ObjectIds.
@@ -31,12 +32,7 @@ _VALUES = {
     "ServerCapabilities_MaxHistoryContinuationPoints": ua.Variant(0, _Type.UInt16),
     "ServerCapabilities_MaxSubscriptions": ua.Variant(MAX_SUBSCRIPTIONS, _Type.UInt32),
     "ServerCapabilities_MaxMonitoredItemsQueueSize": ua.Variant(MAX_QUEUED_CHANGES, _Type.UInt32),
-    "ServerCapabilities_OperationLimits_MaxNodesPerRead": _NODES_PER_REQUEST,
-    "ServerCapabilities_OperationLimits_MaxNodesPerWrite": _NODES_PER_REQUEST,
-    "ServerCapabilities_OperationLimits_MaxNodesPerMethodCall": _NODES_PER_REQUEST,
-    "ServerCapabilities_OperationLimits_MaxNodesPerBrowse": _NODES_PER_REQUEST,
-    "ServerCapabilities_OperationLimits_MaxNodesPerRegisterNodes": _NODES_PER_REQUEST,
-    "ServerCapabilities_OperationLimits_MaxNodesPerTranslateBrowsePathsToNodeIds": _NODES_PER_REQUEST,
+    **{f"ServerCapabilities_OperationLimits_MaxNodesPer{request}": _NODES_PER_REQUEST for request in _LIMITED_REQUESTS},
     "ServerCapabilities_OperationLimits_MaxMonitoredItemsPerCall": _NODES_PER_REQUEST,
 }
 # Mandatory nodes that are kept with all that is below them.

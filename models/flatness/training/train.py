@@ -9,25 +9,12 @@ from platevision.models.flatness.channels import numbered_families
 from platevision.models.flatness.training.search import ComponentRule, FlatnessSearch, explained_shares
 from platevision.models.tabular.columns import read_numbers, required_numbers
 from platevision.models.tabular.legendre import DESCRIPTORS, FlatnessGauge
-from platevision.models.tabular.training import dataset
+from platevision.models.tabular.training import dataset, model_selection, report
 from platevision.models.tabular.training.dataset import Dataset, TrainingOptions
 from platevision.models.tabular.training.kernels import sample_rows
-from platevision.models.tabular.training.model_selection import (
-    ModelSelection,
-    ProgressCallback,
-    predict_mean,
-    select_model,
-)
-from platevision.models.tabular.training.report import begin_report, draw_parity, end_report, target_charts
+from platevision.models.tabular.training.model_selection import ModelSelection, ProgressCallback, predict_mean
+from platevision.models.tabular.training.report import SelectionSummary, TextTable, format_number
 from platevision.models.tabular.training.saving import save_model
-from platevision.models.tabular.training.summary import (
-    METRICS,
-    SelectionSummary,
-    TextTable,
-    by_target,
-    format_number,
-    summarise,
-)
 from platevision.reports.page import BLUE, GREY, ORANGE, Page
 from platevision.tables.reading import Table
 
@@ -57,12 +44,11 @@ def train_flatness(
     """
     data = flatness_dataset(table, columns, gauge, options)
     search = FlatnessSearch(rule, options.seed)
-    selection = select_model(data, search.tuners(), options, progress)
+    selection = model_selection.select_model(data, search.tuners(), options, progress)
     progress("Writing the model and its report", 0.85)
-    summary = summarise(selection, METRICS)
-    report = _report(selection, summary, search, gauge)
-    save_model(selection, summary, "flatness", folder, report, gauge)
-    return summary, by_target(selection)
+    summary = report.summarise(selection, report.METRICS)
+    save_model(selection, summary, "flatness", folder, _report(selection, summary, search, gauge), gauge)
+    return summary, report.by_target(selection)
 
 
 def flatness_dataset(
@@ -100,22 +86,23 @@ def _report(
     selection: ModelSelection, summary: SelectionSummary, search: FlatnessSearch, gauge: FlatnessGauge | None
 ) -> str:
     """Build the report, with parity plots, profiles, sensitivities and the searches, and return its HTML."""
-    page = begin_report("Strip flatness model", selection, summary)
+    page = report.begin_report("Strip flatness model", selection, summary)
     page.paragraph(
         "MSVR is multi-output support vector regression with default settings, and PSO tunes them by particle swarm. "
         "PLS first reduces the inputs to a few components; Slope stretches them in the directions that matter."
     )
     page.heading("Each target")
-    page.table(*by_target(selection))
-    with target_charts(page, selection, "Held-out rows. A perfect model lies on the line.", height_in=2.9) as charts:
+    page.table(*report.by_target(selection))
+    caption = "Held-out rows. A perfect model lies on the line."
+    with report.target_charts(page, selection, caption, height_in=2.9) as charts:
         for target, plot in enumerate(charts):
-            draw_parity(plot, selection, target)
+            report.draw_parity(plot, selection, target)
     if gauge:
         _draw_profiles(page, selection, gauge)
     x, y = selection.preprocessing.standardise(selection.data.x[selection.kept], selection.data.y[selection.kept])
     _draw_sensitivities(page, selection, x[sample_rows(len(x), SENSITIVITY_ROWS)])
     _draw_search(page, selection, search, explained_shares(x, y))
-    return end_report(page, selection, summary)
+    return report.end_report(page, selection, summary)
 
 
 def _draw_profiles(page: Page, selection: ModelSelection, gauge: FlatnessGauge) -> None:
@@ -136,9 +123,8 @@ def _draw_profiles(page: Page, selection: ModelSelection, gauge: FlatnessGauge) 
             plot.plot(gauge.positions, measured[row], "o-", color=GREY, markersize=3, label="measured")
             plot.plot(gauge.positions, predicted[row], color=BLUE, label="predicted")
             line = selection.data.lines[selection.data.held_out][row]
-            plot.set(
-                title=f"Line {line}, error percentile {percentile}\n{true_defects[row]}", xlabel="across the strip"
-            )
+            plot.set_title(f"Line {line}, error percentile {percentile}\n{true_defects[row]}")
+            plot.set_xlabel("across the strip")
         axes[0].legend()
 
 
@@ -153,7 +139,7 @@ def _draw_sensitivities(page: Page, selection: ModelSelection, x: Array) -> None
         "The typical change of the target for one standard deviation of an input. Blue inputs mostly raise it, and "
         "orange ones lower it. Inputs that move together share the credit, so this shows association, not cause."
     )
-    with target_charts(page, selection, caption, height_in=2.2) as charts:
+    with report.target_charts(page, selection, caption, height_in=2.2) as charts:
         for index, plot in enumerate(charts):
             strongest = np.argsort(sizes[:, index])[-INPUTS_DRAWN:]
             names = [selection.data.inputs[column][:MAX_NAME_LENGTH] for column in strongest]

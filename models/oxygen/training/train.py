@@ -11,12 +11,11 @@ from platevision.core.arrays import Array
 from platevision.models import metrics
 from platevision.models.oxygen.training.division import Condition, DividedRegressor, satisfies
 from platevision.models.oxygen.training.part_search import describe_model
-from platevision.models.tabular.training import dataset
+from platevision.models.tabular.training import dataset, report
 from platevision.models.tabular.training.dataset import TrainingOptions
 from platevision.models.tabular.training.model_selection import MEAN, ModelSelection, ProgressCallback, select_model
-from platevision.models.tabular.training.report import begin_report, draw_parity, end_report
+from platevision.models.tabular.training.report import Metric, SelectionSummary, TextTable, format_number
 from platevision.models.tabular.training.saving import save_model
-from platevision.models.tabular.training.summary import Metric, SelectionSummary, TextTable, format_number, summarise
 from platevision.reports.page import GREY
 from platevision.tables.reading import Table
 
@@ -52,7 +51,7 @@ def train_oxygen(
         "MAPE (%)": metrics.mape_percent,
         "R²": metrics.r_squared,
     }
-    summary, parts = summarise(selection, measures), _parts_table(selection)
+    summary, parts = report.summarise(selection, measures), _parts_table(selection)
     sizes = np.abs(selection.truth)
     if near_zero := (sizes < NEAR_ZERO_SHARE * np.median(sizes)).sum():
         summary.warnings.append(
@@ -97,10 +96,10 @@ def _in_words(conditions: tuple[Condition, ...], selection: ModelSelection) -> s
 
 
 def _report(selection: ModelSelection, summary: SelectionSummary, parts: TextTable, tolerance: float) -> str:
-    page = begin_report(f"Converter oxygen model: {selection.data.targets[0]}", selection, summary)
+    page = report.begin_report(f"Converter oxygen model: {selection.data.targets[0]}", selection, summary)
     caption = "Held-out rows: the saved model, and the share that each model gets within a tolerance."
     with page.chart(caption, columns=2, height_in=3.8) as (parity, shares):
-        draw_parity(parity, selection, 0)
+        report.draw_parity(parity, selection, 0)
         tolerances = np.linspace(0, TOLERANCES_DRAWN * tolerance, 200)
         for candidate in selection.candidates:
             within = [100 * metrics.share_within(selection.truth, candidate.predicted, each) for each in tolerances]
@@ -115,4 +114,4 @@ def _report(selection: ModelSelection, summary: SelectionSummary, parts: TextTab
         f"The undivided model is this one: {describe_model(whole)}."
     )
     page.table(*parts)
-    return end_report(page, selection, summary)
+    return report.end_report(page, selection, summary)

@@ -60,9 +60,8 @@ class Dataset:
 def settle_decimal_mark(table: Table, results: list[str], options: TrainingOptions) -> Table:
     """Return the table with its decimal mark to be settled by the `results` columns and the possible inputs."""
     ignored, named = _matching(table, options.ignore), _matching(table, options.inputs) or table.columns
-    return table.with_numbers_in(
-        [*results, *(name for name in named if not (name in ignored or columns.is_named_as_code(name)))]
-    )
+    inputs = [name for name in named if not (name in ignored or columns.is_named_as_code(name))]
+    return table.with_numbers_in([*results, *inputs])
 
 
 def read_targets(table: Table, names: list[str]) -> dict[str, Array]:

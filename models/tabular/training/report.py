@@ -1,19 +1,121 @@
-"""The parts of the HTML report that the flatness and oxygen models share."""
+"""The results of model selection, for the terminal and the HTML report. The flatness and oxygen models share this."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from platevision.core.arrays import Array
+from platevision.models import metrics
+from platevision.models.tabular.columns import listed
+from platevision.models.tabular.inputs import OUT_OF_RANGE_SPANS
+from platevision.models.tabular.training.cleaning import PAUTA_SIGMAS
+from platevision.models.tabular.training.dataset import rows_remark
 from platevision.models.tabular.training.kernels import sample_rows
-from platevision.models.tabular.training.model_selection import AVERAGE, LINEAR, TREES, ModelSelection
-from platevision.models.tabular.training.summary import SelectionSummary, format_number
+from platevision.models.tabular.training.model_selection import AVERAGE, LINEAR, MEAN, TREES, ModelSelection
 from platevision.reports.page import BLUE, GREY, KeyFigure, Page
 
 MAX_TARGETS_DRAWN = 12
 MAX_POINTS_DRAWN = 1500
+
+SUSPICIOUS_R_SQUARED = 0.9999
+FAULTY_TARGET_SIGMAS = 10.0
+
+Metric = Callable[[Array, Array], float]
+METRICS: dict[str, Metric] = {"MAE": metrics.mae, "MSE": metrics.mse, "RMSE": metrics.rmse, "R²": metrics.r_squared}
+
+
+class TextTable(NamedTuple):
+    """A table whose cells are already formatted."""
+
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class SelectionSummary:
+    """What the user is told of a training: the model saved, its held-out scores, and how the candidates compare."""
+
+    method: str
+    scores: dict[str, float]  # the saved model's
+    split: str  # a sentence on the training and held-out rows
+    remarks: list[str]  # what was left out, and why
+    warnings: list[str]
+    comparison: TextTable
+
+
+def format_number(value: float) -> str:
+    """Format to four significant digits, without an exponent at the sizes that a plant has; "-" for NaN."""
+    return "-" if np.isnan(value) else f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:#.4g}".rstrip(".")
+
+
+def summarise(selection: ModelSelection, measures: Mapping[str, Metric]) -> SelectionSummary:
+    """Score every candidate on the held-out rows by each of `measures`, and gather the remarks and warnings."""
+    data, chosen = selection.data, selection.chosen
+    scores, rows = {}, []
+    for each in selection.candidates:
+        scores[each.name] = {name: measure(selection.truth, each.predicted) for name, measure in measures.items()}
+        numbers = [*scores[each.name].values(), each.validation_error]
+        rows.append([each.name, *map(format_number, numbers), f"{each.seconds:.1f}"])
+    held_out = np.flatnonzero(data.held_out)
+    which = "the last" if held_out[0] + len(held_out) == len(data.y) else "a random"
+    return SelectionSummary(
+        f"{chosen.name} of {', '.join(chosen.members)}" if chosen.members else chosen.name,
+        scores[chosen.name],
+        f"Trained on {len(selection.kept):,} rows of {len(data.inputs)} inputs; scored on {which} {len(held_out):,}.",
+        data.remarks + _outlier_remarks(selection),
+        _warnings(selection),
+        TextTable(["Model", *measures, "Validation error", "Time (s)"], rows),
+    )
+
+
+def by_target(selection: ModelSelection) -> TextTable:
+    """Tabulate the chosen model's held-out scores for each target, beside the baselines' RMSE."""
+    unskilled, rows = selection.unskilled_targets(), []
+    for index, (name, truth) in enumerate(zip(selection.data.targets, selection.truth.T, strict=True)):
+        own = [measure(truth, selection.chosen.predicted[:, index]) for measure in METRICS.values()]
+        others = [metrics.rmse(truth, selection.candidate(baseline).predicted[:, index]) for baseline in (LINEAR, MEAN)]
+        rows.append([name, *map(format_number, own + others), "no skill" if name in unskilled else "yes"])
+    return TextTable(["Target", *METRICS, "RMSE, linear", "RMSE, mean", "Beats the mean"], rows)
+
+
+def _outlier_remarks(selection: ModelSelection) -> list[str]:
+    data, inputs, remarks = selection.data, selection.preprocessing.inputs, []
+    outliers = np.setdiff1d(np.flatnonzero(~data.held_out), selection.kept)
+    if len(outliers):
+        remarks.append(rows_remark(data.lines[outliers], f"outliers, beyond {selection.sigmas:g} standard deviations"))
+    else:
+        limit = f"{selection.sigmas:g} standard deviations" if np.isfinite(selection.sigmas) else "none"
+        remarks.append(f"No training row was left out as an outlier (limit: {limit}; Pauta's is {PAUTA_SIGMAS:g})")
+    if outside := inputs.out_of_range(data.x[data.held_out], OUT_OF_RANGE_SPANS).any(axis=1).sum():
+        remarks.append(f"Held-out rows outside the training range, which are scored all the same: {outside:,}")
+    return remarks
+
+
+def _warnings(selection: ModelSelection) -> list[str]:
+    data, warnings = selection.data, []
+    if data.simulated:
+        warnings.append("The data is simulated: these figures say nothing about a real plant.")
+    if unskilled := selection.unskilled_targets():
+        warnings.append(f"No skill for {listed(unskilled)}: on held-out rows the model does no better than the mean.")
+    linear = zip(data.targets, selection.truth.T, selection.candidate(LINEAR).predicted.T, strict=True)
+    if exact := [name for name, *pair in linear if metrics.r_squared(*pair) > SUSPICIOUS_R_SQUARED]:
+        warnings.append(
+            f"A linear model gives {listed(exact)} almost exactly. If an input is worked out from the result, "
+            "leave it out with --ignore."
+        )
+    residuals = np.abs(selection.truth - selection.chosen.predicted) / selection.preprocessing.targets.scale
+    faulty = (residuals > FAULTY_TARGET_SIGMAS).any(axis=1)
+    if 0 < faulty.mean() < 0.5:
+        rest = metrics.rmse(selection.truth[~faulty], selection.chosen.predicted[~faulty])
+        warnings.append(
+            f"Held-out targets that look like faults spoil the scores (lines "
+            f"{listed(data.lines[data.held_out][faulty].tolist())}). Without them the RMSE is {format_number(rest)}."
+        )
+    return warnings
 
 
 def begin_report(title: str, selection: ModelSelection, summary: SelectionSummary) -> Page:

@@ -10,7 +10,7 @@ from platevision.models.tabular.legendre import FlatnessGauge
 from platevision.models.tabular.training.cleaning import pauta_distances, value_range
 from platevision.models.tabular.training.export import export_mean
 from platevision.models.tabular.training.model_selection import ModelSelection, fit_clone
-from platevision.models.tabular.training.summary import SelectionSummary
+from platevision.models.tabular.training.report import SelectionSummary
 from platevision.models.tabular.unit_errors import fit_sizes
 
 
