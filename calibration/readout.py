@@ -3,6 +3,7 @@
 A snapshot carries it in its EXIF description, and hands it on to the lens file and the calibration.
 """
 
+import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError, refused_as
-from platevision.files.atomic import atomic_path
+from platevision.files.atomic import write_file
 
 Readout = dict[str, bool | int | str]  # by GenICam feature name; empty where it is not known
 
@@ -47,9 +48,10 @@ def with_readout(metadata: dict[str, Any], readout: Readout) -> dict[str, Any]:
 def write_snapshot(path: Path, frame: Array, readout: Readout) -> None:
     """Write a grey frame of 8 or 16 bits as PNG or TIFF, with the readout in its EXIF description."""
     exif = Image.Exif()
+    content = io.BytesIO()  # Pillow writes a TIFF file itself without noticing when the disk takes only a part
     exif[ExifTags.Base.ImageDescription] = _LABEL + json.dumps(readout)
-    with atomic_path(path) as draft:
-        Image.fromarray(frame).save(draft, SNAPSHOT_FORMATS[path.suffix.lower()], exif=exif, compress_level=1)
+    Image.fromarray(frame).save(content, SNAPSHOT_FORMATS[path.suffix.lower()], exif=exif, compress_level=1)
+    write_file(path, content.getvalue())
 
 
 def readout_of_picture(path: Path) -> Readout:

@@ -1,6 +1,7 @@
 """Mirroring, offsets and binning stay as they were at the calibration, or the camera is refused."""
 
 import asyncio
+import resource
 from dataclasses import replace
 
 import numpy as np
@@ -46,6 +47,18 @@ def test_a_snapshot_hands_its_readout_to_the_calibration_and_a_power_cut_is_undo
         "measure", "later.png", "--calibration", "made.yaml", "--thickness", 60, cwd=tmp_path, exit_code=2
     )
     assert "later.png: ReverseX is False but was True at the calibration" in measured.stderr
+
+
+def test_a_snapshot_that_the_disk_cuts_short_is_not_kept(tmp_path):
+    frame, path = np.zeros((512, 612), np.uint8), tmp_path / "table.tif"
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (frame.nbytes, usual[1]))  # no room for the header's share
+    try:
+        with pytest.raises(OSError, match="too large"):
+            write_snapshot(path, frame, {})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert not path.exists()
 
 
 def test_the_background_betrays_lost_mirroring_that_no_calibration_recorded(rig, tmp_path):
