@@ -230,8 +230,12 @@ restore_history() {
     local backup aside=$DATA_FOLDER/failed-upgrade-${new##*/}
     for backup in "$DATA_FOLDER"/history.version*.sqlite; do
         [[ $backup -nt $new/pyvenv.cfg ]] || continue
-        mkdir "$aside" && mv "$DATA_FOLDER"/history.sqlite* "$aside" && mv "$backup" "$DATA_FOLDER/history.sqlite"
-        echo "The history is as it was before the upgrade. The upgraded one is in $aside." >&2
+        if mkdir "$aside" && mv "$DATA_FOLDER"/history.sqlite* "$aside" && mv "$backup" "$DATA_FOLDER/history.sqlite"
+        then
+            echo "The history is as it was before the upgrade. The upgraded one is in $aside." >&2
+        else
+            echo "The history could not be put back from $backup; docs/installation.md says how to do it." >&2
+        fi
     done
 }
 

@@ -124,6 +124,11 @@ def test_a_failed_installation_gives_the_previous_version_its_history_back(data,
     subprocess.run(["touch", "--date", "yesterday" if upgraded_now else "tomorrow", made], check=True)
     functions = (Path(__file__).parents[2] / "systemd" / "install.sh").read_text().removesuffix('main "$@"\n')
     script = functions + "DATA_FOLDER=$1 new=$2 restore_history"
-    subprocess.run(["bash", "-c", script, "install.sh", data, made.parent], check=True)
+    command, in_the_way = ["bash", "-c", script, "install.sh", data, made.parent], data / "failed-upgrade-new"
+    in_the_way.touch()
+    said = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    assert ("could not be put back" in said) == upgraded_now
+    in_the_way.unlink()
+    subprocess.run(command, check=True)
     assert (dump(data) == before) == upgraded_now
     assert dump(data / "failed-upgrade-new" if upgraded_now else data)[0] == migrations.FORMAT_VERSION
