@@ -114,7 +114,8 @@ def _rewrite(connection: sqlite3.Connection, table: str, convert: Callable[..., 
 
     connection.create_function("converted", -1, converted)
     call = ", ".join(["CAST(record AS BLOB)", *arguments])  # as bytes, since damage may not be UTF-8
-    connection.execute(f"UPDATE {table} SET record = CAST(converted({call}) AS TEXT)")
+    rows = connection.execute(f"SELECT rowid FROM {table}").fetchall()
+    connection.executemany(f"UPDATE {table} SET record = CAST(converted({call}) AS TEXT) WHERE rowid = ?", rows)
 
 
 STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _from_version1}  # by the version that each starts from
