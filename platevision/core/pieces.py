@@ -66,6 +66,11 @@ class Piece:
     trim_mm: float | None = None  # the side trim with which its contours were measured
     calibration: str = ""  # the fingerprints of the calibrations that measured it, joined by +
     calibration_replaced: bool = False  # whether one of those has since given way to another
+    grade: str = ""  # the mill's name for its steel; empty if it is not known
+    temperature_c: float | None = None  # as it left the furnace
+    # Of a rolled piece, where they are known: the mill's own broadsiding profile, and the one that it was sent instead.
+    own: ThicknessProfile | None = None
+    sent: ThicknessProfile | None = None
 
     @property
     def broadsiding(self) -> ThicknessProfile:
