@@ -1,126 +1,164 @@
-"""Choosing settings: the least expected crop that the limits allow, history supports and the model is sure of."""
+"""Choosing settings from the estimator's posterior: the least expected crop, at a bounded risk of doing harm."""
 
 import math
+import zlib
+from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import usable_width_mm
+from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
-from platevision.models.plan_view.details import Support
-from platevision.models.plan_view.drift import Drift
-from platevision.models.plan_view.familiarity import Familiarity
-from platevision.models.plan_view.feedback import Feedback
-from platevision.models.plan_view.forward import Forward
-from platevision.models.plan_view.search import AllowedRegion, SupportedRegion, least_cost
-from platevision.models.plan_view.shapes import HALF_FROM_MODES, MODES
+from platevision.models.plan_view.estimator.posterior import Belief, Posterior, natural_modes, profile_modes
+from platevision.models.plan_view.estimator.prior import ECHO, GAINS
+from platevision.models.plan_view.estimator.responses import Gain, profile_responses
+from platevision.models.plan_view.leftover import Leftover
+from platevision.models.plan_view.search import AllowedRegion, least_cost
+from platevision.models.plan_view.shapes import mean_crop_mm
 
-LEAST_SAVING = 0.01  # of the crop area, after taking off the margin
-MARGIN_SIGMAS = 2.5
-COST_OF_MOVING = 0.004  # of the crop area, for a setting's whole range: among equals, stay near the mill's own
-PART_STEPS = np.array([0, 0.35, 0.7, 1])[:, None]  # of the way from the mill's own settings to the best
-NEVER_VARIED = "history never varied the settings, so their effect is unknown: see platevision trials"
-NOTHING_ALLOWED = "no settings that history supports lie within the limits"
+# These are shares of the crop under the mill's own settings.
+LEAST_SAVING = 0.01
+MOST_RISK = 0.02  # the harm that a set may do if the truth lies MARGIN_SIGMAS on the bad side of what is expected
+COST_OF_MOVING = 0.004  # for a setting's whole range: among equals, stay near the mill's own
+MOST_COST_OF_EXPLORING = 0.03
 
-# Five equally likely pieces, in standard deviations along the three main directions of scatter.
-_SCENARIOS = np.array([[-2, -1, 0, 1, 2], [1, -2, 0, 2, -1], [-1, 1, 0, -2, 2]]).T / np.sqrt(2)
-_EVERY_OTHER_LANE = np.ascontiguousarray(HALF_FROM_MODES[:, ::2].T, dtype=np.float32)
-_MEAN_OF_MODES = np.trapezoid(HALF_FROM_MODES, axis=1).astype(np.float32) / (HALF_FROM_MODES.shape[1] - 1)
+MARGIN_SIGMAS = 2.3
+CAUTION_SIGMAS = 0.3  # among the sets that are safe enough, the best saving less this many standard deviations wins
+PART_STEPS = np.array([0, 0.12, 0.25, 0.4, 0.6, 0.8, 1])[:, None]  # of the way from the mill's own to the best
+LEAST_SHARE_EXPLORED, MOST_SHARE_EXPLORED = 0.06, 0.4  # of the slabs; the more, the less the main gain is known
+
+NOTHING_ALLOWED = "no settings near the mill's own lie within the limits"
+NOTHING_MEASURED = "no piece has been measured yet"
+EXPLORING = "exploring"
+
+# Sigma points: in pairs, with exactly the posterior's mean and covariance, and near normal along any direction.
+_DRAWS = np.sqrt(2) * np.cos(np.outer(np.arange(ECHO + 1) + 0.5, np.arange(1, ECHO + 1)) * np.pi / (ECHO + 1))
+_DRAWS = np.vstack([_DRAWS, -_DRAWS]) * np.where(np.arange(ECHO) ** 2 % 7 < 3, 1, -1)
+_THREE_SLABS = np.array([-1.22, 0, 1.22])  # equally likely, in standard deviations
+_FIVE_SLABS = np.array([-1.49, -0.56, 0, 0.56, 1.49])
+_NUDGES = np.array([size * np.array(corner) for size in (0.04, 0.1) for corner in product([-1, 1], repeat=4)])
 
 
 class Proposal(NamedTuple):
+    """What the model proposes for one slab, before the last check against the limits."""
+
     settings: Array | None  # None to keep the mill's own
     reason: str
     saving_mm2: float = 0.0
     saving_share: float = 0.0
+    exploring: bool = False
 
 
-class Controller:
-    def __init__(
-        self, forward: Forward, feedback: Feedback, support: Support, familiarity: Familiarity, trim_mm: float
-    ) -> None:
-        self._forward, self._feedback, self._support, self._trim_mm = forward, feedback, support, trim_mm
-        self._familiarity = familiarity
+class Outlook:
+    """What slabs would crop under any settings, by the posterior. Crops are mean lengths of both ends, in mm."""
 
-    def propose(self, batch: Batch, region: AllowedRegion, drift: Drift) -> list[Proposal]:
-        if objection := drift.objection if any(self._support.varied) else NEVER_VARIED:
-            return [Proposal(None, objection)] * len(batch)
-        outlook = _Outlook(self._forward, self._feedback, drift, batch)
-        supported = SupportedRegion(region, self._support, self._familiarity)
-        span = np.maximum(np.ptp(self._familiarity.settings_seen(), axis=0), 1e-6)
+    def __init__(self, belief: Belief, batch: Batch, scatter_variance: float, leftover: Leftover) -> None:
+        self.batch, self._leftover, self._mean = batch, leftover, belief.mean[:, None, :ECHO]
+        # The Cholesky factor is unique, so the processor's rounding cannot choose the draws.
+        factor = np.linalg.cholesky(belief.covariance[:, :ECHO, :ECHO] + 1e-8 * np.eye(ECHO), upper=True)
+        self._draws = self._mean + _DRAWS @ factor
+        self._natural, self._drawn_natural = natural_modes(self._mean), natural_modes(self._draws)
+        self._scatter = math.sqrt(scatter_variance)
+        sizes = np.linalg.norm(self._drawn_natural, axis=-1)
+        self._size_std = np.hypot(self._scatter, sizes.std(axis=1) / sizes.mean(axis=1))[:, None, :, None]
+        self.gain_std = np.sqrt(belief.covariance[:, GAINS[0, Gain.MAIN], GAINS[0, Gain.MAIN]])
 
-        def cost(settings: Array) -> Array:
-            distance = np.abs(settings - region.own) @ (1 / span)
-            return np.asarray(outlook.crop_mm(outlook.modes(settings)) * (1 + COST_OF_MOVING * distance))
+    def expected_crop_mm(self, settings: Array) -> Array:
+        """A quick estimate, (slabs, candidates), for `settings`, (slabs, candidates, 4). Only the size is uncertain."""
+        added = profile_modes(self._mean, profile_responses(self.batch, settings)) + self._leftover(self.batch, settings)
+        sizes = 1 + _FIVE_SLABS[:, None, None, None, None] * self._size_std
+        return np.asarray(mean_crop_mm(sizes * self._natural + added).mean(axis=0))
 
-        steps, inside = supported.nearest(region.own + PART_STEPS * (least_cost(cost, supported) - region.own))
-        steps[:, :1], inside[:, 0] = region.own, False
-        crop_mm, std_mm = outlook.crop_and_std_mm(steps)
-        saving_mm = crop_mm[:, :1] - crop_mm
-        sure = saving_mm - MARGIN_SIGMAS * std_mm >= LEAST_SAVING * crop_mm[:, :1]
-        chosen = np.lexsort([saving_mm - std_mm, sure, inside])[:, -1]  # the last key counts most
-        widths_mm = usable_width_mm(batch.plate_width_mm, self._trim_mm)
-        proposals = []
-        for slab, step in enumerate(chosen):
-            share, std = saving_mm[slab, step] / crop_mm[slab, 0], std_mm[slab, step] / crop_mm[slab, 0]
-            area_mm2 = saving_mm[slab, step] * widths_mm[slab]
-            verdict = _verdict(steps[slab, step], float(area_mm2), float(share), MARGIN_SIGMAS * float(std), drift)
-            proposals.append(verdict if inside[slab, step] else Proposal(None, NOTHING_ALLOWED))
-        return proposals
+    def drawn_crops_mm(self, settings: Array) -> Array:
+        """The expected crop on each of many mills that are as likely as each other: (slabs, candidates, draws)."""
+        added = profile_modes(self._draws[:, None], profile_responses(self.batch, settings)[:, :, None])
+        added += self._leftover(self.batch, settings)[:, :, None]
+        naturals = [size * self._drawn_natural[:, None] for size in 1 + self._scatter * _THREE_SLABS]
+        return np.asarray(np.mean([mean_crop_mm(natural + added) for natural in naturals], axis=0))
 
 
-def _verdict(settings: Array, saving_mm2: float, share: float, margin: float, drift: Drift) -> Proposal:
-    if share - margin >= LEAST_SAVING:
-        return Proposal(
-            settings, f"expect {share:.0%} +/- {margin:.0%} less crop, from {_basis(drift)}", saving_mm2, share
-        )
-    if share >= 2 * LEAST_SAVING:
-        return Proposal(None, f"the gain is uncertain: {share:.0%} +/- {margin:.0%}, from {_basis(drift)}")
-    return Proposal(None, "the mill's own settings are as good as any that history supports")
+class _Judged(NamedTuple):
+    """Candidates, of which the first is the mill's own. Each array is (slabs, candidates, ...)."""
+
+    settings: Array
+    inside: Array  # the limits
+    saving: Array  # as a share of the crop under the mill's own
+    std: Array
+    own_crop_mm: Array  # (slabs,)
+
+    @classmethod
+    def of(cls, outlook: Outlook, region: AllowedRegion, wanted: Array) -> "_Judged":
+        settings, inside = region.nearest(np.concatenate([region.own, wanted], axis=1))
+        settings[:, :1], inside[:, 0] = region.own, False
+        crops_mm = outlook.drawn_crops_mm(settings)
+        savings = (crops_mm[:, :1] - crops_mm) / crops_mm[:, :1].mean(axis=-1, keepdims=True)
+        return cls(settings, inside, savings.mean(axis=-1), savings.std(axis=-1), crops_mm[:, 0].mean(axis=-1))
+
+    def risk(self) -> Array:
+        return np.asarray(MARGIN_SIGMAS * self.std - self.saving)
+
+    def proposal(self, slab: int, candidate: int, width_mm: float, evidence: str, exploring: bool = False) -> Proposal:
+        share, margin = float(self.saving[slab, candidate]), MARGIN_SIGMAS * self.std[slab, candidate]
+        reason = f"{f'{EXPLORING}: ' * exploring}expect {share:z.0%} +/- {margin:.0%} less crop, from {evidence}"
+        return Proposal(self.settings[slab, candidate], reason, share * self.own_crop_mm[slab] * width_mm, share, exploring)
 
 
-def _basis(drift: Drift) -> str:
-    pieces = f"{drift.pieces} piece{'s' * (drift.pieces > 1)}"
-    if not drift.unobserved_s:
-        return f"history and the last {pieces}" if drift.pieces else "history alone"
-    age = "of unknown age" if math.isinf(drift.unobserved_s) else f"{drift.unobserved_s / 3600:g} h old"
-    return f"history and {pieces}, the newest {age}" if drift.pieces else f"history alone, {age}"
+def propose(outlook: Outlook, region: AllowedRegion, evidence: Sequence[str], trim_mm: float) -> list[Proposal]:
+    """The best safe settings for each slab. `evidence` says, for each, what the posterior rests on."""
+    span = np.maximum(region.range_mm, 1e-6)
+
+    def cost(settings: Array) -> Array:
+        return np.asarray(outlook.expected_crop_mm(settings) * (1 + COST_OF_MOVING * np.abs(settings - region.own) @ (1 / span)))
+
+    judged = _Judged.of(outlook, region, region.own + PART_STEPS[1:] * (least_cost(cost, region) - region.own))
+    is_good = judged.inside & (judged.risk() <= MOST_RISK) & (judged.saving >= LEAST_SAVING)
+    chosen = np.lexsort([judged.saving - CAUTION_SIGMAS * judged.std, is_good, judged.inside])[:, -1]  # last counts most
+    proposals = []
+    for slab, step in enumerate(chosen):
+        share, margin = judged.saving[slab, step], MARGIN_SIGMAS * judged.std[slab, step]
+        if is_good[slab, step]:
+            width_mm = float(usable_width_mm(outlook.batch.plate_width_mm[slab], trim_mm))
+            proposals.append(judged.proposal(slab, step, width_mm, evidence[slab]))
+        elif not judged.inside[slab, step]:
+            proposals.append(Proposal(None, NOTHING_ALLOWED))
+        elif margin - share > MOST_RISK or judged.saving[slab].max() >= 2 * LEAST_SAVING:
+            uncertain = f"the gain is uncertain: {share:z.0%} +/- {margin:.0%}, from {evidence[slab]}"
+            proposals.append(Proposal(None, uncertain))
+        else:
+            proposals.append(Proposal(None, "the mill's own settings are as good as any that the limits allow"))
+    return proposals
 
 
-class _Outlook:
-    """What a batch of slabs would crop under any settings, on the mill as it is now."""
+def explore(outlook: Outlook, region: AllowedRegion, best: Proposal, slab: Piece, evidence: str, trim_mm: float) -> Proposal:
+    """For one slab: now and then, a nudge away from the `best` settings that costs little and teaches much.
 
-    def __init__(self, forward: Forward, feedback: Feedback, drift: Drift, batch: Batch) -> None:
-        self._forward, self._slabs = forward, forward.inputs(batch)
-        baseline = forward.baseline(self._slabs, batch.settings)
-        # Independent ways in which the drift may be off by one standard deviation. Each is tried both ways, because
-        # settings that go too far cost more than those that fall short.
-        errors = np.linalg.cholesky(drift.covariance).T
-        gains, offsets = feedback.correction(np.vstack([drift.amounts, errors, -errors]), self._slabs, baseline.natural)
-        self._gain, self._offsets = 1 + float(gains[0]), offsets[:, :1].astype(np.float32)
-        self._gain_errors, self._offset_errors = gains[1:, None, None], offsets[:, None, 1:]
-        scattered = np.einsum("cd,sed,emd->cesm", _SCENARIOS, baseline.scatter[..., :3], forward.axes[..., :3])
-        self._scatter_mm = np.einsum("lm,cesm->lces", _EVERY_OTHER_LANE, scattered).astype(np.float32)[..., None]
+    The draw follows from the slab's id and sizes alone, so that a replay agrees and the hold-out's draw is untouched.
+    """
+    rng = np.random.default_rng(zlib.crc32(f"{slab.piece_id} {slab.slab.length_mm:.0f}".encode()))
+    if rng.random() >= np.clip(2 * outlook.gain_std[0], LEAST_SHARE_EXPLORED, MOST_SHARE_EXPLORED):
+        return best
+    centre = region.own[0, 0] if best.settings is None else best.settings
+    judged = _Judged.of(outlook, region, centre + region.range_mm * rng.permutation(_NUDGES)[None, :8])
+    is_cheap = (judged.saving[0] >= best.saving_share - MOST_COST_OF_EXPLORING) & judged.inside[0]
+    is_safe = judged.risk()[0] <= MOST_RISK + MOST_COST_OF_EXPLORING
+    responses = profile_responses(outlook.batch, np.concatenate([centre[None, None], judged.settings], axis=1))[0]
+    lessons = np.linalg.norm(responses[1:] - responses[0], axis=(1, 2)) * is_cheap * is_safe
+    if not lessons.any():
+        return best
+    width_mm = float(usable_width_mm(outlook.batch.plate_width_mm[0], trim_mm))
+    return judged.proposal(0, int(lessons.argmax()), width_mm, evidence, exploring=True)
 
-    def modes(self, settings: Array) -> Array:
-        return np.asarray(self._gain * self._forward.modes(self._slabs, settings) + self._offsets)
 
-    def crop_mm(self, modes: Array) -> Array:
-        """The expected mean crop length of both ends together, for modes of shape (slabs, candidates, 2, MODES)."""
-        # With lanes first, the least over them is a pass along whole rows, which is many times quicker.
-        halves = _EVERY_OTHER_LANE @ modes.transpose(3, 2, 0, 1).reshape(MODES, -1)
-        shear_lines = (halves.reshape(-1, 1, 2, *modes.shape[:2]) + self._scatter_mm).min(axis=0)
-        return np.asarray((modes @ _MEAN_OF_MODES).sum(axis=-1) - shear_lines.sum(axis=(0, 1)) / len(_SCENARIOS))
-
-    def crop_and_std_mm(self, settings: Array) -> tuple[Array, Array]:
-        """The crop under each of `settings`, and the standard deviation of its difference from the first one's."""
-        modes = self.modes(settings)
-        of_model = self._forward.posterior_draws(self._slabs, settings)
-        of_drift = self._gain_errors * modes[:, :, None] + self._offset_errors
-        others = modes[:, :, None] + np.concatenate([of_model, of_drift], axis=2, dtype=np.float32)
-        crops_mm = self.crop_mm(others.reshape(len(modes), -1, 2, MODES)).reshape(others.shape[:3])
-        crop_mm = self.crop_mm(modes)
-        errors_mm = crops_mm - crop_mm[..., None]
-        squares, draws = (errors_mm - errors_mm[:, :1]) ** 2, of_model.shape[2]
-        return crop_mm, np.sqrt(squares[..., :draws].mean(axis=-1) + squares[..., draws:].sum(axis=-1) / 2)
+def evidence_in_words(posterior: Posterior, recent: int | None, time_s: float | None) -> str:
+    """What the posterior rests on at `time_s`. `recent` counts the pieces since a fixed bundle's history."""
+    count = posterior.pieces if recent is None else recent
+    pieces, unobserved_s = f"{count:,} piece{'s' * (count != 1)}", posterior.unobserved_s(time_s)
+    age = "of unknown age" if math.isinf(unobserved_s) else f"{unobserved_s / 3600:g} h old"
+    if recent == 0:
+        return f"history alone, {age}" if unobserved_s else "history alone"
+    if unobserved_s:
+        return f"{'history and ' * bool(recent)}{pieces}, the newest {age}"
+    return f"history and the last {pieces}" if recent else pieces

@@ -28,6 +28,17 @@ HALF_FROM_MODES = _mode_shapes()  # (modes, lanes); each has an RMS of 1
 MODES_FROM_HALF = HALF_FROM_MODES.T / HALF_LANES
 
 
+_EVERY_OTHER_LANE = np.ascontiguousarray(HALF_FROM_MODES[:, ::2].T, dtype=np.float32)
+_MEAN_OF_MODES = np.trapezoid(HALF_FROM_MODES, axis=1) / (HALF_LANES - 1)
+
+
+def mean_crop_mm(modes: Array) -> Array:
+    """The mean length past the shear line, summed over both ends, for `modes` of shape (..., 2, MODES)."""
+    # With lanes first, the least over them is a pass along whole rows, which is many times quicker.
+    shear_lines = (_EVERY_OTHER_LANE @ modes.reshape(-1, MODES).T.astype(np.float32)).min(axis=0)
+    return np.asarray((modes @ _MEAN_OF_MODES - shear_lines.reshape(modes.shape[:-1])).sum(axis=-1))
+
+
 def stacked(ends: Iterable[Ends | None]) -> Array:
     """Contours of shape (pieces, 2, 101), with NaN for ends that were not seen."""
     unseen = np.full((2, LANES), np.nan)

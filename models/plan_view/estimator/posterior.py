@@ -1,0 +1,99 @@
+"""All that the estimator has learned, and what follows from it for given slabs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.core.pieces import Piece
+from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.estimator import prior
+from platevision.models.plan_view.estimator.prior import GAINS, GRADE_SLOTS, LOG_SIZE, NATURAL, PRODUCT_SLOTS
+from platevision.models.plan_view.shapes import MODES
+
+PAUSE_S = 1800.0  # unobserved time counts in whole steps of this: a shorter gap is ordinary rolling
+BETWEEN_CHANGES_S = 3 * 3600.0  # of standing still; rolls are changed and furnaces cool in such stops
+SUDDEN_CHANGE = 0.003  # the chance that the mill changes between one piece and the next, with no stop
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """A Gaussian over the weights of prior.py, and the estimated noise. The defaults are those of the first day."""
+
+    mean: Array = field(default_factory=prior.MEANS.copy)
+    covariance: Array = field(default_factory=lambda: np.diag(prior.VARIANCES))
+    scatter_variance: float = 0.08**2  # of the natural shape's size, relative, between like slabs
+    ripple_variances: Array = field(default_factory=lambda: (12 / np.arange(1, MODES + 1)) ** 2)  # by mode, in mm²
+    finishing_variances: Array = field(default_factory=lambda: (5 / np.arange(1, MODES + 1)) ** 2)
+    unexplained: float = 0.0  # the share of the latest pieces that fitted no mill like this one
+    # By slot: the grade or product that it stands for, and the count of pieces when that was last seen.
+    slots: tuple[tuple[str, int], ...] = (("", 0),) * (GRADE_SLOTS + PRODUCT_SLOTS)
+    pieces: int = 0
+    finished_pieces: int = 0  # those that both cameras saw
+    time_s: float | None = None  # when the last piece was rolled; minus infinity if that is not known
+    simulated: bool = False  # whether any piece was
+
+    def unobserved_s(self, time_s: float | None) -> float:
+        """The time between the last piece and `time_s`, in whole pauses. An earlier time lies as far from it."""
+        gap_s = 0.0 if time_s is None or self.time_s is None else abs(time_s - self.time_s)
+        return gap_s if math.isinf(gap_s) else PAUSE_S * (gap_s // PAUSE_S)
+
+    def chance_of_change(self, time_s: float | None) -> float:
+        """The chance that the mill has changed between the last piece and `time_s`."""
+        return 1 - (1 - SUDDEN_CHANGE) * math.exp(-self.unobserved_s(time_s) / BETWEEN_CHANGES_S)
+
+
+class Belief(NamedTuple):
+    """The Gaussian over each slab's coefficients, which prior.py lays out."""
+
+    mean: Array  # (slabs, coefficients)
+    covariance: Array  # (slabs, coefficients, coefficients)
+
+
+def slot_names(piece: Piece) -> dict[str, range]:
+    """The names of the piece's product and grade, each with the slots that it may take."""
+    grade = " ".join(piece.grade.upper().split())
+    sizes = " ".join(f"{size:.3g}" for size in vars(piece.slab).values())
+    names = {f"product {grade} {sizes}": range(GRADE_SLOTS, GRADE_SLOTS + PRODUCT_SLOTS)}
+    return names | ({f"grade {grade}": range(GRADE_SLOTS)} if grade else {})
+
+
+def designs(posterior: Posterior, pieces: Sequence[Piece], factors: Array) -> tuple[Array, Array]:
+    """For each piece, the matrix from weights to its coefficients, and the variance of log size that it leaves out.
+
+    That variance is of a grade or a product that has no slot yet. `factors` come from prior.weight_factors.
+    """
+    factors = factors.copy()
+    slot_of_name, unseen = {name: slot for slot, (name, _) in enumerate(posterior.slots)}, np.zeros(len(pieces))
+    for row, piece in enumerate(pieces):
+        for name, slots in slot_names(piece).items():
+            if name in slot_of_name:
+                factors[row, slot_of_name[name]] = 1
+            else:
+                unseen[row] += prior.VARIANCES[slots[0]]
+    return prior.FEEDS * factors[:, None], unseen
+
+
+def belief_about(posterior: Posterior, pieces: Sequence[Piece], batch: Batch) -> Belief:
+    """What is believed of these slabs, each at its own time. `batch` holds the same slabs."""
+    design, unseen = designs(posterior, pieces, prior.weight_factors(batch, [each.temperature_c for each in pieces]))
+    jumps = np.outer([posterior.chance_of_change(piece.time_s) for piece in pieces], prior.JUMP_VARIANCES)
+    cross = (design.reshape(-1, design.shape[-1]) @ posterior.covariance).reshape(design.shape) + design * jumps[
+        :, None
+    ]
+    covariance = cross @ design.transpose(0, 2, 1)
+    covariance[:, LOG_SIZE[:, None], LOG_SIZE] += unseen[:, None, None]
+    return Belief(design @ posterior.mean, covariance)
+
+
+def natural_modes(coefficients: Array) -> Array:
+    """Both ends with no profile, (..., 2, MODES), for coefficients of shape (..., coefficients)."""
+    return np.asarray(np.exp(coefficients[..., LOG_SIZE, None]) * coefficients[..., NATURAL])
+
+
+def profile_modes(coefficients: Array, responses: Array) -> Array:
+    """What a profile adds to both ends, (..., 2, MODES), for its `responses`, (..., gains, MODES)."""
+    return np.asarray(coefficients[..., GAINS] @ responses)
