@@ -56,8 +56,8 @@ class Network:
         return np.asarray(self._session.run(None, feed)[0])
 
 
-# By the format version that it starts from: what turns a kind's manifest and networks, in memory, into the next's.
-Migrations = Mapping[int, Callable[[dict[str, Any], dict[str, Network]], None]]
+# By the format version that it starts from: what turns a kind's manifest, networks and files into the next's.
+Migrations = Mapping[int, Callable[[dict[str, Any], dict[str, Network], dict[str, bytes]], None]]
 
 
 @dataclass(frozen=True)
@@ -67,18 +67,20 @@ class Bundle(Generic[KindDetails]):
     bundle_id: str  # the start of the manifest's own checksum
     manifest: Manifest[KindDetails]
     networks: dict[str, Network]  # by file name, less .onnx
+    files: dict[str, bytes]  # any others that the manifest vouches for, by name
     trained_at_s: float | None  # seconds since 1970, if the bundle says
 
 
 def write_bundle(
-    folder: Path, manifest: Manifest[Any], networks: Mapping[str, bytes], report_html: str | None = None
+    folder: Path,
+    manifest: Manifest[Any],
+    networks: Mapping[str, bytes],
+    report_html: str | None = None,
+    others: Mapping[str, bytes] | None = None,
 ) -> str:
     """Write the whole bundle or nothing, and return its id. The same content gives the same id."""
     check_replaceable(folder)
-    files = {f"{name}.onnx": content for name, content in networks.items()}
-    fields = {"format": FORMAT, "format_version": FORMAT_VERSION, **manifest.model_dump(mode="json")}
-    fields["scores"] = {name: _finite_or_none(score) for name, score in manifest.scores.items()}
-    fields["checksums"] = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    fields, files = _vouched(manifest, networks, others or {})
     bundle_id = _id_of(fields)
     files[MANIFEST_FILE] = json.dumps({"id": bundle_id, **fields}, indent=1).encode()
     files[DATE_FILE] = f"{datetime.now(UTC).isoformat(timespec='seconds')}\n".encode()
@@ -89,6 +91,22 @@ def write_bundle(
         for name, content in files.items():
             (draft / name).write_bytes(content)
     return bundle_id
+
+
+def bundle_id_of(manifest: Manifest[Any], networks: Mapping[str, bytes], others: Mapping[str, bytes]) -> str:
+    """The id that `write_bundle` will give this content."""
+    return _id_of(_vouched(manifest, networks, others)[0])
+
+
+def _vouched(
+    manifest: Manifest[Any], networks: Mapping[str, bytes], others: Mapping[str, bytes]
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The manifest's fields, and the files whose checksums they hold."""
+    files = {f"{name}.onnx": content for name, content in networks.items()} | dict(others)
+    fields = {"format": FORMAT, "format_version": FORMAT_VERSION, **manifest.model_dump(mode="json")}
+    fields["scores"] = {name: _finite_or_none(score) for name, score in manifest.scores.items()}
+    fields["checksums"] = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    return fields, files
 
 
 def check_replaceable(folder: Path) -> None:
@@ -114,21 +132,24 @@ def load_bundle(
         raise InputError(f"{folder / MANIFEST_FILE}: is damaged or was edited; restore it or train again")
     if fields["kind"] != kind:
         raise InputError(f"{folder}: holds a model of kind {fields['kind']}, where one of kind {kind} is needed")
-    networks = {}
+    networks, files = {}, {}
     for name, checksum in fields["checksums"].items():
         content = _read(folder / Path(name).name)
         if hashlib.sha256(content).hexdigest() != checksum:
             raise InputError(f"{folder / name}: is damaged or belongs to another bundle; restore it or train again")
-        networks[name.removesuffix(".onnx")] = Network(content)
+        if name.endswith(".onnx"):
+            networks[name.removesuffix(".onnx")] = Network(content)
+        else:
+            files[name] = content
     for version, migrate in sorted((migrations or {}).items()):
         if version >= fields["format_version"]:
-            migrate(fields, networks)
+            migrate(fields, networks, files)
     try:
         manifest = Manifest[details].model_validate(fields)  # type: ignore[valid-type]
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
         raise InputError(f"{folder / MANIFEST_FILE}: {place} does not fit this version; train again") from error
-    return Bundle(bundle_id, manifest, networks, _trained_at_s(folder / DATE_FILE))
+    return Bundle(bundle_id, manifest, networks, files, _trained_at_s(folder / DATE_FILE))
 
 
 def _trained_at_s(path: Path) -> float | None:

@@ -7,11 +7,17 @@ if TYPE_CHECKING:
     from platevision.calibration.camera import Calibration
     from platevision.core.errors import InputError
     from platevision.edge.gauge.gauge import Gauge
+    from platevision.models.plan_view.controller import Controller
 
-__all__ = ["Calibration", "Gauge", "InputError"]
+__all__ = ["Calibration", "Controller", "Gauge", "InputError"]
 
 # Loaded on first use, so that the command line starts without OpenCV.
-_HOMES = {"Calibration": "calibration.camera", "Gauge": "edge.gauge.gauge", "InputError": "core.errors"}
+_HOMES = {
+    "Calibration": "calibration.camera",
+    "Controller": "models.plan_view.controller",
+    "Gauge": "edge.gauge.gauge",
+    "InputError": "core.errors",
+}
 
 
 def __getattr__(name: str) -> object:

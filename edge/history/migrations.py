@@ -83,7 +83,8 @@ def _from_version1(connection: sqlite3.Connection) -> None:
 
 def _setup_from_version1(setup: Json, clock_offset_s: float) -> Json:
     context = {"issued_at": setup["issued_s"] + clock_offset_s, "skipped_s": 0.0, "lag_s": 0.0, "calibrations": {}}
-    setup["context"] = setup.pop("basis", None) or context
+    setup["context"] = (setup.pop("basis", None) or context) | {"learning": False}
+    setup["advice"] = setup["advice"] and setup["advice"] | {"exploring": False}
     return setup
 
 

@@ -45,8 +45,12 @@ def _all(kind: Any, keys: str) -> dict[str, Any]:
 
 _Profile: Any = stored(ThicknessProfile, _all(float, "plateau_mm ramp_mm height_mm addition_mm"))
 _Slab: Any = stored(Slab, _all(float, "thickness_mm width_mm length_mm target_thickness_mm width_ratio length_ratio"))
-_Advice: Any = stored(Advice, {"settings": _Profile | None, "reason": str, "expected_saving_mm2": float})
-_Context: Any = stored(AdviceContext, _all(float, "issued_at skipped_s lag_s") | {"calibrations": dict[str, str]})
+_Advice: Any = stored(
+    Advice, {"settings": _Profile | None, "reason": str, "expected_saving_mm2": float, "exploring": bool}
+)
+_Context: Any = stored(
+    AdviceContext, _all(float, "issued_at skipped_s lag_s") | {"calibrations": dict[str, str], "learning": bool}
+)
 _Setup: Any = stored(
     IssuedSetup,
     {"sequence": int, "code": SetupCode, "reason": str, "mode": Mode, "model": str | None, "advice": _Advice | None}

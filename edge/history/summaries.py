@@ -1,13 +1,10 @@
 """A piece's narrow row in the history."""
 
-import numpy as np
-
 from platevision.core.messages import Stand
-from platevision.core.profiles import per_setting
+from platevision.core.profiles import is_followed
 from platevision.core.records.pieces import PieceRecord
 
 HOT_STEEL_KG_MM3 = 7.6e-6  # 7.85 cold, and hot lengths are about 1.2% longer
-FOLLOWED_WITHIN_MM = per_setting(lengths=1.0, thicknesses=0.05)  # a mill rounds what it is given
 
 
 def summarise(record: PieceRecord) -> dict[str, str | float | None]:
@@ -53,6 +50,4 @@ def _area_mm2(record: PieceRecord, stand: Stand) -> float | None:
 
 def _followed(record: PieceRecord) -> bool | None:
     profile = record.broadsiding
-    if not (profile.applied and profile.proposed and profile.setup and profile.setup.code == "recommended"):
-        return None
-    return bool((np.abs(profile.applied.as_array() - profile.proposed.as_array()) <= FOLLOWED_WITHIN_MM).all())
+    return is_followed(profile.sent, profile.applied) if profile.sent and profile.applied else None

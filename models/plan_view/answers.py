@@ -22,6 +22,8 @@ class PredictedEnd:
 
 @dataclass(frozen=True, eq=False)
 class PredictedPlate:
+    """Both finished ends of one piece."""
+
     piece_id: str
     head: PredictedEnd
     tail: PredictedEnd
@@ -30,10 +32,13 @@ class PredictedPlate:
 
 @dataclass(frozen=True)
 class Recommendation:
+    """The settings for one slab, and why."""
+
     piece_id: str
     settings: ThicknessProfile  # the mill's own, untouched, if declined
     declined: bool
     reason: str
     expected_saving_mm2: float  # both ends, against the mill's own settings; 0 if declined
     expected_saving_share: float
+    exploring: bool  # nudged away from the best settings, to learn from
     curve: list[tuple[float, float]]  # seven points of (mm from the -y side, extra thickness in mm)

@@ -21,17 +21,16 @@ from platevision.models.plan_view.shapes import mean_crop_mm
 
 # These are shares of the crop under the mill's own settings.
 LEAST_SAVING = 0.01
-MOST_RISK = 0.02  # the harm that a set may do if the truth lies MARGIN_SIGMAS on the bad side of what is expected
 COST_OF_MOVING = 0.004  # for a setting's whole range: among equals, stay near the mill's own
 MOST_COST_OF_EXPLORING = 0.03
 
 MARGIN_SIGMAS = 2.3
 CAUTION_SIGMAS = 0.3  # among the sets that are safe enough, the best saving less this many standard deviations wins
 PART_STEPS = np.array([0, 0.12, 0.25, 0.4, 0.6, 0.8, 1])[:, None]  # of the way from the mill's own to the best
-LEAST_SHARE_EXPLORED, MOST_SHARE_EXPLORED = 0.06, 0.4  # of the slabs; the more, the less the main gain is known
+LEAST_SHARE_EXPLORED, MOST_SHARE_EXPLORED = 0.06, 0.3  # of the slabs: the less is known of the main gain, the more
+NUDGES_TRIED = 8
 
 NOTHING_ALLOWED = "no settings near the mill's own lie within the limits"
-NOTHING_MEASURED = "no piece has been measured yet"
 EXPLORING = "exploring"
 
 # Sigma points: in pairs, with exactly the posterior's mean and covariance, and near normal along any direction.
@@ -55,7 +54,10 @@ class Proposal(NamedTuple):
 class Outlook:
     """What slabs would crop under any settings, by the posterior. Crops are mean lengths of both ends, in mm."""
 
-    def __init__(self, belief: Belief, batch: Batch, scatter_variance: float, leftover: Leftover) -> None:
+    def __init__(
+        self, belief: Belief, batch: Batch, scatter_variance: float, leftover: Leftover, trim_mm: float
+    ) -> None:
+        self.widths_mm = usable_width_mm(batch.plate_width_mm, trim_mm)
         self.batch, self._leftover, self._mean = batch, leftover, belief.mean[:, None, :ECHO]
         # The Cholesky factor is unique, so the processor's rounding cannot choose the draws.
         factor = np.linalg.cholesky(belief.covariance[:, :ECHO, :ECHO] + 1e-8 * np.eye(ECHO), upper=True)
@@ -68,7 +70,9 @@ class Outlook:
 
     def expected_crop_mm(self, settings: Array) -> Array:
         """A quick estimate, (slabs, candidates), for `settings`, (slabs, candidates, 4). Only the size is uncertain."""
-        added = profile_modes(self._mean, profile_responses(self.batch, settings)) + self._leftover(self.batch, settings)
+        added = profile_modes(self._mean, profile_responses(self.batch, settings)) + self._leftover(
+            self.batch, settings
+        )
         sizes = 1 + _FIVE_SLABS[:, None, None, None, None] * self._size_std
         return np.asarray(mean_crop_mm(sizes * self._natural + added).mean(axis=0))
 
@@ -87,7 +91,7 @@ class _Judged(NamedTuple):
     inside: Array  # the limits
     saving: Array  # as a share of the crop under the mill's own
     std: Array
-    own_crop_mm: Array  # (slabs,)
+    own_crop_mm2: Array  # (slabs,)
 
     @classmethod
     def of(cls, outlook: Outlook, region: AllowedRegion, wanted: Array) -> "_Judged":
@@ -95,36 +99,51 @@ class _Judged(NamedTuple):
         settings[:, :1], inside[:, 0] = region.own, False
         crops_mm = outlook.drawn_crops_mm(settings)
         savings = (crops_mm[:, :1] - crops_mm) / crops_mm[:, :1].mean(axis=-1, keepdims=True)
-        return cls(settings, inside, savings.mean(axis=-1), savings.std(axis=-1), crops_mm[:, 0].mean(axis=-1))
+        return cls(
+            settings,
+            inside,
+            savings.mean(axis=-1),
+            savings.std(axis=-1),
+            crops_mm[:, 0].mean(axis=-1) * outlook.widths_mm,
+        )
 
     def risk(self) -> Array:
         return np.asarray(MARGIN_SIGMAS * self.std - self.saving)
 
-    def proposal(self, slab: int, candidate: int, width_mm: float, evidence: str, exploring: bool = False) -> Proposal:
+    def proposal(self, slab: int, candidate: int, evidence: str, exploring: bool = False) -> Proposal:
         share, margin = float(self.saving[slab, candidate]), MARGIN_SIGMAS * self.std[slab, candidate]
         reason = f"{f'{EXPLORING}: ' * exploring}expect {share:z.0%} +/- {margin:.0%} less crop, from {evidence}"
-        return Proposal(self.settings[slab, candidate], reason, share * self.own_crop_mm[slab] * width_mm, share, exploring)
+        return Proposal(
+            self.settings[slab, candidate], reason, share * float(self.own_crop_mm2[slab]), share, exploring
+        )
 
 
-def propose(outlook: Outlook, region: AllowedRegion, evidence: Sequence[str], trim_mm: float) -> list[Proposal]:
-    """The best safe settings for each slab. `evidence` says, for each, what the posterior rests on."""
+def propose(outlook: Outlook, region: AllowedRegion, evidence: Sequence[str], most_risk: float) -> list[Proposal]:
+    """The best safe settings for each slab. `evidence` says, for each, what the posterior rests on.
+
+    A set is safe if it would do at most `most_risk` of harm, were the truth MARGIN_SIGMAS on the bad side. So the less
+    is known, the shorter the step.
+    """
     span = np.maximum(region.range_mm, 1e-6)
 
     def cost(settings: Array) -> Array:
-        return np.asarray(outlook.expected_crop_mm(settings) * (1 + COST_OF_MOVING * np.abs(settings - region.own) @ (1 / span)))
+        return np.asarray(
+            outlook.expected_crop_mm(settings) * (1 + COST_OF_MOVING * np.abs(settings - region.own) @ (1 / span))
+        )
 
     judged = _Judged.of(outlook, region, region.own + PART_STEPS[1:] * (least_cost(cost, region) - region.own))
-    is_good = judged.inside & (judged.risk() <= MOST_RISK) & (judged.saving >= LEAST_SAVING)
-    chosen = np.lexsort([judged.saving - CAUTION_SIGMAS * judged.std, is_good, judged.inside])[:, -1]  # last counts most
+    is_good = judged.inside & (judged.risk() <= most_risk) & (judged.saving >= LEAST_SAVING)
+    chosen = np.lexsort([judged.saving - CAUTION_SIGMAS * judged.std, is_good, judged.inside])[
+        :, -1
+    ]  # last counts most
     proposals = []
     for slab, step in enumerate(chosen):
         share, margin = judged.saving[slab, step], MARGIN_SIGMAS * judged.std[slab, step]
         if is_good[slab, step]:
-            width_mm = float(usable_width_mm(outlook.batch.plate_width_mm[slab], trim_mm))
-            proposals.append(judged.proposal(slab, step, width_mm, evidence[slab]))
+            proposals.append(judged.proposal(slab, step, evidence[slab]))
         elif not judged.inside[slab, step]:
             proposals.append(Proposal(None, NOTHING_ALLOWED))
-        elif margin - share > MOST_RISK or judged.saving[slab].max() >= 2 * LEAST_SAVING:
+        elif margin - share > most_risk or judged.saving[slab].max() >= 2 * LEAST_SAVING:
             uncertain = f"the gain is uncertain: {share:z.0%} +/- {margin:.0%}, from {evidence[slab]}"
             proposals.append(Proposal(None, uncertain))
         else:
@@ -132,28 +151,41 @@ def propose(outlook: Outlook, region: AllowedRegion, evidence: Sequence[str], tr
     return proposals
 
 
-def explore(outlook: Outlook, region: AllowedRegion, best: Proposal, slab: Piece, evidence: str, trim_mm: float) -> Proposal:
-    """For one slab: now and then, a nudge away from the `best` settings that costs little and teaches much.
+def explore(
+    outlook: Outlook,
+    region: AllowedRegion,
+    best: list[Proposal],
+    slabs: Sequence[Piece],
+    evidence: Sequence[str],
+    most_risk: float,
+    is_urgent: bool,
+) -> list[Proposal]:
+    """Nudge some slabs away from their `best` settings, in a way that costs little and teaches much.
 
-    The draw follows from the slab's id and sizes alone, so that a replay agrees and the hold-out's draw is untouched.
+    Each draw follows from the slab's id and length alone, so a replay agrees and the hold-out's draw is untouched.
     """
-    rng = np.random.default_rng(zlib.crc32(f"{slab.piece_id} {slab.slab.length_mm:.0f}".encode()))
-    if rng.random() >= np.clip(2 * outlook.gain_std[0], LEAST_SHARE_EXPLORED, MOST_SHARE_EXPLORED):
+    rngs = [np.random.default_rng(zlib.crc32(f"{slab.piece_id} {slab.slab.length_mm:.0f}".encode())) for slab in slabs]
+    shares = np.clip(outlook.gain_std + is_urgent, LEAST_SHARE_EXPLORED, MOST_SHARE_EXPLORED)
+    if not (is_drawn := [rng.random() for rng in rngs] < shares).any():
         return best
-    centre = region.own[0, 0] if best.settings is None else best.settings
-    judged = _Judged.of(outlook, region, centre + region.range_mm * rng.permutation(_NUDGES)[None, :8])
-    is_cheap = (judged.saving[0] >= best.saving_share - MOST_COST_OF_EXPLORING) & judged.inside[0]
-    is_safe = judged.risk()[0] <= MOST_RISK + MOST_COST_OF_EXPLORING
-    responses = profile_responses(outlook.batch, np.concatenate([centre[None, None], judged.settings], axis=1))[0]
-    lessons = np.linalg.norm(responses[1:] - responses[0], axis=(1, 2)) * is_cheap * is_safe
-    if not lessons.any():
-        return best
-    width_mm = float(usable_width_mm(outlook.batch.plate_width_mm[0], trim_mm))
-    return judged.proposal(0, int(lessons.argmax()), width_mm, evidence, exploring=True)
+    centres = np.array(
+        [own if each.settings is None else [each.settings] for each, own in zip(best, region.own, strict=True)]
+    )
+    judged = _Judged.of(
+        outlook, region, centres + region.range_mm * [rng.permutation(_NUDGES)[:NUDGES_TRIED] for rng in rngs]
+    )
+    is_cheap = judged.saving >= np.array([[each.saving_share - MOST_COST_OF_EXPLORING] for each in best])
+    is_good = is_drawn[:, None] & judged.inside & is_cheap & (judged.risk() <= most_risk)
+    changes = profile_responses(outlook.batch, judged.settings) - profile_responses(outlook.batch, centres)
+    lessons = np.linalg.norm(changes, axis=(2, 3)) * is_good  # the more an end changes, the more it shows of the gains
+    return [
+        judged.proposal(slab, int(lesson.argmax()), evidence[slab], exploring=True) if lesson.any() else best[slab]
+        for slab, lesson in enumerate(lessons)
+    ]
 
 
 def evidence_in_words(posterior: Posterior, recent: int | None, time_s: float | None) -> str:
-    """What the posterior rests on at `time_s`. `recent` counts the pieces since a fixed bundle's history."""
+    """What the posterior rests on at `time_s`. `recent` counts the pieces since a bundle's history, if any."""
     count = posterior.pieces if recent is None else recent
     pieces, unobserved_s = f"{count:,} piece{'s' * (count != 1)}", posterior.unobserved_s(time_s)
     age = "of unknown age" if math.isinf(unobserved_s) else f"{unobserved_s / 3600:g} h old"

@@ -25,22 +25,16 @@ class Familiarity:
     least_settings_mm: Array
 
     def of_slabs(self, batch: Batch) -> list[str]:
+        """By the slab's sizes and its settings."""
         reasons = _outside(batch.slab_columns() | batch.setting_columns(), self.ranges)
-        for row, column in np.argwhere(self.too_small(batch.settings)):
+        for row, column in np.argwhere((batch.settings != 0) & (np.abs(batch.settings) < self.least_settings_mm)):
             name, value = SETTING_COLUMNS[column], batch.settings[row, column]
             reasons[row] = reasons[row] or f"{name} is {value:.3g}, far less than is usual in history; is it in mm?"
         return reasons
 
     def of_roughed(self, batch: Batch, intermediate_mm: Array) -> list[str]:
+        """By the slab's sizes, its intermediate thickness and its intermediate contours, (pieces, 2, 101)."""
         return _outside(batch.slab_columns() | batch.roughed_columns(intermediate_mm), self.ranges)
-
-    def too_small(self, settings: Array) -> Array:
-        """For each of `settings`, (..., 4)."""
-        return np.asarray((settings != 0) & (np.abs(settings) < self.least_settings_mm))
-
-    def settings_seen(self) -> tuple[Array, Array]:
-        """The lowest and highest familiar settings, each (4,)."""
-        return _with_slack(*np.array([self.ranges[name] for name in SETTING_COLUMNS]).T)
 
 
 def _with_slack(low: Array, high: Array) -> tuple[Array, Array]:

@@ -1,75 +1,83 @@
-"""A trained plan-view model: all that the service and the commands need to predict and recommend."""
+"""A trained plan-view model, as a bundle holds it: the networks, and the estimator's posterior after its history."""
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from platevision.core.arrays import Array
-from platevision.core.contours import irregular_area_mm2, usable_width_mm
 from platevision.core.errors import InputError
 from platevision.core.pieces import Piece
-from platevision.core.profiles import Limits, ThicknessProfile
+from platevision.core.profiles import Limits
 from platevision.models.bundles import Bundle, load_bundle
-from platevision.models.plan_view.answers import PredictedEnd, PredictedPlate, Recommendation
+from platevision.models.plan_view.answers import PredictedPlate, Recommendation
 from platevision.models.plan_view.batches import Batch
-from platevision.models.plan_view.control import NOTHING_ALLOWED, Controller, Proposal
-from platevision.models.plan_view.details import KIND, MIGRATIONS, Details, Intervals, PaperControl
-from platevision.models.plan_view.drift import NO_DRIFT, Drift, whole_pauses_s
+from platevision.models.plan_view.details import KIND, POSTERIOR_FILE, Details
+from platevision.models.plan_view.estimator.evidence import EndsEvidence, evidence_of
+from platevision.models.plan_view.estimator.posterior import Posterior
+from platevision.models.plan_view.estimator.storage import posterior_from, unpacked
+from platevision.models.plan_view.estimator.update import update
 from platevision.models.plan_view.familiarity import Familiarity
-from platevision.models.plan_view.feedback import Feedback, pause_s
-from platevision.models.plan_view.finishing import Finishing, error_causes
-from platevision.models.plan_view.forward import Forward
+from platevision.models.plan_view.faults import WATCHED_PIECES, find_fault
+from platevision.models.plan_view.finishing import Finishing
+from platevision.models.plan_view.leftover import Leftover
+from platevision.models.plan_view.migrations import MIGRATIONS
 from platevision.models.plan_view.paper import PaperController, PaperFinishing
-from platevision.models.plan_view.search import AllowedRegion
-from platevision.models.plan_view.shapes import MAX_CROP_MM, stacked
+from platevision.models.plan_view.predictions import predicted_ends, predicted_plates
+from platevision.models.plan_view.recommending import Policy, in_parts
+from platevision.models.plan_view.shapes import stacked
+from platevision.models.plan_view.slips import scale_faults
+from platevision.models.plan_view.verdict import judge
 
-PIECES_AT_ONCE = 128  # keeps the work in the processor's cache, and memory flat
-POSSIBLE_SIZES = (1e-3, 1e6)  # of any length in mm, or ratio
+PREDICTED_AT_ONCE = 128
+RECENT_PIECES = 200  # of more, the latest
+UNUSABLE = "the latest pieces are unfamiliar or have gaps, so drift cannot be judged"
+JUDGED_RECENT, MOST_UNUSABLE = 24, 0.75  # of so many of the latest, this share
 
 
 class PlanViewModel:
+    """It never changes. A Controller starts from one, and goes on learning."""
+
     def __init__(self, bundle: Bundle[Details]) -> None:
         details, networks = bundle.manifest.details, bundle.networks
-        self.bundle_id = bundle.bundle_id
-        self.simulated = bundle.manifest.simulated
-        self.limits = details.limits.broadsiding()
-        self.trim_mm = details.trim_mm
-        self._trained_at_s, self._history_until_s = bundle.trained_at_s, details.history_until_s
-        self._familiarity = Familiarity(bundle.manifest.training_range, np.array(details.least_settings_mm))
-        self._feedback: Feedback | None = None
-        self._intervals = details.intervals
-        self._finishing: Finishing | PaperFinishing
-        self._controller: Controller | PaperController
-        if isinstance(control := details.control, PaperControl):
-            self._finishing = PaperFinishing([networks["head"], networks["tail"]])
-            self._controller = PaperController(networks["inverse"], control.asked_areas_mm2)
+        self.bundle_id, self.details, self.trained_at_s = bundle.bundle_id, details, bundle.trained_at_s
+        self.simulated, self.trim_mm, self.limits = (
+            bundle.manifest.simulated,
+            details.trim_mm,
+            details.limits.broadsiding(),
+        )
+        self.readiness = judge(details, bundle.manifest.scores)
+        self.familiarity = Familiarity(bundle.manifest.training_range, np.array(details.least_settings_mm))
+        self.leftover = Leftover(networks.get("leftover"))
+        self.finishing: Finishing | PaperFinishing
+        self.paper: PaperController | None = None  # the paper's method has no estimator
+        if details.asked_areas_mm2:
+            self.finishing, self.posterior = PaperFinishing([networks["head"], networks["tail"]]), Posterior()
+            self.paper = PaperController(networks["inverse"], details.asked_areas_mm2)
         else:
-            self._finishing = Finishing(networks["finishing"])
-            forward = Forward(networks["forward"], networks["posterior_draws"], control)
-            self._feedback = Feedback(forward, self._finishing, self._familiarity)
-            self._controller = Controller(forward, self._feedback, control.support, self._familiarity, self.trim_mm)
+            self.finishing = Finishing(networks["finishing"])
+            self.posterior = posterior_from(unpacked(bundle.files[POSTERIOR_FILE]))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Check and load a bundle of this or an earlier format version."""
         return cls(load_bundle(folder, KIND, Details, MIGRATIONS))
 
     def predict(self, pieces: Sequence[Piece]) -> list[PredictedPlate]:
         """The finished ends of pieces that the roughing camera has seen."""
-        return [prediction for part in _parts(pieces) for prediction in self._predict(part)]
+        return [prediction for part in in_parts(pieces, PREDICTED_AT_ONCE) for prediction in self._predict(part)]
 
     def history_age_s(self, now_s: float | None = None) -> float:
         """How long before `now_s`, in seconds since 1970, the history ended. Infinite if the bundle does not say.
 
         Where the history had no times, or `now_s` is None and so the present, it ended when the model was trained.
         """
-        if now_s is not None and self._history_until_s is not None:
-            return now_s - self._history_until_s
-        return math.inf if self._trained_at_s is None else (now_s or time.time()) - self._trained_at_s
+        if now_s is not None and self.details.history_until_s is not None:
+            return now_s - self.details.history_until_s
+        return math.inf if self.trained_at_s is None else (now_s or time.time()) - self.trained_at_s
 
     def recommend(
         self,
@@ -80,84 +88,61 @@ class PlanViewModel:
     ) -> list[Recommendation]:
         """Settings for slabs that carry the mill's own. Both `limits` and the bundle's hold for any that differ.
 
-        `recent` holds the latest pieces, oldest first, with the settings that they were rolled with.
-        Work on each is kept for as long as the same object is passed again. Where slabs and pieces have a `time_s`,
-        the time between them widens the uncertainty. Give `history_age_s` if those are not seconds since 1970.
+        `recent` holds the latest pieces, oldest first, with the settings that they were rolled with. Where slabs and
+        pieces have a `time_s`, the time between them widens the uncertainty. Give `history_age_s`, at the first slab,
+        if those are not seconds since 1970.
         """
-        all_limits, advice = [self.limits] if limits is None else [self.limits, limits], []
-        last_seen_s = max((piece.time_s for piece in recent if piece.time_s is not None), default=None)
+        policy = Policy([self.limits, limits or self.limits], self.trim_mm, self.leftover, self.familiarity)
+        if self.paper or not pieces:
+            return policy.checked(pieces, self.paper.propose) if self.paper else []
+        times_s = [piece.time_s for piece in recent if piece.time_s is not None]
+        now_s = next(each for each in (pieces[0].time_s, *times_s[-1:], 0.0) if each is not None)
+        age_s = self.history_age_s(pieces[0].time_s) if history_age_s is None else history_age_s
+        posterior = replace(self.posterior, time_s=now_s - age_s)
+        usable, objection = self._usable(recent)
+        if usable and usable[0].time_s is None:
+            usable[0] = replace(usable[0], time_s=times_s[0] if times_s else now_s)
+        views = [view for views in evidence_of(usable, self.leftover) for view in views]
+        for view in views:
+            posterior = update(posterior, view)
+        fault = find_fault(posterior, [view for view in views if isinstance(view, EndsEvidence)][-WATCHED_PIECES:])
+        objection = objection or (fault.problem if fault else "" if usable else self.details.fault)
+        slabs = [replace(piece, time_s=now_s) if piece.time_s is None else piece for piece in pieces]
+        return policy.recommend(slabs, posterior, objection, len(usable))
 
-        def age_s(slab: Piece) -> float:
-            return self.history_age_s(slab.time_s) if history_age_s is None else history_age_s
+    def _usable(self, recent: Sequence[Piece]) -> tuple[list[Piece], str]:
+        """The recent pieces that can be learned from, and an objection if too few can: those are no sign of no drift."""
+        seen = (each for each in recent if (each.finished or each.intermediate) and not each.calibration_replaced)
+        # A piece listed twice counts once, as last reported.
+        latest = list({(piece.piece_id or piece, piece.slab): piece for piece in seen}.values())[-RECENT_PIECES:]
+        if not latest or isinstance(self.finishing, PaperFinishing):
+            return [], ""
+        batch, ends_mm = (
+            Batch.of(latest),
+            [stacked(each.intermediate for each in latest), stacked(each.finished for each in latest)],
+        )
+        with np.errstate(all="ignore"):
+            of_slabs, of_roughed = self.familiarity.of_slabs(batch), self.familiarity.of_roughed(batch, ends_mm[0])
+            out_of_scale = scale_faults(self.posterior, self.finishing, batch, *ends_mm)
+        usable, faults = [], []
+        for row, piece in enumerate(latest):
+            faults.append(of_slabs[row] or ("" if piece.finished else of_roughed[row]) or out_of_scale[row])
+            if not faults[-1]:
+                usable.append(replace(piece, intermediate=None) if of_roughed[row] else piece)
+        judged = faults[-JUDGED_RECENT:]
+        causes = [fault for fault in judged if fault]
+        return usable, f"{UNUSABLE}: {causes[-1]}" if len(causes) > MOST_UNUSABLE * len(judged) else ""
 
-        def pauses_s(slab: Piece) -> tuple[float, float]:
-            return whole_pauses_s(age_s(slab)), pause_s(last_seen_s, slab.time_s)
-
-        for _, group in groupby(pieces, pauses_s):  # these share one estimate
-            slabs = list(group)
-            drift = self._feedback.estimate(recent, slabs[0].time_s, age_s(slabs[0])) if self._feedback else NO_DRIFT
-            advice += [each for part in _parts(slabs) for each in self._recommend(part, drift, all_limits)]
-        return advice
-
-    def _predict(self, pieces: Sequence[Piece]) -> Iterator[PredictedPlate]:
+    def _predict(self, pieces: Sequence[Piece]) -> list[PredictedPlate]:
         batch, intermediate_mm = Batch.of(pieces), stacked(piece.intermediate for piece in pieces)
         with np.errstate(all="ignore"):
-            contours_mm = self._finishing(batch, intermediate_mm)
-        for row in np.flatnonzero(~np.isfinite(contours_mm).all(axis=(1, 2)))[:1]:
-            raise InputError(f"piece {pieces[row].piece_id}: needs a usable Mid_thk and both intermediate contours")
-        strange = self._familiarity.of_roughed(batch, intermediate_mm)
-        if self._feedback:
-            with np.errstate(all="ignore"):  # the settings may be missing
-                out_of_scale = self._feedback.scale_faults(batch, intermediate_mm)
-            strange = [why or scale for why, scale in zip(strange, out_of_scale, strict=True)]
-        ends = predicted_ends(batch, contours_mm, self._intervals, self.trim_mm)
-        for row, piece in enumerate(pieces):
-            head, tail = (
-                PredictedEnd(*(each[row, end] for each in ends[:3]), *(float(each[row, end]) for each in ends[3:]))
-                for end in range(2)
-            )
-            yield PredictedPlate(piece.piece_id, head, tail, strange[row])
-
-    def _recommend(self, pieces: Sequence[Piece], drift: Drift, all_limits: list[Limits]) -> Iterator[Recommendation]:
-        batch = Batch.of(pieces)
-        with np.errstate(all="ignore"):
-            strange = self._familiarity.of_slabs(batch)
-        known = batch[np.array([not why for why in strange])]
-        proposals = iter(
-            self._controller.propose(known, AllowedRegion.within(all_limits, known), drift) if known else []
+            contours_mm = self.finishing(batch, intermediate_mm)
+            for row in np.flatnonzero(~np.isfinite(contours_mm).all(axis=(1, 2)))[:1]:
+                raise InputError(f"piece {pieces[row].piece_id}: needs a usable Mid_thk and both intermediate contours")
+            strange = self.familiarity.of_roughed(batch, intermediate_mm)
+            if isinstance(self.finishing, Finishing):
+                slips = scale_faults(self.posterior, self.finishing, batch, intermediate_mm, np.nan * intermediate_mm)
+                strange = [reason or slip for reason, slip in zip(strange, slips, strict=True)]
+        return predicted_plates(
+            pieces, predicted_ends(batch, contours_mm, self.details.intervals, self.trim_mm), strange
         )
-        for piece, why in zip(pieces, strange, strict=True):
-            yield _checked(piece, Proposal(None, f"unfamiliar: {why}") if why else next(proposals), all_limits)
-
-
-def is_predictable(piece: Piece) -> bool:
-    sizes = [*vars(piece.slab).values(), piece.mid_thickness_mm or 0]
-    possible = all(POSSIBLE_SIZES[0] < size < POSSIBLE_SIZES[1] for size in sizes)
-    return possible and bool(np.ptp(stacked([piece.intermediate])) <= MAX_CROP_MM)
-
-
-def predicted_ends(batch: Batch, contours_mm: Array, intervals: Intervals, trim_mm: float) -> list[Array]:
-    """The fields of PredictedEnd, in order, each for all pieces and both ends."""
-    errors_mm = error_causes(batch, contours_mm) @ intervals.error_terms
-    reach_mm, width_mm = intervals.contour_multiple * errors_mm[..., None], batch.plate_width_mm[:, None]
-    areas_mm2 = irregular_area_mm2(contours_mm, width_mm, trim_mm)
-    reach_mm2 = intervals.area_multiple * errors_mm * usable_width_mm(width_mm, trim_mm)
-    contours = [contours_mm, np.maximum(contours_mm - reach_mm, 0), contours_mm + reach_mm]
-    return [*contours, areas_mm2, np.maximum(areas_mm2 - reach_mm2, 0), areas_mm2 + reach_mm2]
-
-
-def _checked(piece: Piece, proposal: Proposal, all_limits: list[Limits]) -> Recommendation:
-    """The last word belongs to the limits, whatever the search did."""
-    width_mm = piece.slab.plate_width_mm
-    if proposal.settings is not None:
-        values = proposal.settings.round(10)  # 7.8, where the mill's own plus a step gave 7.799999999999999
-        if all(limits.allows(values, piece.broadsiding.as_array(), width_mm) for limits in all_limits):
-            settings = ThicknessProfile(*values.tolist())
-            return Recommendation(piece.piece_id, settings, False, *proposal[1:], settings.curve(width_mm))
-        proposal = Proposal(None, NOTHING_ALLOWED)
-    own = piece.broadsiding
-    return Recommendation(piece.piece_id, own, True, proposal.reason, 0.0, 0.0, own.curve(width_mm))
-
-
-def _parts(pieces: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
-    return (pieces[start : start + PIECES_AT_ONCE] for start in range(0, len(pieces), PIECES_AT_ONCE))

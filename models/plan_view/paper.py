@@ -7,11 +7,11 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import symmetric
+from platevision.core.pieces import Piece
 from platevision.core.profiles import PLATEAU
 from platevision.models.bundles import Network
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.control import Proposal
-from platevision.models.plan_view.drift import Drift
 from platevision.models.plan_view.search import AllowedRegion
 
 
@@ -22,6 +22,8 @@ def end_inputs(batch: Batch, intermediate_mm: Array) -> Array:
 
 @dataclass(frozen=True)
 class PaperFinishing:
+    """Call it like Finishing."""
+
     networks: Sequence[Network]  # of the head and of the tail
 
     def __call__(self, batch: Batch, intermediate_mm: Array) -> Array:
@@ -31,11 +33,13 @@ class PaperFinishing:
 
 @dataclass(frozen=True)
 class PaperController:
+    """The inverse network, and the crop areas that it is asked for."""
+
     network: Network
     asked_areas_mm2: tuple[float, float]
 
-    def propose(self, batch: Batch, region: AllowedRegion, drift: Drift) -> list[Proposal]:
-        """The method has no feedback, so `drift` goes unused."""
+    def propose(self, slabs: list[Piece], batch: Batch, region: AllowedRegion) -> list[Proposal]:
+        """The inverse network's settings for each slab. The method has no feedback."""
         answers = self.network(np.column_stack([batch.slabs, np.tile(self.asked_areas_mm2, (len(batch), 1))]))
         settings, _ = region.nearest(np.column_stack([batch.settings[:, PLATEAU], answers])[:, None])
         reason = "the paper's inverse network, asked for a low crop area; it cannot estimate the saving"

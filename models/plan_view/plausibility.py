@@ -62,6 +62,27 @@ def slipped_rows(pieces: Sequence[Piece]) -> Array:
     return np.asarray(np.any(impossible, axis=0) | far_below_usual(batch))
 
 
+def impossibilities(batch: Batch, limits: Limits, is_rolled: bool = False) -> list[str]:
+    """For each piece, the first thing that no plate mill with these limits would have, in words; empty if none."""
+    columns, ranges, (lowest_mm, _) = batch.slab_columns(), dict(POSSIBLE), limits.ranges_mm()
+    for name, values_mm, low_mm, most_mm in zip(
+        SETTING_COLUMNS, batch.settings.T, lowest_mm, limits.largest_mm(), strict=True
+    ):
+        # A setting of 0 is no profile, and one whose limits are 0 has no scale to be judged by.
+        least_mm, most_mm = (
+            (low_mm / MOST_SHARE_OF_LIMIT if low_mm > 0 else -most_mm),
+            MOST_SHARE_OF_LIMIT * most_mm or np.inf,
+        )
+        columns[name], ranges[name] = np.where(values_mm == 0, most_mm, values_mm), (least_mm or -np.inf, most_mm)
+    if is_rolled:
+        columns["Mid_thk over Tar_thk"], ranges["Mid_thk over Tar_thk"] = batch.stretch, (1, 30)
+    reasons = [""] * len(batch)
+    for name, (low, high) in reversed(ranges.items()):
+        for row in np.flatnonzero(~((columns[name] >= low) & (columns[name] <= high))):
+            reasons[row] = f"{name} is {columns[name][row]:.4g}, where {low:g} to {high:g} is possible; is it in mm?"
+    return reasons
+
+
 def _usual_mm(batch: Batch) -> Array:
     """The median size of each setting, zeros and gaps aside; 0 if it has no other."""
     sizes_mm = (each[each > 0] for each in np.abs(batch.settings.T))

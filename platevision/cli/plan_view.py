@@ -34,7 +34,9 @@ def train(
     old_calibrations: Annotated[
         bool, typer.Option("--old-calibrations", help="Also learn from pieces whose calibration was later replaced.")
     ] = False,
-    slow_baselines: Annotated[bool, typer.Option("--slow-baselines", help="Also compare with a plain DNN.")] = False,
+    slow_baselines: Annotated[
+        bool, typer.Option("--slow-baselines", help="Also train a plain DNN, and ours without BWO.")
+    ] = False,
     seed: Seed = 0,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -46,7 +48,7 @@ def train(
     from platevision.edge.history.reading import is_history, learnable_pieces
     from platevision.files.limits import read_limits
     from platevision.models.bundles import REPORT_FILE, check_replaceable
-    from platevision.models.plan_view import answers, plausibility
+    from platevision.models.plan_view import plausibility
     from platevision.models.plan_view.training import train as training
     from platevision.tables.pieces import read_pieces
 
@@ -71,13 +73,13 @@ def train(
             slow_baselines=slow_baselines,
             progress=step,
         )
+    typer.echo(f"{summary.readiness.headline}\nNext step: {summary.readiness.next_step}")
+    typer.echo(
+        f"Model {summary.bundle_id} learned from {summary.pieces:,} pieces of {history} on {time.strftime('%Y-%m-%d')}."
+    )
+    typer.echo(f"Report: {output / REPORT_FILE}")
     for note in summary.notes:
         say(f"note: {note}")
-    scores = summary.scores
-    typer.echo(f"Model {summary.bundle_id} learned from {summary.pieces:,} pieces. On the latest, held out:")
-    typer.echo(f"  finished contours are {scores['mae_mm']:.2f} mm off on average (R2 {scores['r_squared']:.4f})")
-    typer.echo(f"  their {answers.COVERAGE:.0%} intervals hold {scores['contour_coverage']:.0%} of points")
-    typer.echo(f"Report: {output / REPORT_FILE}")
 
 
 def predict(
@@ -91,8 +93,8 @@ def predict(
 
     Example: platevision predict model slabs.csv -o predicted.csv
     """
-    from platevision.models.plan_view.feedback import OUT_OF_SCALE
-    from platevision.models.plan_view.model import is_predictable
+    from platevision.models.plan_view.predictions import is_predictable
+    from platevision.models.plan_view.slips import OUT_OF_SCALE
     from platevision.models.plan_view.tables import NOT_PREDICTED, write_predictions
 
     protect_inputs(output, bundle, pieces)
@@ -150,9 +152,9 @@ def recommend(
     last_s = max(times_s or [time.time(), *(piece.time_s or 0 for piece in latest)])
     pieces = [replace(piece, time_s=last_s) if piece.time_s is None else piece for piece in pieces]
     with progress() as step:
-        for start in range(0, len(pieces), 1024):
+        for start in range(0, len(pieces), 4096):
             step("Choosing settings", start / len(pieces))
-            advice += model.recommend(pieces[start : start + 1024], latest, further_limits, history_age_s)
+            advice += model.recommend(pieces[start : start + 4096], latest, further_limits, history_age_s)
     write_recommendations(output, advice)
     outcomes = Counter(f"the mill's own: {each.reason.split(':')[0]}" if each.declined else "new" for each in advice)
     print_table(["Slabs", "Settings"], ([f"{count:,}", outcome] for outcome, count in outcomes.most_common()))
@@ -219,4 +221,6 @@ def _load(bundle: Path) -> "PlanViewModel":
     model = PlanViewModel.load(bundle)
     if model.simulated:
         say(f"note: {bundle} learned from simulated pieces; do not roll by it")
+    if not model.readiness.ready:
+        say(f"note: {bundle}: {model.readiness.headline} Do not roll by it.")
     return model

@@ -103,3 +103,8 @@ class Limits:
 
     def _steps_mm(self) -> Array:
         return np.full(4, np.inf) if self.max_step is None else self.max_step.as_array()
+
+
+def is_followed(sent: ThicknessProfile, applied: ThicknessProfile) -> bool:
+    """Whether the mill rolled what it was sent, allowing for its rounding."""
+    return bool((np.abs(applied.as_array() - sent.as_array()) <= per_setting(lengths=1.0, thicknesses=0.05)).all())

@@ -23,7 +23,10 @@ from platevision.tables.times import read_times
 
 SLAB_COLUMNS = ("Plt_thk", "Plt_wid", "Plt_len", "Tar_thk", "Ratio_width", "Ratio_length")
 RECORD_COLUMNS = ("time", "trim_mm", "calibration", "calibration_replaced")  # when and how a piece was measured
+STEEL_COLUMNS = ("Grade", "Temp_c")
+FURNACE_C = (700, 1400)
 LONGEST_SLAB_MM = 20_000
+PIECES_LOOKED_AHEAD = 1000
 MAX_TRIM_MM = 300
 LEAST_USUAL_CROP_MM = 2.0  # camera noise alone gives about this
 
@@ -79,6 +82,22 @@ def simulated_rows(table: Table) -> list[bool]:
     return _flags(table, "simulated")
 
 
+def is_marked(cell: str) -> bool:
+    """Whether a cell of a column such as `simulated` says yes."""
+    return cell.lower() not in ("", "0", "0.0", "0,0", "false", "no")
+
+
+def require_temperature(temperature_c: float | None, place: str) -> float | None:
+    """A furnace temperature, unless it is impossible. Historians write 0 or less for one that never came."""
+    if temperature_c is None or temperature_c <= 0:
+        return None
+    if not FURNACE_C[0] <= temperature_c <= FURNACE_C[1]:
+        raise InputError(
+            f"{place}: is {temperature_c:g}, but a slab leaves the furnace at {FURNACE_C[0]} to {FURNACE_C[1]} °C"
+        )
+    return temperature_c
+
+
 def in_rolling_order(pieces: Sequence[Piece]) -> list[Piece]:
     """Oldest first by `time_s`. Pieces that have no times at all stay in the order given."""
     times_s = np.array([piece.time_s for piece in pieces], dtype=float)
@@ -87,13 +106,18 @@ def in_rolling_order(pieces: Sequence[Piece]) -> list[Piece]:
 
 
 def write_pieces(path: Path, pieces: Iterable[Piece]) -> None:
-    """Write one piece a row. RECORD_COLUMNS come last, and only if some piece has a value for one of them."""
+    """Write one piece a row. RECORD_COLUMNS and then STEEL_COLUMNS come last, if the first pieces have them."""
     ahead, pieces = itertools.tee(pieces)
-    recorded = any(piece.time_s is not None or piece.trim_mm is not None or piece.calibration for piece in ahead)
+    first = list(itertools.islice(ahead, PIECES_LOOKED_AHEAD))
     del ahead  # or it would keep every piece in memory
+    has_steel = any(piece.grade or piece.temperature_c is not None for piece in first)
+    is_recorded = any(piece.time_s is not None or piece.trim_mm is not None or piece.calibration for piece in first)
     header = ["piece_id", *SLAB_COLUMNS, *SETTING_COLUMNS, "Mid_thk", "Sh", "St", "simulated"]
-    header += [*contour_columns("mid_"), *contour_columns(), *(RECORD_COLUMNS if recorded else ())]
-    write_table(path, header, (_row(piece)[: len(header)] for piece in pieces))
+    header += [*contour_columns("mid_"), *contour_columns(), *RECORD_COLUMNS, *STEEL_COLUMNS]
+    unused = {*(() if is_recorded else RECORD_COLUMNS), *(() if has_steel else STEEL_COLUMNS)}
+    is_used = [name not in unused for name in header]
+    rows = (list(itertools.compress(_row(piece), is_used)) for piece in pieces)
+    write_table(path, list(itertools.compress(header, is_used)), rows)
 
 
 def _row(piece: Piece) -> list[Cell]:
@@ -104,7 +128,7 @@ def _row(piece: Piece) -> list[Cell]:
     described = [piece.piece_id, *astuple(piece.slab), *astuple(piece.broadsiding), piece.mid_thickness_mm]
     time = None if piece.time_s is None else datetime.fromtimestamp(piece.time_s, UTC).isoformat()
     record = [time, piece.trim_mm, piece.calibration, int(piece.calibration_replaced)]
-    return [*described, *areas, int(piece.simulated), *points, *record]
+    return [*described, *areas, int(piece.simulated), *points, *record, piece.grade, piece.temperature_c]
 
 
 def _stacked(ends: Ends | None) -> Array:
@@ -112,10 +136,12 @@ def _stacked(ends: Ends | None) -> Array:
 
 
 def _read_record(table: Table) -> dict[str, Sequence[Any]]:
-    """How each piece was measured, by the fields of Piece."""
+    """What is known of each piece beyond its sizes and ends, by the fields of Piece."""
     record: dict[str, Sequence[Any]] = {"calibration_replaced": _flags(table, "calibration_replaced")}
-    if "calibration" in table:
-        record["calibration"] = table.text("calibration")
+    record |= {field: table.text(name) for field, name in (("calibration",) * 2, ("grade", "Grade")) if name in table}
+    if "Temp_c" in table:
+        given = enumerate(_or_none(table.numbers(["Temp_c"], allow_gaps=True)[:, 0]))
+        record["temperature_c"] = [require_temperature(each, table.place(row, "Temp_c")) for row, each in given]
     if find_quantity(table, "trim_mm"):
         trims_mm = numbers_in("mm", table, ["trim_mm"], allow_gaps=True)[:, 0]
         for row in np.flatnonzero((trims_mm != 0) & ((trims_mm < 1) | (trims_mm > MAX_TRIM_MM)))[:1]:
@@ -127,7 +153,7 @@ def _read_record(table: Table) -> dict[str, Sequence[Any]]:
 
 def _flags(table: Table, column: str) -> list[bool]:
     marks = table.text(column) if column in table else [""] * len(table)
-    return [mark.lower() not in ("", "0", "0.0", "0,0", "false", "no") for mark in marks]
+    return list(map(is_marked, marks))
 
 
 def _or_none(values: Array) -> list[float | None]:

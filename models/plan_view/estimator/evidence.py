@@ -22,12 +22,22 @@ class EndsEvidence(NamedTuple):
     modes: Array  # (2 x MODES,): the intermediate ends, stretched; or the finished ones, if there are no others
     linear: Array  # (2 x MODES, coefficients)
 
+    def is_same(self, other: "Evidence") -> bool:
+        """Whether the filter would make the same of both."""
+        if not isinstance(other, EndsEvidence) or not all(map(np.array_equal, self[1:], other[1:])):
+            return False
+        return all(getattr(self.piece, name) == getattr(other.piece, name) for name in ("time_s", "grade", "own"))
+
 
 class FinishingEvidence(NamedTuple):
     """The second view: added = responses @ finishing gains + noise."""
 
     added: Array  # (2 x MODES,): the finished ends less the stretched intermediate ones
     responses: Array  # (2 x MODES, shapes)
+
+    def is_same(self, other: "Evidence") -> bool:
+        """Whether the filter would make the same of both."""
+        return isinstance(other, FinishingEvidence) and all(map(np.array_equal, self, other))
 
 
 Evidence = EndsEvidence | FinishingEvidence

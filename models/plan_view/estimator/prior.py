@@ -75,18 +75,18 @@ def _natural_shape() -> Iterator[_Weight]:
         yield _Weight(both, "length ratio x one", std_mm, **drift)
         yield _Weight(both, "length ratio x one", 0.3 * std_mm, BETWEEN_ENDS[:, 0], walk=0.0005 * std_mm)
         if mode < 6:
-            yield from (_Weight(both, f"length ratio x {name}", 0.15 * std_mm) for name in _LINEAR)
+            yield from (_Weight(both, f"length ratio x {name}", 0.09 * std_mm) for name in _LINEAR)
         if mode < 3:
             yield _Weight(both, "one", 0.15 * std_mm)
-            yield from (_Weight(both, f"length ratio x {name}", 0.04 * std_mm, BETWEEN_ENDS[:, 0]) for name in _LINEAR)
+            yield from (_Weight(both, f"length ratio x {name}", 0.03 * std_mm, BETWEEN_ENDS[:, 0]) for name in _LINEAR)
         if mode < 2:
-            yield from (_Weight(both, f"length ratio x {name}", 0.03 * std_mm) for name in _SQUARES)
+            yield from (_Weight(both, f"length ratio x {name}", 0.018 * std_mm) for name in _SQUARES)
 
 
 def _size() -> Iterator[_Weight]:
     yield _Weight(LOG_SIZE, "one", 0.05, walk=0.003, jump=0.2)
     yield _Weight(LOG_SIZE, "one", 0.02, BETWEEN_ENDS[:, 0], walk=0.001, jump=0.03)
-    yield from (_Weight(LOG_SIZE, name, 0.2, walk=0.001, jump=0.02) for name in _LINEAR)
+    yield from (_Weight(LOG_SIZE, name, 0.18, walk=0.001, jump=0.02) for name in _LINEAR)
     yield from (_Weight(LOG_SIZE, name, 0.05) for name in _SQUARES)
     yield from (_Weight(LOG_SIZE, name, 0.012) for name in _WAVES)
     yield _Weight(LOG_SIZE, "temperature", 0.06)
@@ -103,7 +103,7 @@ def _gains() -> Iterator[_Weight]:
     stds = {Gain.NEAR_FLOW: 0.5, Gain.FAR_FLOW: 0.25, Gain.SATURATION: 0.08, Gain.RAMP_LENGTH: 0.08, Gain.BOW: 0.3}
     for gain, std in (stds | {Gain.CENTRE: 0.5, Gain.SIDES: 0.5}).items():
         yield _Weight(GAINS[:, gain], "one", std, walk=0.002 * std, jump=0.05 * std)
-    yield _Weight(np.array([ECHO]), "one", 0.3, walk=0.01)
+    yield _Weight(np.array([ECHO]), "one", 0.3, walk=0.01, jump=0.02)
     yield from (_Weight(np.array([each]), "one", 1.0, walk=0.002, jump=0.05) for each in FINISHING)
 
 

@@ -29,11 +29,11 @@ Features = Callable[[Batch, Array], Array]  # of one end's intermediate contours
 
 
 def compare(fitted: Fitted, split: Split, method: Method, effort: Effort, slow: bool) -> dict[str, dict[str, float]]:
-    """Each model's accuracy on the test pieces."""
-    training, validation, test = split
+    """Each model's accuracy on the test pieces. The `slow` ones are networks that must be trained for it."""
+    training, validation, _, test = split
     without_bwo = replace(effort, whales=False)
     baselines: dict[str, Predictor] = {THIS_MODEL: fitted.predictor}
-    if method == "default":
+    if slow and method == "default":
         baselines[WITHOUT_BWO] = Finishing(Network(fit_finishing(training, validation, without_bwo, _quietly).onnx))
     if fitted.linear_alone:
         baselines[LINEAR_ALONE] = fitted.linear_alone

@@ -7,7 +7,8 @@ from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 from platevision.core.profiles import SETTING_COLUMNS
 from platevision.models.plan_view.batches import Batch
-from platevision.models.plan_view.forward import setting_inputs, slab_inputs, slab_logs
+from platevision.models.plan_view.estimator.prior import slab_logs
+from platevision.models.plan_view.estimator.responses import Gain, profile_responses
 from platevision.models.plan_view.shapes import MODES_FROM_HALF, to_half
 
 MAX_SCALE_ERROR = 5.0  # as a factor, between finished ends and what constant volume expects
@@ -83,10 +84,9 @@ def _settings_of_other_pieces(batch: Batch, finished: Array) -> str:
 
 def _height_out_of_scale(batch: Batch, finished: Array) -> str:
     """Compares what Dh_b does to the tongue with what constant volume expects of it."""
-    slabs = slab_inputs(batch, slab_logs(batch).mean(axis=0))
-    expected_mm = setting_inputs(slabs, batch.settings[:, None])[0][:, 0, 0]  # the ramp's first mode
+    expected_mm, logs = profile_responses(batch, batch.settings[:, None])[:, 0, Gain.MAIN, 0], slab_logs(batch)
     # Whatever the slab alone can explain says nothing about the settings.
-    clues = slabs.size[:, 0] * np.column_stack([np.ones(len(batch)), slabs.logs[:, 0], slabs.logs[:, 0] ** 2])
+    clues = batch.length_ratio[:, None] / 10 * np.column_stack([np.ones(len(batch)), logs, logs**2])
     pairs_mm = _residuals(clues, np.column_stack([expected_mm, finished[..., 0].mean(axis=1)]))
     # Settings that follow a drift hide their effect, and from row to row they overstate it. So both views must agree.
     gains, margins = np.transpose([_slope(pairs_mm), _slope(np.diff(pairs_mm, axis=0))])

@@ -19,8 +19,9 @@ from platevision.models.plan_view.training.consistency import require_consistent
 
 LEAST_PIECES = 60
 MOST_PIECES = 100_000  # older ones say little of today's mill
-HELD_OUT_SHARE = 0.1  # for validation, and as much again for the test
+HELD_OUT_SHARE = 0.1  # for the intervals, and as much again for the test
 LEAST_HELD_OUT = 10
+VALIDATION_EVERY, MOST_VALIDATION = 8, 100  # pieces
 LEAST_SLIPPED_RUN = 4  # rows
 MAX_VOLUME_ERROR = 0.2
 MAX_SIZE_FACTOR = 3.0  # beyond nearly all other pieces: more likely a slipped decimal point than a product
@@ -29,6 +30,9 @@ REPLACED_CALIBRATION = "measured under a calibration that was later replaced; if
 
 @dataclass(frozen=True, eq=False)
 class TrainingPieces:
+    """Whole pieces in rolling order, and the same as arrays."""
+
+    pieces: Array  # of Piece
     batch: Batch
     intermediate_mm: Array  # (pieces, 2, 101)
     finished_mm: Array
@@ -37,9 +41,10 @@ class TrainingPieces:
         return len(self.batch)
 
     def __getitem__(self, rows: Array | slice) -> "TrainingPieces":
-        return TrainingPieces(self.batch[rows], self.intermediate_mm[rows], self.finished_mm[rows])
+        return TrainingPieces(self.pieces[rows], self.batch[rows], self.intermediate_mm[rows], self.finished_mm[rows])
 
     def ranges(self) -> dict[str, tuple[float, float]]:
+        """The least and the greatest of each quantity that makes a piece familiar."""
         batch = self.batch
         columns = batch.slab_columns() | batch.setting_columns() | batch.roughed_columns(self.intermediate_mm)
         ranges = {name: (float(values.min()), float(values.max())) for name, values in columns.items()}
@@ -53,16 +58,20 @@ class TrainingPieces:
 
 
 class Split(NamedTuple):
-    """Oldest to latest: fitted on, used to choose and calibrate, and used only to score."""
+    """The last two parts have no part in the networks' fit, and are the latest."""
 
     training: TrainingPieces
-    validation: TrainingPieces
-    test: TrainingPieces
+    validation: TrainingPieces  # from among the training pieces' time: they choose the checkpoint
+    calibration: TrainingPieces  # they size the intervals
+    test: TrainingPieces  # they only score
 
 
 def split_by_time(history: TrainingPieces) -> Split:
+    """The latest tenth is the test, and the tenth before it sizes the intervals."""
     held_out = max(LEAST_HELD_OUT, round(HELD_OUT_SHARE * len(history)))
-    return Split(history[: -2 * held_out], history[-2 * held_out : -held_out], history[-held_out:])
+    early = history[: -2 * held_out]
+    is_validation = np.arange(1, len(early) + 1) % max(VALIDATION_EVERY, len(early) // MOST_VALIDATION) == 0
+    return Split(early[~is_validation], early[is_validation], history[-2 * held_out : -held_out], history[-held_out:])
 
 
 def learnable(pieces: Sequence[Piece], limits: Limits, source: str) -> tuple[TrainingPieces, Counter[str]]:
@@ -72,7 +81,10 @@ def learnable(pieces: Sequence[Piece], limits: Limits, source: str) -> tuple[Tra
     require_plausible(pieces, source)
     require_near_limits(pieces, limits, source, may_exceed=True)
     history = TrainingPieces(
-        Batch.of(pieces), stacked(piece.intermediate for piece in pieces), stacked(piece.finished for piece in pieces)
+        np.array(pieces),
+        Batch.of(pieces),
+        stacked(piece.intermediate for piece in pieces),
+        stacked(piece.finished for piece in pieces),
     )
     # An id alone may come round again after a year; with the same slab, the later row is a correction.
     last_row = {(piece.piece_id or row, piece.slab): row for row, piece in enumerate(pieces)}

@@ -3,70 +3,76 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from platevision.core.profiles import SETTING_COLUMNS, Limits
+import numpy as np
+
 from platevision.models.bundles import Network
-from platevision.models.plan_view.details import Control, PaperControl
 from platevision.models.plan_view.finishing import Finishing
 from platevision.models.plan_view.paper import PaperFinishing
 from platevision.models.plan_view.training import paper
+from platevision.models.plan_view.training.estimating import Estimated, estimate
 from platevision.models.plan_view.training.finishing import fit_finishing
-from platevision.models.plan_view.training.forward import fit_forward
 from platevision.models.plan_view.training.hidden_layers import Effort, Learning
 from platevision.models.plan_view.training.history import TrainingPieces, split_by_time
+from platevision.models.plan_view.training.leftover import fit_leftover
 from platevision.models.plan_view.training.scores import Predictor
 
 Progress = Callable[[str, float], None]  # the step's name, and the share of all work done
 
 
+LEAST_KNOWN_GAIN = 0.15  # a standard deviation above this, as a share of constant volume, is worth a note
+
+
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """What either method has learned."""
+
     networks: dict[str, bytes]
-    control: Control | PaperControl
     predictor: Predictor
     learning: list[Learning]
     believed: TrainingPieces  # the pieces that define what is familiar
     notes: list[str]
     linear_alone: Predictor | None = None
+    estimated: Estimated | None = None  # of the default method
+    asked_areas_mm2: tuple[float, float] | None = None  # of the paper's
 
 
-def fit_default(history: TrainingPieces, limits: Limits, effort: Effort, progress: Progress) -> Fitted:
-    training, validation, _ = split_by_time(history)
-    progress("Learning the finishing mill", 0)
-    finishing = fit_finishing(
-        training, validation, effort, lambda share: progress("Learning the finishing mill", share / 3)
-    )
-    # The latest pieces say most about today's mill, so the forward model learns from them too.
-    progress("Learning what the settings do", 1 / 3)
-    forward = fit_forward(history, effort, lambda share: progress("Learning what the settings do", (1 + share) / 3))
-
-    notes = _unvaried_notes(forward.control, limits)
-    if forward.outliers.any():
-        notes.append(f"{forward.outliers.sum():,} ignored as outliers: an end fits neither the slab nor its settings.")
-    return Fitted(
-        networks={"finishing": finishing.onnx, "forward": forward.onnx, "posterior_draws": forward.draws_onnx},
-        control=forward.control,
-        predictor=Finishing(Network(finishing.onnx)),
-        learning=[finishing.learning, forward.learning],
-        believed=history[~forward.outliers],
-        notes=notes,
-        linear_alone=Finishing(Network(finishing.linear_onnx)),
-    )
+def fit_default(history: TrainingPieces, effort: Effort, progress: Progress) -> Fitted:
+    """The finishing network, the estimator, and a network for what that leaves over."""
+    split, steps = split_by_time(history), ("Learning the finishing mill", "Learning what the settings do")
+    progress(steps[0], 0)
+    finishing = fit_finishing(split.training, split.validation, effort, lambda share: progress(steps[0], 0.4 * share))
+    estimated = estimate(list(history.pieces), len(split.test), lambda share: progress(steps[1], 0.4 + 0.4 * share))
+    networks, learning, notes = {"finishing": finishing.onnx}, [finishing.learning], []
+    if leftover := fit_leftover(estimated, effort):
+        networks |= {"leftover": leftover[0]} if leftover[1].used else {}
+        learning.append(leftover[1])
+    if estimated.scores["gain_std"] > LEAST_KNOWN_GAIN:
+        notes.append(
+            "History says little of what the settings do, so advice rests on constant volume and takes short steps. "
+            "A service that learns finds out the rest by itself; otherwise `platevision trials` plans small trials."
+        )
+    if outliers := int(estimated.outliers.sum()):
+        notes.append(f"{outliers:,} ignored as outliers: an end fits neither the slab nor its settings.")
+    is_believed = np.r_[np.ones(len(history) - len(estimated.outliers), bool), ~estimated.outliers]
+    predictor, linear_alone = (Finishing(Network(onnx)) for onnx in (finishing.onnx, finishing.linear_onnx))
+    return Fitted(networks, predictor, learning, history[is_believed], notes, linear_alone, estimated)
 
 
 def fit_paper(history: TrainingPieces, trim_mm: float, effort: Effort, progress: Progress) -> Fitted:
-    everything, validation, _ = split_by_time(history)
+    """The paper's two end networks and its inverse network."""
+    everything, validation, *_ = split_by_time(history)
     training = paper.symmetric_enough(everything)
     progress("Training the two end networks", 0)
     ends = paper.fit_ends(
         training, validation, effort, lambda share: progress("Training the two end networks", 0.6 * share)
     )
-    inverse, control = paper.fit_inverse(
+    inverse, asked_areas_mm2 = paper.fit_inverse(
         training, validation, trim_mm, effort, lambda share: progress("Training the inverse network", 0.6 + share / 15)
     )
     fitted = {**ends, "inverse": inverse}
     return Fitted(
         networks={name: onnx for name, (onnx, _) in fitted.items()},
-        control=control,
+        asked_areas_mm2=asked_areas_mm2,
         predictor=PaperFinishing([Network(onnx) for onnx, _ in ends.values()]),
         learning=[learning for _, learning in fitted.values()],
         believed=history,
@@ -75,13 +81,3 @@ def fit_paper(history: TrainingPieces, trim_mm: float, effort: Effort, progress:
             "The paper's method has no feedback and cannot tell a gain from a loss: use it for comparison only.",
         ],
     )
-
-
-def _unvaried_notes(control: Control, limits: Limits) -> list[str]:
-    settings = zip(SETTING_COLUMNS, control.support.varied, limits.ranges_mm().T, strict=True)
-    if fixed := [name for name, varied, (low, high) in settings if not varied and low < high]:
-        return [
-            f"History hardly departs from the mill's table in {', '.join(fixed)}, so it teaches nothing about them, "
-            "and recommendations will leave them alone. `platevision trials` plans small trials to learn from."
-        ]
-    return []

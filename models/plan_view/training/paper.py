@@ -13,7 +13,6 @@ from platevision.models.networks.fitting import Schedule, fit, search_start
 from platevision.models.networks.perceptron import Examples, Perceptron
 from platevision.models.onnx_graphs import Graph
 from platevision.models.optimisers.beluga import BelugaWhales
-from platevision.models.plan_view.details import PaperControl
 from platevision.models.plan_view.paper import end_inputs
 from platevision.models.plan_view.training.hidden_layers import Effort, Learning
 from platevision.models.plan_view.training.history import TrainingPieces
@@ -67,14 +66,14 @@ def fit_inverse(
     trim_mm: float,
     effort: Effort,
     progress: Callable[[float], None],
-) -> tuple[FittedNetwork, PaperControl]:
+) -> tuple[FittedNetwork, tuple[float, float]]:
     def pair(history: TrainingPieces) -> Pair:
         areas_mm2 = irregular_area_mm2(history.finished_mm, history.batch.plate_width_mm[:, None], trim_mm)
         return np.hstack([history.batch.slabs, areas_mm2]), history.batch.settings[:, RAMP:]
 
     head_mm2, tail_mm2 = np.quantile(pair(training)[0][:, -2:], ASKED_QUANTILE, axis=0)
     fitted = _fit("Inverse network", INVERSE_RECIPE, pair(training), pair(validation), effort, progress)
-    return fitted, PaperControl(asked_areas_mm2=(head_mm2, tail_mm2))
+    return fitted, (head_mm2, tail_mm2)
 
 
 def _fit(

@@ -1,17 +1,23 @@
 """The training report."""
 
+from dataclasses import replace
+from datetime import datetime
+
 import numpy as np
 
 from platevision.core.contours import END_NAMES, LANE_POSITIONS, irregular_area_mm2, symmetric, usable_width_mm
-from platevision.core.profiles import SETTING_COLUMNS
-from platevision.models.bundles import Bundle, Manifest, Network
+from platevision.models.bundles import Manifest
 from platevision.models.plan_view.answers import COVERAGE
-from platevision.models.plan_view.details import Control, Details
-from platevision.models.plan_view.model import PlanViewModel, predicted_ends
+from platevision.models.plan_view.details import Details
+from platevision.models.plan_view.familiarity import Familiarity
+from platevision.models.plan_view.predictions import predicted_ends
+from platevision.models.plan_view.recommending import Policy
 from platevision.models.plan_view.training.baselines import LINEAR_ALONE, THIS_MODEL, WITHOUT_BWO
+from platevision.models.plan_view.training.estimating import Estimated
 from platevision.models.plan_view.training.hidden_layers import Learning
 from platevision.models.plan_view.training.history import Split, TrainingPieces
 from platevision.models.plan_view.training.methods import Fitted
+from platevision.models.plan_view.verdict import judge
 from platevision.reports.page import BLUE, GREY, ORANGE, KeyFigure, Page
 
 SHOWN_PIECES = 300
@@ -20,17 +26,29 @@ Baselines = dict[str, dict[str, float]]
 
 
 def report_html(
-    manifest: Manifest[Details], fitted: Fitted, split: Split, baselines: Baselines, notes: list[str]
+    manifest: Manifest[Details],
+    fitted: Fitted,
+    split: Split,
+    baselines: Baselines,
+    notes: list[str],
+    bundle_id: str,
+    source: str,
 ) -> str:
+    """The report: first the verdict, and then the scores behind it. `source` names the history."""
     details, scores = manifest.details, manifest.scores
-    training, validation, test = map(len, split)
+    readiness, fitted_count = judge(details, scores), len(split.training) + len(split.validation)
     page = Page(
-        "Plan-view model",
-        f"Method: {details.method}. Seed {details.seed}. Of {details.pieces:,} pieces, the first {training:,} fitted "
-        f"the prediction, the next {validation:,} sized its intervals, and the latest {test:,} scored it.",
+        f"Plan-view model {bundle_id}", f"Trained on {datetime.now().astimezone():%Y-%m-%d at %H:%M %Z} from {source}."
     )
+    page.heading("Ready" if readiness.ready else "Not ready")
+    (page.paragraph if readiness.ready else page.warning)(readiness.headline)
+    page.paragraph(f"Next step: {readiness.next_step}")
     if manifest.simulated:
         page.warning("This model learned from simulated pieces. Its figures say nothing about a real mill.")
+    page.paragraph(
+        f"Method: {details.method}. Seed {details.seed}. Of {details.pieces:,} pieces, the first {fitted_count:,} fitted the "
+        f"prediction, the next {len(split.calibration):,} sized its intervals, and the latest {len(split.test):,} scored it."
+    )
     aim = f"meant to be {COVERAGE:.0%}"
     page.key_figures(
         KeyFigure("Mean error", f"{scores['mae_mm']:.2f} mm", "of the finished contour"),
@@ -42,11 +60,13 @@ def report_html(
         page.warning(note)
     _comparison(page, baselines)
     _contours(page, fitted, split.test[-SHOWN_PIECES:], details)
-    if isinstance(details.control, Control):
-        _control(page, manifest, details.control, fitted, split.test[-SHOWN_PIECES:])
+    if fitted.estimated:
+        _control(page, details, fitted.estimated, split.test[-SHOWN_PIECES:], readiness.ready)
     _learning_curves(page, fitted.learning)
     page.heading("What the model has seen")
-    page.paragraph("A piece well outside these ranges is flagged, and keeps the mill's own settings.")
+    page.paragraph(
+        "A piece well outside these ranges is flagged. Unless the service is learning, it keeps the mill's own settings."
+    )
     ranges = manifest.training_range.items()
     page.table(["Quantity", "Least", "Most"], ([name, f"{low:.5g}", f"{high:.5g}"] for name, (low, high) in ranges))
     return page.html()
@@ -99,29 +119,41 @@ def _contours(page: Page, fitted: Fitted, test: TrainingPieces, details: Details
         right.set(xlabel="mean error of an end, mm", ylabel="ends")
 
 
-def _control(page: Page, manifest: Manifest[Details], control: Control, fitted: Fitted, test: TrainingPieces) -> None:
+def _control(page: Page, details: Details, estimated: Estimated, test: TrainingPieces, is_ready: bool) -> None:
     page.heading("Choosing the settings")
-    networks = {name: Network(onnx) for name, onnx in fitted.networks.items()}
-    advice = PlanViewModel(Bundle("", manifest, networks, None)).recommend(test.batch.as_slabs(), history_age_s=0)
+    scores = estimated.scores
+    page.paragraph("Each of the latest pieces was predicted from its slab and settings before the estimator saw it.")
+    page.key_figures(
+        KeyFigure(
+            "Error of the median end",
+            f"{scores['forward_error_mm']:.0f} mm",
+            f"the recent mean: {scores['forward_baseline_mm']:.0f} mm",
+        ),
+        KeyFigure("Ends within interval", f"{scores['forward_coverage']:.0%}", f"meant to be {COVERAGE:.0%}"),
+        KeyFigure(
+            "Effect of Dh_b", f"{scores['gain']:z.0%} ± {2 * scores['gain_std']:.0%}", "of what constant volume expects"
+        ),
+        KeyFigure("Scatter of like slabs", f"{scores['scatter']:.0%}", "no setting can remove it"),
+    )
+    if not is_ready:
+        page.paragraph("A model that is not ready promises no saving.")
+        return
+    policy = Policy(
+        [details.limits.broadsiding()], details.trim_mm, familiarity=Familiarity(test.ranges(), np.zeros(4))
+    )
+    advice = policy.recommend([replace(slab, time_s=None) for slab in test.pieces], estimated.posterior, "")
     changed = [each.expected_saving_share for each in advice if not each.declined]
     outcome = f", and expects the median one of them to crop {np.median(changed):.0%} less" if changed else ""
     page.paragraph(
         f"Of the latest {len(advice):,} slabs, the model would have set {len(changed):,} otherwise than they were "
         f"rolled{outcome}. That is its own estimate: only rolling, with some slabs held on the mill's table, proves it."
     )
-    support = zip(
-        SETTING_COLUMNS, control.support.varied, control.support.below_mm, control.support.above_mm, strict=True
-    )
-    page.table(
-        ["Setting", "Varied in history", "May go below the mill's own by, mm", "Above by, mm"],
-        ([name, "yes" if varied else "no", f"{below:.3g}", f"{above:.3g}"] for name, varied, below, above in support),
-    )
 
 
 def _learning_curves(page: Page, learning: list[Learning]) -> None:
     page.heading("Learning curves")
     page.bullets(
-        f"{each.name}: the hidden layers change the linear path's validation error by {-each.gain:+.1%}, "
+        f"{each.name}: the hidden layers change the validation error by {-each.gain:+.1%}, "
         + ("so they are kept." if each.used else "so they are left out.")
         for each in learning
         if each.gain is not None

@@ -12,7 +12,7 @@ from platevision.models.plan_view.answers import COVERAGE
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.details import Intervals
 from platevision.models.plan_view.finishing import error_causes
-from platevision.models.plan_view.model import predicted_ends
+from platevision.models.plan_view.predictions import predicted_ends
 from platevision.models.plan_view.training.history import TrainingPieces
 
 Predictor = Callable[[Batch, Array], Array]  # intermediate contours to finished ones
@@ -22,16 +22,16 @@ LEAST_ERROR_MM = 0.05
 SAMPLE_PIECES = 2000
 
 
-def calibrate(predictor: Predictor, training: TrainingPieces, validation: TrainingPieces) -> Intervals:
-    """Split conformal intervals: training pieces say which ends err most, and validation pieces by how much."""
+def calibrate(predictor: Predictor, training: TrainingPieces, calibration: TrainingPieces) -> Intervals:
+    """Split conformal intervals: training pieces say which ends err most, and calibration pieces by how much."""
     causes, errors_mm = _errors(predictor, training[-SAMPLE_PIECES:])
     sizes_mm = np.abs(errors_mm).mean(axis=-1)
     usual = sizes_mm <= WILD_FACTOR * np.median(sizes_mm)
     terms = nnls(causes[usual], sizes_mm[usual])[0] + np.array([LEAST_ERROR_MM, 0, 0])
 
-    causes, errors_mm = _errors(predictor, validation)
+    causes, errors_mm = _errors(predictor, calibration)
     multiples = errors_mm / (causes @ terms)[..., None]
-    level = min(1, COVERAGE * (1 + 1 / (2 * len(validation))))  # allows for there being few ends
+    level = min(1, COVERAGE * (1 + 1 / (2 * len(calibration))))  # allows for there being few ends
     return Intervals(
         error_terms=terms.tolist(),
         contour_multiple=float(np.quantile(np.abs(multiples), level)),
@@ -40,6 +40,7 @@ def calibrate(predictor: Predictor, training: TrainingPieces, validation: Traini
 
 
 def accuracy(predictor: Predictor, test: TrainingPieces) -> dict[str, float]:
+    """The mean and the median end's error of the symmetric contours in mm, and R² averaged over the lanes."""
     truth_mm = symmetric(test.finished_mm).reshape(-1, LANES)
     predicted_mm = predictor(test.batch, test.intermediate_mm).reshape(-1, LANES)
     return {
@@ -50,6 +51,7 @@ def accuracy(predictor: Predictor, test: TrainingPieces) -> dict[str, float]:
 
 
 def coverage(predictor: Predictor, intervals: Intervals, test: TrainingPieces, trim_mm: float) -> dict[str, float]:
+    """The shares of contour points and of areas that lie within their intervals."""
     predicted_mm, truth_mm = predictor(test.batch, test.intermediate_mm), symmetric(test.finished_mm)
     _, low_mm, high_mm, _, low_mm2, high_mm2 = predicted_ends(test.batch, predicted_mm, intervals, trim_mm)
     truth_mm2 = irregular_area_mm2(truth_mm, test.batch.plate_width_mm[:, None], trim_mm)

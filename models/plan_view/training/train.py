@@ -10,24 +10,32 @@ from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.pieces import Piece
 from platevision.core.profiles import Limits
 from platevision.files.limits import LimitsFile
-from platevision.models.bundles import Manifest, check_replaceable, write_bundle
-from platevision.models.plan_view.details import KIND, Details, Method
+from platevision.models.bundles import Manifest, bundle_id_of, check_replaceable, write_bundle
+from platevision.models.plan_view.details import KIND, POSTERIOR_FILE, Details, Method
+from platevision.models.plan_view.estimator.posterior import Posterior
+from platevision.models.plan_view.estimator.storage import packed, posterior_arrays
 from platevision.models.plan_view.training.baselines import compare
 from platevision.models.plan_view.training.hidden_layers import Effort
-from platevision.models.plan_view.training.history import learnable, split_by_time
+from platevision.models.plan_view.training.history import TrainingPieces, learnable, split_by_time
 from platevision.models.plan_view.training.methods import Progress, fit_default, fit_paper
 from platevision.models.plan_view.training.report import report_html
 from platevision.models.plan_view.training.scores import accuracy, calibrate, coverage
+from platevision.models.plan_view.verdict import Readiness, judge
 
 QUICK_SHARE_OF_STEPS = 0.25
 
 
 @dataclass(frozen=True)
 class Summary:
+    """What `train` has made."""
+
     bundle_id: str
     pieces: int
     scores: dict[str, float]
     notes: list[str]
+    readiness: Readiness
+    test: TrainingPieces  # the latest pieces, which had no part in the finishing network
+    before_test: Posterior | None  # the estimator's, without most of those
 
 
 def train(
@@ -42,6 +50,7 @@ def train(
     report: bool = True,
     slow_baselines: bool = False,
     quick: bool = False,
+    by_service: bool = False,
     progress: Progress | None = None,
 ) -> Summary:
     """Learn from `pieces`, oldest first, and write the bundle. Errors call the pieces `source`.
@@ -57,9 +66,11 @@ def train(
         if method == "paper":
             fitted = fit_paper(history, trim_mm, effort, progress)
         else:
-            fitted = fit_default(history, limits, effort, progress)
-        intervals = calibrate(fitted.predictor, split.training, split.validation)
+            fitted = fit_default(history, effort, progress)
+        intervals = calibrate(fitted.predictor, split.training, split.calibration)
         scores = accuracy(fitted.predictor, split.test) | coverage(fitted.predictor, intervals, split.test, trim_mm)
+        estimated = fitted.estimated
+        scores |= estimated.scores if estimated else {}
         details = Details(
             method=method,
             seed=seed,
@@ -67,9 +78,11 @@ def train(
             limits=LimitsFile.of(limits),
             trim_mm=trim_mm,
             intervals=intervals,
-            control=fitted.control,
             least_settings_mm=fitted.believed.least_settings_mm(),
             history_until_s=pieces[-1].time_s,
+            asked_areas_mm2=fitted.asked_areas_mm2,
+            fault=estimated.fault if estimated else "",
+            by_service=by_service,
         )
         manifest = Manifest[Details](
             kind=KIND,
@@ -79,10 +92,17 @@ def train(
             details=details,
         )
         notes = [f"{count:,} left out: {reason}." for reason, count in left_out.items()] + fitted.notes
+        files = {POSTERIOR_FILE: packed(posterior_arrays(estimated.posterior))} if estimated else {}
         html = None
         if report:
-            progress("Comparing with simpler models", 2 / 3)
+            progress("Comparing with simpler models", 0.85)
             baselines = compare(fitted, split, method, effort, slow_baselines)
             progress("Writing the report", 0.95)
-            html = report_html(manifest, fitted, split, baselines, notes)
-    return Summary(write_bundle(folder, manifest, fitted.networks, html), len(history), scores, notes)
+            html = report_html(
+                manifest, fitted, split, baselines, notes, bundle_id_of(manifest, fitted.networks, files), source
+            )
+    bundle_id, before_test = (
+        write_bundle(folder, manifest, fitted.networks, html, files),
+        estimated and estimated.before_test,
+    )
+    return Summary(bundle_id, len(history), scores, notes, judge(details, scores), split.test, before_test)

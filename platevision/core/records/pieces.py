@@ -105,8 +105,10 @@ class PieceRecord:
             # The same steel must be called the head at both cameras. Half a turn also swaps left and right.
             finished = Ends(finished.tail_mm[::-1], finished.head_mm[::-1])
         rolled = (self.slab, applied, roughing.thickness_mm, intermediate, finished)
-        fingerprints = dict.fromkeys(end.calibration for end in self.ends)
-        return Piece(self.piece_id, *rolled, self.simulated, calibration="+".join(fingerprints))
+        fingerprints, profile = "+".join(dict.fromkeys(end.calibration for end in self.ends)), self.broadsiding
+        return Piece(
+            self.piece_id, *rolled, self.simulated, calibration=fingerprints, own=profile.own, sent=profile.sent
+        )
 
     def has_replaced_calibration(self, in_use: Calibrations) -> bool:
         """Whether a camera that measured it has been calibrated again since."""

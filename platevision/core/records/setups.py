@@ -24,6 +24,7 @@ class Advice:
     settings: ThicknessProfile | None  # None: the model declines
     reason: str
     expected_saving_mm2: float = 0.0
+    exploring: bool = False  # nudged away from the best settings, to learn from
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class AdviceContext:
     skipped_s: float = 0.0  # all forward steps of the time of day so far: time that the steady clock may have missed
     lag_s: float = 0.0  # how far the time of day has fallen behind the steady clock since this model was first asked
     calibrations: Calibrations = field(default_factory=dict)
+    learning: bool = False  # whether the service was learning, or kept to a fixed bundle
 
 
 @dataclass(frozen=True)
@@ -76,3 +78,8 @@ class ProfileRecord:
     def proposed(self) -> ThicknessProfile | None:
         """What the model proposed, whether or not the mill was given it."""
         return self.advice.settings if self.advice else None
+
+    @property
+    def sent(self) -> ThicknessProfile | None:
+        """What the mill was given in place of its own, if anything."""
+        return self.proposed if self.setup and self.setup.code == "recommended" else None

@@ -1,0 +1,184 @@
+"""The controller that starts from nothing and learns on the job. The service uses it, and so may any Python program."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import astuple, replace
+from functools import cached_property
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from platevision.core.contours import DEFAULT_TRIM_MM
+from platevision.core.errors import InputError
+from platevision.core.pieces import Piece
+from platevision.core.profiles import SETTING_COLUMNS, Limits
+from platevision.files.limits import read_limits
+from platevision.models.plan_view.answers import PredictedPlate, Recommendation
+from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.estimator.evidence import EndsEvidence
+from platevision.models.plan_view.estimator.posterior import Posterior
+from platevision.models.plan_view.estimator.window import Sighted, Window
+from platevision.models.plan_view.faults import WATCHED_PIECES, Fault, find_fault
+from platevision.models.plan_view.leftover import Leftover
+from platevision.models.plan_view.memory import Memory, Note, read_memory, write_memory
+from platevision.models.plan_view.model import PlanViewModel
+from platevision.models.plan_view.plausibility import impossibilities
+from platevision.models.plan_view.predictions import predict_by_estimator
+from platevision.models.plan_view.recommending import Policy
+from platevision.tables.mappings import piece_from
+
+MEMORY_FILE = "learned.npz"
+PIECES_AFTER_A_BUNDLE = 32  # at most so many of the latest are added to a bundle's posterior when it is taken up
+SAME_PIECE_S = 0.25  # the history's last piece is dated by another clock, to within this
+KEPT_NOTES = 500
+
+
+class Controller:
+    """Advises slabs within the limits, and learns from each rolled piece. Use it from one thread.
+
+    `limits` is the limits file. `folder` keeps what it learns, and need not exist on the first day; with None,
+    nothing is kept. Slabs and pieces are mappings with the history table's names, as docs/models.md lists them.
+    """
+
+    def __init__(
+        self, limits: Path | str | Limits, folder: Path | str | None, trim_mm: float = DEFAULT_TRIM_MM
+    ) -> None:
+        self.limits = limits if isinstance(limits, Limits) else read_limits(Path(limits))
+        self._path, self._trim_mm = None if folder is None else Path(folder) / MEMORY_FILE, trim_mm
+        memory = read_memory(self._path) if self._path and self._path.exists() else Memory()
+        self.basis, self._notes, self._bundle_pieces = memory.basis, dict(memory.notes), memory.bundle_pieces
+        self._model: PlanViewModel | None = None
+        self._window = Window(memory.settled, memory.settled_until, Leftover(), memory.pieces)
+
+    def advise(self, slab: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings to roll, for a slab that carries the mill's own.
+
+        Returns L1_b, L2_b, Dh_b and G_b, with `declined`, `reason`, `exploring` and `saving_percent`. If it declines,
+        the settings are the mill's own.
+        """
+        piece = piece_from(slab)
+        piece = replace(piece, time_s=time.time() if piece.time_s is None else piece.time_s)
+        advice, key = self.recommend(piece), _key(piece)
+        sent = None if advice.declined else advice.settings
+        self._note(key, self._notes.get(key, Note())._replace(time_s=piece.time_s, own=piece.broadsiding, sent=sent))
+        self.save()
+        said = {"declined": advice.declined, "reason": advice.reason, "exploring": advice.exploring}
+        settings = dict(zip(SETTING_COLUMNS, astuple(advice.settings), strict=True))
+        return {"piece_id": piece.piece_id, **settings, **said, "saving_percent": 100 * advice.expected_saving_share}
+
+    def observe(self, row: Mapping[str, Any]) -> None:
+        """Learn from a piece with the settings that it was rolled with, and the ends that have been measured so far.
+
+        Give pieces in rolling order, and each again once its finished ends are known. It is on disk on return.
+        """
+        piece = piece_from(row)
+        key, note = _key(piece), self._notes.get(_key(piece), Note())
+        if known := self._window.pieces.get(key):
+            ends = {name: getattr(piece, name) or getattr(known.piece, name) for name in ("intermediate", "finished")}
+            piece = replace(piece, mid_thickness_mm=piece.mid_thickness_mm or known.piece.mid_thickness_mm, **ends)
+        if not (piece.intermediate or piece.finished):
+            raise InputError(f"piece {piece.piece_id}: has no whole contours of both ends")
+        if problem := impossibilities(Batch.of([piece]), self.limits, is_rolled=bool(piece.intermediate))[0]:
+            raise InputError(f"piece {piece.piece_id}: {problem}")
+        place = (
+            max([0.0, *(each for note in self._notes.values() for each in (note.first, note.second) if each < inf)]) + 1
+        )
+        second = min(note.second, place + 1) if piece.intermediate and piece.finished else inf
+        time_s = next(each for each in (piece.time_s, note.time_s, time.time()) if each is not None)
+        note = note._replace(time_s=time_s, first=min(note.first, place), second=second)
+        self._note(key, note)
+        self.learn(key, Sighted(replace(piece, time_s=time_s, own=note.own, sent=note.sent), note.first, second))
+        self.save()
+
+    def close(self) -> None:
+        """Store what has been learned. `advise` and `observe` do so too, so a kill loses nothing."""
+        self.save()
+
+    @cached_property
+    def fault(self) -> Fault | None:
+        """What it has found wrong with its own results, if anything."""
+        latest = (self._window.evidence[key][0] for key in self._window.latest(WATCHED_PIECES))
+        return find_fault(self.posterior, [each for each in latest if isinstance(each, EndsEvidence)])
+
+    @property
+    def posterior(self) -> Posterior:
+        """All that it has learned."""
+        return self._window.posterior
+
+    def recommend(self, slab: Piece, is_learning: bool = True) -> Recommendation:
+        """Like `advise`, for a Piece. Unless it `is_learning`, it keeps to the bundle's slabs and never explores."""
+        model, is_fixed = self._model, self._model is not None and (not is_learning or self._model.paper is not None)
+        limits = [model.limits, self.limits] if model and not model.details.by_service else [self.limits]
+        policy = Policy(limits, self._trim_mm, self._window.leftover, model.familiarity if model and is_fixed else None)
+        if model and model.paper:
+            return policy.checked([slab], model.paper.propose)[0]
+        recent = self.posterior.pieces - self._bundle_pieces if model else None
+        return policy.recommend([slab], self.posterior, self.fault.problem if self.fault else "", recent)[0]
+
+    def learn(self, key: str, sighted: Sighted | None) -> None:
+        """Like `observe`, for a Piece, and without storing. None takes the piece back."""
+        self._window.put(key, sighted)
+        vars(self).pop("fault", None)
+
+    def predict(self, piece: Piece) -> PredictedPlate:
+        """The finished ends of a piece that the roughing camera has seen, by the estimator alone."""
+        return predict_by_estimator(self.posterior, piece, self._trim_mm)
+
+    def use(self, model: PlanViewModel | None, history_until_s: float, calibrations: Collection[str]) -> None:
+        """Go on with this bundle, or with none, and with the cameras' calibrations that have these fingerprints.
+
+        If either is new, what has been learned gives way to the bundle's posterior and the latest pieces after its
+        history. Pieces that another calibration measured are left out: it may have been replaced for being wrong.
+        `history_until_s` is on the pieces' clock.
+        """
+        basis, window = " ".join([model.bundle_id if model else "", *sorted(calibrations)]).strip(), self._window
+        leftover = model.leftover if model else Leftover()
+        if basis != self.basis:
+            start = replace(model.posterior, time_s=history_until_s) if model else Posterior()
+            latest = {key: window.pieces[key] for key in window.latest(PIECES_AFTER_A_BUNDLE)}
+            later = {
+                key: each
+                for key, each in latest.items()
+                if not model or (each.piece.time_s or 0) > history_until_s + SAME_PIECE_S
+            }
+            kept = {
+                key: each
+                for key, each in later.items()
+                if not calibrations or set(each.piece.calibration.split("+")) <= set(calibrations)
+            }
+            left_out = [each.first for key, each in window.pieces.items() if key not in kept]
+            self._window = Window(start, max([-inf, *left_out]), leftover, window.pieces)
+            self.basis, self._bundle_pieces = basis, start.pieces
+        elif leftover.network is not window.leftover.network:
+            self._window = Window(window.settled, window.settled_until, leftover, window.pieces)
+        if self._window is not window:
+            vars(self).pop("fault", None)
+        self._model = model
+
+    def memory(self) -> Memory:
+        """All that must be stored. Nothing in it changes afterwards, so another thread may write it."""
+        window = self._window
+        return Memory(
+            window.settled,
+            window.settled_until,
+            dict(window.pieces),
+            dict(self._notes),
+            self.basis,
+            self._bundle_pieces,
+        )
+
+    def save(self, memory: Memory | None = None) -> None:
+        """Write its memory, or an earlier one, to its folder: whole or not at all."""
+        if self._path:
+            write_memory(self._path, memory or self.memory())
+
+    def _note(self, key: str, note: Note) -> None:
+        self._notes.pop(key, None)
+        self._notes[key] = note
+        if len(self._notes) > KEPT_NOTES:
+            del self._notes[next(iter(self._notes))]
+
+
+def _key(piece: Piece) -> str:
+    """An id may come round again, but hardly with the same slab."""
+    return f"{piece.piece_id} {piece.slab.thickness_mm:.0f} {piece.slab.width_mm:.0f} {piece.slab.length_mm:.0f}"

@@ -1,0 +1,68 @@
+"""From predicted contours to predictions with intervals."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.core.contours import irregular_area_mm2, usable_width_mm
+from platevision.core.pieces import Piece
+from platevision.models.plan_view.answers import PredictedEnd, PredictedPlate
+from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.details import Intervals
+from platevision.models.plan_view.estimator.posterior import Posterior
+from platevision.models.plan_view.estimator.prior import FINISHING_WEIGHTS
+from platevision.models.plan_view.estimator.responses import finishing_responses
+from platevision.models.plan_view.finishing import error_causes
+from platevision.models.plan_view.shapes import HALF_FROM_MODES, MAX_CROP_MM, stacked, to_contour, to_half
+
+POSSIBLE_SIZES = (1e-3, 1e6)  # of any length in mm, or ratio
+LEAST_FINISHED_PIECES = 5
+# The reach of the estimator's own intervals, in RMS errors of an end. The shear line's error adds to every lane's.
+CONTOUR_REACH, AREA_REACH = 3.0, 2.6
+
+
+def is_predictable(piece: Piece) -> bool:
+    """Whether the piece has possible sizes and both intermediate contours."""
+    sizes = [*vars(piece.slab).values(), piece.mid_thickness_mm or 0]
+    possible = all(POSSIBLE_SIZES[0] < size < POSSIBLE_SIZES[1] for size in sizes)
+    return possible and bool(np.ptp(stacked([piece.intermediate])) <= MAX_CROP_MM)
+
+
+def predicted_ends(batch: Batch, contours_mm: Array, intervals: Intervals, trim_mm: float) -> list[Array]:
+    """The fields of PredictedEnd, in order, each for all pieces and both ends."""
+    errors_mm = error_causes(batch, contours_mm) @ intervals.error_terms
+    reach_mm, width_mm = intervals.contour_multiple * errors_mm[..., None], batch.plate_width_mm[:, None]
+    areas_mm2 = irregular_area_mm2(contours_mm, width_mm, trim_mm)
+    reach_mm2 = intervals.area_multiple * errors_mm * usable_width_mm(width_mm, trim_mm)
+    contours = [contours_mm, np.maximum(contours_mm - reach_mm, 0), contours_mm + reach_mm]
+    return [*contours, areas_mm2, np.maximum(areas_mm2 - reach_mm2, 0), areas_mm2 + reach_mm2]
+
+
+def predicted_plates(pieces: Sequence[Piece], ends: list[Array], unfamiliar: Sequence[str]) -> list[PredictedPlate]:
+    """One prediction for each piece, from the arrays of `predicted_ends`."""
+
+    def end(row: int, end: int) -> PredictedEnd:
+        return PredictedEnd(*(each[row, end] for each in ends[:3]), *(float(each[row, end]) for each in ends[3:]))
+
+    return [PredictedPlate(each.piece_id, end(row, 0), end(row, 1), unfamiliar[row]) for row, each in enumerate(pieces)]
+
+
+def finished_by_estimator(posterior: Posterior, batch: Batch, intermediate_mm: Array) -> tuple[Array, Array]:
+    """The finished symmetric contours, (pieces, 2, 101), with no network; and each piece's RMS error in mm."""
+    stretched_mm = to_half(intermediate_mm) * batch.stretch[:, None, None]
+    responses = finishing_responses(batch, stretched_mm)
+    added_mm = np.einsum("s,psem->pem", posterior.mean[FINISHING_WEIGHTS], responses) @ HALF_FROM_MODES
+    covariance = posterior.covariance[FINISHING_WEIGHTS[:, None], FINISHING_WEIGHTS]
+    variances = np.einsum("psem,st,ptem->p", responses, covariance, responses, optimize=True) / 2
+    return to_contour(stretched_mm + added_mm), np.sqrt(variances + posterior.finishing_variances.sum())
+
+
+def predict_by_estimator(posterior: Posterior, piece: Piece, trim_mm: float) -> PredictedPlate:
+    """The prediction that serves until the first networks have been trained."""
+    batch = Batch.of([piece])
+    contours_mm, errors_mm = finished_by_estimator(posterior, batch, stacked([piece.intermediate]))
+    intervals = Intervals(error_terms=[errors_mm[0], 0, 0], contour_multiple=CONTOUR_REACH, area_multiple=AREA_REACH)
+    too_few = f"only {posterior.finished_pieces} finished plates have been measured"
+    unfamiliar = too_few if posterior.finished_pieces < LEAST_FINISHED_PIECES else ""
+    return predicted_plates([piece], predicted_ends(batch, contours_mm, intervals, trim_mm), [unfamiliar])[0]
