@@ -34,12 +34,12 @@ class Yardstick:
         self.mills, self.slabs = mills, slabs
         self.usual = self.areas([slab.broadsiding for slab in slabs])
         self.least = np.array(
-            [mill.least_area_mm2(each.slab, EXAMPLE_LIMITS) for mill, each in zip(mills, slabs, strict=True)]
+            [mill.least_area_mm2(each, EXAMPLE_LIMITS) for mill, each in zip(mills, slabs, strict=True)]
         )
 
     def areas(self, settings):
         rows = zip(self.mills, self.slabs, settings, strict=True)
-        return np.array([mill.expected_area_mm2(piece.slab, each) for mill, piece, each in rows])
+        return np.array([mill.expected_area_mm2(piece, each) for mill, piece, each in rows])
 
     def score(self, settings, part=slice(None)):
         """The share of the best possible saving, and the share of slabs that crop over 2% more than on the table."""

@@ -87,7 +87,7 @@ def test_frames_from_two_genicam_cameras_become_settings_on_both_links(tmp_path)
     assert not EXAMPLE_LIMITS.violations(setup.settings, piece.broadsiding, piece.slab.plate_width_mm)
     (unseeing,) = PlanViewModel.load(bundle).recommend([replace(piece, intermediate=None, finished=None)])
     choices = (setup.settings, unseeing.settings, piece.broadsiding)
-    ours_mm2, unseeing_mm2, own_mm2 = (drifted.expected_area_mm2(piece.slab, settings) for settings in choices)
+    ours_mm2, unseeing_mm2, own_mm2 = (drifted.expected_area_mm2(piece, settings) for settings in choices)
     assert ours_mm2 < min(unseeing_mm2, own_mm2)
     stored = learnable_pieces(tmp_path / "data")[0]
     assert np.abs(stored.finished.tail_mm - piece.finished.tail_mm).mean() < 1

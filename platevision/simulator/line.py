@@ -118,6 +118,7 @@ class SimulatedLine:
         self._level2 = level2
         self._rng, *camera_rngs = np.random.default_rng([seed, 1]).spawn(1 + len(cameras))
         stands = zip(cameras.items(), camera_rngs, strict=True)
+        self._orders = RollingMill().schedule(self._rng, "S")
         self._stands = {stand: _StandWithCamera(stand, camera, rng) for (stand, camera), rng in stands}
 
     async def roll(self, count: int | None, drift_after: int) -> AsyncIterator[SimulatedPiece]:
@@ -147,7 +148,7 @@ class SimulatedLine:
 
     async def _rough(self, piece_id: str, drifted: bool) -> SimulatedPiece:
         mill = DRIFTED_MILL if drifted else RollingMill()
-        ordered = mill.order(self._rng, piece_id)
+        ordered = replace(next(self._orders), piece_id=piece_id)
         setup = await self._report(slab_request(piece_id, ordered.slab, ordered.broadsiding))
         assert isinstance(setup, Setup)
         if setup.apply:

@@ -1,20 +1,26 @@
-"""A simulated plate mill that keeps volume constant. Its figures are plausible, but fitted to no real mill.
+"""A simulated plate mill that rolls each slab pass by pass. Its figures are plausible, but fitted to no real mill.
 
-Lengthwise passes push the middle of an end ahead into a tongue, and broadsiding leaves ears at its corners.
-Extra thickness rolled into a lane during broadsiding comes out as extra length on that lane.
+Lengthwise passes leave a tongue on each end, and broadsiding leaves ears at its corners. Extra thickness rolled into
+a strip in the last broadsiding pass is flattened by the passes that follow, and most of it comes out as length.
 """
 
-from dataclasses import dataclass
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import NormalDist
 
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.contours import LANE_POSITIONS, LANES, from_shear_line, irregular_area_mm2, usable_width_mm
+from platevision.core.contours import LANES, from_shear_line, irregular_area_mm2
 from platevision.core.errors import InputError
 from platevision.core.pieces import Ends, Piece, Slab
-from platevision.core.profiles import Limits, ThicknessProfile
+from platevision.core.profiles import ADDITION, HEIGHT, PLATEAU, RAMP, Limits, ThicknessProfile, per_setting
 from platevision.files.limits import read_limits
+from platevision.simulator.deformation import STRIP_POSITIONS, STRIPS, Steel, Stock, broadsiding_pass, lengthwise_pass
+from platevision.simulator.orders import batched_slabs, steel_of
 
 EXAMPLE_LIMITS = Limits(
     lowest=ThicknessProfile(60.0, 250.0, 0.0, 0.0),
@@ -23,10 +29,19 @@ EXAMPLE_LIMITS = Limits(
     max_step=ThicknessProfile(60.0, 250.0, 3.5, 1.0),
 )
 
+SIZING_GAUGES = (0.96, 0.92)  # of the slab's thickness
+BROADSIDING_STRAIN = 0.16  # the most in one pass, as ln(entry thickness / exit thickness)
+LENGTHWISE_STRAIN = 0.28
+MID_THICKNESS_RATIOS = (1.8, 3.2)  # over the plate's thickness
+
 TRIAL_SHARE = 0.15
-SKEWED_SHARE = 0.04  # pieces that enter off-centre, or colder on one side
-SCATTER_QUANTILES = np.array([-1.47, -0.68, -0.21, 0.21, 0.68, 1.47])  # six equally likely normal values
-_RIPPLES = np.array([np.cos(wave * np.pi * (LANE_POSITIONS + 1) / 2) / wave for wave in range(1, 9)])
+SKEWED_SHARE = 0.04  # pieces whose ends come out askew
+
+# A piece's luck is standard normal values, (2, 10): for each end its spread, its skew and eight ripples.
+_SPREAD, _SKEW, _RIPPLE_SIZES = slice(0, 1), slice(1, 2), slice(2, 10)
+_RIPPLES = np.array([np.cos(wave * np.pi * (STRIP_POSITIONS + 1) / 2) / wave for wave in range(1, 9)])
+_QUANTILES = [NormalDist().inv_cdf((rank + 0.5) / 32) for rank in range(32)]
+_TYPICAL_LUCK = np.random.default_rng(0).permuted(np.tile(_QUANTILES, (2, 10, 1)), axis=-1).transpose(2, 0, 1)
 
 
 def holds_simulated_limits(path: Path) -> bool:
@@ -39,104 +54,149 @@ def holds_simulated_limits(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class RollingMill:
-    """The mill at one moment. Drift it with `dataclasses.replace`. Shapes are (2, 101): head, then tail."""
+    """The mill at one moment. Drift it with `dataclasses.replace`."""
 
-    tongue_drift: float = 1.0  # scales the tongue, as a roll change or a colder furnace might
-    response_drift: float = 1.0  # scales what the settings do, as a worn gap cylinder might
-    scatter: float = 0.06  # of the tongue, from slab to slab
+    tongue_drift: float = 1.0  # scales the spread of lengthwise passes, and so the tongue, as a roll change might
+    response_drift: float = 1.0  # scales the profile that the cylinders are sent; negative if its sign is wrong
+    scatter: float = 0.08  # of the spread, and so of the natural shape, between like slabs
     finishing_scatter_mm: float = 1.2
-    sideways_flow_mm: float = 70.0
+
+    def schedule(self, rng: np.random.Generator, prefix: str) -> Iterator[Piece]:
+        """Yield numbered orders for ever, in batches of like slabs, each with the mill's own settings."""
+        for number, (slab, grade, temperature_c) in enumerate(batched_slabs(rng), start=1):
+            piece = Piece(f"{prefix}{number:06d}", slab, {"broadsiding": self.table_settings(slab)}, simulated=True)
+            yield replace(piece, grade=grade, temperature_c=temperature_c)
 
     def order(self, rng: np.random.Generator, piece_id: str) -> Piece:
-        """A slab that waits to be rolled, with the mill's own settings."""
-        while True:
-            thickness, width = float(rng.choice([200, 230, 260])), float(rng.choice([1600, 1900, 2200]))
-            length, width_ratio = float(rng.integers(2200, 3400)), round(rng.uniform(1.1, 1.6), 3)
-            target = round(float(np.exp(rng.uniform(np.log(14), np.log(40)))), 1)
-            slab = Slab(thickness, width, length, target, width_ratio, round(thickness / target / width_ratio, 3))
-            if 11_000 < slab.plate_length_mm < 32_000:
-                return Piece(piece_id, slab, {"broadsiding": self.table_settings(slab)}, simulated=True)
+        """A single slab that waits to be rolled, with the mill's own settings."""
+        return replace(next(self.schedule(rng, "")), piece_id=piece_id)
 
     def table_settings(self, slab: Slab) -> ThicknessProfile:
         """The mill's own table: sound on average, but it knows only three classes of broadening."""
-        height_mm = 5.0 if slab.width_ratio < 1.25 else 3.8 if slab.width_ratio < 1.45 else 2.8
+        height_mm = 6.0 if slab.width_ratio < 1.25 else 4.2 if slab.width_ratio < 1.45 else 2.9
         return ThicknessProfile(100.0, 420.0, height_mm, 0.4)
 
-    def mid_thickness_mm(self, slab: Slab, rng: np.random.Generator) -> float:
-        """A likely thickness after the roughing mill."""
-        return round(min(slab.target_thickness_mm * rng.uniform(1.8, 3.2), 0.7 * _broadside_thickness_mm(slab)), 1)
-
     def roll(self, piece: Piece, rng: np.random.Generator, camera_noise_mm: float = 0.0) -> Piece:
-        """Roll with the piece's profile. The contours are the true ones unless camera noise is asked for."""
-        slab = piece.slab
-        mid_thickness_mm = piece.mid_thickness_mm or self.mid_thickness_mm(slab, rng)
-        stretch = mid_thickness_mm / slab.target_thickness_mm
-        tongue_size = 1 + self.scatter * (0.6 * rng.normal() + 0.8 * rng.normal(size=(2, 1)))
-        shape = tongue_size * self._tongue(slab) + self._ears(slab) + self._response(slab, piece.broadsiding.as_array())
-        skew_mm = rng.normal(0, 45 if rng.random() < SKEWED_SHARE else 3, (2, 1))
-        shape += skew_mm * LANE_POSITIONS + 6 * rng.normal(size=(2, 8)) @ _RIPPLES
-        intermediate = _before_finishing(shape, stretch, slab)
-        finished = shape + self.finishing_scatter_mm * rng.normal(size=(2, 8)) @ _RIPPLES
-        seen = from_shear_line(np.array([intermediate, finished]) + rng.normal(0, camera_noise_mm, (2, 2, LANES)))
-        return Piece(piece.piece_id, slab, piece.profiles, mid_thickness_mm, Ends(*seen[0]), Ends(*seen[1]), True)
+        """Roll with the piece's profile. The contours are the true ones unless camera noise is asked for.
 
-    def expected_area_mm2(self, slab: Slab, settings: ThicknessProfile) -> float:
-        """The crop area of both finished ends, averaged over the tongue's scatter."""
-        return float(self._expected_areas_mm2(slab, settings.as_array()))
-
-    def least_area_mm2(self, slab: Slab, limits: Limits) -> float:
-        """The expected area under the best settings that `limits` allow, found on ever finer grids."""
-        own = self.table_settings(slab).as_array()
-        low, high = limits.box(own)
-        offsets = np.stack(np.meshgrid(*[np.linspace(-1, 1, n) for n in (3, 5, 9, 3)]), axis=-1).reshape(-1, 4)
-        best = (low + high) / 2
-        for reach in (0.5, 0.25, 0.12, 0.06, 0.03):
-            grid = np.clip(best + reach * (high - low) * offsets, low, high)
-            grid = np.vstack([own, grid[limits.allows(grid, own, slab.plate_width_mm)]])
-            areas = self._expected_areas_mm2(slab, grid)
-            best = grid[areas.argmin()]
-        return float(areas.min())
+        The random numbers that it draws do not depend on the profile, so twins from one seed share their luck.
+        """
+        drawn_mm = _mid_thickness_mm(piece.slab, rng.uniform(*MID_THICKNESS_RATIOS))
+        mid_thickness_mm = piece.mid_thickness_mm or drawn_mm
+        luck = rng.normal(size=(2, 10))
+        luck[:, _SPREAD] = 0.6 * rng.normal() + 0.8 * luck[:, _SPREAD]  # the two ends share a part
+        luck[:, _SKEW] *= 15 if rng.random() < SKEWED_SHARE else 1
+        roughed, finished = self._lengths_mm(piece, piece.broadsiding.as_array(), mid_thickness_mm, luck)
+        finished = finished + self.finishing_scatter_mm * rng.normal(size=(2, 8)) @ _RIPPLES
+        noise_mm = rng.normal(0, camera_noise_mm, (2, 2, LANES))
+        seen = from_shear_line(np.array([roughed, finished]) @ _LANES_FROM_STRIPS + noise_mm)
+        ends = Ends(*seen[0]), Ends(*seen[1])
+        return replace(piece, mid_thickness_mm=mid_thickness_mm, intermediate=ends[0], finished=ends[1], simulated=True)
 
     def history(self, count: int, rng: np.random.Generator, varied: bool = True, prefix: str = "H") -> list[Piece]:
         """Pieces as cameras saw them, rolled on the mill's table; if `varied`, with operators' changes and trials."""
-        pieces = [self.order(rng, f"{prefix}{number + 1:06d}") for number in range(count)]
+        pieces = list(itertools.islice(self.schedule(rng, prefix), count))
         return [self.roll(_varied(piece, rng) if varied else piece, rng, camera_noise_mm=0.3) for piece in pieces]
 
-    def _expected_areas_mm2(self, slab: Slab, settings: Array) -> Array:
-        tongues = (1 + self.scatter * SCATTER_QUANTILES[:, None, None]) * self._tongue(slab)
-        shapes = tongues + self._ears(slab) + self._response(slab, settings)[..., None, :, :]
-        return np.asarray(irregular_area_mm2(from_shear_line(shapes), slab.plate_width_mm).sum(axis=-1).mean(axis=-1))
+    def expected_area_mm2(self, piece: Piece, profile: ThicknessProfile) -> float:
+        """The crop area of both finished ends under `profile`, averaged over the scatter between like slabs.
 
-    def _tongue(self, slab: Slab) -> Array:
-        """Steel near a side spreads rather than lengthens, over a zone that grows with the slab's thickness."""
-        zone_mm = np.array([[1.9], [2.5]]) * slab.thickness_mm
-        lag = np.cosh(_lanes_mm(slab) / zone_mm) / np.cosh(slab.plate_width_mm / 2 / zone_mm)
-        depth_mm = np.array([[0.62], [0.56]]) * _broadside_thickness_mm(slab) * slab.length_ratio**0.85
-        return np.asarray(-self.tongue_drift * depth_mm * lag)
+        It takes a typical thickness after the roughing mill, and leaves out the few pieces that come out askew.
+        """
+        return float(self._expected_areas(piece)(profile.as_array()))
 
-    def _ears(self, slab: Slab) -> Array:
-        ears = 42 * np.log(slab.width_ratio) * slab.length_ratio * np.abs(LANE_POSITIONS) ** 3
-        return np.asarray(np.array([[1.0], [1.15]]) * ears)
+    def least_area_mm2(self, piece: Piece, limits: Limits) -> float:
+        """The expected area under `best_settings`."""
+        return self.expected_area_mm2(piece, self.best_settings(piece, limits))
 
-    def _response(self, slab: Slab, settings: Array) -> Array:
-        """The extra length, (..., 2, 101), that `settings`, (..., 4), give each lane."""
-        plateau, ramp, height, addition = np.moveaxis(settings, -1, 0)[..., None]
-        lanes_mm, half_width_mm = _lanes_mm(slab), slab.plate_width_mm / 2
-        up_ramp = np.clip((np.abs(lanes_mm) - half_width_mm + plateau + ramp) / ramp, 0, 1)
-        inwards = np.clip(1 - np.abs(lanes_mm) / np.maximum(half_width_mm - plateau - ramp, 1), 0, 1)
-        # The cylinders round off the ramp's corners, and the stand's spring swallows more of a tall profile.
-        extra_mm = 14 * np.tanh(height / 14) * np.sin(np.pi / 2 * up_ramp) ** 2 - addition * inwards**0.7
-        flow = np.exp(-np.abs(lanes_mm[:, None] - lanes_mm) / self.sideways_flow_mm)
-        length_mm = extra_mm @ (flow / flow.sum(axis=0)) * slab.plate_length_mm / (2 * _broadside_thickness_mm(slab))
-        return np.asarray(self.response_drift * np.array([[0.88], [0.8]]) * length_mm[..., None, :])
+    def best_settings(self, piece: Piece, limits: Limits) -> ThicknessProfile:
+        """The settings of least expected area that `limits` allow around the mill's table, on ever finer grids."""
+        areas_of, own = self._expected_areas(piece), self.table_settings(piece.slab).as_array()
+        low, high = limits.box(own)
+        steps = np.array(list(itertools.product((-1, 0, 1), repeat=4))) * (high - low)
+        # A longer plateau does much the same as a longer ramp, and so does more addition as more height.
+        steps[:, [RAMP, HEIGHT]] -= steps[:, [PLATEAU, ADDITION]] * [2.0, 0.7]
+        best = (low + high) / 2
+        for reach in (0.3, 0.2, 0.13, 0.09, 0.05, 0.025):
+            grid = np.clip(best + reach * steps, low, high)
+            grid[:, HEIGHT] = np.minimum(grid[:, HEIGHT], limits.max_slope * grid[:, RAMP])
+            grid = np.unique(np.vstack([own, grid[limits.allows(grid, own, piece.slab.plate_width_mm)]]), axis=0)
+            best = grid[areas_of(grid).argmin()]
+        return ThicknessProfile(*best.tolist())
+
+    def _expected_areas(self, piece: Piece) -> Callable[[Array], Array]:
+        """A function from settings, (..., 4), to their expected crop areas, (...).
+
+        Luck changes an end by nearly the same under any profile, so a Latin hypercube of it is rolled only once.
+        """
+        mid_thickness_mm = _mid_thickness_mm(piece.slab, sum(MID_THICKNESS_RATIOS) / 2)
+
+        def finished_mm(settings: Array, luck: Array) -> Array:
+            return self._lengths_mm(piece, settings, mid_thickness_mm, luck)[1] @ _LANES_FROM_STRIPS
+
+        by_luck_mm = finished_mm(self.table_settings(piece.slab).as_array(), _TYPICAL_LUCK)
+        by_luck_mm -= by_luck_mm.mean(axis=0)
+
+        def areas_mm2(settings: Array) -> Array:
+            mean_mm = finished_mm(settings, np.zeros((2, 10)))
+            shear_line_mm = np.mean([(mean_mm + each).min(axis=-1, keepdims=True) for each in by_luck_mm], axis=0)
+            return np.asarray(irregular_area_mm2(mean_mm - shear_line_mm, piece.slab.plate_width_mm).sum(axis=-1))
+
+        return areas_mm2
+
+    def _lengths_mm(self, piece: Piece, settings: Array, mid_thickness_mm: float, luck: Array) -> tuple[Array, Array]:
+        """The strips' lengths, (..., 2, STRIPS), after the roughing mill and after the finishing mill."""
+        slab, steel, scatter = piece.slab, steel_of(piece), 1 + self.scatter * luck[..., _SPREAD]
+        steel = Steel(
+            steel.flow_stress, steel.lengthwise_spread * scatter * self.tongue_drift, steel.broadsiding_spread * scatter
+        )
+        # Skew and ripples start as an unevenly cut slab. Their sizes are those on the finished plate.
+        uneven_mm = 3 * luck[..., _SKEW] * STRIP_POSITIONS + 6 * luck[..., _RIPPLE_SIZES] @ _RIPPLES
+        stock = Stock.cut(slab.thickness_mm, slab.width_mm, slab.length_mm / 2 + uneven_mm / slab.length_ratio)
+        sent = settings * per_setting(lengths=1, thicknesses=self.response_drift)
+        *_, roughed = roughing(stock, slab.width_ratio, mid_thickness_mm, steel, sent)
+        *_, finished = roughed, *lengthwise_passes(roughed, slab.target_thickness_mm, steel)
+        return roughed.length_mm, finished.length_mm
 
 
-def _before_finishing(finished: Array, stretch: float, slab: Slab) -> Array:
-    """Finishing stretches an end, adds a small tongue, and holds back the lanes that stand far ahead."""
-    ahead_mm = finished - finished.mean(axis=-1, keepdims=True)
-    held_back_mm = 0.05 * np.log(stretch) * ahead_mm * np.abs(ahead_mm) / (np.abs(ahead_mm) + 120)
-    tongue_mm = 3.5 * np.sqrt(slab.target_thickness_mm) * (stretch - 1) * np.cos(np.pi / 2 * LANE_POSITIONS)
-    return np.asarray((finished + held_back_mm - tongue_mm) / stretch)
+def roughing(stock: Stock, width_ratio: float, gauge_mm: float, steel: Steel, settings: Array) -> Iterator[Stock]:
+    """Yield the stock after each pass of the roughing mill, whose last broadsiding pass rolls `settings`."""
+    for share in SIZING_GAUGES:
+        yield (stock := lengthwise_pass(stock, share * stock.slab_thickness_mm, steel))
+    # The stock is turned by a quarter, rolled out to the plate's width, and turned back.
+    *plain_mm, last_mm = _gauges_mm(stock.gauge_mm, stock.gauge_mm / width_ratio, BROADSIDING_STRAIN)
+    for each_mm in plain_mm:
+        yield (stock := broadsiding_pass(stock, each_mm, steel))
+    yield (stock := broadsiding_pass(stock, last_mm, steel, settings))
+    yield from lengthwise_passes(stock, gauge_mm, steel)
+
+
+def lengthwise_passes(stock: Stock, gauge_mm: float, steel: Steel) -> Iterator[Stock]:
+    """Yield the stock after each of the passes that take it down to `gauge_mm`."""
+    for each_mm in _gauges_mm(stock.gauge_mm, gauge_mm, LENGTHWISE_STRAIN):
+        yield (stock := lengthwise_pass(stock, each_mm, steel))
+
+
+def _gauges_mm(entry_mm: float, exit_mm: float, most_strain: float) -> list[float]:
+    """The exit thicknesses of the fewest passes of equal strain."""
+    count = math.ceil(math.log(entry_mm / exit_mm) / most_strain)
+    return [entry_mm * (exit_mm / entry_mm) ** (number / count) for number in range(1, count + 1)]
+
+
+def _mid_thickness_mm(slab: Slab, ratio: float) -> float:
+    return round(min(slab.target_thickness_mm * ratio, 0.7 * slab.thickness_mm / slab.width_ratio), 1)
+
+
+def _lanes_from_strips() -> Array:
+    """The weights, (STRIPS, LANES), of interpolation by a cubic through the four strips nearest to each lane."""
+    weights = np.zeros((STRIPS, LANES))
+    for lane in range(LANES):
+        nearest = np.arange(4) + min(max(lane // 2 - 1, 0), STRIPS - 4)
+        weights[nearest, lane] = np.linalg.inv(np.vander(nearest - lane / 2))[-1]
+    return weights
+
+
+_LANES_FROM_STRIPS = _lanes_from_strips()
 
 
 def _varied(piece: Piece, rng: np.random.Generator) -> Piece:
@@ -147,11 +207,3 @@ def _varied(piece: Piece, rng: np.random.Generator) -> Piece:
         settings = np.clip(changed, low, high).round(2)
         if EXAMPLE_LIMITS.allows(settings, own, piece.slab.plate_width_mm):
             return piece.with_profile("broadsiding", ThicknessProfile(*settings.tolist()))
-
-
-def _broadside_thickness_mm(slab: Slab) -> float:
-    return slab.thickness_mm / slab.width_ratio
-
-
-def _lanes_mm(slab: Slab) -> Array:
-    return np.asarray(LANE_POSITIONS * usable_width_mm(slab.plate_width_mm) / 2)

@@ -40,8 +40,6 @@ def crop_ratios():
 
     def ratios(pieces, advice, mill=None):
         area = (mill or RollingMill()).expected_area_mm2
-        return np.array(
-            [area(p.slab, a.settings) / area(p.slab, p.broadsiding) for p, a in zip(pieces, advice, strict=True)]
-        )
+        return np.array([area(p, a.settings) / area(p, p.broadsiding) for p, a in zip(pieces, advice, strict=True)])
 
     return ratios

@@ -187,9 +187,9 @@ def test_the_loop_settles_without_ringing_when_measurements_come_late(model, new
                 finished=None,
             )
         )
-        areas_mm2.append(mill.expected_area_mm2(slab.slab, advice.settings))
-    usual_mm2 = mill.expected_area_mm2(slab.slab, slab.broadsiding)
-    shares = (usual_mm2 - np.array(areas_mm2)) / (usual_mm2 - mill.least_area_mm2(slab.slab, EXAMPLE_LIMITS))
+        areas_mm2.append(mill.expected_area_mm2(slab, advice.settings))
+    usual_mm2 = mill.expected_area_mm2(slab, slab.broadsiding)
+    shares = (usual_mm2 - np.array(areas_mm2)) / (usual_mm2 - mill.least_area_mm2(slab, EXAMPLE_LIMITS))
     assert shares[20:].mean() > 0.85
     assert shares[20:].min() > shares[0]
     assert shares[20:].std() < 0.04
