@@ -17,6 +17,8 @@ from platevision.edge.history import changes, reading, store
 from platevision.edge.history.database import BUNDLES_FOLDER, DATABASE_FILE, opened, opened_as_stored
 from platevision.edge.history.housekeeping import FRAME_NAME, FRAMES_FOLDER, HistoryConfig, database_bytes
 from platevision.files.atomic import atomic_path
+from platevision.models.plan_view.controller import MEMORY_FILE
+from platevision.models.plan_view.memory import read_memory
 from platevision.models.plan_view.model import PlanViewModel
 
 NOT_COPIED = {DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm", store.LOCK_FILE, "lost+found"}
@@ -106,10 +108,11 @@ def _size(path: Path) -> int:
 
 def _problems(folder: Path, connection: sqlite3.Connection) -> Iterator[str]:
     """Load what a service would load from `folder`. One lost model must not cost the mill its history's backup."""
-    models = {change.value for change in changes.changes_of(connection, "model", "rollback")} - {""}
+    models = {change.value for change in changes.changes_of(connection, *changes.MODEL_CHANGES)} - {""}
     loads: list[Callable[[], object]] = [
         partial(_read_records, connection),
         Logins(folder).read,
+        *(partial(read_memory, path) for path in folder.glob(MEMORY_FILE)),
         *(partial(PlanViewModel.load, folder / BUNDLES_FOLDER / model) for model in sorted(models)),
         *(partial(Background.load, path) for path in folder.glob("*.background.npz")),
     ]

@@ -8,7 +8,7 @@ import sqlite3
 from pathlib import Path
 
 from platevision.core.errors import InputError
-from platevision.edge.history.changes import changes_of, log_change
+from platevision.edge.history.changes import MODEL_CHANGES, changes_of, log_change
 from platevision.edge.history.database import BUNDLES_FOLDER
 from platevision.files.atomic import atomic_path
 from platevision.models.bundles import DATE_FILE, MANIFEST_FILE, REPORT_FILE
@@ -41,9 +41,23 @@ def roll_back(connection: sqlite3.Connection, who: str) -> str:
     return stack[-2]
 
 
+def is_pinned(connection: sqlite3.Connection) -> bool:
+    """Whether a person has activated a model or rolled one back, and nobody has released it since."""
+    latest = changes_of(connection, *MODEL_CHANGES)[-1:]
+    return any(change.kind == "rollback" or (change.kind == "model" and change.value) for change in latest)
+
+
+def release(connection: sqlite3.Connection, who: str) -> str:
+    """Let the service replace the active model with a better one again. Returns that model's id."""
+    if not is_pinned(connection):
+        raise InputError("no model is pinned")
+    log_change(connection, "release", bundle_id := active_model(connection), who)
+    return bundle_id
+
+
 def _model_stack(connection: sqlite3.Connection) -> list[str]:
     stack = [""]
-    for change in changes_of(connection, "model", "rollback"):
+    for change in changes_of(connection, *MODEL_CHANGES):
         if change.kind == "rollback":
             stack = stack[:-1] or [""]
         elif change.value != stack[-1]:
@@ -59,16 +73,23 @@ def load_model(bundle: Path, trim_mm: float) -> PlanViewModel:
     return model
 
 
+def require_ready(model: PlanViewModel, bundle: Path) -> PlanViewModel:
+    """Refuse a model whose own scores say that it is not ready."""
+    if not model.readiness.ready:
+        raise InputError(f"{bundle}: {model.readiness.headline} {model.readiness.next_step}")
+    return model
+
+
 def shelve(data_folder: Path, bundle: Path, trim_mm: float) -> PlanViewModel:
     """Check a bundle and keep a copy, so that training into the same folder again cannot spoil a rollback."""
-    model = load_model(bundle, trim_mm)
+    model = require_ready(load_model(bundle, trim_mm), bundle)
     target = data_folder / BUNDLES_FOLDER / model.bundle_id
     try:
         return load_model(target, trim_mm)
     except InputError:
         with atomic_path(target) as draft:
             draft.mkdir()
-            patterns = MANIFEST_FILE, "*.onnx", REPORT_FILE, DATE_FILE
+            patterns = MANIFEST_FILE, "*.onnx", "*.npz", REPORT_FILE, DATE_FILE
             for path in (path for pattern in patterns for path in bundle.glob(pattern)):
                 shutil.copyfile(path, draft / path.name)
     return load_model(target, trim_mm)

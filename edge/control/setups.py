@@ -27,6 +27,8 @@ class Conditions:
     model: str | None = None
     obstacle: tuple[SetupCode, str] | None = None  # why no slab can be given advice just now
     calibrations: Calibrations = field(default_factory=dict)
+    learning: bool = False
+    is_at_fault: bool = False  # the adviser has found that its own results are wrong
 
 
 def next_context(previous: IssuedSetup | None, conditions: Conditions, now: Moment) -> AdviceContext:
@@ -37,12 +39,14 @@ def next_context(previous: IssuedSetup | None, conditions: Conditions, now: Mome
     either way.
     """
     if previous is None:
-        return AdviceContext(now.wall_s, calibrations=conditions.calibrations)
+        return AdviceContext(now.wall_s, calibrations=conditions.calibrations, learning=conditions.learning)
     before = previous.context
     step_s = (now.wall_s - before.issued_at) - (now.steady_s - previous.issued_s)
     step_s = step_s if abs(step_s) > LEAST_STEP_S else 0.0
     lag_s = max(before.lag_s - step_s, 0.0) if previous.model == conditions.model else 0.0
-    return AdviceContext(now.wall_s, before.skipped_s + max(step_s, 0.0), lag_s, conditions.calibrations)
+    return AdviceContext(
+        now.wall_s, before.skipped_s + max(step_s, 0.0), lag_s, conditions.calibrations, conditions.learning
+    )
 
 
 def issue(
@@ -84,6 +88,7 @@ def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceR
     if now.steady_s >= setup.expires_s:
         return ended(record, "expired")
     changed = (setup.mode, setup.model) != (conditions.mode, conditions.model) or conditions.obstacle
+    changed = changed or (conditions.is_at_fault and setup.advice and not setup.advice.exploring)
     outdated = (changed and not setup.acknowledged) or violations(record, setup.advice, conditions.limits)
     return ended(record, "withdrawn") if outdated or record.is_past_setup else record
 

@@ -135,6 +135,10 @@ def _control_routes(backend: Backend, access: Access) -> APIRouter:
     async def roll_back(who: Annotated[str, operator]) -> None:
         await backend.run(service.roll_back_model(who))
 
+    @routes.post("/release", status_code=204)
+    async def release(who: Annotated[str, operator]) -> None:
+        await backend.run(service.release_model(who))
+
     @routes.post("/acknowledge", status_code=204)
     async def acknowledge(alarm: Text, who: Annotated[str, operator]) -> None:
         await backend.ask(service.acknowledge_alarm, alarm, who)

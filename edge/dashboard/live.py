@@ -36,6 +36,7 @@ class LiveView:
             "taken_at": snapshot.taken.wall_s,
             "mode": snapshot.mode,
             "model": snapshot.model,
+            "learning": snapshot.learning,
             "health": snapshot.health,
             "alarms": snapshot.alarms,
             "simulated": any(record.simulated for record in listed.values()),

@@ -94,6 +94,7 @@ def describe_settings(record: PieceRecord) -> dict[str, Any]:
     return {
         **{name: getattr(setup, name, None) for name in told},
         **{name: _with_curve(settings, record) if settings else None for name, settings in sets.items()},
+        "exploring": bool(advice and advice.exploring),
         "expected_saving_mm2": advice.expected_saving_mm2 if advice and advice.settings else None,
     }
 

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 LISTED_CHANGES = 100
 
-ChangeKind = Literal["mode", "model", "rollback", "acknowledgement"]
+ChangeKind = Literal["mode", "model", "rollback", "promotion", "release", "acknowledgement"]
+MODEL_CHANGES: tuple[ChangeKind, ...] = ("model", "rollback", "promotion", "release")  # `model` is an activation
 
 
 class Change(NamedTuple):

@@ -18,7 +18,8 @@ from platevision.edge.history.database import database_in, opened
 from platevision.edge.history.dating import rising_times_s
 from platevision.edge.history.record_schema import END_JSON, PIECE_JSON, SETUP_JSON
 
-FEEDBACK_CANDIDATES = 100  # twice what feedback keeps, since some were rejected
+FEEDBACK_CANDIDATES = 100  # as many as the controller can still change
+MOST_REPLAYED_BEFORE = 2000  # pieces; the mill's drift leaves next to nothing of older ones
 SQLITE_SIGNATURE = b"SQLite format 3\0"
 
 Period = tuple[float, float]  # from and until, in seconds since 1970
@@ -72,6 +73,12 @@ def count_pieces(connection: sqlite3.Connection, period: Period = ALL_TIME) -> i
     return int(connection.execute(query, period).fetchone()[0])
 
 
+def latest_learnable_period(connection: sqlite3.Connection, count: int) -> Period:
+    """The period that holds the latest `count` learnable pieces."""
+    query = "SELECT min(created_at) FROM (SELECT created_at FROM pieces WHERE learnable ORDER BY id DESC LIMIT ?)"
+    return connection.execute(query, [count]).fetchone()[0] or -inf, inf
+
+
 def count_fit(listed: Iterable[Listed]) -> int:
     """How many are fit to train on."""
     return sum(not each.calibration_replaced for each in listed)
@@ -91,6 +98,19 @@ def feedback_before(connection: sqlite3.Connection, row: float = inf) -> list[Pi
     """The latest pieces before this row that have both ends after roughing, oldest first."""
     latest = "id < ? AND intermediate_area_mm2 IS NOT NULL ORDER BY id DESC LIMIT ?"
     return list(find_pieces(connection, latest, row, FEEDBACK_CANDIDATES))[::-1]
+
+
+def pieces_learned_before(connection: sqlite3.Connection, row: int) -> Iterator[PieceRecord]:
+    """The pieces, oldest first, that the controller's state at this row rests on, as far back as a replay looks.
+
+    That state starts afresh, from a bundle and a few pieces, whenever the model changes.
+    """
+    changed = "SELECT max(id) FROM pieces WHERE id < ?1 AND id > ?1 - ?2 AND setup_code IS NOT NULL"
+    changed += (
+        " AND model IS NOT (SELECT model FROM pieces WHERE id >= ?1 AND setup_code IS NOT NULL ORDER BY id LIMIT 1)"
+    )
+    start = connection.execute(changed, [row, MOST_REPLAYED_BEFORE]).fetchone()[0] or row - MOST_REPLAYED_BEFORE
+    return find_pieces(connection, "id >= ? AND id < ? ORDER BY id", start - FEEDBACK_CANDIDATES, row)
 
 
 def latest_setup(connection: sqlite3.Connection) -> IssuedSetup | None:

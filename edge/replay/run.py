@@ -1,26 +1,27 @@
 """Runs recorded pieces again, under another model or calibration. The history is only read."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, repeat
 from math import inf
 from pathlib import Path
 
+from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.errors import InputError
 from platevision.core.pieces import Piece
 from platevision.core.profiles import Limits
 from platevision.core.records.ends import EndRecord
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Advice
-from platevision.edge.advice.model_adviser import ModelAdviser
-from platevision.edge.control.adviser import Adviser
+from platevision.edge.advice.model_adviser import NO_BUNDLE, ModelAdviser
 from platevision.edge.control.setups import violations
 from platevision.edge.gauge.gauge import Gauge
 from platevision.edge.gauge.readings import Refusal
 from platevision.edge.history import edge_files
 from platevision.edge.history.housekeeping import FRAMES_FOLDER
 from platevision.edge.tracking.measuring import end_shape
+from platevision.models.plan_view.controller import Controller
 from platevision.models.plan_view.model import PlanViewModel
 
 
@@ -34,66 +35,79 @@ class Replayed:
     note: str  # why an end could not be measured again
 
 
-_Event = tuple[float, bool, int, Replayed]  # when, whether it is the slab request, the piece's row, the piece
+_Event = tuple[float, bool, int, bool, Replayed]  # when, whether it is the request, the row, whether it is shown
 
 
-@dataclass(frozen=True)
+@dataclass
 class Replay:
-    """The conditions under which pieces are run again."""
+    """One run through recorded pieces.
+
+    With a `shelf`, which loads a bundle by its id, a slab that was advised while the service was learning gets the
+    model that it had then. All others get `model`.
+    """
 
     data_folder: Path
     limits: Limits
     model: PlanViewModel | None
     gauges: Mapping[str, Gauge]  # for the cameras whose ends are to be measured again
+    trim_mm: float = DEFAULT_TRIM_MM
+    shelf: Callable[[str], PlanViewModel] | None = None
 
-    def run(self, records: Iterable[PieceRecord], earlier: Sequence[PieceRecord] = ()) -> Iterator[Replayed]:
+    def run(self, records: Iterable[PieceRecord], earlier: Iterable[PieceRecord] = ()) -> Iterator[Replayed]:
         """Replay `records`. Each slab is advised knowing only what the service knew when it was asked.
 
-        Both come oldest first. The `earlier` pieces only give feedback.
+        Both come oldest first. The `earlier` pieces are only learned from.
         """
-        adviser = ModelAdviser(lambda: self.model)
+        self._in_use = self.model
+        adviser = ModelAdviser(Controller(self.limits, None, self.trim_mm), lambda: self._in_use)
         due: list[_Event] = []
-        for position, record in enumerate(chain(earlier, records)):
+        for record, is_shown in chain(zip(earlier, repeat(False)), zip(records, repeat(True))):
             yield from self._catch_up(due, adviser, record.created_s)
-            replayed = self._measured_again(record, adviser)
+            replayed = self._measured_again(record)
             asked_s = setup.issued_s if (setup := record.broadsiding.setup) else record.created_s
             reported_s = {asked_s, record.broadsiding.applied_s, record.left_s or 0, record.conflict_s}
             for time_s in reported_s.union(end.decided_s for end in record.ends) - {0}:
-                heapq.heappush(due, (time_s, False, record.id, replayed))
-            if position >= len(earlier):
-                heapq.heappush(due, (asked_s, True, record.id, replayed))
+                heapq.heappush(due, (time_s, False, record.id, is_shown, replayed))
+            heapq.heappush(due, (asked_s, True, record.id, is_shown, replayed))
         yield from self._catch_up(due, adviser, inf)
 
-    def _catch_up(self, due: list[_Event], adviser: Adviser, until_s: float) -> Iterator[Replayed]:
+    def _catch_up(self, due: list[_Event], adviser: ModelAdviser, until_s: float) -> Iterator[Replayed]:
         while due and due[0][0] < until_s:
-            time_s, is_request, _, replayed = heapq.heappop(due)
-            if is_request:
-                yield replace(replayed, advice=self._advice(replayed.again, adviser, time_s))
-            else:
+            time_s, is_request, _, is_shown, replayed = heapq.heappop(due)
+            if not is_request:
                 adviser.observe(_as_known_at(replayed.again, time_s))
+                continue
+            advice = self._advice(replayed.again, adviser, time_s, is_shown)
+            if is_shown:
+                forecast = adviser.forecast(piece) if (piece := replayed.again.as_piece()) else None
+                yield replace(replayed, again=replace(replayed.again, forecast=forecast), advice=advice)
 
-    def _advice(self, record: PieceRecord, adviser: Adviser, time_s: float) -> Advice | None:
+    def _advice(self, record: PieceRecord, adviser: ModelAdviser, time_s: float, is_shown: bool) -> Advice | None:
         own, setup = record.broadsiding.own, record.broadsiding.setup
         if not (record.slab and own and setup):
             return None
-        # Ends that are measured again all share one calibration.
-        in_use = {camera: each for camera, each in setup.context.calibrations.items() if camera not in self.gauges}
-        slab = Piece(record.piece_id, record.slab, {"broadsiding": own})
-        advice = adviser.advise(slab, self.limits, time_s, replace(setup.context, calibrations=in_use))
+        self._in_use = self.model
+        if self.shelf and setup.context.learning:
+            if not (setup.advice and setup.model):
+                return None  # the controller was not asked then, as when a camera was sick
+            self._in_use = None if setup.model == NO_BUNDLE else self.shelf(setup.model)
+        # Ends that are measured again keep their old fingerprints, which then say nothing.
+        context = replace(setup.context, calibrations={}) if self.gauges else setup.context
+        if not is_shown:
+            adviser.take_up_model(time_s, context)
+            return None
+        advice = adviser.advise(Piece(record.piece_id, record.slab, {"broadsiding": own}), self.limits, time_s, context)
         problems = violations(record, advice, self.limits) if advice and advice.settings else []
         return Advice(None, "; ".join(problems)) if problems else advice
 
-    def _measured_again(self, record: PieceRecord, adviser: Adviser) -> Replayed:
+    def _measured_again(self, record: PieceRecord) -> Replayed:
         ends, notes = [], []
         for end in record.ends:
             try:
                 ends.append(self._from_edges(end) if end.camera in self.gauges else end)
             except InputError as error:
                 notes.append(f"{end.attribution.stand} {end.end}: {error}")
-        again = replace(record, ends=tuple(ends))
-        piece = again.as_piece()
-        forecast = adviser.forecast(piece) if piece else None
-        return Replayed(record, replace(again, forecast=forecast), None, "; ".join(notes))
+        return Replayed(record, replace(record, ends=tuple(ends)), None, "; ".join(notes))
 
     def _from_edges(self, end: EndRecord) -> EndRecord:
         if not (end.frame and end.attribution.shape):

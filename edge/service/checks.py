@@ -102,19 +102,24 @@ def _mode(config: ServiceConfig) -> str:
 
 def _model(config: ServiceConfig) -> str:
     """The one that the service will run, which an operator may have chosen over the file's."""
-    bundle = config.model
+    bundle, is_active, is_pinned = config.model, False, config.model is not None
     if (config.data_folder / DATABASE_FILE).exists():
         with opened_as_stored(config.data_folder) as connection:
             if not was_edited(connection, config, "model"):
                 bundle = registry.active_bundle(connection, config.data_folder)
+                is_active, is_pinned = True, registry.is_pinned(connection)
     if bundle is None:
+        if config.learning:
+            return "none is needed: the service starts from constant volume, and learns from each piece"
         if config.mode != "shadow":
             raise InputError(f"there is none, so in {config.mode} mode the mill would still keep its own settings")
         return "none: the service will measure and build a history"
     model = registry.load_model(bundle, config.trim_mm)
+    if not is_active:
+        registry.require_ready(model, bundle)
     if model.simulated:
         raise InputError(f"{bundle}: was trained on simulated data, so the mill would keep its own settings")
-    return model.bundle_id
+    return model.bundle_id + "; pinned, so the service will not replace it" * (is_pinned and config.learning)
 
 
 def _sister(folder: Path) -> str:

@@ -47,6 +47,7 @@ class ServiceConfig(Section):
     cameras: dict[Stand, CameraConfig]
     mode: Mode = "shadow"
     model: ConfigPath | None = None
+    learning: bool = True
     hold_out_share: float = Field(default=0.0, ge=0, le=0.5)
     setup_lifetime_s: float = Field(default=300.0, ge=1, le=MAX_LIFETIME_S)
     trim_mm: Annotated[float, AfterValidator(require_trim_mm)] = Field(default=DEFAULT_TRIM_MM, ge=0, le=500)

@@ -9,6 +9,7 @@ from typing import cast, get_args
 from platevision.core.errors import InputError
 from platevision.core.messages import Mode
 from platevision.edge.advice import registry
+from platevision.edge.advice.model_adviser import NO_BUNDLE
 from platevision.edge.history import changes
 from platevision.edge.history.store import History
 from platevision.edge.service.choices import BY_CONFIGURATION, Key, as_on_disk, note_file, was_edited
@@ -16,6 +17,7 @@ from platevision.edge.service.config import ServiceConfig
 from platevision.models.plan_view.model import PlanViewModel
 
 MODES: tuple[Mode, ...] = get_args(Mode)  # the most cautious first
+BY_SERVICE = "the service"
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,8 @@ class Controls:
         self.limits = config.load_limits(config.mode)
         self.model: PlanViewModel | None = None
         self.model_problem = ""
+        self.is_pinned = False
+        self._is_from_nothing = False  # it learns with no bundle, and not for want of one that was chosen
         self._config, self._simulated_mill = config, simulated_mill
         self._history, self._connection = history, history.connection
         self._unsaved_mode: tuple[str, ServiceConfig] | None = None  # who chose it, and what the file said then
@@ -40,8 +44,8 @@ class Controls:
 
     @property
     def model_id(self) -> str | None:
-        """The active bundle's id, if one is loaded."""
-        return self.model.bundle_id if self.model else None
+        """The name of the model that advises, if any does."""
+        return self.model.bundle_id if self.model else NO_BUNDLE if self._is_from_nothing else None
 
     @property
     def usable_model(self) -> PlanViewModel | None:
@@ -85,21 +89,42 @@ class Controls:
             note_file(self._connection, as_on_disk(self._config), "model")
         await self.follow_changes()
 
+    async def release(self, who: str) -> None:
+        """Let retrained networks be promoted again."""
+        with self._history.writing():
+            registry.release(self._connection, who)
+        await self.follow_changes()
+
+    async def promote(self, candidate: Path, beaten: Path | None, reason: str) -> bool:
+        """Use a retrained bundle, unless a person has chosen a model since it was judged against `beaten`."""
+        folder = self._config.data_folder
+        model = await asyncio.to_thread(registry.shelve, folder, candidate, self._config.trim_mm)
+        with self._history.writing():
+            if registry.is_pinned(self._connection) or registry.active_bundle(self._connection, folder) != beaten:
+                return False
+            changes.log_change(self._connection, "promotion", model.bundle_id, f"{BY_SERVICE} ({reason})")
+        await self.follow_changes()
+        return True
+
     async def follow_changes(self) -> None:
         """Load the model that the history names. `platevision model` changes that from another process."""
         async with self._turn:
-            made = changes.changes_of(self._connection, "model", "rollback")
+            made = changes.changes_of(self._connection, *changes.MODEL_CHANGES)
             if len(made) == self._handled_changes:
                 return
             if self._handled_changes >= 0:
                 self.model_problem = ""
             self._handled_changes = len(made)
             bundle = registry.active_bundle(self._connection, self._config.data_folder)
+            self.is_pinned = registry.is_pinned(self._connection)
+            if bundle and self.model and bundle.name == self.model.bundle_id:
+                return
             try:
                 trim_mm = self._config.trim_mm
                 self.model = await asyncio.to_thread(registry.load_model, bundle, trim_mm) if bundle else None
             except InputError as error:
                 self.model, self.model_problem = None, str(error)  # whoever changed it did not want the old one
+            self._is_from_nothing = self._config.learning and bundle is None
             if self.model:
                 log.info("model %s is active, chosen by %s", self.model.bundle_id, made[-1].who)
 

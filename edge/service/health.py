@@ -7,11 +7,19 @@ from platevision.edge.service.controls import Controls
 from platevision.edge.service.housekeeper import Housekeeper
 from platevision.edge.service.station import Station
 from platevision.edge.status.alarms import Alarm
+from platevision.models.plan_view.faults import Fault
 
 MISSED_PIECES = 5  # in a row, before a camera that delivers frames counts as blind
 PIECES_WITHOUT_FEEDBACK = 10
 DROPPED_FRAMES_LINGER_S = 60.0
 
+FAULT_ADVICE = {
+    "settings_reversed": "Check the sign that Level 2 gives Dh_b on its way to the gap cylinders.",
+    "settings_ineffective": "Check that the gap cylinders roll the settings that Level 2 reports as applied.",
+    "applied_echoed": "Have Level 2 report in `applied` the settings that were really rolled.",
+    "advice_harms": "Look for what changes from slab to slab, such as uneven heating. Advice is tried again later.",
+    "pieces_unexplained": "Look at the latest pieces on the dashboard, and check the calibrations.",
+}
 CAMERA_ADVICE = {
     "starting": "Wait a moment.",
     "lost": "Mend the cause that is named. The camera is opened again by itself.",
@@ -63,17 +71,27 @@ def feedback_fault(without_feedback: int, stations: Iterable[Station]) -> Alarm 
     return Alarm("no_feedback", "failure", problem, "Check that Level 2 reports each slab, pass and applied set.")
 
 
-def model_alarms(controls: Controls) -> Iterator[Alarm]:
+def model_alarms(controls: Controls, is_simulated: bool) -> Iterator[Alarm]:
     """For a model that is damaged, simulated or missing."""
     if controls.model_problem:
         advice = "Activate a sound bundle, or roll back: platevision model --help"
         yield Alarm("model_refused", "maintenance_required", controls.model_problem, advice)
-    if controls.model and not controls.usable_model:
+    if is_simulated:
         problem = f"model {controls.model_id} was trained on simulated data, so the mill keeps its own settings"
         yield Alarm("simulated_model", "check_function", problem, "Train on this mill's history, and activate that.")
-    if controls.model is None and controls.mode != "shadow":
+    if controls.model_id is None and controls.mode != "shadow":
         problem = "no model is active, so the mill keeps its own settings"
-        yield Alarm("no_model", "check_function", problem, "Train on the history, and activate the bundle.")
+        yield Alarm("no_model", "check_function", problem, "Switch learning on, or activate a sound bundle.")
+
+
+def learning_alarms(fault: Fault | None, problem: str) -> Iterator[Alarm]:
+    """For a fault that the controller finds in its own results, and for learning that cannot be stored or trained."""
+    if fault:
+        yield Alarm(
+            fault.name, "failure", f"{fault.problem}, so the mill keeps its own settings", FAULT_ADVICE[fault.name]
+        )
+    if problem:
+        yield Alarm("learning", "maintenance_required", problem, "Check the disk and the memory. Advice goes on.")
 
 
 def message_alarms(problem: str) -> Iterator[Alarm]:

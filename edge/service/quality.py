@@ -45,7 +45,7 @@ class QualityWatch:
         if missed >= (RECOVERED_PLATES if "model_drift" in self._raised else DRIFTED_PLATES):
             error_mm = median(plate.error_mm for plate in plates)
             problem = f"{missed} of the last {len(plates)} plates missed their predicted band; error {error_mm:.1f} mm"
-            advice = "Check both cameras' calibrations. If they hold, train on recent history, and activate that."
+            advice = "Check both cameras' calibrations. If they hold, release the model or train a new one."
             yield Alarm("model_drift", "off_spec", problem, advice)
 
     def _asymmetry(self, plates: list[_Plate]) -> Iterator[Alarm]:

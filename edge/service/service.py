@@ -13,6 +13,8 @@ from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
+from threadpoolctl import threadpool_limits
+
 from platevision.core import messages
 from platevision.core.errors import errors_at
 from platevision.core.messages import Health, Mode, ModelRequest, Publication, Reply, Request, SetupCode, refuse
@@ -29,13 +31,14 @@ from platevision.edge.service.clock import SteadyClock
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.controls import Controls
 from platevision.edge.service.housekeeper import Housekeeper
+from platevision.edge.service.learning import Learning, open_controller
 from platevision.edge.service.line import Line
 from platevision.edge.service.metrics import Metrics
 from platevision.edge.service.quality import QualityWatch
 from platevision.edge.service.sisters import ask_sister
 from platevision.edge.service.station import Station
 from platevision.edge.status.alarms import Alarm, Alarms
-from platevision.edge.status.snapshot import Snapshot
+from platevision.edge.status.snapshot import LearningState, Snapshot
 from platevision.edge.tracking.tracker import Interruption, TrackingEvent
 from platevision.models.tabular.predictor import TableModel
 
@@ -113,7 +116,10 @@ class Service:
         cameras = {name: station.camera.status for name, station in self.stations.items()}
         now, conditions = self._clock.now(), self._conditions()
         pieces = tuple(reviewed(record, conditions, now) for record in self._line.latest.values())  # as a link would
-        return Snapshot(now, controls.mode, controls.model_id, alarms.state, tuple(alarms.active), cameras, pieces)
+        learning: LearningState = "off" if not self.config.learning else "pinned" if controls.is_pinned else "on"
+        return Snapshot(
+            now, controls.mode, controls.model_id, learning, alarms.state, tuple(alarms.active), cameras, pieces
+        )
 
     def preview(self, camera: str) -> Preview | None:
         return self.stations[camera].camera.preview()
@@ -130,6 +136,9 @@ class Service:
         await self._controls.roll_back(who)
         self._line.review(self._clock.now())
 
+    async def release_model(self, who: str) -> None:
+        await self._controls.release(who)
+
     def acknowledge_alarm(self, name: str, who: str) -> None:
         self._alarms.acknowledge(name, who)
         log.info("alarm %s acknowledged by %s", name, who)
@@ -138,6 +147,7 @@ class Service:
 
     async def _open(self, exits: AsyncExitStack) -> None:
         config = self.config
+        exits.enter_context(threadpool_limits(1))  # more threads only spin on the core that the cameras need
         config.load_limits(config.mode)  # before anything is written
         self._sisters = {name: TableModel.load(folder) for name, folder in config.sisters.items()}
         self._history = history = exits.enter_context(closing(History(config.data_folder, _ask_for_time)))
@@ -147,7 +157,9 @@ class Service:
         self._suspended_s = self._clock.suspended_s
         self._controls = controls = Controls(config, history, self._simulated_mill)
         await controls.follow_changes()
-        self._adviser = ModelAdviser(lambda: controls.usable_model)
+        controller = open_controller(config, controls.limits, self._clock.now().steady_s)
+        self._adviser = ModelAdviser(controller, lambda: controls.usable_model)
+        self._learning = Learning(config, history, controls, self._adviser)
         parts = self._conditions, self._adviser, self._publish, self._track
         self._line = Line(history, *parts, self._simulated_mill, self._draw)
         self._line.restore()
@@ -162,7 +174,12 @@ class Service:
         sys.setswitchinterval(THREAD_TURN_S)
         if self.config.metrics:
             exits.enter_context(self._metrics.served(self.config.metrics))
-        exits.push_async_callback(_cancel, self._spawn(self._housekeeper.run(self._clock)))
+        for work in (
+            self._housekeeper.run(self._clock),
+            self._learning.keep_storing(),
+            self._learning.keep_retraining(),
+        ):
+            exits.push_async_callback(_cancel, self._spawn(work))
         for station in self.stations.values():
             tasks = self._spawn(station.follow_camera()), self._spawn(station.follow_level2())
             exits.push_async_callback(_stop_station, station, *tasks)
@@ -229,7 +246,8 @@ class Service:
         for watch in self._watches:
             yield from watch.alarms(time.monotonic())
         yield from filter(None, [self._feedback_fault()])
-        yield from health.model_alarms(self._controls)
+        yield from health.model_alarms(self._controls, self._is_simulated())
+        yield from health.learning_alarms(self._adviser.controller.fault, self._learning.problem)
         yield from self._quality.alarms(self._line.latest.values(), self._controls.model_id)
 
     def _feedback_fault(self) -> Alarm | None:
@@ -238,12 +256,19 @@ class Service:
     def _conditions(self) -> Conditions:
         controls, config = self._controls, self.config
         chosen = (controls.mode, controls.limits, config.setup_lifetime_s, config.hold_out_share, controls.model_id)
-        return Conditions(*chosen, self._obstacle(), self._calibrations)
+        return Conditions(
+            *chosen, self._obstacle(), self._calibrations, config.learning, bool(self._adviser.controller.fault)
+        )
+
+    def _is_simulated(self) -> bool:
+        """Whether what would advise this real mill has learned from a simulated one."""
+        learned = self._controls.model or self._adviser.controller.posterior
+        return learned.simulated and not self._simulated_mill
 
     def _obstacle(self) -> tuple[SetupCode, str] | None:
-        if self._controls.model is None:
+        if self._controls.model_id is None:
             return "no_model", "no model is active"
-        if self._controls.usable_model is None:
+        if self._is_simulated():
             return "simulated_model", "the model was trained on simulated data"
         for station in self.stations.values():
             if fault := health.camera_fault(station):

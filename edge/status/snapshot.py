@@ -1,12 +1,15 @@
 """The live state, for displays."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from platevision.core.messages import HealthState, Mode
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Moment
 from platevision.edge.capture.messages import CameraStatus
 from platevision.edge.status.alarms import Alarm
+
+LearningState = Literal["on", "pinned", "off"]  # a pinned model is learned from, but never replaced by the service
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class Snapshot:
     taken: Moment
     mode: Mode
     model: str | None
+    learning: LearningState
     health: HealthState
     alarms: tuple[Alarm, ...]  # the gravest first
     cameras: dict[str, CameraStatus]

@@ -115,6 +115,11 @@ class Controller:
         recent = self.posterior.pieces - self._bundle_pieces if model else None
         return policy.recommend([slab], self.posterior, self.fault.problem if self.fault else "", recent)[0]
 
+    @property
+    def latest_place(self) -> float:
+        """Where the latest piece stands in the order of views."""
+        return max((each.first for each in self._window.pieces.values()), default=self._window.settled_until)
+
     def learn(self, key: str, sighted: Sighted | None) -> None:
         """Like `observe`, for a Piece, and without storing. None takes the piece back."""
         self._window.put(key, sighted)
@@ -149,11 +154,15 @@ class Controller:
             left_out = [each.first for key, each in window.pieces.items() if key not in kept]
             self._window = Window(start, max([-inf, *left_out]), leftover, window.pieces)
             self.basis, self._bundle_pieces = basis, start.pieces
-        elif leftover.network is not window.leftover.network:
-            self._window = Window(window.settled, window.settled_until, leftover, window.pieces)
-        if self._window is not window:
             vars(self).pop("fault", None)
-        self._model = model
+        self.resume(model)
+
+    def resume(self, model: PlanViewModel | None) -> None:
+        """Give it the bundle that its folder's memory started from. Any other is taken up only by `use`."""
+        window, self._model = self._window, model if model and model.bundle_id in self.basis.split() else None
+        if self._model and self._model.leftover is not window.leftover:
+            self._window = Window(window.settled, window.settled_until, self._model.leftover, window.pieces)
+            vars(self).pop("fault", None)
 
     def memory(self) -> Memory:
         """All that must be stored. Nothing in it changes afterwards, so another thread may write it."""

@@ -108,8 +108,8 @@ def _learned_from(batch: Batch, modes: Array, finishing: Finishing) -> Posterior
         (of_ends,), (_, of_finishing) = evidence_of([replace(slab, finished=Ends(*finished)), both], Leftover())
         posterior = update(update(posterior, of_ends), of_finishing)
         # A network has no scatter, but the mill that it learned from had.
-        noise = {"scatter_variance": first_day.scatter_variance, "ripple_variances": first_day.ripple_variances}
-        posterior = replace(posterior, unexplained=0.0, **noise)
+        scatter, ripples = first_day.scatter_variance, first_day.ripple_variances
+        posterior = replace(posterior, unexplained=0.0, scatter_variance=scatter, ripple_variances=ripples)
     return posterior
 
 

@@ -111,7 +111,7 @@ class PlanViewModel:
         return policy.recommend(slabs, posterior, objection, len(usable))
 
     def _usable(self, recent: Sequence[Piece]) -> tuple[list[Piece], str]:
-        """The recent pieces that can be learned from, and an objection if too few can: those are no sign of no drift."""
+        """The recent pieces that can be learned from, and an objection if too few can to judge the drift."""
         seen = (each for each in recent if (each.finished or each.intermediate) and not each.calibration_replaced)
         # A piece listed twice counts once, as last reported.
         latest = list({(piece.piece_id or piece, piece.slab): piece for piece in seen}.values())[-RECENT_PIECES:]

@@ -14,7 +14,9 @@ from platevision.models.plan_view.batches import Batch
 from platevision.tables.pieces import SLAB_COLUMNS
 
 _COLUMN_OF_FIELD = dict(zip((field.name for field in fields(Slab)), SLAB_COLUMNS, strict=True))
-POSSIBLE = {_COLUMN_OF_FIELD.get(name, VOLUME_RATIO): bounds for name, bounds in POSSIBLE_SLABS.items()}
+POSSIBLE: dict[str, tuple[float, float]] = {
+    _COLUMN_OF_FIELD.get(name, VOLUME_RATIO): bounds for name, bounds in POSSIBLE_SLABS.items()
+}
 # Of the largest value that the limits allow. A mill may well use little of G_b's range.
 LEAST_SHARES_OF_LIMIT = np.where(np.arange(4) == ADDITION, 1 / 25, 1 / 14)
 MOST_SHARE_OF_LIMIT = 2.5

@@ -9,6 +9,8 @@ import typer
 from platevision.cli.options import Config, command_group, load_config
 from platevision.cli.terminal import print_table, say
 
+PINNED = "That holds until `platevision model release`."
+
 app = command_group(
     "Change the service's model without a restart.", "platevision model activate platevision.yaml bundle"
 )
@@ -18,7 +20,7 @@ app = command_group(
 def activate(
     config: Config, bundle: Annotated[Path, typer.Argument(help="A folder from `platevision train`.")]
 ) -> None:
-    """Check a bundle, copy it into the data folder, and make it the active model.
+    """Check a bundle, copy it into the data folder, and make it the active model. It must be ready.
 
     Example: platevision model activate platevision.yaml bundle
     """
@@ -33,7 +35,7 @@ def activate(
         with database.transaction(connection):
             changes.log_change(connection, "model", model.bundle_id, _who())
             note_file(connection, mill, "model")
-    typer.echo(f"Model {model.bundle_id} is active.")
+    typer.echo(f"Model {model.bundle_id} is active. {PINNED}")
     if model.simulated:
         say("It was trained on simulated data, so the mill keeps its own settings.")
 
@@ -52,7 +54,22 @@ def rollback(config: Config) -> None:
     with database.opened_as_stored(mill.data_folder) as connection, database.transaction(connection):
         bundle_id = registry.roll_back(connection, _who())
         note_file(connection, mill, "model")
-    typer.echo(f"Model {bundle_id} is active." if bundle_id else "No model is active: the mill keeps its own settings.")
+    alone = "the service learns afresh" if mill.learning else "the mill keeps its own settings"
+    typer.echo(f"Model {bundle_id} is active. {PINNED}" if bundle_id else f"No model is active: {alone}. {PINNED}")
+
+
+@app.command()
+def release(config: Config) -> None:
+    """Unpin the model that a person chose, so that the service may promote a better one.
+
+    Example: platevision model release platevision.yaml
+    """
+    from platevision.edge.advice import registry
+    from platevision.edge.history import database
+
+    with database.opened_as_stored(load_config(config).data_folder) as connection, database.transaction(connection):
+        registry.release(connection, _who())
+    typer.echo("The model is released: the service may replace it with a better one.")
 
 
 @app.command()
@@ -65,10 +82,11 @@ def log(config: Config) -> None:
     from platevision.edge.history import changes, database
 
     with database.opened_as_stored(load_config(config).data_folder) as connection:
-        made, active = changes.changes_of(connection, "model", "rollback", "mode"), registry.active_model(connection)
+        made, active = changes.changes_of(connection, *changes.MODEL_CHANGES, "mode"), registry.active_model(connection)
+        pinned = " (pinned)" * registry.is_pinned(connection)
     rows = [(f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}", kind, to or "none", who) for at, kind, to, who in made]
     print_table(["Time", "Change", "To", "By"], rows)
-    typer.echo(f"Active model: {active or 'none'}")
+    typer.echo(f"Active model: {active or 'none'}{pinned}")
 
 
 def _who() -> str:

@@ -16,6 +16,9 @@ def demo(
     keep: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep the config, model, database and frames in a new folder.")
     ] = None,
+    first_day: Annotated[
+        bool, typer.Option("--first-day", help="Start with no history and no model, and learn.")
+    ] = False,
     seed: Seed = 0,
 ) -> None:
     """Watch the real service control a simulated mill, plate after plate.
@@ -25,7 +28,7 @@ def demo(
     say("Everything here is SIMULATED but the service itself. Ctrl-C stops it.")
     from platevision.cli.demonstration.shift import run_demo
 
-    raise typer.Exit(run_demo(plates, keep, seed))
+    raise typer.Exit(run_demo(plates, keep, seed, first_day))
 
 
 def example(folder: Annotated[Path, typer.Argument(help="Where to write them.")], seed: Seed = 0) -> None:

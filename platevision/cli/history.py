@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import lru_cache
 from itertools import chain
 from math import inf
 from pathlib import Path
@@ -85,7 +86,7 @@ def export(
 
 def replay(
     config: Config,
-    model: Annotated[Path | None, typer.Option(help="A bundle to try. By default, the active one.")] = None,
+    model: Annotated[Path | None, typer.Option(help="A bundle to try, in place of the service's own.")] = None,
     roughing_calibration: Annotated[Path | None, typer.Option(help="Measure its ends again with this.")] = None,
     finishing_calibration: Annotated[Path | None, typer.Option(help="Likewise, for the finishing camera.")] = None,
     output: Annotated[
@@ -124,8 +125,11 @@ def replay(
             raise InputError("the history has no pieces in that time")
         bundle = model or registry.active_bundle(connection, mill.data_folder)
         loaded = registry.load_model(bundle, trim_mm) if bundle else None
-        runner = Replay(mill.data_folder, mill.load_limits("shadow"), loaded, gauges)
-        replayed = runner.run(chain([first], records), reading.feedback_before(connection, first.id))
+        shelf = lru_cache(2)(
+            lambda name: registry.load_model(mill.data_folder / database.BUNDLES_FOLDER / name, trim_mm)
+        )
+        runner = Replay(mill.data_folder, mill.load_limits("shadow"), loaded, gauges, trim_mm, None if model else shelf)
+        replayed = runner.run(chain([first], records), reading.pieces_learned_before(connection, first.id))
         rows = map(table.row, _with_progress("Replaying", replayed, pieces))
         if output:
             write_table(output, HEADER, rows)

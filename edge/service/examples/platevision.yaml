@@ -7,8 +7,9 @@ limits: limits.yaml  # what the mill may be asked for
 # shadow: advice is only recorded. advisory: it is sent for an operator to take. closed_loop: the mill may apply it.
 mode: shadow
 
-# With no model, the service measures and builds the history to train one on.
+# The service needs no model, since it learns from each piece. One that is named here gives it a start.
 # model: bundle
+# learning: on  # off: keep to that bundle, with no exploring and no retraining
 # hold_out_share: 0.1  # keep this share of slabs, drawn at random, on the mill's own settings to prove the saving
 # setup_lifetime_s: 300  # from the slab request until its settings expire
 # trim_mm: 25  # side trim; fixed for the life of a history

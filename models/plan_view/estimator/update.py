@@ -1,7 +1,7 @@
 """Taking in one piece: an iterated extended Kalman filter, made robust by a mixture of explanations.
 
-Each explanation of the piece (it is usual, it is odd, the mill has changed, ...) gives its own Gaussian update. They are
-weighted by marginal likelihood and merged into one Gaussian (the GPB1 method). So one odd piece moves the estimate
+Each explanation of the piece (it is usual, it is odd, the mill has changed, ...) gives its own Gaussian update. They
+are weighted by marginal likelihood and merged into one Gaussian (the GPB1 method). So one odd piece moves the estimate
 little, and a second one like it moves it all the way.
 """
 

@@ -47,7 +47,8 @@ class Window:
 
     def put(self, key: str, sighted: Sighted | None) -> None:
         """Add a piece, replace what was known of it, or with None take it back."""
-        self.pieces.pop(key, None)
+        if self.pieces.pop(key, None) is None and sighted is None:
+            return
         known = self.evidence.pop(key, [])
         if sighted:
             views = evidence_of([sighted.piece], self.leftover)[0]

@@ -42,7 +42,7 @@ def estimate(pieces: Sequence[Piece], test_count: int, progress: Callable[[float
     """Filter whole pieces in rolling order, just as a Controller would. The latest `test_count` also score it."""
     pieces, posterior = pieces[-MOST_PIECES:], Posterior()
     first_scored = len(pieces) - min(test_count, MOST_SCORED_PIECES)
-    residuals, outliers, covered, latest = [], [], [], []
+    residuals, covered, outliers, latest = [], [], list[bool](), list[EndsEvidence]()
     for part in in_parts(pieces, PIECES_AT_ONCE):
         for of_ends, of_finishing in evidence_of(part, Leftover()):
             assert isinstance(of_ends, EndsEvidence)

@@ -46,8 +46,9 @@ def report_html(
     if manifest.simulated:
         page.warning("This model learned from simulated pieces. Its figures say nothing about a real mill.")
     page.paragraph(
-        f"Method: {details.method}. Seed {details.seed}. Of {details.pieces:,} pieces, the first {fitted_count:,} fitted the "
-        f"prediction, the next {len(split.calibration):,} sized its intervals, and the latest {len(split.test):,} scored it."
+        f"Method: {details.method}. Seed {details.seed}. Of {details.pieces:,} pieces, the first {fitted_count:,} "
+        f"fitted the prediction, the next {len(split.calibration):,} sized its intervals, and the latest "
+        f"{len(split.test):,} scored it."
     )
     aim = f"meant to be {COVERAGE:.0%}"
     page.key_figures(
@@ -64,9 +65,7 @@ def report_html(
         _control(page, details, fitted.estimated, split.test[-SHOWN_PIECES:], readiness.ready)
     _learning_curves(page, fitted.learning)
     page.heading("What the model has seen")
-    page.paragraph(
-        "A piece well outside these ranges is flagged. Unless the service is learning, it keeps the mill's own settings."
-    )
+    page.paragraph("A piece well outside these ranges is flagged, and a fixed model leaves it on the mill's table.")
     ranges = manifest.training_range.items()
     page.table(["Quantity", "Least", "Most"], ([name, f"{low:.5g}", f"{high:.5g}"] for name, (low, high) in ranges))
     return page.html()

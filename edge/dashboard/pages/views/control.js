@@ -11,6 +11,11 @@ const MEANINGS = {
   advisory: "Advice is sent, for an operator to take or leave.",
   closed_loop: "Advice is sent, and the mill may apply it by itself.",
 };
+const LEARNING = {
+  on: "The service learns from each piece, retrains its networks, and promotes those that are better.",
+  pinned: "The service learns from each piece, but a person chose this model, so it is not replaced.",
+  off: "Learning is off in the configuration: the service keeps to the active bundle.",
+};
 const WITHDRAWAL = "Settings that the mill has not yet acknowledged are withdrawn.";
 
 export function controlPage(signal) {
@@ -28,11 +33,11 @@ export function controlPage(signal) {
     return controls.changes;
   }
 
-  const choices = region((state) => [modePanel(state, confirmed), modelPanel(state, confirmed)], "stack live-data");
+  const choices = region((state) => [modePanel(state, confirmed), modelPanel(state, confirmed, () => log.reload())], "stack live-data");
   const log = loader(loadLog, logPanel, signal), node = box("columns", choices, log);
   node.showLive = (latest) => {
     live = latest;
-    choices.show({ mode: live.mode, model: live.model, models });
+    choices.show({ mode: live.mode, model: live.model, learning: live.learning, models });
   };
   return node;
 }
@@ -47,12 +52,18 @@ function modePanel({ mode }, confirmed) {
   }));
 }
 
-function modelPanel({ model, models }, confirmed) {
-  const activate = (name) => confirmed(`Activate model ${name}?`, "It advises from the next slab on.", "model", { model: name });
-  const rollBack = () => confirmed("Roll back the model?", "The one before it, if any, becomes active.", "rollback");
+function modelPanel({ model, learning, models }, confirmed, reload) {
+  const activate = (name) => confirmed(`Activate model ${name}?`, "It advises from the next slab on, and is pinned.", "model", { model: name });
+  const rollBack = () => confirmed("Roll back the model?", "The one before it, if any, becomes active, and is pinned.", "rollback");
+  const release = async () => {
+    if (await ask("Release the model?", "The service may then replace it with one that it has trained.")) await change("release");
+    reload();
+  };
   return panel("Model", "Newest first",
+    text("quiet", LEARNING[learning]),
     models.map((name) => choice(name, name === model, () => activate(name), name === model ? "Active" : "On the shelf")),
     choice("Roll back", false, rollBack, "Return to the model that was active before."),
+    learning === "pinned" && choice("Release", false, release, "Let the service promote better models again."),
     text("quiet", "To add a model to this list, copy its bundle into the data folder's bundles."));
 }
 

@@ -1,0 +1,24 @@
+"""What passes between the service and the process that retrains its networks."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from platevision.core.profiles import Limits
+
+CANDIDATE_FOLDER = ".candidate"  # among the bundles; a hidden name is neither listed nor backed up
+
+
+class RetrainingJob(NamedTuple):
+    """Train on the history in `data_folder`, and compare the result with the bundle `active`, if there is one."""
+
+    data_folder: Path
+    limits: Limits
+    trim_mm: float
+    active: Path | None
+
+
+class RetrainingResult(NamedTuple):
+    """The candidate's folder if it should be promoted, and in either case why."""
+
+    candidate: Path | None
+    reason: str

@@ -1,0 +1,54 @@
+"""The process in which the service retrains its networks. It stands here because `edge` may import no training code.
+
+It only reads the history and writes a candidate bundle. At its priority it could hold a lock for ever, and it may be
+killed at any moment; so the promotion itself is left to the service.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from platevision.core.errors import InputError
+from platevision.edge.advice.promotion import CANDIDATE_FOLDER, RetrainingJob, RetrainingResult
+from platevision.edge.capture import pipes
+
+LOWEST_PRIORITY = 19
+MOST_PIECES = 3000  # the latest; more gain little, and take memory that the cameras need
+
+
+def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+    """Do the one job that the service sends."""
+    os.nice(LOWEST_PRIORITY)
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    with suppress(OSError):  # where the kernel groups processes by session, only the group's priority counts
+        Path("/proc/self/autogroup").write_text(str(LOWEST_PRIORITY))
+    try:
+        result = retrain(pipes.read(requests))
+    except InputError as error:
+        result = RetrainingResult(None, str(error))
+    replies.write(pipes.pack(result))
+    replies.flush()
+
+
+def retrain(job: RetrainingJob) -> RetrainingResult:
+    """Train a candidate on the latest pieces, and judge it against the active model."""
+    import shutil
+
+    from platevision.edge.history import database, reading
+    from platevision.models.plan_view.model import PlanViewModel
+    from platevision.models.plan_view.training.challenge import challenge
+    from platevision.models.plan_view.training.train import train
+
+    with database.opened(job.data_folder) as connection:
+        listed = reading.list_learnable(connection, reading.latest_learnable_period(connection, MOST_PIECES))
+        pieces = list(reading.each_listed(connection, listed))
+    shelf = job.data_folder / database.BUNDLES_FOLDER
+    for earlier in shelf.glob(f".*{CANDIDATE_FOLDER[1:]}*"):  # and what a killed attempt left half written
+        shutil.rmtree(earlier)
+    source, folder = "the service's history", shelf / CANDIDATE_FOLDER
+    summary = train(pieces, job.limits, folder, source=source, trim_mm=job.trim_mm, by_service=True)
+    wins, reason = challenge(
+        PlanViewModel.load(folder), PlanViewModel.load(job.active) if job.active else None, summary
+    )
+    return RetrainingResult(folder if wins else None, reason)
