@@ -88,8 +88,10 @@ def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceR
     if now.steady_s >= setup.expires_s:
         return ended(record, "expired")
     changed = (setup.mode, setup.model) != (conditions.mode, conditions.model) or conditions.obstacle
-    changed = changed or (conditions.is_at_fault and setup.advice and not setup.advice.exploring)
-    outdated = (changed and not setup.acknowledged) or violations(record, setup.advice, conditions.limits)
+    is_suspect = conditions.is_at_fault and setup.advice and not setup.advice.exploring
+    outdated = ((changed or is_suspect) and not setup.acknowledged) or violations(
+        record, setup.advice, conditions.limits
+    )
     return ended(record, "withdrawn") if outdated or record.is_past_setup else record
 
 

@@ -12,10 +12,10 @@ from platevision.core.arrays import Array
 from platevision.core.contours import usable_width_mm
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.posterior import Belief, Posterior, natural_modes, profile_modes
 from platevision.models.plan_view.estimator.prior import ECHO, GAINS
 from platevision.models.plan_view.estimator.responses import Gain, profile_responses
-from platevision.models.plan_view.leftover import Leftover
 from platevision.models.plan_view.search import AllowedRegion, least_cost
 from platevision.models.plan_view.shapes import mean_crop_mm
 

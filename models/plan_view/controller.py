@@ -16,10 +16,10 @@ from platevision.files.limits import read_limits
 from platevision.models.plan_view.answers import PredictedPlate, Recommendation
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.evidence import EndsEvidence
+from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.posterior import Posterior
 from platevision.models.plan_view.estimator.window import Sighted, Window
 from platevision.models.plan_view.faults import WATCHED_PIECES, Fault, find_fault
-from platevision.models.plan_view.leftover import Leftover
 from platevision.models.plan_view.memory import Memory, Note, read_memory, write_memory
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.plausibility import impossibilities

@@ -18,11 +18,11 @@ from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.details import POSTERIOR_FILE
 from platevision.models.plan_view.estimator import prior
 from platevision.models.plan_view.estimator.evidence import evidence_of
+from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.posterior import Posterior
 from platevision.models.plan_view.estimator.storage import packed, posterior_arrays
 from platevision.models.plan_view.estimator.update import update
 from platevision.models.plan_view.finishing import Finishing
-from platevision.models.plan_view.leftover import Leftover
 from platevision.models.plan_view.shapes import HALF_FROM_MODES, MODES, MODES_FROM_HALF, POSITIONS, to_contour
 
 MOST_DRAWN_SLABS = 200

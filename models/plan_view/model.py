@@ -17,13 +17,13 @@ from platevision.models.plan_view.answers import PredictedPlate, Recommendation
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.details import KIND, POSTERIOR_FILE, Details
 from platevision.models.plan_view.estimator.evidence import EndsEvidence, evidence_of
+from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.posterior import Posterior
 from platevision.models.plan_view.estimator.storage import posterior_from, unpacked
 from platevision.models.plan_view.estimator.update import update
 from platevision.models.plan_view.familiarity import Familiarity
 from platevision.models.plan_view.faults import WATCHED_PIECES, find_fault
 from platevision.models.plan_view.finishing import Finishing
-from platevision.models.plan_view.leftover import Leftover
 from platevision.models.plan_view.migrations import MIGRATIONS
 from platevision.models.plan_view.paper import PaperController, PaperFinishing
 from platevision.models.plan_view.predictions import predicted_ends, predicted_plates

@@ -12,9 +12,9 @@ from platevision.models.plan_view import control
 from platevision.models.plan_view.answers import Recommendation
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.control import NOTHING_ALLOWED, Outlook, Proposal
+from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.posterior import Posterior, belief_about
 from platevision.models.plan_view.familiarity import Familiarity
-from platevision.models.plan_view.leftover import Leftover
 from platevision.models.plan_view.plausibility import impossibilities
 from platevision.models.plan_view.search import AllowedRegion
 

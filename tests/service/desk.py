@@ -10,6 +10,7 @@ from platevision.edge.control.setups import Conditions
 from platevision.edge.history.store import History
 from platevision.edge.service.line import Line
 from platevision.models.bundles import load_bundle
+from platevision.models.plan_view.controller import Controller
 from platevision.models.plan_view.details import KIND, Details
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.simulator.level2 import slab_request
@@ -27,12 +28,13 @@ class Desk:
 
     def _open(self):
         self.history = History(self.folder)
-        self.adviser = ModelAdviser(lambda: self.model)
+        self.adviser = ModelAdviser(Controller(self.conditions.limits, self.folder), lambda: self.model)
         callbacks = (lambda: self.conditions, self.adviser, self.published.append, self.tracked.append)
         self.line = Line(self.history, *callbacks)
         self.line.restore()
 
     def restart(self):
+        self.adviser.controller.save()
         self.history.close()
         self._open()
 

@@ -8,9 +8,9 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.prior import COEFFICIENTS, ECHO, FINISHING, GAINS, weight_factors
 from platevision.models.plan_view.estimator.responses import Gain, finishing_responses, profile_responses
-from platevision.models.plan_view.leftover import Leftover
 from platevision.models.plan_view.shapes import MODES, MODES_FROM_HALF, stacked, to_half
 
 

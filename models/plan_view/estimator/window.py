@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.estimator.evidence import Evidence, evidence_of
+from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.posterior import Posterior
 from platevision.models.plan_view.estimator.update import update
-from platevision.models.plan_view.leftover import Leftover
 
 OPEN_VIEWS = 80  # at least this many of the latest can still change; older ones are settled for good
 KEPT_PIECES = 100  # more than the open views can be of

@@ -11,12 +11,12 @@ from platevision.core.pieces import Piece
 from platevision.models.plan_view.answers import COVERAGE
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.evidence import EndsEvidence, evidence_of
+from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.posterior import Posterior, belief_about, designs
 from platevision.models.plan_view.estimator.prior import GAINS, NATURAL
 from platevision.models.plan_view.estimator.responses import Gain
 from platevision.models.plan_view.estimator.update import linearised, update
 from platevision.models.plan_view.faults import WATCHED_PIECES, find_fault
-from platevision.models.plan_view.leftover import Leftover
 from platevision.models.plan_view.recommending import in_parts
 from platevision.models.plan_view.shapes import HALF_FROM_MODES, MODES, MODES_FROM_HALF, stacked, to_half
 

@@ -6,7 +6,7 @@ from platevision.models.networks.fitting import Schedule, fit
 from platevision.models.networks.perceptron import Examples, Perceptron
 from platevision.models.onnx_graphs import Graph
 from platevision.models.plan_view.batches import Batch
-from platevision.models.plan_view.leftover import leftover_inputs
+from platevision.models.plan_view.estimator.leftover import leftover_inputs
 from platevision.models.plan_view.shapes import MODES
 from platevision.models.plan_view.training.estimating import Estimated
 from platevision.models.plan_view.training.hidden_layers import Effort, Learning, starting_parameters

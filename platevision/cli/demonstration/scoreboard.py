@@ -8,15 +8,19 @@ import typer
 from platevision.core.arrays import Array
 from platevision.core.contours import END_NAMES, irregular_area_mm2, symmetric
 from platevision.core.pieces import Piece
+from platevision.models.plan_view.control import EXPLORING
 from platevision.simulator.line import DRIFTED_MILL, HOLDING_SLABS, SimulatedPiece
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 
+LEARNING_PLATES = 10  # on the first day, these need have neither a prediction nor advice
 MM2_PER_M2 = 1e6
 LEAST_SHARE_COMPLETE = 0.5  # steam may hide an end, and the model may decline a slab; but not most of the time
 WORST_MEASUREMENT_MM = 2.0  # mean distance of a contour from the simulated truth
 WORST_PREDICTION_MM = 10.0  # the same, averaged over all plates
 SKEWED_ABOVE = 1.4  # the crop over that of the same ends made symmetric
 
+FIRST_DAY = """
+The first day: the service has no history and no model, and learns from each plate."""
 HEADER = f"""
 Simulated mill. Up to {HOLDING_SLABS} slabs wait between roughing and finishing.
 "Table" is the crop that the same slab would have had on the mill's own table.
@@ -45,7 +49,8 @@ class _Score:
 class Scoreboard:
     """Prints each plate beside the simulator's truth, and keeps the totals."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_day: bool = False) -> None:
+        self.first_day = first_day  # the service starts with nothing
         self._scores: list[_Score] = []
         self._plate_count = self._applied_count = self._spared_count = 0
         self._drifted = False
@@ -53,7 +58,7 @@ class Scoreboard:
 
     def introduce(self) -> None:
         """Print the legend and the headings of the table."""
-        typer.echo(HEADER)
+        typer.echo(FIRST_DAY * self.first_day + HEADER)
 
     def add(self, outcome: SimulatedPiece) -> None:
         """Print and count one finished plate."""
@@ -75,6 +80,8 @@ class Scoreboard:
         if not setup.apply and setup.code != "held_out":
             reason = "in advisory mode, nobody here takes the advice" if setup.mode == "advisory" else setup.reason
             typer.echo(f"        kept the mill's own settings: {reason}")
+        elif setup.apply and (self.first_day or setup.reason.startswith(EXPLORING)):
+            typer.echo(f"        {setup.reason}")
 
     def summarise(self) -> None:
         """Print the saving and the mean errors, if any plate was measured at both ends."""
@@ -91,6 +98,9 @@ class Scoreboard:
         before, after = ([score for score in advised if score.drifted == drifted] for drifted in (False, True))
         if before and after:
             typer.echo(f"  Before and after the drift           {_saving(before):.0%} and {_saving(after):.0%}")
+        if self.first_day and len(advised) > LEARNING_PLATES:
+            first, later = _saving(advised[:LEARNING_PLATES]), _saving(advised[LEARNING_PLATES:])
+            typer.echo(f"  In the first {LEARNING_PLATES} plates, and after    {first:.0%} and {later:.0%}")
         measurement_error_mm = np.mean([score.measurement_error_mm for score in scores])
         typer.echo(f"  Measured contour against the truth   {measurement_error_mm:.2f} mm off on average")
         if errors_mm := self._prediction_errors_mm():
@@ -99,10 +109,11 @@ class Scoreboard:
     def problems(self) -> list[str]:
         """Each way in which the run fell short, in words."""
         errors_mm, problems = self._prediction_errors_mm(), list(self._faults)
+        taught = self._plate_count - LEARNING_PLATES * self.first_day
         counts = {
             "were measured at both ends": (len(self._scores), self._plate_count),
-            "were predicted and measured": (len(errors_mm), self._plate_count),
-            "were rolled with recommended settings": (self._applied_count, self._plate_count - self._spared_count),
+            "were predicted and measured": (len(errors_mm), taught),
+            "were rolled with recommended settings": (self._applied_count, taught - self._spared_count),
         }
         for what, (count, due) in counts.items():
             if count < LEAST_SHARE_COMPLETE * due:

@@ -1,4 +1,4 @@
-"""Trains a model, starts the real service, and has the simulated line roll against it."""
+"""Starts the real service, with a trained model or with nothing, and has the simulated line roll against it."""
 
 import asyncio
 import logging
@@ -30,11 +30,11 @@ from platevision.simulator.line import PATIENCE_S, Camera, LineStoppedError, Sim
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 
 LATEST_DRIFT = 12  # the mill drifts half-way, or after this many slabs
+FIRST_DAY_DRIFT, FIRST_DAY_HOLD_OUT = 100, 0.1  # so that the learning is seen first, on most slabs
 LOGIN_NAME = "demo"
 CONFIG = {
     "data_folder": "data",
     "limits": LIMITS_FILE,
-    "model": "model",
     "mode": "closed_loop",
     "hold_out_share": 0.3,  # more than a mill would choose, so that the proof comes within minutes
     "cameras": {
@@ -47,16 +47,16 @@ CONFIG = {
 }
 
 
-def run_demo(plates: int | None, keep: Path | None, seed: int) -> int:
-    """Returns the exit code."""
+def run_demo(plates: int | None, keep: Path | None, seed: int, first_day: bool) -> int:
+    """Run the demo, and return the exit code. On the `first_day`, the service has no model and no history."""
     logging.basicConfig(level=logging.WARNING, format="service: %(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C does, it lets the folder be removed
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-    board = Scoreboard()
+    board = Scoreboard(first_day)
     try:
         with _workplace(keep, seed) as folder:
-            ran_to_end = asyncio.run(_roll(_prepare(folder, seed), plates, seed, board))
+            ran_to_end = asyncio.run(_roll(_prepare(folder, seed, first_day), plates, seed, board))
     except (LineStoppedError, ConnectionResetError) as error:
         say(f"failed: {error}")
         return CHECK_FAILED
@@ -83,7 +83,16 @@ def _workplace(keep: Path | None, seed: int) -> Iterator[Path]:
         yield keep
 
 
-def _prepare(folder: Path, seed: int) -> ServiceConfig:
+def _prepare(folder: Path, seed: int, first_day: bool) -> ServiceConfig:
+    write_yaml(
+        folder / CONFIG_FILE, CONFIG | ({"hold_out_share": FIRST_DAY_HOLD_OUT} if first_day else {"model": "model"})
+    )
+    if not first_day:
+        _train(folder, seed)
+    return ServiceConfig.load(folder / CONFIG_FILE)
+
+
+def _train(folder: Path, seed: int) -> None:
     history = example_history(seed)
     with progress() as report:
 
@@ -91,8 +100,6 @@ def _prepare(folder: Path, seed: int) -> ServiceConfig:
             report(f"Training on {len(history)} simulated plates", share_done)
 
         train(history, EXAMPLE_LIMITS, folder / "model", seed=seed, report=False, quick=True, progress=on_progress)
-    write_yaml(folder / CONFIG_FILE, CONFIG)
-    return ServiceConfig.load(folder / CONFIG_FILE)
 
 
 async def _roll(config: ServiceConfig, plates: int | None, seed: int, board: Scoreboard) -> bool:
@@ -129,6 +136,8 @@ async def _play_the_mill(service: Service, plates: int | None, seed: int, board:
         if (feed := camera.feed)
     }
     drift_after = min((plates + 1) // 2, LATEST_DRIFT) if plates else LATEST_DRIFT
+    if board.first_day:
+        drift_after = FIRST_DAY_DRIFT
     async with connect(next(link.port for link in service.links if link.name == "json")) as level2:
         board.introduce()
         async for outcome in SimulatedLine(level2, cameras, seed).roll(plates, drift_after):
