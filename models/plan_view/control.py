@@ -14,7 +14,7 @@ from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.posterior import Belief, Posterior, natural_modes, profile_modes
-from platevision.models.plan_view.estimator.prior import ECHO, GAINS
+from platevision.models.plan_view.estimator.prior import ECHO, GAINS, LOG_SIZE, NATURAL
 from platevision.models.plan_view.estimator.responses import Gain, profile_responses
 from platevision.models.plan_view.search import AllowedRegion, least_cost
 from platevision.models.plan_view.shapes import mean_crop_mm
@@ -62,7 +62,10 @@ class Outlook:
         # The Cholesky factor is unique, so the processor's rounding cannot choose the draws.
         factor = np.linalg.cholesky(belief.covariance[:, :ECHO, :ECHO] + 1e-8 * np.eye(ECHO), upper=True)
         self._draws = self._mean + _DRAWS @ factor
-        self._natural, self._drawn_natural = natural_modes(self._mean), natural_modes(self._draws)
+        # To first order, as in the filter: size and shape trade against each other, and only their product is known.
+        steps, self._natural = self._draws - self._mean, natural_modes(self._mean)
+        of_shape = np.exp(self._mean[..., LOG_SIZE, None]) * steps[..., NATURAL]
+        self._drawn_natural = self._natural * (1 + steps[..., LOG_SIZE, None]) + of_shape
         self._scatter = math.sqrt(scatter_variance)
         sizes = np.linalg.norm(self._drawn_natural, axis=-1)
         self._size_std = np.hypot(self._scatter, sizes.std(axis=1) / sizes.mean(axis=1))[:, None, :, None]
