@@ -73,7 +73,7 @@ def _natural_shape() -> Iterator[_Weight]:
         both, std_mm = NATURAL[:, mode], 350 / (1 + mode) ** 2.2  # rolling makes smooth ends
         drift = {"walk": 0.001 * std_mm, "jump": 0.05 * std_mm * min(1 + mode, 3)}
         yield _Weight(both, "length ratio x one", std_mm, **drift)
-        yield _Weight(both, "length ratio x one", 0.3 * std_mm, BETWEEN_ENDS[:, 0], walk=0.0005 * std_mm)
+        yield _Weight(both, "length ratio x one", 0.3 * std_mm, BETWEEN_ENDS[:, 0], walk=0.0005 * std_mm, jump=0.012 * std_mm)
         if mode < 6:
             yield from (_Weight(both, f"length ratio x {name}", 0.09 * std_mm) for name in _LINEAR)
         if mode < 3:
@@ -84,8 +84,7 @@ def _natural_shape() -> Iterator[_Weight]:
 
 
 def _size() -> Iterator[_Weight]:
-    yield _Weight(LOG_SIZE, "one", 0.05, walk=0.003, jump=0.2)
-    yield _Weight(LOG_SIZE, "one", 0.02, BETWEEN_ENDS[:, 0], walk=0.001, jump=0.03)
+    yield _Weight(LOG_SIZE, "one", 0.2, walk=0.003, jump=0.2)
     yield from (_Weight(LOG_SIZE, name, 0.18, walk=0.001, jump=0.02) for name in _LINEAR)
     yield from (_Weight(LOG_SIZE, name, 0.05) for name in _SQUARES)
     yield from (_Weight(LOG_SIZE, name, 0.012) for name in _WAVES)
@@ -108,7 +107,10 @@ def _gains() -> Iterator[_Weight]:
 
 
 _SLOTS = [_Weight(LOG_SIZE, "slot", std) for std in [GRADE_STD] * GRADE_SLOTS + [PRODUCT_STD] * PRODUCT_SLOTS]
-_WEIGHTS = [*_SLOTS, *_natural_shape(), *_size(), *_gains()]
+_SHAPE = list(_natural_shape())
+_WEIGHTS = [*_SLOTS, *_SHAPE, *_size(), *_gains()]
+SIZE_WEIGHT = len(_SLOTS) + len(_SHAPE)  # the drift of the size, alike for all slabs
+SHAPE_WEIGHTS = slice(len(_SLOTS), SIZE_WEIGHT)
 _FEATURE_OF_WEIGHT = [_FEATURES.index(weight.feature) for weight in _WEIGHTS]
 
 FEEDS = np.zeros((COEFFICIENTS, len(_WEIGHTS)))

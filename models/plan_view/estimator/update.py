@@ -1,4 +1,4 @@
-"""Taking in one piece: an iterated extended Kalman filter, made robust by a mixture of explanations.
+"""Taking in one piece: an extended Kalman filter, made robust by a mixture of explanations.
 
 Each explanation of the piece (it is usual, it is odd, the mill has changed, ...) gives its own Gaussian update. They
 are weighted by marginal likelihood and merged into one Gaussian (the GPB1 method). So one odd piece moves the estimate
@@ -19,7 +19,6 @@ from platevision.models.plan_view.estimator.prior import FINISHING, LOG_SIZE, NA
 from platevision.models.plan_view.estimator.responses import TONGUE_SHAPES
 from platevision.models.plan_view.shapes import MODES
 
-LINEARISATIONS = 2
 ENDS_SCATTER_TOGETHER = 0.3  # the correlation between head and tail
 # The fine modes scatter very little, but no model is right to that degree: they must not outvote the coarse ones.
 LEAST_RIPPLE_MM, LEAST_RIPPLE_SHARE = 0.4, 0.006  # the share is of the profile's effect
@@ -52,7 +51,7 @@ _CHANGES = np.zeros((len(_EXPLANATIONS), len(prior.MEANS)))  # what each adds to
 _CHANGES[JUMP], _CHANGES[UPHEAVAL] = prior.JUMP_VARIANCES, prior.UPHEAVAL_VARIANCES
 _TOGETHER = np.array([[1, ENDS_SCATTER_TOGETHER], [ENDS_SCATTER_TOGETHER, 1]])
 _RIPPLE_SCALES, _SCATTER_SCALES = _EXPLANATIONS.T[1:, :, None, None]
-_CHANGEABLE, _DIAGONAL = np.flatnonzero(prior.JUMP_VARIANCES), np.diag_indices(len(prior.MEANS))
+_DIAGONAL = np.diag_indices(len(prior.MEANS))
 
 
 def update(posterior: Posterior, evidence: Evidence) -> Posterior:
@@ -63,7 +62,7 @@ def update(posterior: Posterior, evidence: Evidence) -> Posterior:
     chances = _EXPLANATIONS[:, 0] * (1 - chance_of_change)
     # One piece that fits nothing is wild. A run of them means an upheaval.
     chances[JUMP:] = chance_of_change, 1e-4 + 0.3 * posterior.unexplained**3, _EXPLANATIONS[WILD, 0]
-    learned = _from_ends(_one_piece_later(posterior, piece), evidence, chances)
+    learned = _size_into_shape(_from_ends(_one_piece_later(posterior, piece), evidence, chances))
     time_s = posterior.time_s if piece.time_s is None else piece.time_s
     return replace(
         learned, time_s=time_s, pieces=posterior.pieces + 1, simulated=posterior.simulated or piece.simulated
@@ -106,25 +105,23 @@ def _one_piece_later(posterior: Posterior, piece: Piece) -> Posterior:
 
 def _from_ends(posterior: Posterior, evidence: EndsEvidence, chances: Array) -> Posterior:
     design = designs(posterior, [evidence.piece], evidence.factors[None])[0][0]
-    point = expected = design @ posterior.mean
-    cross = design @ posterior.covariance
-    beliefs = np.tile(cross @ design.T, (len(chances), 1, 1))  # the coefficients' covariance under each explanation
-    beliefs[JUMP:] += (
-        design[:, _CHANGEABLE] * _CHANGES[[JUMP, UPHEAVAL, UPHEAVAL]][:, None, _CHANGEABLE] @ design.T[_CHANGEABLE]
-    )
-    for _ in range(LINEARISATIONS):
-        model = linearised(posterior, evidence, point)
-        projected = model.jacobian @ beliefs
-        covariances = (
-            projected @ model.jacobian.T + _SCATTER_SCALES * model.scatter + _RIPPLE_SCALES * np.diag(model.ripples)
-        )
-        fit = _weigh(evidence.modes - model.modes - model.jacobian @ (expected - point), covariances, chances)
-        point = expected + (fit.chances[:, None] * fit.pulls).ravel() @ projected.reshape(-1, len(point))
+    expected, cross = design @ posterior.mean, design @ posterior.covariance
+    # The derivatives are taken where the piece has no say. Otherwise size and shape, of which only the product shows,
+    # would creep apart with every piece.
+    model = linearised(posterior, evidence, expected)
+    residual, observation = evidence.modes - model.modes, model.jacobian @ design
+    crosses = model.jacobian @ cross + observation * _CHANGES[:, None]
+    known = crosses @ observation.T + _RIPPLE_SCALES * np.diag(model.ripples)
+    known[WILD] += known[UPHEAVAL] - known[0]
+    # The scatter lies along the natural shape, which for the first pieces, or after a change, only this piece shows.
+    fit = _weigh(residual, known + _SCATTER_SCALES * model.scatter, chances)
+    step = design @ ((fit.chances[:, None] * fit.pulls).ravel() @ crosses.reshape(-1, len(posterior.mean)))
+    model = model._replace(scatter=linearised(posterior, evidence, expected + step).scatter)
+    fit = _weigh(residual, known + _SCATTER_SCALES * model.scatter, chances)
     # A step of expectation-maximisation for the noise. A wild piece says nothing of it.
     surprises = (fit.chances[:, None, None] * (fit.pulls[:, :, None] * fit.pulls[:, None] - fit.inverses))[:WILD]
     of_ripples = (model.ripples * np.diag((_RIPPLE_SCALES[:WILD] * surprises).sum(axis=0))).reshape(2, -1).mean(axis=0)
     of_scatter = (_SCATTER_SCALES[:WILD] * surprises * model.scatter).sum() / 2
-    crosses = model.jacobian @ cross + model.jacobian @ design * _CHANGES[:, None]
     return replace(
         _merged(posterior, crosses, fit, fit.chances @ _CHANGES),
         ripple_variances=posterior.ripple_variances * _growth(posterior, of_ripples),
@@ -132,6 +129,21 @@ def _from_ends(posterior: Posterior, evidence: EndsEvidence, chances: Array) -> 
         unexplained=posterior.unexplained
         + float(fit.chances[WILD] - posterior.unexplained) / UNEXPLAINED_MEMORY_PIECES,
     )
+
+
+def _size_into_shape(posterior: Posterior) -> Posterior:
+    """Move the drift of the size into the natural shape's weights, in place, which changes no prediction.
+
+    Only their product is ever measured, so apart they would wander without bound.
+    """
+    mean, covariance, shape, size = posterior.mean, posterior.covariance, prior.SHAPE_WEIGHTS, prior.SIZE_WEIGHT
+    for values in (covariance, covariance.T):
+        values[shape] += mean[shape, None] * values[size]
+        values[shape] *= np.exp(mean[size])
+        values[size] = 0
+    mean[shape] *= np.exp(mean[size])
+    mean[size] = 0
+    return posterior
 
 
 def _from_finishing(posterior: Posterior, evidence: FinishingEvidence) -> Posterior:
