@@ -5,7 +5,7 @@ from dataclasses import replace
 from platevision.core.contours import END_NAMES, irregular_area_mm2
 from platevision.core.records.ends import Attribution, EndRecord, EndShape
 from platevision.core.records.setups import Moment
-from platevision.edge.advice.model_adviser import ModelAdviser
+from platevision.edge.advice.model_adviser import NO_BUNDLE, ModelAdviser
 from platevision.edge.control.setups import Conditions
 from platevision.edge.history.store import History
 from platevision.edge.service.line import Line
@@ -19,12 +19,18 @@ from tests.service import plant
 
 
 class Desk:
+    """With a bundle, learning is off unless it is asked for. With None, it is the first day."""
+
     def __init__(self, folder, bundle, **conditions):
         self.folder, self.bundle, self.published, self.tracked = folder, bundle, [], []
         self.now = Moment(1000.0, 1.8e9)
-        self.model = PlanViewModel(replace(load_bundle(bundle, KIND, Details), trained_at_s=self.now.wall_s))
-        self.conditions = replace(Conditions("closed_loop", EXAMPLE_LIMITS, 300, 0, self.model.bundle_id), **conditions)
+        self.conditions = replace(Conditions("closed_loop", EXAMPLE_LIMITS, 300, learning=not bundle), **conditions)
+        self.use(bundle and PlanViewModel(replace(load_bundle(bundle, KIND, Details), trained_at_s=self.now.wall_s)))
         self._open()
+
+    def use(self, model):
+        self.model = model
+        self.change(model=model.bundle_id if model else NO_BUNDLE)
 
     def _open(self):
         self.history = History(self.folder)

@@ -22,10 +22,10 @@ PATIENCE_S = 180
 ANY_PORTS = {"tcp": {"json_port": 0, "telegram_port": 0}, "opcua": None}
 
 
-def train_bundle(folder, seed=0, simulated=False):
+def train_bundle(folder, seed=0, simulated=False, count=200, **options):
     """The pieces are simulated either way. Leaving the mark off lets an ordinary service use the bundle."""
-    pieces = [replace(piece, simulated=simulated) for piece in MILL.history(300, np.random.default_rng(seed))]
-    train(pieces, EXAMPLE_LIMITS, folder, report=False, quick=True)
+    pieces = [replace(piece, simulated=simulated) for piece in MILL.history(count, np.random.default_rng(seed))]
+    train(pieces, EXAMPLE_LIMITS, folder, report=False, quick=True, **options)
     return folder
 
 
