@@ -21,7 +21,7 @@ from platevision.models.plan_view.shapes import mean_crop_mm
 
 # These are shares of the crop under the mill's own settings.
 LEAST_SAVING = 0.01
-COST_OF_MOVING = 0.004  # for a setting's whole range: among equals, stay near the mill's own
+COST_OF_MOVING = 0.01  # for a setting's whole range: among equals, stay near the mill's own
 MOST_COST_OF_EXPLORING = 0.03
 
 MARGIN_SIGMAS = 2.3

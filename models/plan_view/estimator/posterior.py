@@ -29,6 +29,7 @@ class Posterior:
     ripple_variances: Array = field(default_factory=lambda: (12 / np.arange(1, MODES + 1)) ** 2)  # by mode, in mm²
     finishing_variances: Array = field(default_factory=lambda: (5 / np.arange(1, MODES + 1)) ** 2)
     unexplained: float = 0.0  # the share of the latest pieces that fitted no mill like this one
+    suspicion: float = 0.0  # the chance of a change that the last piece hinted at, and the next may confirm
     # By slot: the grade or product that it stands for, and the count of pieces when that was last seen.
     slots: tuple[tuple[str, int], ...] = (("", 0),) * (GRADE_SLOTS + PRODUCT_SLOTS)
     pieces: int = 0
@@ -43,7 +44,7 @@ class Posterior:
 
     def chance_of_change(self, time_s: float | None) -> float:
         """The chance that the mill has changed between the last piece and `time_s`."""
-        return 1 - (1 - SUDDEN_CHANGE) * math.exp(-self.unobserved_s(time_s) / BETWEEN_CHANGES_S)
+        return 1 - (1 - SUDDEN_CHANGE) * (1 - self.suspicion) * math.exp(-self.unobserved_s(time_s) / BETWEEN_CHANGES_S)
 
 
 class Belief(NamedTuple):

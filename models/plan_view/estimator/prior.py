@@ -84,7 +84,7 @@ def _natural_shape() -> Iterator[_Weight]:
 
 
 def _size() -> Iterator[_Weight]:
-    yield _Weight(LOG_SIZE, "one", 0.2, walk=0.003, jump=0.2)
+    yield _Weight(LOG_SIZE, "one", 0.2, walk=0.005, jump=0.2)
     yield from (_Weight(LOG_SIZE, name, 0.18, walk=0.001, jump=0.02) for name in _LINEAR)
     yield from (_Weight(LOG_SIZE, name, 0.05) for name in _SQUARES)
     yield from (_Weight(LOG_SIZE, name, 0.012) for name in _WAVES)

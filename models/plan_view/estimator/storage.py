@@ -15,6 +15,7 @@ def posterior_arrays(posterior: Posterior) -> dict[str, Array]:
     facts = {
         "scatter_variance": posterior.scatter_variance,
         "unexplained": posterior.unexplained,
+        "suspicion": posterior.suspicion,
         "slots": posterior.slots,
         "pieces": posterior.pieces,
         "finished_pieces": posterior.finished_pieces,
@@ -40,6 +41,7 @@ def posterior_from(arrays: Mapping[str, Array]) -> Posterior:
         ripple_variances=arrays["ripple_variances"],
         finishing_variances=arrays["finishing_variances"],
         unexplained=facts["unexplained"],
+        suspicion=facts["suspicion"],
         slots=tuple((name, count) for name, count in facts["slots"]),
         pieces=facts["pieces"],
         finished_pieces=facts["finished_pieces"],

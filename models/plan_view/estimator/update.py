@@ -122,12 +122,13 @@ def _from_ends(posterior: Posterior, evidence: EndsEvidence, chances: Array) -> 
     surprises = (fit.chances[:, None, None] * (fit.pulls[:, :, None] * fit.pulls[:, None] - fit.inverses))[:WILD]
     of_ripples = (model.ripples * np.diag((_RIPPLE_SCALES[:WILD] * surprises).sum(axis=0))).reshape(2, -1).mean(axis=0)
     of_scatter = (_SCATTER_SCALES[:WILD] * surprises * model.scatter).sum() / 2
+    jump, wild = fit.chances[[JUMP, WILD]].tolist()
     return replace(
         _merged(posterior, crosses, fit, fit.chances @ _CHANGES),
         ripple_variances=posterior.ripple_variances * _growth(posterior, of_ripples),
         scatter_variance=max(float(posterior.scatter_variance * _growth(posterior, of_scatter)), LEAST_SCATTER**2),
-        unexplained=posterior.unexplained
-        + float(fit.chances[WILD] - posterior.unexplained) / UNEXPLAINED_MEMORY_PIECES,
+        unexplained=posterior.unexplained + (wild - posterior.unexplained) / UNEXPLAINED_MEMORY_PIECES,
+        suspicion=jump * (1 - jump),  # merging has dulled a change that is not yet certain
     )
 
 
