@@ -22,7 +22,7 @@ from platevision.models.plan_view.shapes import mean_crop_mm
 # These are shares of the crop under the mill's own settings.
 LEAST_SAVING = 0.01
 COST_OF_MOVING = 0.01  # for a setting's whole range: among equals, stay near the mill's own
-MOST_COST_OF_EXPLORING = 0.03
+MOST_COST_OF_EXPLORING = 0.05
 
 MARGIN_SIGMAS = 2.3
 CAUTION_SIGMAS = 0.3  # among the sets that are safe enough, the best saving less this many standard deviations wins

@@ -16,7 +16,7 @@ from platevision.models.plan_view.shapes import MODES
 
 PAUSE_S = 1800.0  # unobserved time counts in whole steps of this: a shorter gap is ordinary rolling
 BETWEEN_CHANGES_S = 3 * 3600.0  # of standing still; rolls are changed and furnaces cool in such stops
-SUDDEN_CHANGE = 0.003  # the chance that the mill changes between one piece and the next, with no stop
+SUDDEN_CHANGE = 0.01  # the chance that the mill changes between one piece and the next, with no stop
 
 
 @dataclass(frozen=True, eq=False)
