@@ -29,7 +29,13 @@ class ModelAdviser:
         self.controller, self._model = controller, model
         self.changes = 0  # rises whenever the controller has something new to store
         self._learned: dict[int, PieceRecord] = {}  # the latest records that gave feedback, by row
+        self._first_at_fault_s = inf  # the first of the latest slabs that were all advised knowing of a fault
         controller.resume(model())
+
+    @property
+    def trusted_from_s(self) -> float:
+        """While the controller has a fault, only the small trials that it has advised knowing of that may stand."""
+        return self._first_at_fault_s if self.controller.fault else -inf
 
     def observe(self, record: PieceRecord) -> None:
         piece, known = record.as_piece(), self._learned.pop(record.id, None)
@@ -76,6 +82,7 @@ class ModelAdviser:
         try:
             self.take_up_model(steady_s, context)
             self.controller.limits = limits
+            self._first_at_fault_s = min(self._first_at_fault_s, steady_s) if self.controller.fault else inf
             answer = self.controller.recommend(replace(slab, time_s=steady_s + context.skipped_s), context.learning)
             np.asarray_chkfinite([*answer.settings.as_array(), answer.expected_saving_mm2])  # JSON cannot keep a NaN
         except Exception:  # whatever is wrong with the model, the mill is owed an answer
@@ -85,10 +92,11 @@ class ModelAdviser:
         return Advice(settings, answer.reason, float(answer.expected_saving_mm2), answer.exploring)
 
     def forecast(self, piece: Piece) -> Forecast | None:
+        posterior = self.controller.posterior
         try:
             if model := self._model():
                 name, answer = model.bundle_id, model.predict([piece])[0]
-            elif self.controller.posterior.finished_pieces:
+            elif posterior.finished_pieces and (piece.simulated or not posterior.simulated):
                 name, answer = NO_BUNDLE, self.controller.predict(piece)
             else:
                 return None

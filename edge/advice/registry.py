@@ -73,6 +73,11 @@ def load_model(bundle: Path, trim_mm: float) -> PlanViewModel:
     return model
 
 
+def load_shelved(data_folder: Path, trim_mm: float, bundle_id: str) -> PlanViewModel:
+    """Load the data folder's copy of a bundle."""
+    return load_model(data_folder / BUNDLES_FOLDER / bundle_id, trim_mm)
+
+
 def require_ready(model: PlanViewModel, bundle: Path) -> PlanViewModel:
     """Refuse a model whose own scores say that it is not ready."""
     if not model.readiness.ready:

@@ -1,6 +1,7 @@
 """The one gate between a model's advice and the mill: modes, limits and expiry."""
 
 from dataclasses import asdict, dataclass, field, replace
+from math import inf
 
 from platevision.core.messages import MAX_REASON_LENGTH, Mode, Setup, SetupCode
 from platevision.core.profiles import Limits
@@ -28,7 +29,7 @@ class Conditions:
     obstacle: tuple[SetupCode, str] | None = None  # why no slab can be given advice just now
     calibrations: Calibrations = field(default_factory=dict)
     learning: bool = False
-    is_at_fault: bool = False  # the adviser has found that its own results are wrong
+    trusted_from_s: float = -inf  # earlier sets were advised without knowing of a fault that has been found since
 
 
 def next_context(previous: IssuedSetup | None, conditions: Conditions, now: Moment) -> AdviceContext:
@@ -88,10 +89,8 @@ def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceR
     if now.steady_s >= setup.expires_s:
         return ended(record, "expired")
     changed = (setup.mode, setup.model) != (conditions.mode, conditions.model) or conditions.obstacle
-    is_suspect = conditions.is_at_fault and setup.advice and not setup.advice.exploring
-    outdated = ((changed or is_suspect) and not setup.acknowledged) or violations(
-        record, setup.advice, conditions.limits
-    )
+    is_suspect = changed or setup.issued_s < conditions.trusted_from_s
+    outdated = (is_suspect and not setup.acknowledged) or violations(record, setup.advice, conditions.limits)
     return ended(record, "withdrawn") if outdated or record.is_past_setup else record
 
 

@@ -20,6 +20,7 @@ from platevision.edge.history.record_schema import END_JSON, PIECE_JSON, SETUP_J
 
 FEEDBACK_CANDIDATES = 100  # as many as the controller can still change
 MOST_REPLAYED_BEFORE = 2000  # pieces; the mill's drift leaves next to nothing of older ones
+ADVISED_CODES = ("recommended", "declined", "held_out", "shadow", "out_of_limits")  # the model was asked
 SQLITE_SIGNATURE = b"SQLite format 3\0"
 
 Period = tuple[float, float]  # from and until, in seconds since 1970
@@ -105,10 +106,8 @@ def pieces_learned_before(connection: sqlite3.Connection, row: int) -> Iterator[
 
     That state starts afresh, from a bundle and a few pieces, whenever the model changes.
     """
-    changed = "SELECT max(id) FROM pieces WHERE id < ?1 AND id > ?1 - ?2 AND setup_code IS NOT NULL"
-    changed += (
-        " AND model IS NOT (SELECT model FROM pieces WHERE id >= ?1 AND setup_code IS NOT NULL ORDER BY id LIMIT 1)"
-    )
+    advised = f"FROM pieces WHERE id < ?1 AND id > ?1 - ?2 AND setup_code IN {ADVISED_CODES}"
+    changed = f"SELECT max(id) {advised} AND model IS NOT (SELECT model {advised} ORDER BY id DESC LIMIT 1)"
     start = connection.execute(changed, [row, MOST_REPLAYED_BEFORE]).fetchone()[0] or row - MOST_REPLAYED_BEFORE
     return find_pieces(connection, "id >= ? AND id < ? ORDER BY id", start - FEEDBACK_CANDIDATES, row)
 
@@ -117,6 +116,18 @@ def latest_setup(connection: sqlite3.Connection) -> IssuedSetup | None:
     """The set that was issued last, for any piece."""
     row = connection.execute("SELECT record FROM setups ORDER BY sequence DESC LIMIT 1").fetchone()
     return _parsed(SETUP_JSON, row[0]) if row else None
+
+
+def advised_since(connection: sqlite3.Connection, since_s: float) -> list[IssuedSetup]:
+    """The latest set for which the model was asked, and all others of that kind since this steady time."""
+    found: list[IssuedSetup] = []
+    query = "SELECT record FROM setups ORDER BY sequence DESC LIMIT ?"
+    for (text,) in connection.execute(query, [MOST_REPLAYED_BEFORE]).fetchall():
+        if (setup := _parsed(SETUP_JSON, text)).issued_s < since_s and found:
+            break
+        if setup.advice:
+            found.append(setup)
+    return found
 
 
 def pieces_in(connection: sqlite3.Connection, period: Period, condition: str = "TRUE") -> Iterator[PieceRecord]:

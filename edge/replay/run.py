@@ -1,6 +1,7 @@
 """Runs recorded pieces again, under another model or calibration. The history is only read."""
 
 import heapq
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
@@ -51,15 +52,24 @@ class Replay:
     model: PlanViewModel | None
     gauges: Mapping[str, Gauge]  # for the cameras whose ends are to be measured again
     trim_mm: float = DEFAULT_TRIM_MM
-    shelf: Callable[[str], PlanViewModel] | None = None
+    shelf: Callable[[str], PlanViewModel | None] | None = None
 
     def run(self, records: Iterable[PieceRecord], earlier: Iterable[PieceRecord] = ()) -> Iterator[Replayed]:
         """Replay `records`. Each slab is advised knowing only what the service knew when it was asked.
 
         Both come oldest first. The `earlier` pieces are only learned from.
         """
+        return self._run(Controller(self.limits, None, self.trim_mm), records, earlier)
+
+    def teach(self, controller: Controller, records: Iterable[PieceRecord]) -> None:
+        """Bring a new controller to where the service's stood after these pieces."""
+        deque(self._run(controller, (), records), maxlen=0)
+
+    def _run(
+        self, controller: Controller, records: Iterable[PieceRecord], earlier: Iterable[PieceRecord]
+    ) -> Iterator[Replayed]:
         self._in_use = self.model
-        adviser = ModelAdviser(Controller(self.limits, None, self.trim_mm), lambda: self._in_use)
+        adviser = ModelAdviser(controller, lambda: self._in_use)
         due: list[_Event] = []
         for record, is_shown in chain(zip(earlier, repeat(False)), zip(records, repeat(True))):
             yield from self._catch_up(due, adviser, record.created_s)

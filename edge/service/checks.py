@@ -87,6 +87,8 @@ def _history(config: ServiceConfig) -> str:
             migrations.require_room(folder / DATABASE_FILE)
             free += f"; the next start upgrades it to format version {migrations.FORMAT_VERSION}"
     with opened(folder) as connection:
+        if any(record.simulated for record in reading.feedback_before(connection)):
+            raise InputError(f"{folder}: holds simulated pieces; give this mill a data folder of its own")
         pieces, fit = reading.count_pieces(connection), reading.count_fit(reading.list_learnable(connection))
     return f"{pieces} pieces, {fit} of them fit to train on; {free}"
 
@@ -108,9 +110,10 @@ def _model(config: ServiceConfig) -> str:
             if not was_edited(connection, config, "model"):
                 bundle = registry.active_bundle(connection, config.data_folder)
                 is_active, is_pinned = True, registry.is_pinned(connection)
+    pinned = "; pinned, so the service will not replace it" * (is_pinned and config.learning)
     if bundle is None:
         if config.learning:
-            return "none is needed: the service starts from constant volume, and learns from each piece"
+            return "none is needed: the service starts from constant volume, and learns from each piece" + pinned
         if config.mode != "shadow":
             raise InputError(f"there is none, so in {config.mode} mode the mill would still keep its own settings")
         return "none: the service will measure and build a history"
@@ -119,7 +122,7 @@ def _model(config: ServiceConfig) -> str:
         registry.require_ready(model, bundle)
     if model.simulated:
         raise InputError(f"{bundle}: was trained on simulated data, so the mill would keep its own settings")
-    return model.bundle_id + "; pinned, so the service will not replace it" * (is_pinned and config.learning)
+    return model.bundle_id + pinned
 
 
 def _sister(folder: Path) -> str:

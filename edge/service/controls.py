@@ -97,12 +97,18 @@ class Controls:
 
     async def promote(self, candidate: Path, beaten: Path | None, reason: str) -> bool:
         """Use a retrained bundle, unless a person has chosen a model since it was judged against `beaten`."""
-        folder = self._config.data_folder
+        connection, folder = self._connection, self._config.data_folder
+
+        def was_overruled() -> bool:
+            return registry.is_pinned(connection) or registry.active_bundle(connection, folder) != beaten
+
+        if was_overruled():  # before it is copied, or the dashboard would list it
+            return False
         model = await asyncio.to_thread(registry.shelve, folder, candidate, self._config.trim_mm)
         with self._history.writing():
-            if registry.is_pinned(self._connection) or registry.active_bundle(self._connection, folder) != beaten:
+            if was_overruled():
                 return False
-            changes.log_change(self._connection, "promotion", model.bundle_id, f"{BY_SERVICE} ({reason})")
+            changes.log_change(connection, "promotion", model.bundle_id, f"{BY_SERVICE} ({reason})")
         await self.follow_changes()
         return True
 
@@ -138,7 +144,8 @@ class Controls:
         active = registry.active_model(self._connection)
         if held and held != active and not edited:
             log.warning("%s holds model %s, which is not active; see platevision model --help", config.model, held)
-        self._take_from_file("model", held, edited and held != active)
+        is_news = held != active or (bool(held) and not registry.is_pinned(self._connection))
+        self._take_from_file("model", held, edited and is_news)
 
     def _starting_mode(self) -> Mode:
         self._take_from_file("mode", self._config.mode, was_edited(self._connection, self._config, "mode"))

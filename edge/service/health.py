@@ -7,7 +7,9 @@ from platevision.edge.service.controls import Controls
 from platevision.edge.service.housekeeper import Housekeeper
 from platevision.edge.service.station import Station
 from platevision.edge.status.alarms import Alarm
+from platevision.models.plan_view.estimator.posterior import Posterior
 from platevision.models.plan_view.faults import Fault
+from platevision.models.plan_view.model import PlanViewModel
 
 MISSED_PIECES = 5  # in a row, before a camera that delivers frames counts as blind
 PIECES_WITHOUT_FEEDBACK = 10
@@ -71,14 +73,23 @@ def feedback_fault(without_feedback: int, stations: Iterable[Station]) -> Alarm 
     return Alarm("no_feedback", "failure", problem, "Check that Level 2 reports each slab, pass and applied set.")
 
 
-def model_alarms(controls: Controls, is_simulated: bool) -> Iterator[Alarm]:
-    """For a model that is damaged, simulated or missing."""
+def simulated_fault(model: PlanViewModel | None, posterior: Posterior) -> Alarm | None:
+    """For a real mill whose model, or what has been learned on top of it, comes from a simulated one."""
+    if model and model.simulated:
+        cause = f"model {model.bundle_id} was trained on simulated data"
+        advice = "Roll it back, or activate one that was trained on this mill's history."
+    elif posterior.simulated:
+        cause, advice = "the service has learned from simulated pieces", "Give this mill a data folder of its own."
+    else:
+        return None
+    return Alarm("simulated_model", "check_function", f"{cause}, so the mill keeps its own settings", advice)
+
+
+def model_alarms(controls: Controls) -> Iterator[Alarm]:
+    """For a model that is damaged or missing."""
     if controls.model_problem:
         advice = "Activate a sound bundle, or roll back: platevision model --help"
         yield Alarm("model_refused", "maintenance_required", controls.model_problem, advice)
-    if is_simulated:
-        problem = f"model {controls.model_id} was trained on simulated data, so the mill keeps its own settings"
-        yield Alarm("simulated_model", "check_function", problem, "Train on this mill's history, and activate that.")
     if controls.model_id is None and controls.mode != "shadow":
         problem = "no model is active, so the mill keeps its own settings"
         yield Alarm("no_model", "check_function", problem, "Switch learning on, or activate a sound bundle.")

@@ -31,10 +31,11 @@ from platevision.edge.service.clock import SteadyClock
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.controls import Controls
 from platevision.edge.service.housekeeper import Housekeeper
-from platevision.edge.service.learning import Learning, open_controller
+from platevision.edge.service.learning import Learning
 from platevision.edge.service.line import Line
 from platevision.edge.service.metrics import Metrics
 from platevision.edge.service.quality import QualityWatch
+from platevision.edge.service.recovery import open_controller
 from platevision.edge.service.sisters import ask_sister
 from platevision.edge.service.station import Station
 from platevision.edge.status.alarms import Alarm, Alarms
@@ -45,7 +46,7 @@ from platevision.models.tabular.predictor import TableModel
 TICK_S = 0.25
 TICKS_A_HEARTBEAT = 4
 STUCK_S = 30.0  # a job that takes longer than this stops the watchdog's feed
-UPGRADE_PATIENCE_S = 3600  # asked of systemd, for migrating a large history
+UPGRADE_PATIENCE_S = 3600  # asked of systemd, for migrating a large history or learning from it again
 THREAD_TURN_S = 0.001  # Python's usual 5 ms, waited for a few times, would use up a slab request's 20
 
 log = logging.getLogger(__name__)
@@ -157,7 +158,7 @@ class Service:
         self._suspended_s = self._clock.suspended_s
         self._controls = controls = Controls(config, history, self._simulated_mill)
         await controls.follow_changes()
-        controller = open_controller(config, controls.limits, self._clock.now().steady_s)
+        controller = open_controller(history, config.data_folder, controls.limits, controls.usable_model, _ask_for_time)
         self._adviser = ModelAdviser(controller, lambda: controls.usable_model)
         self._learning = Learning(config, history, controls, self._adviser)
         parts = self._conditions, self._adviser, self._publish, self._track
@@ -245,8 +246,8 @@ class Service:
         yield from health.message_alarms(self._line.screening.problem(self._clock.now()))
         for watch in self._watches:
             yield from watch.alarms(time.monotonic())
-        yield from filter(None, [self._feedback_fault()])
-        yield from health.model_alarms(self._controls, self._is_simulated())
+        yield from filter(None, [self._feedback_fault(), self._simulated_fault()])
+        yield from health.model_alarms(self._controls)
         yield from health.learning_alarms(self._adviser.controller.fault, self._learning.problem)
         yield from self._quality.alarms(self._line.latest.values(), self._controls.model_id)
 
@@ -256,19 +257,17 @@ class Service:
     def _conditions(self) -> Conditions:
         controls, config = self._controls, self.config
         chosen = (controls.mode, controls.limits, config.setup_lifetime_s, config.hold_out_share, controls.model_id)
-        return Conditions(
-            *chosen, self._obstacle(), self._calibrations, config.learning, bool(self._adviser.controller.fault)
-        )
+        return Conditions(*chosen, self._obstacle(), self._calibrations, config.learning, self._adviser.trusted_from_s)
 
-    def _is_simulated(self) -> bool:
-        """Whether what would advise this real mill has learned from a simulated one."""
-        learned = self._controls.model or self._adviser.controller.posterior
-        return learned.simulated and not self._simulated_mill
+    def _simulated_fault(self) -> Alarm | None:
+        if self._simulated_mill:
+            return None
+        return health.simulated_fault(self._controls.model, self._adviser.controller.posterior)
 
     def _obstacle(self) -> tuple[SetupCode, str] | None:
         if self._controls.model_id is None:
             return "no_model", "no model is active"
-        if self._is_simulated():
+        if self._simulated_fault():
             return "simulated_model", "the model was trained on simulated data"
         for station in self.stations.values():
             if fault := health.camera_fault(station):
@@ -302,7 +301,7 @@ async def serve(config: ServiceConfig, simulated_mill: bool = False) -> None:
 
 
 def _ask_for_time() -> None:
-    systemd.notify(f"EXTEND_TIMEOUT_USEC={UPGRADE_PATIENCE_S * 10**6}", "STATUS=upgrading the history")
+    systemd.notify(f"EXTEND_TIMEOUT_USEC={UPGRADE_PATIENCE_S * 10**6}", "STATUS=working through the history")
 
 
 async def _cancel(task: asyncio.Task[None]) -> None:

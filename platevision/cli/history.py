@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from math import inf
 from pathlib import Path
@@ -125,9 +125,7 @@ def replay(
             raise InputError("the history has no pieces in that time")
         bundle = model or registry.active_bundle(connection, mill.data_folder)
         loaded = registry.load_model(bundle, trim_mm) if bundle else None
-        shelf = lru_cache(2)(
-            lambda name: registry.load_model(mill.data_folder / database.BUNDLES_FOLDER / name, trim_mm)
-        )
+        shelf = lru_cache(2)(partial(registry.load_shelved, mill.data_folder, trim_mm))
         runner = Replay(mill.data_folder, mill.load_limits("shadow"), loaded, gauges, trim_mm, None if model else shelf)
         replayed = runner.run(chain([first], records), reading.pieces_learned_before(connection, first.id))
         rows = map(table.row, _with_progress("Replaying", replayed, pieces))

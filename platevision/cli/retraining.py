@@ -19,16 +19,21 @@ MOST_PIECES = 3000  # the latest; more gain little, and take memory that the cam
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     """Do the one job that the service sends."""
-    os.nice(LOWEST_PRIORITY)
-    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-    with suppress(OSError):  # where the kernel groups processes by session, only the group's priority counts
-        Path("/proc/self/autogroup").write_text(str(LOWEST_PRIORITY))
+    give_way()
     try:
         result = retrain(pipes.read(requests))
     except InputError as error:
         result = RetrainingResult(None, str(error))
     replies.write(pipes.pack(result))
     replies.flush()
+
+
+def give_way() -> None:
+    """Have this process run only while nothing else wants the processor."""
+    os.nice(LOWEST_PRIORITY)
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    with suppress(OSError):  # where the kernel groups processes by session, only the group's priority counts
+        Path("/proc/self/autogroup").write_text(str(LOWEST_PRIORITY))
 
 
 def retrain(job: RetrainingJob) -> RetrainingResult:

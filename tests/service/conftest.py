@@ -11,7 +11,12 @@ def bundle(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def simulated_bundle(tmp_path_factory):
-    return plant.train_bundle(tmp_path_factory.mktemp("model") / "bundle", seed=1, simulated=True)
+    return plant.train_bundle(tmp_path_factory.mktemp("model") / "bundle", seed=1, simulated=True, count=80)
+
+
+@pytest.fixture(scope="session")
+def unready_bundle(tmp_path_factory, bundle):
+    return plant.rescored(bundle, tmp_path_factory.mktemp("model") / "bundle", mae_mm=39.0)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The service's decisions on a real database, with a clock that the test turns by hand."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from platevision.core.contours import END_NAMES, irregular_area_mm2
 from platevision.core.records.ends import Attribution, EndRecord, EndShape
@@ -9,8 +10,8 @@ from platevision.edge.advice.model_adviser import NO_BUNDLE, ModelAdviser
 from platevision.edge.control.setups import Conditions
 from platevision.edge.history.store import History
 from platevision.edge.service.line import Line
+from platevision.edge.service.recovery import open_controller
 from platevision.models.bundles import load_bundle
-from platevision.models.plan_view.controller import Controller
 from platevision.models.plan_view.details import KIND, Details
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.simulator.level2 import slab_request
@@ -19,13 +20,15 @@ from tests.service import plant
 
 
 class Desk:
-    """With a bundle, learning is off unless it is asked for. With None, it is the first day."""
+    """With a bundle or a loaded model, learning is off unless it is asked for. With None, it is the first day."""
 
     def __init__(self, folder, bundle, **conditions):
         self.folder, self.bundle, self.published, self.tracked = folder, bundle, [], []
         self.now = Moment(1000.0, 1.8e9)
         self.conditions = replace(Conditions("closed_loop", EXAMPLE_LIMITS, 300, learning=not bundle), **conditions)
-        self.use(bundle and PlanViewModel(replace(load_bundle(bundle, KIND, Details), trained_at_s=self.now.wall_s)))
+        if isinstance(bundle, Path):
+            bundle = PlanViewModel(replace(load_bundle(bundle, KIND, Details), trained_at_s=self.now.wall_s))
+        self.use(bundle)
         self._open()
 
     def use(self, model):
@@ -34,13 +37,18 @@ class Desk:
 
     def _open(self):
         self.history = History(self.folder)
-        self.adviser = ModelAdviser(Controller(self.conditions.limits, self.folder), lambda: self.model)
-        callbacks = (lambda: self.conditions, self.adviser, self.published.append, self.tracked.append)
+        controller = open_controller(self.history, self.folder, self.conditions.limits, self.model, lambda: None)
+        self.adviser = ModelAdviser(controller, lambda: self.model)
+        callbacks = (self._conditions_now, self.adviser, self.published.append, self.tracked.append)
         self.line = Line(self.history, *callbacks)
         self.line.restore()
 
-    def restart(self):
-        self.adviser.controller.save()
+    def _conditions_now(self):
+        return replace(self.conditions, trusted_from_s=self.adviser.trusted_from_s)
+
+    def restart(self, saving=True):
+        if saving:
+            self.adviser.controller.save()
         self.history.close()
         self._open()
 
@@ -84,3 +92,11 @@ class Desk:
         self.send(plant.applied(piece))
         self.see(piece, "roughing")
         self.see(piece, "finishing")
+
+    def follow(self, order, rng, mill=plant.MILL):
+        """Roll an order as a mill in closed loop would, up to the roughing camera. Returns its set and the piece."""
+        setup = self.request(order)
+        piece = mill.roll(order.with_profile("broadsiding", setup.settings), rng, camera_noise_mm=0.3)
+        self.send(plant.applied(piece))
+        self.see(piece, "roughing")
+        return setup, piece

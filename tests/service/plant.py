@@ -1,6 +1,8 @@
 """What the service's tests and the fault drill share: a model, pieces, their frames and the service's process."""
 
+import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -26,6 +28,14 @@ def train_bundle(folder, seed=0, simulated=False, count=200, **options):
     """The pieces are simulated either way. Leaving the mark off lets an ordinary service use the bundle."""
     pieces = [replace(piece, simulated=simulated) for piece in MILL.history(count, np.random.default_rng(seed))]
     train(pieces, EXAMPLE_LIMITS, folder, report=False, quick=True, **options)
+    return folder
+
+
+def rescored(bundle, folder, **scores):
+    """A copy of a bundle, of any format version, as if its training had ended with these scores."""
+    manifest = json.loads((shutil.copytree(bundle, folder) / "manifest.json").read_text())
+    manifest["scores"] |= scores
+    (folder / "manifest.json").write_text(json.dumps(manifest))
     return folder
 
 
