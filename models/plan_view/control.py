@@ -17,7 +17,7 @@ from platevision.models.plan_view.estimator.posterior import Belief, Posterior, 
 from platevision.models.plan_view.estimator.prior import ECHO, GAINS, LOG_SIZE, NATURAL
 from platevision.models.plan_view.estimator.responses import Gain, profile_responses
 from platevision.models.plan_view.search import AllowedRegion, least_cost
-from platevision.models.plan_view.shapes import mean_crop_mm
+from platevision.models.plan_view.shapes import MODES, lanes_less_mean_mm
 
 # These are shares of the crop under the mill's own settings.
 LEAST_SAVING = 0.01
@@ -33,9 +33,9 @@ NUDGES_TRIED = 8
 NOTHING_ALLOWED = "no settings near the mill's own lie within the limits"
 EXPLORING = "exploring"
 
-# Sigma points: in pairs, with exactly the posterior's mean and covariance, and near normal along any direction.
+# Sigma points: in pairs, with exactly the posterior's mean and covariance.
 _DRAWS = np.sqrt(2) * np.cos(np.outer(np.arange(ECHO + 1) + 0.5, np.arange(1, ECHO + 1)) * np.pi / (ECHO + 1))
-_DRAWS = np.vstack([_DRAWS, -_DRAWS]) * np.where(np.arange(ECHO) ** 2 % 7 < 3, 1, -1)
+_DRAWS = np.vstack([_DRAWS, -_DRAWS])
 _THREE_SLABS = np.array([-1.22, 0, 1.22])  # equally likely, in standard deviations
 _FIVE_SLABS = np.array([-1.49, -0.56, 0, 0.56, 1.49])
 _NUDGES = np.array([size * np.array(corner) for size in (0.04, 0.1) for corner in product([-1, 1], repeat=4)])
@@ -68,23 +68,29 @@ class Outlook:
         self._drawn_natural = self._natural * (1 + steps[..., LOG_SIZE, None]) + of_shape
         self._scatter = math.sqrt(scatter_variance)
         sizes = np.linalg.norm(self._drawn_natural, axis=-1)
-        self._size_std = np.hypot(self._scatter, sizes.std(axis=1) / sizes.mean(axis=1))[:, None, :, None]
+        self._size_std = np.hypot(self._scatter, sizes.std(axis=1) / sizes.mean(axis=1))[:, None]
         self.gain_std = np.sqrt(belief.covariance[:, GAINS[0, Gain.MAIN], GAINS[0, Gain.MAIN]])
 
     def expected_crop_mm(self, settings: Array) -> Array:
         """A quick estimate, (slabs, candidates), for `settings`, (slabs, candidates, 4). Only the size is uncertain."""
-        added = profile_modes(self._mean, profile_responses(self.batch, settings)) + self._leftover(
-            self.batch, settings
-        )
-        sizes = 1 + _FIVE_SLABS[:, None, None, None, None] * self._size_std
-        return np.asarray(mean_crop_mm(sizes * self._natural + added).mean(axis=0))
+        added = profile_modes(self._mean, profile_responses(self.batch, settings))
+        sizes = 1 + np.multiply.outer(_FIVE_SLABS, self._size_std)
+        return _over_sizes(sizes, self._natural, added + self._leftover(self.batch, settings))
 
     def drawn_crops_mm(self, settings: Array) -> Array:
         """The expected crop on each of many mills that are as likely as each other: (slabs, candidates, draws)."""
-        added = profile_modes(self._draws[:, None], profile_responses(self.batch, settings)[:, :, None])
+        responses = profile_responses(self.batch, settings).astype(np.float32)
+        gains = self._draws[..., GAINS].reshape(len(settings), 1, -1, len(Gain)).astype(np.float32)
+        added = (gains @ responses).reshape(*settings.shape[:2], -1, 2, MODES)
         added += self._leftover(self.batch, settings)[:, :, None]
-        naturals = [size * self._drawn_natural[:, None] for size in 1 + self._scatter * _THREE_SLABS]
-        return np.asarray(np.mean([mean_crop_mm(natural + added) for natural in naturals], axis=0))
+        return _over_sizes(1 + self._scatter * _THREE_SLABS, self._drawn_natural[:, None], added)
+
+
+def _over_sizes(sizes: Array, natural: Array, added: Array) -> Array:
+    """The crop of size x `natural` + `added`, both (..., 2, MODES), averaged over the first axis of `sizes`."""
+    natural_mm, added_mm = lanes_less_mean_mm(natural), lanes_less_mean_mm(added)
+    shear_lines = [(size * natural_mm + added_mm).min(axis=0) for size in sizes.astype(np.float32)]
+    return np.asarray(-np.mean(shear_lines, axis=0, dtype=float).sum(axis=-1))
 
 
 class _Judged(NamedTuple):

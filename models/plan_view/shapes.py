@@ -28,15 +28,21 @@ HALF_FROM_MODES = _mode_shapes()  # (modes, lanes); each has an RMS of 1
 MODES_FROM_HALF = HALF_FROM_MODES.T / HALF_LANES
 
 
-_EVERY_OTHER_LANE = np.ascontiguousarray(HALF_FROM_MODES[:, ::2].T, dtype=np.float32)
 _MEAN_OF_MODES = np.trapezoid(HALF_FROM_MODES, axis=1) / (HALF_LANES - 1)
+_EVERY_OTHER_LANE = np.ascontiguousarray(HALF_FROM_MODES[:, ::2].T - _MEAN_OF_MODES, dtype=np.float32)
+
+
+def lanes_less_mean_mm(modes: Array) -> Array:
+    """Every other lane of the halves with these modes, (..., MODES), less their mean: (26, ...).
+
+    The least of them is minus the end's mean crop length. With lanes first, that is a quick pass along whole rows.
+    """
+    return np.asarray(_EVERY_OTHER_LANE @ modes.reshape(-1, MODES).T.astype(np.float32)).reshape(-1, *modes.shape[:-1])
 
 
 def mean_crop_mm(modes: Array) -> Array:
     """The mean length past the shear line, summed over both ends, for `modes` of shape (..., 2, MODES)."""
-    # With lanes first, the least over them is a pass along whole rows, which is many times quicker.
-    shear_lines = (_EVERY_OTHER_LANE @ modes.reshape(-1, MODES).T.astype(np.float32)).min(axis=0)
-    return np.asarray((modes @ _MEAN_OF_MODES - shear_lines.reshape(modes.shape[:-1])).sum(axis=-1))
+    return np.asarray(-lanes_less_mean_mm(modes).min(axis=0).sum(axis=-1))
 
 
 def stacked(ends: Iterable[Ends | None]) -> Array:
@@ -47,14 +53,17 @@ def stacked(ends: Iterable[Ends | None]) -> Array:
 
 
 def to_half(contour_mm: Array) -> Array:
+    """The halves, (..., 51), of contours, (..., 101): the mean of both sides, less its mean over the lanes."""
     return centred((contour_mm[..., HALF_LANES - 1 :] + contour_mm[..., HALF_LANES - 1 :: -1]) / 2)
 
 
 def to_contour(half_mm: Array) -> Array:
+    """The symmetric contours, (..., 101), of halves, (..., 51), measured from the shear line."""
     return from_shear_line(np.concatenate([half_mm[..., :0:-1], half_mm], axis=-1))
 
 
 def centred(half_mm: Array) -> Array:
+    """Halves, (..., 51), less their mean over the lanes."""
     return np.asarray(half_mm - half_mm.mean(axis=-1, keepdims=True))
 
 
