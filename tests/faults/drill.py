@@ -13,6 +13,7 @@ import signal
 import socket
 import struct
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,12 +33,15 @@ DAY_S = 86_400
 
 
 class Drill:
+    FAULTS = ("kill", "unplug", "hang", "disk", "history", "clock", "stall", "telegrams")
+    BOOKING_PAUSE_S = 0.05
+
     def __init__(self, folder, kills, bad_telegrams):
         self.ledger = Ledger(LIFETIME_S)
         self.outcomes = {}  # what the service did about each fault
         self._folder, self._kills, self._bad_telegrams = folder, kills, bad_telegrams
         self._random = random.Random(1)
-        self._shapes = _distinct_shapes(5)
+        self._shapes = [self._as_rolled(piece) for piece in _distinct_shapes(5)]
         rig = CameraRig(folder / "rig")
         self._cameras = {stand: rig.camera(index) for index, stand in enumerate(STANDS)}
         for stand, camera in self._cameras.items():
@@ -49,25 +53,17 @@ class Drill:
             folder,
             cameras=cameras,
             mode="closed_loop",
-            model=str(plant.train_bundle(folder / "bundle")),
             setup_lifetime_s=LIFETIME_S,
             tracking={"clearing_s": 0},
+            **self._model_keys(),
         )
         self._environment = self._with_steppable_clock()
 
-    async def run(self, announce=lambda fault: None):
-        faults = {
-            f"kill -9, {self._kills} times": self._kill_at_random,
-            "camera unplugged": lambda: self._break_camera(self._cameras["roughing"].unplug),
-            "camera hung": lambda: self._break_camera(self._cameras["finishing"].hang),
-            "disk full": self._fill_disk,
-            "history deleted": self._delete_history,
-            "clock stepped": self._step_clock,
-            "client stalled": self._stall_client,
-            f"{self._bad_telegrams:,} bad telegrams": self._send_bad_telegrams,
-        }
+    async def run(self, chosen=None, announce=lambda fault: None):
+        """Drill the `chosen` ones of FAULTS, or all."""
+        faults = dict(self._faults()[name] for name in chosen or self.FAULTS)
+        self._mill = Mill(self._shapes, self._cameras, self.ledger, lambda: self._service.port(), self.BOOKING_PAUSE_S)
         self._start_service()
-        self._mill = Mill(self._shapes, self._cameras, self.ledger, lambda: self._service.port())
         try:
             async with asyncio.TaskGroup() as tasks:
                 rolling = tasks.create_task(self._mill.run())
@@ -79,7 +75,28 @@ class Drill:
             assert self._service.stop() == 0, self._service.log
         finally:
             self._service.stop(signal.SIGKILL)
+        self.audit()
+
+    def audit(self):
         self.ledger.audit(self._folder / "data" / "history.sqlite")
+
+    def _as_rolled(self, piece):
+        return piece
+
+    def _model_keys(self):
+        return {"model": str(plant.train_bundle(self._folder / "bundle"))}
+
+    def _faults(self):
+        return {
+            "kill": (f"kill -9, {self._kills} times", self._kill_at_random),
+            "unplug": ("camera unplugged", lambda: self._break_camera(self._cameras["roughing"].unplug)),
+            "hang": ("camera hung", lambda: self._break_camera(self._cameras["finishing"].hang)),
+            "disk": ("disk full", self._fill_disk),
+            "history": ("history deleted", self._delete_history),
+            "clock": ("clock stepped", self._step_clock),
+            "stall": ("client stalled", self._stall_client),
+            "telegrams": (f"{self._bad_telegrams:,} bad telegrams", self._send_bad_telegrams),
+        }
 
     async def _kill_at_random(self):
         for _ in range(self._kills):
@@ -87,7 +104,6 @@ class Drill:
                 await self._until(self._is_normal, "the service to be well")
             await asyncio.sleep(self._random.uniform(0, 4))
             assert self._service.stop(signal.SIGKILL) == -signal.SIGKILL, self._service.log
-            self._mill.health = None
             self._start_service()
         return "kept all that it had acknowledged"
 
@@ -117,7 +133,6 @@ class Drill:
         assert self._service.stop() == 0, self._service.log
         (rescued,) = data.glob("rescued-*.sqlite")
         rescued.rename(data / "history.sqlite")
-        self._mill.health = None
         self._start_service()
         return "reported failure, refused messages, saved a copy to restart on"
 
@@ -183,15 +198,17 @@ class Drill:
         before = self._mill.heard[code]
         await self._until(lambda: self._mill.heard[code] >= before + times, code)
 
-    async def _until(self, condition, what):
-        for _ in range(plant.PATIENCE_S * 20):
+    async def _until(self, condition, what, pause_s=0.05):
+        deadline_s = time.monotonic() + plant.PATIENCE_S
+        while time.monotonic() < deadline_s:
             if condition():
                 return
             assert self._service.process.poll() is None, self._service.log
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(pause_s)
         raise TimeoutError(f"{self.ledger.fault}: waited in vain for {what}\n{self._service.log[-3000:]}")
 
     def _start_service(self):
+        self._mill.health = None
         self._service = plant.ServiceProcess(self.config, self._environment)
 
     def _with_steppable_clock(self):

@@ -85,6 +85,9 @@ class Ledger:
     def _is_true(self, piece_id, stand, end, contour_mm):
         return distance_mm(getattr(ends_at(self.truth[piece_id], stand), f"{end}_mm"), contour_mm) < SAME_CONTOUR_MM
 
+    def note_wrong(self, kind, evidence):
+        self._wrong(self.fault, kind, evidence)
+
     def _wrong(self, fault, kind, evidence):
         self.counts[fault][kind] += 1
         self.wrongs.append(f"{fault}: {kind}: {evidence!r:.400}")

@@ -13,21 +13,21 @@ from platevision.simulator.level2 import connect, slab_request
 from tests.service import plant
 
 POLL_S = 0.02
-BOOKING_PAUSE_S = 0.05
+BETWEEN_BITES_S = 0.25  # more than a message's delay, which could otherwise put two passes out of order
 MEASURED_WITHIN_S = 6.0  # after this the plate has gone, seen or not
 GAP_S = 1.0  # between such a plate and the next bite
 LATE_SHARE, REPEATED_SHARE = 0.15, 0.2
 
 
 class Mill:
-    def __init__(self, shapes, cameras, ledger, port):
+    def __init__(self, shapes, cameras, ledger, port, booking_pause_s):
         """`port` is a function that gives the service's JSON port, or None."""
         self.health = None  # the latest, on this connection
         self.heard = Counter()  # codes of replies
         self.whole_pieces = 0  # with valid settings and all four ends
         self.clock_error_s = 0.0  # of the service's time of day
         self._shapes, self._cameras, self._ledger, self._port = shapes, cameras, ledger, port
-        self._level2 = None
+        self._booking_pause_s, self._level2 = booking_pause_s, None
         self._outbox = asyncio.Queue()
         self._ends_heard = set()
         self._random = random.Random(0)
@@ -95,7 +95,7 @@ class Mill:
                 await self._ask(acknowledgement)
             earlier += (request, acknowledgement)
             await self._ask(self._random.choice(earlier))
-            await asyncio.sleep(BOOKING_PAUSE_S)
+            await asyncio.sleep(self._booking_pause_s)
 
     async def _roll(self):
         """One piece is finished while the next is roughed. This mill rolls its own settings, and says so."""
@@ -105,7 +105,7 @@ class Mill:
             piece = self._ledger.truth[f"R{number}"] = replace(self._shapes[index], piece_id=f"R{number}")
             setup = await self._ask(slab_request(piece.piece_id, piece.slab, piece.broadsiding))
             self._tell(Acknowledge(piece_id=piece.piece_id, sequence=setup.sequence))
-            self._tell(plant.last_pass(piece, "roughing", number=4, last=False, direction="reverse"))
+            self._tell(plant.last_pass(piece, "roughing", number=4, last=False, direction="reverse"), BETWEEN_BITES_S)
             self._tell(plant.applied(piece))
             await asyncio.gather(self._pass(piece, index, "roughing"), *(self._finish(*each) for each in finishing))
             finishing = [(piece, index, setup.valid)]
@@ -127,5 +127,5 @@ class Mill:
             camera.panel.played = camera.panel.queued
             await asyncio.sleep(GAP_S)
 
-    def _tell(self, report):
-        self._outbox.put_nowait((report, time.monotonic()))
+    def _tell(self, report, ago_s=0):
+        self._outbox.put_nowait((report, time.monotonic() - ago_s))

@@ -1,0 +1,174 @@
+"""Kills a service that has no model while it learns, while it retrains its networks, and around their promotion."""
+
+import asyncio
+import csv
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from dataclasses import replace
+
+import numpy as np
+import psutil
+
+from platevision.core.contours import LANES, from_shear_line
+from platevision.core.errors import InputError
+from platevision.core.pieces import Ends
+from platevision.edge.service.learning import TRAINER
+from platevision.models.plan_view.memory import read_memory
+from platevision.models.plan_view.model import PlanViewModel
+from tests.faults.drill import Drill
+from tests.faults.past import roll_past
+from tests.service import plant
+
+PAST_PIECES = 200
+# Worn finishing rolls leave waves too fine for the estimator. The networks learn them, and so are sure to be promoted.
+WAVES_MM = 5 * np.cos(np.linspace(-10 * np.pi, 10 * np.pi, LANES))
+GLANCE_S = 0.001  # a file is written, and a bundle shelved, within a few of these
+GONE_WITHIN_S = 10.0
+ADVICE = ("L1_b", "L2_b", "Dh_b", "G_b", "expected_saving_mm2", "reason")
+
+
+class LearningDrill(Drill):
+    """It has a service, a history and a ledger of its own."""
+
+    FAULTS = ("learning",)
+    BOOKING_PAUSE_S = 0.5  # the service does not retrain if nearly all the latest slabs were never rolled
+
+    def __init__(self, folder):
+        super().__init__(folder, kills=0, bad_telegrams=0)
+        self._data = folder / "data"
+        past = roll_past(self._data, PAST_PIECES, plant.CAMERA, self._as_rolled)
+        self.ledger.truth |= {piece.piece_id: piece for piece in past}
+        self._logged = []  # the log of changes, as it stood at the last kill
+
+    def audit(self):
+        super().audit()
+        self.check_files()
+        self.check_replay()
+
+    def _as_rolled(self, piece):
+        ends_mm = np.array([piece.finished.head_mm, piece.finished.tail_mm]) + WAVES_MM
+        return replace(piece, finished=Ends(*from_shear_line(ends_mm)))
+
+    def _model_keys(self):
+        return {}
+
+    def _faults(self):
+        return {"learning": ("kill -9 while it learns, retrains and promotes", self._kill_at_each_step)}
+
+    async def _kill_at_each_step(self):
+        await self._kill_when(self._is_writing(self._data, "learned.npz"), "learned.npz to be written")
+        ends = self._ends_heard()
+        await self._kill_when(lambda: self._ends_heard() > ends + 1, "a piece to learn from")
+
+        (await self._training()).suspend()  # so that it cannot end by finishing its work
+        await self._kill()
+        (await self._training()).kill()
+        await self._until(lambda: "retraining failed" in self._service.log, "the alarm")
+        await self._recovery()
+        assert not self._promotions(), "the networks were promoted before their training could be killed"
+        await self._kill()  # or the next attempt would wait an hour
+
+        # A kill that comes a moment late finds the promotion made, and the next one then comes at once.
+        is_shelving = self._is_writing(self._data / "bundles", "[0-9a-f]" * 8 + "*")
+        await self._kill_when(lambda: is_shelving() or self._is_promoted(), "the candidate to be shelved")
+        was_early = not self._promotions()
+        await self._kill_when(self._is_promoted, "the promotion")
+        issued = self.ledger.counts[self.ledger.fault]["valid sets"]
+        await self._kill_when(lambda: self.ledger.counts[self.ledger.fault]["valid sets"] > issued, "its first advice")
+        await self._recovery()
+        assert f"model {self._promotions()[0]} is active" in self._service.log, self._service.log
+        return f"kept its files whole, and promoted {'after a kill half way' if was_early else 'just before a kill'}"
+
+    async def _training(self):
+        """The retraining process, once it is past its imports."""
+
+        def at_work():
+            with suppress(psutil.NoSuchProcess):
+                children = psutil.Process(self._service.process.pid).children()
+                return next((each for each in children if TRAINER in each.cmdline() and _cpu_s(each) > 1), None)
+
+        await self._until(at_work, "a training")
+        return at_work()
+
+    async def _kill_when(self, condition, what):
+        await self._until(condition, what, GLANCE_S)
+        await self._kill()
+
+    async def _kill(self):
+        assert self._service.stop(signal.SIGKILL) == -signal.SIGKILL, self._service.log
+        await asyncio.to_thread(self.check_orphans)
+        await asyncio.to_thread(self.check_files)
+        self._start_service()
+
+    def check_orphans(self):
+        """Each child names its parent on its command line, which still says so once the parent is dead."""
+        mark = ["platevision.edge.capture.process", str(self._service.process.pid)]
+        deadline_s = time.monotonic() + GONE_WITHIN_S
+        while left := [each for each in psutil.process_iter(["cmdline"]) if (each.info["cmdline"] or [])[3:5] == mark]:
+            if time.monotonic() > deadline_s:
+                for orphan in left:
+                    self.ledger.note_wrong("orphaned", orphan.info["cmdline"])
+                    orphan.kill()
+                return
+            time.sleep(0.05)
+
+    def check_files(self):
+        """The log has only grown, each bundle that it names loads, and so does learned.npz."""
+        logged, problems = self._changes(), list(self._data.glob("*.unused"))
+        if logged[: len(self._logged)] != self._logged:
+            problems.append(f"the log was {self._logged}, and is {logged}")
+        self._logged = logged
+        try:
+            problems += [name for name in self._promotions() if self._shelved(name).bundle_id != name]
+            memory = read_memory(self._data / "learned.npz")
+            if not memory.pieces:
+                problems.append("learned.npz holds no piece")
+        except InputError as error:
+            problems.append(error)
+        for problem in problems:
+            self.ledger.note_wrong("damaged", problem)
+
+    def check_replay(self):
+        """`platevision replay` never reads learned.npz, and knows nothing of the kills."""
+        table = self._folder / "replay.csv"
+        command = [sys.executable, "-m", "platevision", "replay", self.config, "-o", table]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        with table.open(encoding="utf-8-sig") as file:
+            rows = list(csv.DictReader(file))
+        assert sum(bool(row["recorded_Dh_b"]) for row in rows[PAST_PIECES:]) > 10, "too little advice to compare"
+        for row in rows:
+            recorded, replayed = ([row[f"{run}_{name}"] for name in ADVICE] for run in ("recorded", "replayed"))
+            if recorded != replayed:
+                self.ledger.note_wrong("not replayed", (row["piece_id"], recorded, replayed))
+
+    def _is_writing(self, folder, name):
+        """A condition: the hidden draft of `name` has appeared. Drafts that earlier kills left do not count."""
+        earlier = set(folder.glob(f".{name}.*"))
+        return lambda: bool(set(folder.glob(f".{name}.*")) - earlier)
+
+    def _is_promoted(self):
+        is_promoted = bool(self._promotions())
+        assert is_promoted or "are not promoted" not in self._service.log, self._service.log[-3000:]
+        return is_promoted
+
+    def _promotions(self):
+        return [value for kind, value, *_ in self._changes() if kind == "promotion"]
+
+    def _changes(self):
+        """Read only, so that the service finds the database as the kill left it."""
+        with closing(sqlite3.connect(f"file:{self._data / 'history.sqlite'}?mode=ro", uri=True)) as connection:
+            return connection.execute("SELECT kind, value, who, changed_at FROM changes ORDER BY id").fetchall()
+
+    def _shelved(self, name):
+        return PlanViewModel.load(self._data / "bundles" / name)
+
+    def _ends_heard(self):
+        return self.ledger.counts[self.ledger.fault]["ends"]
+
+
+def _cpu_s(process):
+    return sum(process.cpu_times()[:2])
