@@ -2,6 +2,7 @@
 
 import asyncio
 import csv
+import re
 import signal
 import sqlite3
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import psutil
@@ -28,6 +30,7 @@ PAST_PIECES = 200
 WAVES_MM = 5 * np.cos(np.linspace(-10 * np.pi, 10 * np.pi, LANES))
 GLANCE_S = 0.001  # a file is written, and a bundle shelved, within a few of these
 GONE_WITHIN_S = 10.0
+VERDICT_LINE = r"(?m)^(\S+ \S+) info +(\w+ \w+ \d+) (belongs|is not used)"
 ADVICE = ("L1_b", "L2_b", "Dh_b", "G_b", "expected_saving_mm2", "reason")
 
 
@@ -118,15 +121,16 @@ class LearningDrill(Drill):
 
     def check_files(self):
         """The log has only grown, each bundle that it names loads, and so does learned.npz."""
-        logged, problems = self._changes(), list(self._data.glob("*.unused"))
+        logged, problems = self._changes(), []
         if logged[: len(self._logged)] != self._logged:
             problems.append(f"the log was {self._logged}, and is {logged}")
         self._logged = logged
         try:
             problems += [name for name in self._promotions() if self._shelved(name).bundle_id != name]
-            memory = read_memory(self._data / "learned.npz")
-            if not memory.pieces:
-                problems.append("learned.npz holds no piece")
+            # A kill just after a change of model leaves a memory that is out of date. The next start puts that aside.
+            memories = [read_memory(path) for path in self._data.glob("learned.npz*")]
+            if not (memories and all(memory.pieces for memory in memories)):
+                problems.append("learned.npz is missing or empty")
         except InputError as error:
             problems.append(error)
         for problem in problems:
@@ -138,12 +142,26 @@ class LearningDrill(Drill):
         command = [sys.executable, "-m", "platevision", "replay", self.config, "-o", table]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         with table.open(encoding="utf-8-sig") as file:
-            rows = list(csv.DictReader(file))
+            excused = self._advised_on_ends_taken_back()
+            rows = [row for row in csv.DictReader(file) if row["piece_id"] not in excused]
         assert sum(bool(row["recorded_Dh_b"]) for row in rows[PAST_PIECES:]) > 10, "too little advice to compare"
         for row in rows:
             recorded, replayed = ([row[f"{run}_{name}"] for name in ADVICE] for run in ("recorded", "replayed"))
             if recorded != replayed:
                 self.ledger.note_wrong("not replayed", (row["piece_id"], recorded, replayed))
+
+    def _advised_on_ends_taken_back(self):
+        """The ids of such pieces. A replay knows only each end's last verdict, so the manual promises them nothing."""
+        given_s, spans_s = {}, []
+        for when, end, verdict in re.findall(VERDICT_LINE, (self._folder / "service.log").read_text()):
+            second_s = datetime.fromisoformat(when).timestamp()
+            if verdict == "belongs":
+                given_s.setdefault(end, second_s)
+            elif end in given_s:
+                spans_s.append((given_s.pop(end), second_s + 1))
+        query = "SELECT piece_id, json_extract(record, '$.context.issued_at') FROM setups JOIN pieces ON piece = id"
+        issued_s = dict(self._query(f"{query} ORDER BY sequence"))
+        return {name for name, time_s in issued_s.items() if any(start <= time_s < stop for start, stop in spans_s)}
 
     def _is_writing(self, folder, name):
         """A condition: the hidden draft of `name` has appeared. Drafts that earlier kills left do not count."""
@@ -159,9 +177,12 @@ class LearningDrill(Drill):
         return [value for kind, value, *_ in self._changes() if kind == "promotion"]
 
     def _changes(self):
+        return self._query("SELECT kind, value, who, changed_at FROM changes ORDER BY id")
+
+    def _query(self, query):
         """Read only, so that the service finds the database as the kill left it."""
         with closing(sqlite3.connect(f"file:{self._data / 'history.sqlite'}?mode=ro", uri=True)) as connection:
-            return connection.execute("SELECT kind, value, who, changed_at FROM changes ORDER BY id").fetchall()
+            return connection.execute(query).fetchall()
 
     def _shelved(self, name):
         return PlanViewModel.load(self._data / "bundles" / name)
