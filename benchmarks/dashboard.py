@@ -97,12 +97,12 @@ def watched(service, viewers):
     assert process.exitcode == 0, "a viewer got no answer"
 
 
-def viewers_cost(folder, plate_count):
-    """The soak, on the history in `folder`: first unwatched, then with the viewers."""
+def viewers_cost(folder, bundle, plate_count):
+    """The soak, on the history in `folder`: first unwatched, then with the viewers. Nothing is retrained."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         metrics_port = spare.getsockname()[1]
     pieces, columns = plant.rolled_pieces(2), []
-    rig, config = soak.set_up(folder, pieces, metrics_port)
+    rig, config = soak.set_up(folder, pieces, metrics_port, model=str(bundle))
     for viewers in ([], VIEWERS):
         with opened(folder / "data") as connection:  # both runs use the same ids
             connection.execute("DELETE FROM pieces WHERE piece_id GLOB 'PLATE*' OR piece_id GLOB 'ASKED*'")
@@ -124,7 +124,7 @@ def main():
         columns = [page_times(folder, bundle, count) for folder, count in zip(folders, counts, strict=True)]
         rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
         print_markdown("The dashboard's answers", ["Median", *(f"{count:,} pieces" for count in counts)], rows)
-        rows = viewers_cost(folders[-1], max(1, round(arguments.minutes * 60 / soak.PLATE_EVERY_S)))
+        rows = viewers_cost(folders[-1], bundle, max(1, round(arguments.minutes * 60 / soak.PLATE_EVERY_S)))
     title = f"Two simulated 5 MP cameras, with {counts[-1]:,} pieces stored"
     print_markdown(title, ["", "Baseline: no viewer", "Five viewers", "Target"], rows)
 

@@ -32,7 +32,7 @@ TRAINING_SHARE = 0.15  # of the history, for export and replay: 3,000 of 20,000 
 
 def fill_history(folder, bundle, count):
     """Roll a few pieces through the real decisions, and store copies of them as a long past."""
-    desk, rng = Desk(folder / "templates", bundle), np.random.default_rng(5)
+    desk, rng = Desk(folder / "templates", bundle, learning=True), np.random.default_rng(5)
     for number in range(TEMPLATES):
         desk.roll(plant.MILL.roll(plant.MILL.order(rng, f"T{number}"), rng))
     templates = list(pieces_in(desk.history.connection, ALL_TIME))

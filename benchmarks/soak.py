@@ -1,8 +1,10 @@
 """Two 5 MP cameras at 20 frames a second, through a GenTL producer into the real service, while plates pass.
 
-    python -m benchmarks.soak [--minutes 15]
+    python -m benchmarks.soak [--minutes 15] [--history 3000]
 
-It needs gcc and 1 GB of temporary disk, and exits with 1 if a target is missed. The plates are simulated.
+The service has no bundle at first. It retrains its networks on a history of so many pieces, and is made to start
+again whenever it has finished. This needs gcc and 1 GB of temporary disk, and exits with 1 if a target is missed.
+The plates are simulated.
 """
 
 import argparse
@@ -11,8 +13,11 @@ import itertools
 import socket
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -23,8 +28,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.timing import print_markdown
 from platevision.core.messages import Health, Measurement, PieceLeft
+from platevision.edge.history.database import opened_as_stored
+from platevision.edge.history.reading import read_fact
+from platevision.edge.service.learning import TRAINER
 from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
 from platevision.simulator.level2 import connect, slab_request
+from tests.faults.past import roll_past
 from tests.gentl.rig import CameraRig
 from tests.service import plant
 
@@ -37,7 +46,10 @@ CROSSING_MM = range(-2000, 2000, 200)  # 4 m/s
 PLATE_EVERY_S = 10.0  # several times a real mill's pace, and under both cameras at once
 REQUESTS_PER_S = 10
 
+LEAST_SHARE_TRAINING = 0.5  # of the slab requests
+
 MOST_MEMORY_MB = 600
+COMPUTER_MB = 2000  # the least that the manual asks for
 MOST_GROWTH_MB = 10
 MOST_P99_MS = 20
 MOST_ERROR_MM = 1.0  # the two plates that take turns differ by far more than this
@@ -47,7 +59,10 @@ MOST_ERROR_MM = 1.0  # the two plates that take turns differ by far more than th
 class Record:
     reply_ms: list = field(default_factory=list)
     reply_codes: Counter = field(default_factory=Counter)
-    memory_mb: list = field(default_factory=list)  # each second: resident, and with shared pages counted once
+    training_pid: int | None = None  # of the retraining process, as last seen
+    training_reply_ms: list = field(default_factory=list)  # of the requests during which it ran
+    total_memory_mb: list = field(default_factory=list)  # each second: resident, with the retraining process
+    memory_mb: list = field(default_factory=list)  # without that process: resident, and with shared pages counted once
     end_errors_mm: list = field(default_factory=list)  # infinite for an end that never came
 
 
@@ -68,22 +83,21 @@ def passage(index):
     return [*range(first, body), *[body] * BODY_FRAMES, *range(body + 1, body + 1 + len(CROSSING_MM))]
 
 
-def set_up(folder, pieces, metrics_port):
+def set_up(folder, pieces, metrics_port, **keys):
     rig, cameras = CameraRig(folder / "rig"), {}
     CAMERA.save(folder / "5mp.yaml")
     for index, stand in enumerate(STANDS):
         print(f"Rendering the {stand} camera's frames...", file=sys.stderr)
         rig.camera(index).load(film(pieces, stand), FRAMES_PER_S, drops_frames=True)
         cameras[stand] = rig.camera(index).config | {"calibration": "5mp.yaml", "exposure": {"steer": True}}
-    plant.train_bundle(folder / "bundle")
     return rig, plant.write_config(
         folder,
         cameras=cameras,
-        model="bundle",
         mode="closed_loop",
         links={"tcp": {"json_port": 0, "telegram_port": 0}, "opcua": {"port": 0}},
         tracking={"clearing_s": 0},
         metrics={"port": metrics_port},
+        **keys,
     )
 
 
@@ -112,23 +126,53 @@ async def ask_for_settings(level2, record):
     for number in itertools.count():
         order = plant.MILL.order(rng, f"ASKED{number}")
         request = slab_request(order.piece_id, order.slab, order.broadsiding)
-        began_s = time.perf_counter()
+        training_pid, began_s = record.training_pid, time.perf_counter()
         reply = await level2.request(request)
         record.reply_ms.append(1000 * (time.perf_counter() - began_s))
+        if training_pid and psutil.pid_exists(training_pid):
+            record.training_reply_ms.append(record.reply_ms[-1])
         record.reply_codes[reply.code] += 1
         await level2.request(PieceLeft(piece_id=order.piece_id, rejected=True))
         level2.received.clear()
         await asyncio.sleep(rng.uniform(0, 2 / REQUESTS_PER_S))  # at random, so as not to keep step with the frames
 
 
-async def watch_memory(service, record):
+async def watch_processes(service, record):
     def measure():
-        sizes = [process.memory_full_info() for process in (service, *service.children(recursive=True))]
-        return sum(size.rss for size in sizes) / 1e6, sum(size.pss for size in sizes) / 1e6
+        sizes, training_pid = {}, None
+        for process in (service, *service.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):  # a training has just ended
+                training_pid = process.pid if TRAINER in process.cmdline() else training_pid
+                sizes[process.pid] = process.memory_full_info()
+        record.training_pid = training_pid
+        record.total_memory_mb.append(sum(size.rss for size in sizes.values()) / 1e6)
+        sizes.pop(training_pid, None)
+        record.memory_mb.append(np.sum([(size.rss, size.pss) for size in sizes.values()], axis=0) / 1e6)
 
     while True:
-        record.memory_mb.append(await asyncio.to_thread(measure))
+        await asyncio.to_thread(measure)
         await asyncio.sleep(1)
+
+
+@contextmanager
+def always_retraining(data_folder, history_pieces):
+    """Make the service believe that the whole history has come since its last training, so that the next is due."""
+
+    def forget():
+        with opened_as_stored(data_folder) as connection:
+            while not is_over.wait(0.5):
+                if read_fact(connection, "retrained_row") != "0":
+                    facts = "('retrained_row', 0), ('retrained_pieces', ?)"
+                    connection.execute(f"INSERT OR REPLACE INTO facts VALUES {facts}", [history_pieces])
+
+    is_over = threading.Event()
+    with ThreadPoolExecutor(1) as thread:
+        forgetting = thread.submit(forget)
+        try:
+            yield
+        finally:
+            is_over.set()
+        forgetting.result()
 
 
 async def soak(service, rig, pieces, plate_count):
@@ -137,7 +181,7 @@ async def soak(service, rig, pieces, plate_count):
         await asyncio.wait_for(level2.take(Health, state="normal"), plant.PATIENCE_S)
         async with asyncio.TaskGroup() as group:
             asking = group.create_task(ask_for_settings(asker, record))
-            watching = group.create_task(watch_memory(psutil.Process(service.process.pid), record))
+            watching = group.create_task(watch_processes(psutil.Process(service.process.pid), record))
             await roll_plates(level2, rig, pieces, plate_count, record)
             asking.cancel()
             watching.cancel()
@@ -161,8 +205,6 @@ def verdicts(record, counts, seconds):
     growth_mb = fifths_mb[-1] - fifths_mb[1]  # the first fifth is for warming up
     peak = f"{resident_mb.max():.0f} MB ({shared_once_mb.max():.0f} with shared pages counted once)"
     right, ends = int(np.sum(np.less(record.end_errors_mm, MOST_ERROR_MM))), len(record.end_errors_mm)
-    median_ms, p99_ms, longest_ms = np.percentile(record.reply_ms, [50, 99, 100])
-    replies = f"{p99_ms:.1f} ms (median {median_ms:.1f}, longest {longest_ms:.1f})"
     codes = record.reply_codes
     modelled = codes["recommended"] + codes["declined"] == codes.total() and codes["recommended"] > codes["declined"]
     return [
@@ -170,32 +212,65 @@ def verdicts(record, counts, seconds):
         ("Frames dropped or refused", dropped + refused, 0, dropped + refused == 0),
         ("Camera restarts", restarts, 0, restarts == 0),
         (f"Ends on the right piece, within {MOST_ERROR_MM:g} mm", right, ends, right == ends),
-        ("Memory of all processes, peak", peak, f"under {MOST_MEMORY_MB}", resident_mb.max() < MOST_MEMORY_MB),
+        (
+            "Memory of the service and cameras, peak",
+            peak,
+            f"under {MOST_MEMORY_MB}",
+            resident_mb.max() < MOST_MEMORY_MB,
+        ),
         (
             "Memory in each fifth of the run",
             ", ".join(f"{mb:.0f}" for mb in fifths_mb) + " MB",
             f"grows by under {MOST_GROWTH_MB} after the second",
             growth_mb < MOST_GROWTH_MB,
         ),
-        ("Slab request over TCP, 99th percentile", replies, f"at most {MOST_P99_MS}", p99_ms <= MOST_P99_MS),
+        reply_verdict("Slab request over TCP, 99th percentile", record.reply_ms),
         ("Answers", ", ".join(f"{count} {code}" for code, count in codes.items()), "from the model", modelled),
+    ]
+
+
+def reply_verdict(name, reply_ms):
+    median_ms, p99_ms, longest_ms = np.percentile(reply_ms or [np.nan], [50, 99, 100])
+    figures = f"{p99_ms:.1f} ms (median {median_ms:.1f}, longest {longest_ms:.1f})"
+    return name, figures, f"at most {MOST_P99_MS}", p99_ms <= MOST_P99_MS
+
+
+def training_verdicts(record, log):
+    """More rows like those of `verdicts`, on the service's retraining."""
+    share, peak_mb = len(record.training_reply_ms) / len(record.reply_ms), max(record.total_memory_mb)
+    started, failed = log.count("retraining the networks"), log.count("retraining failed")
+    return [
+        (
+            "Slab requests while a model trained",
+            f"{share:.0%} of {len(record.reply_ms):,}",
+            f"over {LEAST_SHARE_TRAINING:.0%}",
+            share > LEAST_SHARE_TRAINING,
+        ),
+        reply_verdict("Their 99th percentile", record.training_reply_ms),
+        ("Trainings", f"{started} started, {failed} failed", "none fails", not failed),
+        ("Memory with the training, peak", f"{peak_mb:.0f} MB", f"under {COMPUTER_MB:,}", peak_mb < COMPUTER_MB),
     ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--minutes", type=float, default=15)
-    plate_count = max(1, round(parser.parse_args().minutes * 60 / PLATE_EVERY_S))
+    parser.add_argument("--history", type=int, default=3000, help="pieces; the service trains on 3,000 at the most")
+    arguments = parser.parse_args()
+    plate_count = max(1, round(arguments.minutes * 60 / PLATE_EVERY_S))
     with socket.create_server(("127.0.0.1", 0)) as spare:
         metrics_port = spare.getsockname()[1]
     pieces = plant.rolled_pieces(2)
     with tempfile.TemporaryDirectory() as folder:
         rig, config = set_up(Path(folder), pieces, metrics_port)
-        with plant.ServiceProcess(config) as service:
+        print("Rolling the history...", file=sys.stderr)
+        roll_past(data := Path(folder) / "data", arguments.history, CAMERA)
+        with plant.ServiceProcess(config) as service, always_retraining(data, arguments.history):
             service.wait_for_log("running in closed_loop mode")
             record = asyncio.run(soak(service, rig, pieces, plate_count))
             time.sleep(2)  # the counters are published once a second
             rows = verdicts(record, camera_counts(metrics_port), plate_count * PLATE_EVERY_S)
+            rows += training_verdicts(record, service.log)
     title = f"Soak: two simulated 5 MP cameras for {plate_count * PLATE_EVERY_S / 60:.3g} minutes"
     print_markdown(title, ["", "Result", "Target", ""], [(*row[:3], "met" if row[3] else "MISSED") for row in rows])
     return 0 if all(row[3] for row in rows) else 1
