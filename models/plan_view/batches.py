@@ -14,12 +14,15 @@ from platevision.tables.pieces import SLAB_COLUMNS
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """The sizes and settings of many pieces, a row for each."""
+
     slabs: Array  # (pieces, 6), in the order of Slab
     settings: Array  # (pieces, 4), the broadsiding profiles
     mid_thickness_mm: Array  # NaN where not known
 
     @classmethod
     def of(cls, pieces: Sequence[Piece]) -> Self:
+        """The batch of these pieces, in their order."""
         return cls(
             np.array([list(vars(piece.slab).values()) for piece in pieces], dtype=float).reshape(-1, 6),
             np.array([piece.broadsiding.as_array() for piece in pieces], dtype=float).reshape(-1, 4),
@@ -39,14 +42,17 @@ class Batch:
 
     @property
     def target_thickness_mm(self) -> Array:
+        """Each finished plate's thickness, (pieces,)."""
         return self.slabs[:, 3]
 
     @property
     def length_ratio(self) -> Array:
+        """Plate length over slab length, (pieces,)."""
         return self.slabs[:, 5]
 
     @property
     def plate_width_mm(self) -> Array:
+        """Each slab's width after broadsiding, (pieces,)."""
         return np.asarray(self.slabs[:, 1] * self.slabs[:, 4])
 
     @property
@@ -70,6 +76,7 @@ class Batch:
         }
 
     def setting_columns(self) -> dict[str, Array]:
+        """The four settings in mm, each (pieces,), under the names that users know."""
         return dict(zip(SETTING_COLUMNS, self.settings.T, strict=True))
 
     def roughed_columns(self, intermediate_mm: Array) -> dict[str, Array]:

@@ -8,6 +8,8 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.errors import InputError
 from platevision.core.pieces import Piece
@@ -25,12 +27,17 @@ from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.plausibility import impossibilities
 from platevision.models.plan_view.predictions import predict_by_estimator
 from platevision.models.plan_view.recommending import Policy
+from platevision.models.plan_view.shapes import MAX_CROP_MM, stacked
 from platevision.tables.mappings import piece_from
 
 MEMORY_FILE = "learned.npz"
 PIECES_AFTER_A_BUNDLE = 32  # at most so many of the latest are added to a bundle's posterior when it is taken up
 SAME_PIECE_S = 0.25  # the history's last piece is dated by another clock, to within this
 KEPT_NOTES = 500
+LEAST_CROP_MM = 0.5  # camera noise alone gives more, and contours in metres give less
+
+# What a later row of a piece need not repeat.
+_OPTIONAL = ("mid_thickness_mm", "intermediate", "finished", "simulated", "grade", "temperature_c")
 
 
 class Controller:
@@ -74,15 +81,11 @@ class Controller:
         piece = piece_from(row)
         key, note = _key(piece), self._notes.get(_key(piece), Note())
         if known := self._window.pieces.get(key):
-            ends = {name: getattr(piece, name) or getattr(known.piece, name) for name in ("intermediate", "finished")}
-            piece = replace(piece, mid_thickness_mm=piece.mid_thickness_mm or known.piece.mid_thickness_mm, **ends)
-        if not (piece.intermediate or piece.finished):
-            raise InputError(f"piece {piece.piece_id}: has no whole contours of both ends")
-        if problem := impossibilities(Batch.of([piece]), self.limits, is_rolled=bool(piece.intermediate))[0]:
+            piece = replace(piece, **{name: getattr(piece, name) or getattr(known.piece, name) for name in _OPTIONAL})
+        if problem := self._objection_to(piece):
             raise InputError(f"piece {piece.piece_id}: {problem}")
-        place = (
-            max([0.0, *(each for note in self._notes.values() for each in (note.first, note.second) if each < inf)]) + 1
-        )
+        taken = [each for sighted in self._window.pieces.values() for each in sighted[1:] if each < inf]
+        place = max([0.0, self._window.settled_until, *taken]) + 1
         second = min(note.second, place + 1) if piece.intermediate and piece.finished else inf
         time_s = next(each for each in (piece.time_s, note.time_s, time.time()) if each is not None)
         note = note._replace(time_s=time_s, first=min(note.first, place), second=second)
@@ -180,6 +183,17 @@ class Controller:
         """Write its memory, or an earlier one, to its folder: whole or not at all."""
         if self._path:
             write_memory(self._path, memory or self.memory())
+
+    def _objection_to(self, piece: Piece) -> str:
+        """Why a rolled piece cannot be learned from; empty if it can."""
+        if not (seen := [ends for ends in (piece.intermediate, piece.finished) if ends]):
+            return "has no whole contours of both ends"
+        if piece.intermediate and not piece.mid_thickness_mm:
+            return "has intermediate contours, but no Mid_thk"
+        for crop_mm in np.ptp(stacked(seen), axis=2).max(axis=1):
+            if not LEAST_CROP_MM < crop_mm < MAX_CROP_MM:
+                return f"its contours reach {crop_mm:.2g}; give them in mm"
+        return impossibilities(Batch.of([piece]), self.limits, is_rolled=bool(piece.intermediate))[0]
 
     def _note(self, key: str, note: Note) -> None:
         self._notes.pop(key, None)

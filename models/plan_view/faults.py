@@ -5,13 +5,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
 from platevision.core.profiles import is_followed
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.evidence import EndsEvidence
-from platevision.models.plan_view.estimator.posterior import Posterior, belief_about, profile_modes
-from platevision.models.plan_view.estimator.prior import ECHO, FINISHING, GAINS
+from platevision.models.plan_view.estimator.posterior import Posterior, profile_modes
+from platevision.models.plan_view.estimator.prior import ECHO, FEEDS, FINISHING, FINISHING_WEIGHTS, GAINS
 from platevision.models.plan_view.estimator.responses import Gain, profile_responses
 from platevision.models.plan_view.shapes import MODES, mean_crop_mm
 
@@ -35,10 +34,10 @@ def find_fault(posterior: Posterior, latest: Sequence[EndsEvidence]) -> Fault | 
         return Fault("pieces_unexplained", "the latest pieces do not fit the model: check the cameras and the tracking")
     if not latest:
         return None
-    piece = latest[-1].piece
-    belief = belief_about(posterior, [piece], Batch.of([piece]))
-    watched = [GAINS[0, Gain.MAIN], ECHO]
-    (gain, echo), (gain_std, echo_std) = belief.mean[0, watched], np.sqrt(belief.covariance[0, watched, watched])
+    # The gains of the average slab among the latest are known better than any one's, and do not jump with each batch.
+    design = FEEDS[[GAINS[0, Gain.MAIN], ECHO]] * np.mean([each.factors for each in latest], axis=0)
+    gain, echo = design @ posterior.mean
+    gain_std, echo_std = np.sqrt(np.diag(design @ posterior.covariance @ design.T))
     effect = f"they do {gain:z.0%} +/- {SURE_SIGMAS * gain_std:.0%} of what constant volume expects"
     if gain + SURE_SIGMAS * gain_std < 0:
         return Fault("settings_reversed", f"the settings seem to have the wrong sign: {effect}")
@@ -48,7 +47,7 @@ def find_fault(posterior: Posterior, latest: Sequence[EndsEvidence]) -> Fault | 
     if advised and not _was_followed(advised[-1].piece) and echo - SURE_SIGMAS * echo_std > LEAST_GAIN:
         return Fault("applied_echoed", "Level 2 reports other settings as applied, but the plates show our advice")
     followed = [each for each in advised if _was_followed(each.piece)][-JUDGED_PIECES:]
-    if (harmed := _count_harmed(followed, belief.mean[0])) >= HARMED_PIECES:
+    if (harmed := _count_harmed(followed, posterior)) >= HARMED_PIECES:
         problem = f"{harmed} of the last {len(followed)} advised pieces cropped more than they would have on the table"
         return Fault("advice_harms", problem)
     return None
@@ -58,13 +57,14 @@ def _was_followed(piece: Piece) -> bool:
     return piece.sent is not None and is_followed(piece.sent, piece.broadsiding)
 
 
-def _count_harmed(followed: Sequence[EndsEvidence], coefficients: Array) -> int:
+def _count_harmed(followed: Sequence[EndsEvidence], posterior: Posterior) -> int:
     """Compare each piece as measured with the same piece, less what the advice is believed to have changed."""
     if len(followed) < HARMED_PIECES:
         return 0
     batch = Batch.of([each.piece for each in followed])
     own = [(each.piece.own or each.piece.broadsiding).as_array() for each in followed]
-    effects = profile_modes(coefficients, profile_responses(batch, np.stack([batch.settings, own], axis=1)))
-    finished = [each.modes - each.linear[:, FINISHING] @ coefficients[FINISHING] for each in followed]
+    coefficients = np.array([each.factors for each in followed]) * posterior.mean @ FEEDS.T
+    effects = profile_modes(coefficients[:, None], profile_responses(batch, np.stack([batch.settings, own], axis=1)))
+    finished = [each.modes - each.linear[:, FINISHING] @ posterior.mean[FINISHING_WEIGHTS] for each in followed]
     measured = np.reshape(finished, (-1, 2, MODES))
     return int(np.sum(mean_crop_mm(measured) > (1 + HARM) * mean_crop_mm(measured - effects[:, 0] + effects[:, 1])))

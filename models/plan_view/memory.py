@@ -1,7 +1,6 @@
 """The file in which a Controller keeps what it has learned. The keys here are its schema."""
 
 import json
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf
@@ -68,8 +67,11 @@ def write_memory(path: Path, memory: Memory) -> None:
 def read_memory(path: Path) -> Memory:
     """Raises an InputError that names the file if it is damaged or of a later version."""
     damaged = f"{path}: is damaged; restore it, or delete it to learn afresh"
-    with errors_at(path, OSError), refused_as(damaged, zipfile.BadZipFile, KeyError, ValueError, EOFError):
-        arrays = unpacked(path.read_bytes())
+    with errors_at(path, OSError):
+        content = path.read_bytes()
+    # For one wrong byte, zipfile and NumPy may raise anything from a TokenError to a NotImplementedError.
+    with refused_as(damaged, Exception):
+        arrays = unpacked(content)
         if (version := int(arrays["format_version"])) == FORMAT_VERSION:
             state = json.loads(arrays["state"].item())
             rows = zip(state["pieces"].items(), arrays["intermediate_mm"], arrays["finished_mm"], strict=True)

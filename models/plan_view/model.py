@@ -90,7 +90,7 @@ class PlanViewModel:
 
         `recent` holds the latest pieces, oldest first, with the settings that they were rolled with. Where slabs and
         pieces have a `time_s`, the time between them widens the uncertainty. Give `history_age_s`, at the first slab,
-        if those are not seconds since 1970.
+        if those are not seconds since 1970. A model of the default method that is not ready declines every slab.
         """
         policy = Policy([self.limits, limits or self.limits], self.trim_mm, self.leftover, self.familiarity)
         if self.paper or not pieces:
@@ -106,7 +106,8 @@ class PlanViewModel:
         for view in views:
             posterior = update(posterior, view)
         fault = find_fault(posterior, [view for view in views if isinstance(view, EndsEvidence)][-WATCHED_PIECES:])
-        objection = objection or (fault.problem if fault else "" if usable else self.details.fault)
+        unready = "" if self.readiness.ready else f"the model is not ready: {'; '.join(self.readiness.reasons)}"
+        objection = unready or objection or (fault.problem if fault else "")
         slabs = [replace(piece, time_s=now_s) if piece.time_s is None else piece for piece in pieces]
         return policy.recommend(slabs, posterior, objection, len(usable))
 

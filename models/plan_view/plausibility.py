@@ -50,9 +50,9 @@ def require_near_limits(pieces: Sequence[Piece], limits: Limits, source: str, ma
             raise InputError(f"{source}: {name} is usually {usual:.4g}, but its limit is {largest:g}; give both in mm")
 
 
-def far_below_usual(batch: Batch) -> Array:
+def far_below_usual(batch: Batch, share: float = LEAST_SHARE_OF_USUAL) -> Array:
     """For each piece, whether a setting that is not 0 is so small beside the others' that it may be in cm."""
-    too_small = np.abs(batch.settings) < LEAST_SHARE_OF_USUAL * _usual_mm(batch)
+    too_small = np.abs(batch.settings) < share * _usual_mm(batch)
     return np.asarray((too_small & (batch.settings != 0)).any(axis=1))
 
 

@@ -19,7 +19,8 @@ from platevision.models.plan_view.shapes import HALF_FROM_MODES, MAX_CROP_MM, st
 POSSIBLE_SIZES = (1e-3, 1e6)  # of any length in mm, or ratio
 LEAST_FINISHED_PIECES = 5
 # The reach of the estimator's own intervals, in RMS errors of an end. The shear line's error adds to every lane's.
-CONTOUR_REACH, AREA_REACH = 3.0, 2.6
+# On the simulator, these hold about 90% of points and of areas over the first 150 pieces.
+CONTOUR_REACH, AREA_REACH = 3.0, 2.4
 
 
 def is_predictable(piece: Piece) -> bool:

@@ -56,6 +56,7 @@ class AllowedRegion:
 
 
 def rounded(settings: Array) -> Array:
+    """Settings, (..., 4), with lengths rounded to 1 mm and thicknesses to 0.01 mm."""
     return np.asarray(np.rint(settings * STEPS_PER_MM) / STEPS_PER_MM)
 
 

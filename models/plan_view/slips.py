@@ -8,7 +8,7 @@ from platevision.models.plan_view.estimator import prior
 from platevision.models.plan_view.estimator.posterior import Posterior, natural_modes, profile_modes
 from platevision.models.plan_view.estimator.responses import profile_responses
 from platevision.models.plan_view.finishing import Finishing
-from platevision.models.plan_view.shapes import MODES, MODES_FROM_HALF, to_half
+from platevision.models.plan_view.shapes import MAX_CROP_MM, MODES, MODES_FROM_HALF, to_half
 
 OUT_OF_SCALE = "the contours are not in mm"
 UNJUDGED = "a setting is missing, so the contours' unit cannot be checked"
@@ -17,7 +17,7 @@ SLIPS = {10.0: "ten times as long", 0.1: "a tenth as long", 1000.0: "a thousand 
 FAR_BETTER, FAIR_FIT = 10.0, 8 * MODES
 # How far the mill may have drifted: the natural shape's size, the profile's effect, and the first modes' shares of it.
 SIZE_DRIFT, GAIN_DRIFT, SHAPE_DRIFTS = 0.3, 0.1, np.array([0.1, 0.06, 0.02])
-LEAST_RIPPLE_MM = 0.6
+LEAST_RIPPLE_MM = 0.5
 
 
 def scale_faults(
@@ -46,8 +46,10 @@ def scale_faults(
         return np.asarray((residuals * np.linalg.solve(covariances[rows], residuals)).sum(axis=(1, 2, 3)))
 
     faults, as_given = ["" if each else UNJUDGED for each in is_known], misfits(np.arange(len(batch)), 1.0)
-    if (rows := np.flatnonzero(as_given > MODES + FAR_BETTER)).size:
+    if (rows := np.flatnonzero(as_given > FAR_BETTER)).size:
         for factor, words in SLIPS.items():
             for row in rows[misfits(rows, factor) < np.minimum(as_given[rows] - FAR_BETTER, FAIR_FIT)]:
                 faults[row] = f"{OUT_OF_SCALE}: they would fit the slab and its settings if {words}"
+    for row in np.flatnonzero(np.ptp(finished_mm, axis=2).max(axis=1) > MAX_CROP_MM):
+        faults[row] = f"{OUT_OF_SCALE}: no end is so long"
     return faults

@@ -18,6 +18,7 @@ NOT_PREDICTED = "not predicted: a size, Mid_thk or a contour point is missing or
 
 
 def write_predictions(path: Path, pieces: Sequence[Piece], predictions: Iterable[PredictedPlate | None]) -> None:
+    """Write a row for each piece: its areas, margins and contours, or a warning where its prediction is None."""
     header = ["piece_id", *AREA_COLUMNS, "head_margin", "tail_margin", "warning", *contour_columns()]
 
     def row(piece: Piece, prediction: PredictedPlate | None) -> list[Cell]:
@@ -34,6 +35,7 @@ def write_predictions(path: Path, pieces: Sequence[Piece], predictions: Iterable
 
 
 def write_recommendations(path: Path, recommendations: Iterable[Recommendation]) -> None:
+    """Write a row for each slab: its settings, the reason, the expected saving and the curve's seven points."""
     header = ["piece_id", *SETTING_COLUMNS, "declined", "reason", "saving_mm2", "saving_percent", *CURVE_COLUMNS]
 
     def row(each: Recommendation) -> list[Cell]:
@@ -45,6 +47,7 @@ def write_recommendations(path: Path, recommendations: Iterable[Recommendation])
 
 
 def write_trials(path: Path, pieces: Sequence[Piece], planned: Sequence[ThicknessProfile]) -> None:
+    """Write a row for each slab: the settings to try, and then the mill's own."""
     header = ["piece_id", *SETTING_COLUMNS, *(f"own_{name}" for name in SETTING_COLUMNS)]
     pairs = zip(pieces, planned, strict=True)
     write_table(

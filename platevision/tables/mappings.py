@@ -1,6 +1,5 @@
 """One row of a table of pieces, given as a Python mapping with the table's column names."""
 
-import math
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -11,57 +10,76 @@ from platevision.core.contours import LANES
 from platevision.core.errors import InputError, refused_as
 from platevision.core.pieces import Ends, Piece, Slab
 from platevision.core.profiles import SETTING_COLUMNS, ThicknessProfile
+from platevision.tables.cell_numbers import MISSING
 from platevision.tables.pieces import SLAB_COLUMNS, contour_columns, is_marked, require_temperature
 
+LATEST_TIME_S = 1e11  # a time in milliseconds since 1970 lies beyond this
+
 _CONTOUR_COLUMNS = {prefix: contour_columns(prefix) for prefix in ("mid_", "")}
+_GAPS = MISSING | {"<na>", "nat"}  # as text: a table's gaps, None and NaN, and those of pandas and NumPy
 
 
 def piece_from(row: Mapping[str, Any]) -> Piece:
-    """The piece that the row describes. An optional value that is absent, None, empty or NaN is not known."""
-    if _value(row, "piece_id") is None:
+    """The piece that the row describes. Names may be in any letter case, and numbers may be text.
+
+    An optional value that is absent, None, empty or NaN is not known. Raises an InputError for a value of no use.
+    """
+    known = _Row({str(name).lower(): value for name, value in row.items() if str(value).strip().lower() not in _GAPS})
+    if not known.text("piece_id"):
         raise InputError("a piece has no piece_id")
-    piece_id = str(row["piece_id"])
-    with_gaps = {name: _number(row, name) for name in (*SLAB_COLUMNS, *SETTING_COLUMNS)}
-    numbers = [number for number in with_gaps.values() if number is not None]
-    if missing := [name for name, number in with_gaps.items() if number is None]:
-        raise InputError(f"piece {piece_id}: has no {missing[0]}")
+    sizes, settings = ([known.required(name) for name in names] for names in (SLAB_COLUMNS, SETTING_COLUMNS))
+    for name, size in zip(SLAB_COLUMNS, sizes, strict=True):
+        if size <= 0:
+            raise InputError(f"{known.place}: {name} must be above 0, not {size:g}")
     return Piece(
-        piece_id,
-        Slab(*numbers[: len(SLAB_COLUMNS)]),
-        {"broadsiding": ThicknessProfile(*numbers[len(SLAB_COLUMNS) :])},
-        mid_thickness_mm=_number(row, "Mid_thk"),
-        intermediate=_ends(row, "mid_"),
-        finished=_ends(row, ""),
-        simulated=is_marked(str(_value(row, "simulated") or "")),
-        time_s=_time_s(row),
-        grade=str(_value(row, "Grade") or ""),
-        temperature_c=require_temperature(_number(row, "Temp_c"), f"piece {piece_id}, Temp_c"),
+        known.text("piece_id"),
+        Slab(*sizes),
+        {"broadsiding": ThicknessProfile(*settings)},
+        mid_thickness_mm=known.number("Mid_thk"),
+        intermediate=known.ends("mid_"),
+        finished=known.ends(""),
+        simulated=is_marked(known.text("simulated")),
+        time_s=known.time_s(),
+        grade=known.text("Grade"),
+        temperature_c=require_temperature(known.number("Temp_c"), f"{known.place}, Temp_c"),
     )
 
 
-def _value(row: Mapping[str, Any], name: str) -> Any:
-    value = row.get(name)
-    return None if value == "" or (isinstance(value, float) and math.isnan(value)) else value
+class _Row:
+    """The values that are no gaps, by their names in lower case."""
 
+    def __init__(self, values: dict[str, Any]) -> None:
+        self._values = values
+        self.place = f"piece {self.text('piece_id')}"
 
-def _number(row: Mapping[str, Any], name: str) -> float | None:
-    if (value := _value(row, name)) is None:
-        return None
-    with refused_as(f"piece {row['piece_id']}: {name} is {value!r}, which is not a number", TypeError, ValueError):
-        return float(np.asarray_chkfinite(value, float))
+    def text(self, name: str) -> str:
+        value = self._values.get(name.lower(), "")
+        # pandas turns the whole numbers of a column with gaps, or of a row with fractions, into floats.
+        return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
 
+    def number(self, name: str) -> float | None:
+        if (value := self._values.get(name.lower())) is None:
+            return None
+        with refused_as(f"{self.place}: {name} is {value!r}, which is not a number", TypeError, ValueError):
+            return float(np.asarray_chkfinite(float(value)))
 
-def _ends(row: Mapping[str, Any], prefix: str) -> Ends | None:
-    """None if a point is missing, or if a contour is blank."""
-    with refused_as(
-        f"piece {row['piece_id']}: a point of {prefix}head_* or {prefix}tail_* is not a number", TypeError, ValueError
-    ):
-        ends_mm = np.array([_value(row, name) for name in _CONTOUR_COLUMNS[prefix]], float).reshape(2, LANES)
-    return Ends(*ends_mm) if np.isfinite(ends_mm).all() and np.ptp(ends_mm, axis=1).all() else None
+    def required(self, name: str) -> float:
+        if (number := self.number(name)) is None:
+            raise InputError(f"{self.place}: has no {name}")
+        return number
 
+    def ends(self, prefix: str) -> Ends | None:
+        """None if a point is missing, or if a contour is blank."""
+        problem = f"{self.place}: a point of {prefix}head_* or {prefix}tail_* is not a number"
+        with refused_as(problem, TypeError, ValueError):
+            ends_mm = np.array([self._values.get(name) for name in _CONTOUR_COLUMNS[prefix]], float).reshape(2, LANES)
+        return Ends(*ends_mm) if np.isfinite(ends_mm).all() and np.ptp(ends_mm, axis=1).all() else None
 
-def _time_s(row: Mapping[str, Any]) -> float | None:
-    if not isinstance(time := _value(row, "time"), str | datetime):
-        return _number(row, "time")
-    with refused_as(f"piece {row['piece_id']}: time is {time!r}; write it as in 2025-01-31 14:05", ValueError):
-        return (datetime.fromisoformat(time) if isinstance(time, str) else time).timestamp()
+    def time_s(self) -> float | None:
+        """A date with no zone is in the computer's zone, as in a table."""
+        if isinstance(time := self._values.get("time"), str | datetime | np.datetime64):
+            with refused_as(f"{self.place}: time is {time!r}; write it as in 2025-01-31 14:05", ValueError):
+                return datetime.fromisoformat(self.text("time")).timestamp()
+        if (time_s := self.number("time")) is not None and abs(time_s) > LATEST_TIME_S:
+            raise InputError(f"{self.place}: time is {time_s:g}; give it as a date, or in seconds since 1970")
+        return time_s

@@ -15,6 +15,7 @@ from platevision.core.contours import DEFAULT_TRIM_MM, END_NAMES, LANES, irregul
 from platevision.core.errors import InputError
 from platevision.core.pieces import Ends, Piece, Slab
 from platevision.core.profiles import SETTING_COLUMNS, ProfiledPass, ThicknessProfile
+from platevision.tables.cell_numbers import MISSING
 from platevision.tables.quantities import columns_starting, find_quantity, numbers_in, require_quantity
 from platevision.tables.reading import Table, read_table
 from platevision.tables.rows import Cell, write_table
@@ -26,7 +27,6 @@ RECORD_COLUMNS = ("time", "trim_mm", "calibration", "calibration_replaced")  # w
 STEEL_COLUMNS = ("Grade", "Temp_c")
 FURNACE_C = (700, 1400)
 LONGEST_SLAB_MM = 20_000
-PIECES_LOOKED_AHEAD = 1000
 MAX_TRIM_MM = 300
 LEAST_USUAL_CROP_MM = 2.0  # camera noise alone gives about this
 
@@ -106,16 +106,13 @@ def in_rolling_order(pieces: Sequence[Piece]) -> list[Piece]:
 
 
 def write_pieces(path: Path, pieces: Iterable[Piece]) -> None:
-    """Write one piece a row. RECORD_COLUMNS and then STEEL_COLUMNS come last, if the first pieces have them."""
+    """Write one piece a row. RECORD_COLUMNS stand before STEEL_COLUMNS, the last, if some piece has them."""
     ahead, pieces = itertools.tee(pieces)
-    first = list(itertools.islice(ahead, PIECES_LOOKED_AHEAD))
+    is_recorded = any(piece.time_s is not None or piece.trim_mm is not None or piece.calibration for piece in ahead)
     del ahead  # or it would keep every piece in memory
-    has_steel = any(piece.grade or piece.temperature_c is not None for piece in first)
-    is_recorded = any(piece.time_s is not None or piece.trim_mm is not None or piece.calibration for piece in first)
     header = ["piece_id", *SLAB_COLUMNS, *SETTING_COLUMNS, "Mid_thk", "Sh", "St", "simulated"]
     header += [*contour_columns("mid_"), *contour_columns(), *RECORD_COLUMNS, *STEEL_COLUMNS]
-    unused = {*(() if is_recorded else RECORD_COLUMNS), *(() if has_steel else STEEL_COLUMNS)}
-    is_used = [name not in unused for name in header]
+    is_used = [is_recorded or name not in RECORD_COLUMNS for name in header]
     rows = (list(itertools.compress(_row(piece), is_used)) for piece in pieces)
     write_table(path, list(itertools.compress(header, is_used)), rows)
 
@@ -138,10 +135,12 @@ def _stacked(ends: Ends | None) -> Array:
 def _read_record(table: Table) -> dict[str, Sequence[Any]]:
     """What is known of each piece beyond its sizes and ends, by the fields of Piece."""
     record: dict[str, Sequence[Any]] = {"calibration_replaced": _flags(table, "calibration_replaced")}
-    record |= {field: table.text(name) for field, name in (("calibration",) * 2, ("grade", "Grade")) if name in table}
+    if "calibration" in table:
+        record["calibration"] = table.text("calibration")
+    if "Grade" in table:
+        record["grade"] = ["" if grade.lower() in MISSING else grade for grade in table.text("Grade")]
     if "Temp_c" in table:
-        given = enumerate(_or_none(table.numbers(["Temp_c"], allow_gaps=True)[:, 0]))
-        record["temperature_c"] = [require_temperature(each, table.place(row, "Temp_c")) for row, each in given]
+        record["temperature_c"] = _read_temperatures(table)
     if find_quantity(table, "trim_mm"):
         trims_mm = numbers_in("mm", table, ["trim_mm"], allow_gaps=True)[:, 0]
         for row in np.flatnonzero((trims_mm != 0) & ((trims_mm < 1) | (trims_mm > MAX_TRIM_MM)))[:1]:
@@ -149,6 +148,15 @@ def _read_record(table: Table) -> dict[str, Sequence[Any]]:
             raise InputError(f"{place}: must be 0, or 1 to {MAX_TRIM_MM} mm, not {trims_mm[row]:g}")
         record["trim_mm"] = _or_none(trims_mm)
     return record
+
+
+def _read_temperatures(table: Table) -> list[float | None]:
+    """A few impossible ones are a pyrometer's dropouts, and count as gaps. If most are, the column is refused."""
+    given_c = numbers_in("c", table, ["Temp_c"], allow_gaps=True)[:, 0]
+    is_possible = (given_c >= FURNACE_C[0]) & (given_c <= FURNACE_C[1])
+    if len(impossible := np.flatnonzero((given_c > 0) & ~is_possible)) >= max(is_possible.sum(), 1):
+        require_temperature(given_c[impossible[0]], table.place(impossible[0], "Temp_c"))
+    return _or_none(np.where(is_possible, given_c, np.nan))
 
 
 def _flags(table: Table, column: str) -> list[bool]:

@@ -26,7 +26,8 @@ class EndsEvidence(NamedTuple):
         """Whether the filter would make the same of both."""
         if not isinstance(other, EndsEvidence) or not all(map(np.array_equal, self[1:], other[1:])):
             return False
-        return all(getattr(self.piece, name) == getattr(other.piece, name) for name in ("time_s", "grade", "own"))
+        names = ("slab", "time_s", "grade", "simulated", "own", "sent")
+        return all(getattr(self.piece, name) == getattr(other.piece, name) for name in names)
 
 
 class FinishingEvidence(NamedTuple):

@@ -59,10 +59,11 @@ class Window:
 
     def latest(self, count: int) -> list[str]:
         """The keys of the latest pieces, in rolling order."""
-        return sorted(self.pieces, key=lambda key: self.pieces[key].first)[-count:]
+        return sorted(self.pieces, key=lambda key: (self.pieces[key].first, key))[-count:]
 
     def _filter(self) -> None:
-        views = [view for key, each in self.pieces.items() for view in zip(each[1:], self.evidence[key], strict=False)]
+        by_key = sorted(self.pieces.items())  # so that not even a tie is settled by the order of arrival
+        views = [view for key, each in by_key for view in zip(each[1:], self.evidence[key], strict=False)]
         views = sorted((view for view in views if view[0] > self.settled_until), key=lambda view: view[0])
         pairs = zip(views, self._filtered, strict=False)
         same = next((count for count, (new, old) in enumerate(pairs) if new[1] is not old[1]), len(views))

@@ -28,6 +28,8 @@ _DETAIL = np.eye(HALF_LANES) - _SMOOTH
 
 
 class FittedFinishing(NamedTuple):
+    """The finishing model as ONNX files, and how its training went."""
+
     onnx: bytes
     linear_onnx: bytes  # the linear path, fitted alone
     learning: Learning
@@ -46,6 +48,7 @@ class _LinearPath:
 def fit_finishing(
     training: TrainingPieces, validation: TrainingPieces, effort: Effort, progress: Callable[[float], None]
 ) -> FittedFinishing:
+    """Fit the finishing model. The hidden layers are kept only if they lower the error on `validation`."""
     (inputs, halves), (held_inputs, held_halves) = _examples(training), _examples(validation)
     trust = _trust(halves - inputs.stretched)
     for _ in range(3):

@@ -16,6 +16,8 @@ LEAST_GAIN = 0.01  # of the validation error
 
 @dataclass(frozen=True)
 class Effort:
+    """How a network is trained: from which seed, for how many of the usual steps, and whether BWO starts it."""
+
     seed: int
     share_of_steps: float = 1.0
     whales: bool = True  # False only to see what they gain
@@ -28,10 +30,12 @@ class Learning:
     name: str
     curve: list[CurvePoint]
     gain: float | None = None  # the share of the linear path's validation error that the hidden layers remove
+    least_gain: float = LEAST_GAIN
 
     @property
     def used(self) -> bool:
-        return self.gain is None or self.gain > LEAST_GAIN
+        """Whether the network gains enough to be kept. One with nothing to compare it with always is."""
+        return self.gain is None or self.gain > self.least_gain
 
 
 def starting_parameters(network: Perceptron, training: Examples, sample_rows: int, effort: Effort) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import binary_opening
+from scipy.ndimage import binary_opening, binary_propagation
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
@@ -23,6 +23,7 @@ HELD_OUT_SHARE = 0.1  # for the intervals, and as much again for the test
 LEAST_HELD_OUT = 10
 VALIDATION_EVERY, MOST_VALIDATION = 8, 100  # pieces
 LEAST_SLIPPED_RUN = 4  # rows
+SHARE_WHILE_SLIPPED = 1 / 3  # of a setting's usual size
 MAX_VOLUME_ERROR = 0.2
 MAX_SIZE_FACTOR = 3.0  # beyond nearly all other pieces: more likely a slipped decimal point than a product
 REPLACED_CALIBRATION = "measured under a calibration that was later replaced; if it was right, give --old-calibrations"
@@ -119,7 +120,9 @@ def _faults(history: TrainingPieces, limits: Limits) -> dict[str, Array]:
     volume = batch.slab_columns()[VOLUME_RATIO]
     crop_mm = np.ptp(contours_mm, axis=2)
     # A change of unit lasts. Lone rows are more likely trials, and the robust fit outvotes those that are not.
-    in_cm = np.asarray(binary_opening(far_below_usual(batch), np.ones(LEAST_SLIPPED_RUN, bool)))
+    surely_in_cm = binary_opening(far_below_usual(batch), np.ones(LEAST_SLIPPED_RUN, bool))
+    # It goes on through the products whose settings are large, and so less far below the usual.
+    in_cm = np.asarray(binary_propagation(surely_in_cm, mask=far_below_usual(batch, SHARE_WHILE_SLIPPED)))
     return {
         "a size or setting is missing": ~(np.isfinite(np.hstack([sizes, batch.settings])).all(1) & (sizes > 0).all(1)),
         "a contour is missing": ~np.isfinite(contours_mm).all(axis=(1, 2)),

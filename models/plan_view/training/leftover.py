@@ -19,6 +19,8 @@ LEAST_PIECES = 200
 VALIDATION_SHARE = 0.25  # the latest, so that no batch of like slabs lies on both sides
 LEAST_SPREAD_MM = 0.5
 MOST_SPREADS = 4.0
+LEAST_GAIN = 0.04  # the validation pieces also choose the checkpoint and the shares, so a small gain may be chance
+RARE_SHARE = 0.05  # of the pieces, at each end of an input's range
 
 
 def fit_leftover(estimated: Estimated, effort: Effort) -> tuple[bytes, Learning] | None:
@@ -28,10 +30,10 @@ def fit_leftover(estimated: Estimated, effort: Effort) -> tuple[bytes, Learning]
         return None
     batch, residuals = Batch.of(estimated.pieces)[rows], estimated.residuals[rows].reshape(len(rows), -1)
     inputs = leftover_inputs(batch, batch.settings[:, None])[:, 0]
-    scaling, spreads_mm = (
-        Scaling.standard(inputs),
-        np.maximum(1.5 * np.median(np.abs(residuals), axis=0), LEAST_SPREAD_MM),
-    )
+    # The network has no uncertainty to hold the search back, so beyond the usual inputs its answer stays as it is.
+    low, high = np.quantile(inputs, [RARE_SHARE, 1 - RARE_SHARE], axis=0)
+    scaling = Scaling.standard(inputs := inputs.clip(low, high))
+    spreads_mm = np.maximum(1.5 * np.median(np.abs(residuals), axis=0), LEAST_SPREAD_MM)
     targets = (residuals / spreads_mm).clip(-MOST_SPREADS, MOST_SPREADS).astype(np.float32)
     everything, held = Examples(scaling(inputs), targets, np.ones_like(targets)), round(VALIDATION_SHARE * len(rows))
     training, validation = everything.take(slice(-held)), everything.take(slice(-held, None))
@@ -46,8 +48,8 @@ def fit_leftover(estimated: Estimated, effort: Effort) -> tuple[bytes, Learning]
         np.linalg.norm(validation.targets - shares * outputs) / (np.linalg.norm(validation.targets) + 1e-9)
     )
     graph = Graph()
-    scaled = graph.standardise(graph.input("inputs", ["slabs", "candidates", inputs.shape[1]]), scaling)
+    given = graph.input("inputs", ["slabs", "candidates", inputs.shape[1]])
+    scaled = graph.standardise(graph.op("Min", graph.op("Max", given, low), high), scaling)
     modes = graph.op("Mul", network.add_to(graph, parameters, scaled), shares * spreads_mm)
-    return graph.serialise(modes_mm=(modes, ["slabs", "candidates", 2 * MODES])), Learning(
-        "Leftover network", curve, gain
-    )
+    onnx = graph.serialise(modes_mm=(modes, ["slabs", "candidates", 2 * MODES]))
+    return onnx, Learning("Leftover network", curve, gain, LEAST_GAIN)

@@ -14,7 +14,7 @@ from platevision.models.plan_view.training.finishing import fit_finishing
 from platevision.models.plan_view.training.hidden_layers import Effort, Learning
 from platevision.models.plan_view.training.history import TrainingPieces, split_by_time
 from platevision.models.plan_view.training.leftover import fit_leftover
-from platevision.models.plan_view.training.scores import Predictor
+from platevision.models.plan_view.training.scores import Predictor, count_wild
 
 Progress = Callable[[str, float], None]  # the step's name, and the share of all work done
 
@@ -51,10 +51,12 @@ def fit_default(history: TrainingPieces, effort: Effort, progress: Progress) -> 
             "History says little of what the settings do, so advice rests on constant volume and takes short steps. "
             "A service that learns finds out the rest by itself; otherwise `platevision trials` plans small trials."
         )
+    predictor, linear_alone = (Finishing(Network(onnx)) for onnx in (finishing.onnx, finishing.linear_onnx))
     if outliers := int(estimated.outliers.sum()):
         notes.append(f"{outliers:,} ignored as outliers: an end fits neither the slab nor its settings.")
+    if outliers := count_wild(predictor, history[-len(estimated.outliers) :]):
+        notes.append(f"{outliers:,} count little, as outliers: a finished end does not follow its intermediate one.")
     is_believed = np.r_[np.ones(len(history) - len(estimated.outliers), bool), ~estimated.outliers]
-    predictor, linear_alone = (Finishing(Network(onnx)) for onnx in (finishing.onnx, finishing.linear_onnx))
     return Fitted(networks, predictor, learning, history[is_believed], notes, linear_alone, estimated)
 
 

@@ -27,6 +27,8 @@ ASKED_QUANTILE = 0.02  # of the areas in history; of those tried in simulation, 
 
 
 class Recipe(NamedTuple):
+    """One of the paper's networks: its hidden layers, and the BWO search for its starting weights."""
+
     hidden_sizes: tuple[int, ...]
     whales: BelugaWhales
     weight_bound: float
@@ -40,6 +42,7 @@ FittedNetwork = tuple[bytes, Learning]
 
 
 def symmetric_enough(history: TrainingPieces) -> TrainingPieces:
+    """The pieces whose finished ends both pass the paper's symmetry filter. Raises InputError if too few do."""
     ratios = symmetry_ratio(history.finished_mm)
     kept = history[np.flatnonzero(((ratios >= SYMMETRY_RANGE[0]) & (ratios <= SYMMETRY_RANGE[1])).all(axis=1))]
     if len(kept) < LEAST_SYMMETRIC_PIECES:
@@ -50,6 +53,8 @@ def symmetric_enough(history: TrainingPieces) -> TrainingPieces:
 def fit_ends(
     training: TrainingPieces, validation: TrainingPieces, effort: Effort, progress: Callable[[float], None]
 ) -> dict[str, FittedNetwork]:
+    """Fit the networks from an intermediate contour to the finished one, by the names `head` and `tail`."""
+
     def pair(history: TrainingPieces, end: int) -> Pair:
         return end_inputs(history.batch, history.intermediate_mm[:, end]), symmetric(history.finished_mm[:, end])
 
@@ -67,6 +72,8 @@ def fit_inverse(
     effort: Effort,
     progress: Callable[[float], None],
 ) -> tuple[FittedNetwork, tuple[float, float]]:
+    """Fit the network from a slab and its crop areas to settings. Also returns the areas to ask it for, in mm²."""
+
     def pair(history: TrainingPieces) -> Pair:
         areas_mm2 = irregular_area_mm2(history.finished_mm, history.batch.plate_width_mm[:, None], trim_mm)
         return np.hstack([history.batch.slabs, areas_mm2]), history.batch.settings[:, RAMP:]

@@ -61,6 +61,12 @@ def coverage(predictor: Predictor, intervals: Intervals, test: TrainingPieces, t
     }
 
 
+def count_wild(predictor: Predictor, pieces: TrainingPieces) -> int:
+    """How many pieces have a finished end that lies far further from its prediction than most do."""
+    sizes_mm = np.abs(_errors(predictor, pieces)[1]).mean(axis=-1).max(axis=-1)
+    return int(np.sum(sizes_mm > WILD_FACTOR * np.median(sizes_mm) + LEAST_ERROR_MM))
+
+
 def _errors(predictor: Predictor, history: TrainingPieces) -> tuple[Array, Array]:
     predicted_mm = predictor(history.batch, history.intermediate_mm)
     return error_causes(history.batch, predicted_mm), predicted_mm - symmetric(history.finished_mm)
