@@ -46,7 +46,9 @@ class ModelAdviser:
         )
         sighted = None
         if piece and roughing:
-            piece = replace(piece, time_s=roughing.bite_s + (setup.context.skipped_s if setup else 0.0))
+            time_s = roughing.bite_s + (setup.context.skipped_s if setup else 0.0)
+            measured_with = calibration_names((end.camera, end.calibration) for end in record.ends)
+            piece = replace(piece, time_s=time_s, calibration="+".join(measured_with))
             # A piece's second view must follow its first, even where Level 2 dated the passes otherwise.
             sighted = Sighted(
                 piece, roughing.bite_s, max(finishing.bite_s, roughing.bite_s + 1e-3) if finishing else inf
@@ -73,7 +75,9 @@ class ModelAdviser:
         age_s = model.history_age_s(context.issued_at + context.lag_s) if model else inf
         if age_s < -CLOCKS_AGREE_WITHIN_S:  # a history cannot end in the future, so its age is unknown
             age_s = inf
-        self.controller.use(model, steady_s + context.skipped_s - age_s, set(context.calibrations.values()))
+        self.controller.use(
+            model, steady_s + context.skipped_s - age_s, calibration_names(context.calibrations.items())
+        )
         self.changes += self.controller.basis != basis
 
     def advise(self, slab: Piece, limits: Limits, steady_s: float, context: AdviceContext) -> Advice | None:
@@ -104,6 +108,11 @@ class ModelAdviser:
         except Exception:
             log.exception("the model failed on piece %s", piece.piece_id)
             return None
+
+
+def calibration_names(fingerprints: Iterable[tuple[str, str]]) -> list[str]:
+    """The controller's name for each pair of camera and fingerprint. Two cameras may have the same fingerprint."""
+    return sorted({f"{camera}:{fingerprint}" for camera, fingerprint in fingerprints})
 
 
 def _rounded(end: PredictedEnd) -> ForecastEnd:

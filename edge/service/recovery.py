@@ -11,7 +11,7 @@ from pathlib import Path
 from platevision.core.errors import InputError, errors_at
 from platevision.core.profiles import Limits
 from platevision.edge.advice import registry
-from platevision.edge.advice.model_adviser import NO_BUNDLE
+from platevision.edge.advice.model_adviser import NO_BUNDLE, calibration_names
 from platevision.edge.history import reading
 from platevision.edge.history.store import History
 from platevision.edge.replay.run import Replay
@@ -64,8 +64,9 @@ def _fits(controller: Controller, connection: sqlite3.Connection) -> bool:
         return not latest
     key, newest = max(pieces.items(), key=lambda item: item[1].first)
     roughed = {(str(each.id), each.piece_id, last.bite_s) for each in latest if (last := each.last_pass("roughing"))}
+    basis = set(controller.basis.split())
     return (key, newest.piece.piece_id, newest.first) in roughed and all(
-        {setup.model, *setup.context.calibrations.values()} - {NO_BUNDLE, ""} == set(controller.basis.split())
+        {setup.model, *calibration_names(setup.context.calibrations.items())} - {NO_BUNDLE} == basis
         for setup in reading.advised_since(connection, newest.first)
     )
 
