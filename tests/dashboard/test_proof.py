@@ -20,7 +20,7 @@ def test_the_interval_holds_the_true_saving_about_95_times_in_100(name, saving):
 
 
 def test_allowing_for_the_product_mix_narrows_the_interval():
-    pieces = columns_of()
+    pieces = columns_of(plates=3000)  # so many that the luck of one draw decides nothing
     blind = pieces | {name: np.ones_like(values) for name, values in pieces.items() if name.endswith(("_mm", "ratio"))}
     adjusted, plain = prove(pieces).percent, prove(blind).percent
     assert adjusted.high - adjusted.low < 0.7 * (plain.high - plain.low)
