@@ -20,7 +20,8 @@ from platevision.edge.links.certificates import make_certificate
 from tests.dashboard.visits import PASSWORD, client_of, log_in
 from tests.service import plant
 
-CHANGES = {"mode": {"mode": "shadow"}, "model": {"model": "x"}, "rollback": {}, "acknowledge": {"alarm": "x"}}
+CHANGES = {"mode": {"mode": "shadow"}, "model": {"model": "x"}, "acknowledge": {"alarm": "x"}}
+CHANGES |= {"rollback": {}, "release": {}}
 VIEWS = ("live", "cameras/roughing", "pieces", "pieces/1", "frames/1", "trends", "proof", "controls")
 
 
@@ -41,20 +42,24 @@ def test_changes_need_a_login_that_may_make_them(client):
     assert client.get("live").json()["mode"] == "advisory"
 
 
-def test_changes_take_effect_and_are_logged_by_name(client, mill, bundle):
+def test_changes_take_effect_and_are_logged_by_name(client, mill, bundle, unready_bundle):
     log_in(client)
     model = client.get("live").json()["model"]
     shutil.copytree(bundle, mill.folder / "data" / "bundles" / "copied")
+    shutil.copytree(unready_bundle, mill.folder / "data" / "bundles" / "unready")
     client.post("rollback").raise_for_status()
-    plant.wait_for(lambda: "no_model" in client.get("live").text, "the alarm")
-    client.post("acknowledge", json={"alarm": "no_model"}).raise_for_status()
+    assert client.get("live").json().items() >= {"model": "constant-volume", "learning": "pinned"}.items()
+    client.post("release").raise_for_status()
+    assert client.get("live").json()["learning"] == "on" and client.post("release").status_code == 400
+    assert "Not ready" in client.post("model", json={"model": "unready"}).json()["detail"]
     assert client.post("model", json={"model": str(bundle)}).status_code == 400
     client.post("model", json={"model": "copied"}).raise_for_status()
     for mode in ("shadow", "advisory"):
         client.post("mode", json={"mode": mode}).raise_for_status()
         assert client.get("live").json().items() >= {"mode": mode, "model": model}.items()
     logged = client.get("controls").json()["changes"][:5]
-    assert [change["value"] for change in logged] == ["advisory", "shadow", model, "no_model", ""]
+    assert [change["value"] for change in logged] == ["advisory", "shadow", model, "", ""]
+    assert [change["kind"] for change in logged[2:]] == ["model", "release", "rollback"]
     assert {change["who"] for change in logged} == {"pulpit (dashboard)"}
 
 

@@ -116,7 +116,7 @@ def test_drift_and_lasting_asymmetry_raise_alarms_that_clear_again(desk):
         return [alarm.name for alarm in watch.alarms(desk.line.latest.values(), desk.model.bundle_id)]
 
     def drifted(piece):
-        return replace(piece, finished=Ends(1.3 * piece.finished.head_mm, 1.3 * piece.finished.tail_mm))
+        return replace(piece, finished=Ends(2 * piece.finished.head_mm, 2 * piece.finished.tail_mm))
 
     assert alarms_after(25) == []
     assert alarms_after(5, drifted) == []

@@ -49,6 +49,7 @@ def test_a_newcomer_tours_the_demo_while_its_usual_port_is_taken(browser, tmp_pa
         for visit in (see_live, see_a_piece, see_trends_and_proof):
             visit(page)
         change_the_mode(page, password)
+        release_the_model(page)
         demo.send_signal(signal.SIGTERM)
         assert demo.wait() == 130
         expect(page.locator("#contact")).to_contain_text("No answer from the service")
@@ -78,7 +79,8 @@ def see_a_piece(page):
     drawn = (
         panel(page, "Contours").locator(".chart .edge").first.evaluate("e => e.getBBox().height / e.getBBox().width")
     )
-    assert drawn == pytest.approx(max(contour_mm) / (width_mm - 50), rel=0.03)
+    # A nearly square end is under a pixel high, and is drawn to a tenth of one.
+    assert drawn == pytest.approx(max(contour_mm) / (width_mm - 50), rel=0.03, abs=3e-4)
     assert_fits(page)
     page.get_by_label("Announced from").fill("2200-01-01T00:00")
     expect(page.get_by_text("No piece matches.")).to_be_visible()
@@ -103,6 +105,16 @@ def change_the_mode(page, password):
     fill_login(page, "demo", password)
     expect(page.locator("#state")).to_contain_text("Shadow")
     expect(panel(page, "Log of changes")).to_contain_text("demo (dashboard)")
+    assert_fits(page)
+
+
+def release_the_model(page):
+    expect(panel(page, "Model")).to_contain_text("a person chose this model")
+    page.get_by_role("button", name="Release").click()
+    page.get_by_role("button", name="Confirm").click()
+    expect(panel(page, "Model")).to_contain_text("promotes those that are better")
+    expect(page.get_by_role("button", name="Release")).to_have_count(0)
+    expect(panel(page, "Log of changes")).to_contain_text("Release")
     assert_fits(page)
 
 
@@ -145,7 +157,7 @@ def test_text_stays_text_and_nothing_stale_looks_live(browser, mill, client):
 
 
 def test_an_empty_mill_shows_its_alarm_and_how_to_set_a_login(browser, tmp_path):
-    config = plant.write_config(tmp_path, mode="advisory")
+    config = plant.write_config(tmp_path, mode="advisory", learning=False)
     with plant.ServiceProcess(config) as service, opened(browser, address_of(service)) as page:
         for name, words in (
             ("Live", "No slab has been announced yet."),
@@ -157,9 +169,12 @@ def test_an_empty_mill_shows_its_alarm_and_how_to_set_a_login(browser, tmp_path)
             expect(page.get_by_text(words)).to_be_visible()
             assert_fits(page)
         alarm = page.locator(".alarm", has_text="No model is active")
-        expect(alarm).to_contain_text("Train on the history")
+        expect(alarm).to_contain_text("Switch learning on")
         alarm.get_by_role("button", name="Acknowledge").click()
         expect(page.locator("#login")).to_contain_text("platevision login set")
         Logins(tmp_path / "data").set("pulpit", PASSWORD)
         fill_login(page, "pulpit", PASSWORD)
         expect(alarm).to_contain_text("Acknowledged by pulpit")
+        go_to(page, "Control")
+        expect(panel(page, "Model")).to_contain_text("Learning is off")
+        expect(panel(page, "Log of changes").get_by_role("row").nth(1)).to_contain_text("no_modelpulpit (dashboard)")

@@ -50,6 +50,13 @@ def test_the_demo_saves_crop_and_keeps_what_it_showed(platevision, tmp_path):
     assert "is not empty" in platevision("demo", "--keep", "kept", cwd=tmp_path, exit_code=2).stderr
 
 
+def test_the_first_day_starts_with_nothing_and_comes_to_advise(platevision, tmp_path):
+    result = platevision("demo", "--first-day", "--plates", 6, cwd=tmp_path)
+    assert "Training" not in result.stderr and "no history and no model" in result.stdout
+    assert result.stdout.index("no piece has been measured yet") < result.stdout.index("less crop, from")
+    assert "Simulated result: 6 rolled" in result.stdout and "the mill drifts" not in result.stdout
+
+
 @pytest.mark.parametrize(
     ("moment", "stop"),
     [("S00001", signal.SIGINT), ("Starting the service", signal.SIGHUP), ("Training", signal.SIGTERM)],

@@ -31,6 +31,14 @@ def predicted(off_mm=0.0):
 SOUND = SimulatedPiece(PIECE, PIECE, False, SETUP, predicted(), measured())
 
 
+@pytest.mark.parametrize(("plates", "problems"), [(10, 0), (14, 2)])
+def test_a_first_day_is_given_ten_plates_to_learn_from(plates, problems):
+    board, declined = Scoreboard(first_day=True), SETUP.model_copy(update={"apply": False})
+    for _ in range(plates):
+        board.add(replace(SOUND, setup=declined, prediction=None))
+    assert len(board.problems()) == problems
+
+
 def test_one_hidden_plate_is_shown_and_left_out_of_the_saving(capsys):
     board = Scoreboard()
     board.add(replace(SOUND, measured=measured(share_of_area=0.75)))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.service import plant
@@ -15,8 +17,9 @@ def simulated_bundle(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def unready_bundle(tmp_path_factory, bundle):
-    return plant.rescored(bundle, tmp_path_factory.mktemp("model") / "bundle", mae_mm=39.0)
+def unready_bundle(tmp_path_factory):
+    reversed_mill = replace(plant.MILL, response_drift=-1.0)
+    return plant.train_bundle(tmp_path_factory.mktemp("model") / "bundle", count=80, mill=reversed_mill)
 
 
 @pytest.fixture

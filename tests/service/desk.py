@@ -37,6 +37,7 @@ class Desk:
 
     def _open(self):
         self.history = History(self.folder)
+        self.history.connection.execute("PRAGMA synchronous = OFF")  # no test here cuts the power
         controller = open_controller(self.history, self.folder, self.conditions.limits, self.model, lambda: None)
         self.adviser = ModelAdviser(controller, lambda: self.model)
         callbacks = (self._conditions_now, self.adviser, self.published.append, self.tracked.append)

@@ -1,8 +1,6 @@
 """What the service's tests and the fault drill share: a model, pieces, their frames and the service's process."""
 
-import json
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -24,18 +22,10 @@ PATIENCE_S = 180
 ANY_PORTS = {"tcp": {"json_port": 0, "telegram_port": 0}, "opcua": None}
 
 
-def train_bundle(folder, seed=0, simulated=False, count=200, **options):
+def train_bundle(folder, seed=0, simulated=False, count=200, mill=MILL):
     """The pieces are simulated either way. Leaving the mark off lets an ordinary service use the bundle."""
-    pieces = [replace(piece, simulated=simulated) for piece in MILL.history(count, np.random.default_rng(seed))]
-    train(pieces, EXAMPLE_LIMITS, folder, report=False, quick=True, **options)
-    return folder
-
-
-def rescored(bundle, folder, **scores):
-    """A copy of a bundle, of any format version, as if its training had ended with these scores."""
-    manifest = json.loads((shutil.copytree(bundle, folder) / "manifest.json").read_text())
-    manifest["scores"] |= scores
-    (folder / "manifest.json").write_text(json.dumps(manifest))
+    pieces = [replace(piece, simulated=simulated) for piece in mill.history(count, np.random.default_rng(seed))]
+    train(pieces, EXAMPLE_LIMITS, folder, report=False, quick=True)
     return folder
 
 

@@ -33,15 +33,16 @@ def test_a_restored_backup_runs_with_its_history_models_and_logins(
     earlier, _ = activate(desk, bundle), activate(desk, simulated_bundle)
     Logins(desk.folder).set("operator", "a long password")
     desk.roll(piece)  # this is still in the write-ahead log, which a plain copy of the database would miss
+    desk.adviser.controller.save()
     assert "Copied 1 pieces" in platevision("backup", config, "-o", backup).stderr
-    assert {path.name for path in backup.iterdir()} == {"history.sqlite", "bundles", "logins.json"}
+    assert {path.name for path in backup.iterdir()} == {"history.sqlite", "bundles", "logins.json", "learned.npz"}
     assert (backup / "logins.json").stat().st_mode & 0o777 == 0o600
     recorded = desk.record(piece)
 
     desk.history.close()
     shutil.rmtree(desk.folder)
     shutil.copytree(backup, desk.folder)
-    desk.restart()
+    desk.restart(saving=False)
     assert desk.record(piece) == recorded
     assert desk.history.connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
     desk.history.close()
@@ -89,12 +90,14 @@ def test_key_frames_can_be_left_out(desk, piece, tmp_path):
 
 def test_damage_is_named_and_the_rest_is_kept(platevision, desk, piece, bundle, tmp_path):
     desk.roll(piece)
-    (desk.folder / "bundles" / activate(desk, bundle) / "forward.onnx").write_bytes(b"spoilt")
-    (desk.folder / "roughing.background.npz").write_bytes(b"spoilt")
+    (desk.folder / "bundles" / activate(desk, bundle) / "finishing.onnx").write_bytes(b"spoilt")
+    for name in ("roughing.background.npz", "learned.npz"):
+        (desk.folder / name).write_bytes(b"spoilt")
     desk.history.connection.execute("UPDATE ends SET record = 'spoilt' WHERE id = 2")
     config = plant.write_config(tmp_path, history={"keep_free_gb": 0})
     errors = platevision("backup", config, "-o", tmp_path / "copy", exit_code=1).stderr
-    assert all(part in errors for part in ("'spoilt' is damaged", "forward.onnx: is damaged", "npz: is damaged"))
+    assert all(part in errors for part in ("'spoilt' is damaged", "finishing.onnx: is damaged"))
+    assert "background.npz: is damaged" in errors and "learned.npz: is damaged" in errors
     assert len(reading.learnable_pieces(tmp_path / "copy")) == 1
 
 

@@ -91,9 +91,17 @@ def test_replay_under_another_calibration(shift, platevision, tmp_path):
     result = platevision("replay", shift.config, *options)
     first, second = csv.DictReader((tmp_path / "replay.csv").read_text().splitlines())
     assert float(first["replayed_width_mm"]) / float(first["recorded_width_mm"]) == pytest.approx(1.01, abs=0.001)
-    assert first["replayed_Dh_b"] and not first["recorded_Dh_b"]
+    assert first["replayed_reason"] == first["recorded_reason"] == "no piece has been measured yet"
+    assert second["replayed_reason"].endswith("history and the last 1 piece")
     assert "no longer kept" in second["note"]
-    assert "The advice differs for 1 of 2 pieces" in result.stdout
+    assert "of 2 pieces" in result.stdout
+
+
+def test_replay_under_another_model(shift, platevision, bundle, tmp_path):
+    result = platevision("replay", shift.config, "--model", bundle, "-o", tmp_path / "replay.csv")
+    first, _ = csv.DictReader((tmp_path / "replay.csv").read_text().splitlines())
+    assert first["replayed_Dh_b"] and not first["recorded_Dh_b"]
+    assert "The advice differs for 0" not in result.stdout
 
 
 def test_replay_under_the_same_calibration_gives_the_recorded_contours(shift):
@@ -113,7 +121,7 @@ def test_init_writes_a_file_that_check_finds_fault_with(platevision, tmp_path):
         config.write_text(text.replace("4851", "0").replace("4840", "0").replace("mode: shadow", "mode: closed_loop"))
         lines = platevision("check", config, exit_code=1).stdout.splitlines()
     failed = [line.split()[1] for line in lines if line.startswith("FAILED")]
-    assert failed == ["limits", "model", "json", "roughing", "finishing"]
+    assert failed == ["limits", "json", "roughing", "finishing"]
     assert not (tmp_path / "data").exists()
 
 

@@ -2,15 +2,18 @@ import asyncio
 import logging
 import shutil
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from platevision.core.errors import InputError
+from platevision.edge.advice import registry
 from platevision.edge.history.store import History
 from platevision.edge.service import systemd
 from platevision.edge.service.checks import check
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.controls import Controls
+from platevision.models.plan_view import verdict
 from tests.service import plant
 
 
@@ -58,7 +61,7 @@ def test_training_into_the_configured_folder_changes_nothing(start, bundle, simu
     asyncio.run(controls.activate(tmp_path / "model", "operator"))
     asyncio.run(controls.roll_back("operator"))
     for keys in ({"model": "model"}, {"model": str(tmp_path / "model"), "hold_out_share": 0.1}):
-        assert start(**keys).model.bundle_id == findings(tmp_path)["model"].detail == good
+        assert start(**keys).model.bundle_id == findings(tmp_path)["model"].detail.split(";")[0] == good
     assert start(model=str(simulated_bundle)).model.simulated  # naming another folder is a choice
 
 
@@ -111,7 +114,7 @@ def test_a_length_in_another_unit_is_refused(start, keys, cause):
 
 
 def findings(folder):
-    return {finding.subject: finding for finding in check(ServiceConfig.load(folder / "config.yaml"))}
+    return {finding.subject: finding for finding in check(ServiceConfig.load(folder / "config.yaml"), True)}
 
 
 def test_check_tells_the_mode_and_model_that_will_really_run(start, bundle, simulated_bundle, tmp_path):
@@ -143,6 +146,54 @@ def test_a_damaged_bundle_is_named_and_the_service_goes_on(start, bundle, tmp_pa
     controls = start(model="nowhere")
     assert "is damaged" in controls.model_problem and controls.model is None
     assert start(model=str(bundle)).model.bundle_id == active
+
+
+def test_a_person_s_choice_pins_the_model_until_it_is_released(start, bundle, simulated_bundle, tmp_path, platevision):
+    def promoted(controls):
+        active = registry.active_bundle(controls._connection, tmp_path / "data")
+        return asyncio.run(controls.promote(simulated_bundle, active, "better"))
+
+    assert (start().model_id, start().is_pinned) == ("constant-volume", False)
+    assert findings(tmp_path)["model"].detail.startswith("none is needed")
+    assert not promoted(start(model=str(bundle))) and "pinned" in findings(tmp_path)["model"].detail
+    platevision("model", "release", tmp_path / "config.yaml")
+    assert "pinned" not in findings(tmp_path)["model"].detail
+    controls = start(model=str(bundle))
+    assert promoted(controls) and not controls.is_pinned
+    assert start(model=str(bundle)).model.simulated  # a restart does not undo it
+    asyncio.run(controls.roll_back("operator"))
+    assert not controls.model.simulated and not promoted(controls)
+    log = platevision("model", "log", tmp_path / "config.yaml").stdout
+    assert "the service (better)" in log and log.endswith(f"{controls.model_id} (pinned)\n")
+
+
+def test_naming_the_promoted_model_in_the_file_pins_it(start, bundle):
+    asyncio.run(start().promote(bundle, None, "better"))
+    assert not start().is_pinned and start(model=str(bundle)).is_pinned
+
+
+def test_a_model_that_is_not_ready_is_refused(start, unready_bundle, tmp_path, platevision):
+    controls, why = start(model=str(unready_bundle)), "Not ready: the settings seem to have the wrong sign"
+    assert why in controls.model_problem and controls.model_id == "constant-volume"
+    assert not findings(tmp_path)["model"].ok and why in findings(tmp_path)["model"].detail
+    assert why in platevision("model", "activate", tmp_path / "config.yaml", unready_bundle, exit_code=2).stderr
+    assert registry.shelved_ids(tmp_path / "data") == [] and not registry.is_pinned(controls._connection)
+
+
+def test_a_model_of_version_1_that_is_active_keeps_running_though_it_is_not_ready(start, tmp_path, monkeypatch):
+    old = shutil.copytree(Path(__file__).parents[1] / "stored" / "version1" / "bundle", tmp_path / "old")
+    active = start(model="old").model_id
+    monkeypatch.setattr(verdict, "MOST_ERROR_MM", 0.1)  # a verdict that the earlier release did not have
+    controls = start(model="old")
+    assert (controls.model.bundle_id, controls.model_problem, controls.is_pinned) == (active, "", True)
+    with pytest.raises(InputError, match="Not ready"):
+        asyncio.run(controls.activate(old, "operator"))
+
+
+def test_check_wants_a_model_only_if_learning_is_off(tmp_path):
+    for learning in (True, False):
+        plant.write_config(tmp_path, mode="advisory", learning=learning)
+        assert findings(tmp_path)["model"].ok == learning
 
 
 def test_a_model_for_another_trim_is_refused(start, bundle):

@@ -46,17 +46,18 @@ def test_trim_time_and_calibration_come_from_the_history(desk, piece, platevisio
 
 def test_a_calibration_that_is_put_back_is_no_longer_replaced(desk, piece):
     def replaced():
-        feedback = desk.adviser.recent(desk.conditions.calibrations)
-        return [each.calibration_replaced for each in (*reading.learnable_pieces(desk.folder), *feedback)]
+        return [each.calibration_replaced for each in reading.learnable_pieces(desk.folder)]
 
     install(desk, "finishing", plant.CAMERA)
     install(desk, "roughing", plant.CAMERA)
+    desk.wait(60)  # so that the piece is plainly later than the bundle's history
     desk.roll(piece)
     install(desk, "roughing", MOVED_CAMERA)
-    assert replaced() == [True, True]
+    assert replaced() == [True]
     assert "history alone" in desk.request(replace(piece, piece_id="next")).reason
     install(desk, "roughing", plant.CAMERA)
-    assert replaced() == [False, False]
+    assert replaced() == [False]
+    assert "the last 1 piece" in desk.request(replace(piece, piece_id="later")).reason
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from platevision.core.records.setups import Advice, AdviceContext, Moment
 from platevision.edge.control.setups import Conditions, issue, setup_message
 from platevision.edge.tracking.tracker import Interruption
 from platevision.models.plan_view.answers import Recommendation
+from platevision.models.plan_view.recommending import Policy
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.service import plant
 
@@ -69,10 +70,10 @@ def test_no_advice_gets_past_the_limits(piece, numbers, slab_width_mm):
 
 
 @pytest.mark.parametrize(
-    "answers", [[], [Recommendation("A", ThicknessProfile(100, 400, np.nan, 0), False, "", 0, 0, [])]]
+    "answers", [[], [Recommendation("A", ThicknessProfile(100, 400, np.nan, 0), False, "", 0, 0, False, [])]]
 )
 def test_a_failing_model_leaves_the_mill_its_own_settings(desk, piece, monkeypatch, answers):
-    monkeypatch.setattr(desk.model, "recommend", lambda *_: answers)
+    monkeypatch.setattr(Policy, "recommend", lambda *_: answers)
     for setup in (desk.request(piece), desk.request(piece)):
         assert (setup.code, setup.settings) == ("declined", piece.broadsiding)
 
@@ -201,7 +202,8 @@ def test_a_slab_back_from_the_furnace_is_a_new_piece_but_a_late_repeat_is_not(de
     desk.send(PieceLeft(piece_id=piece.piece_id, rejected=True))
     assert (desk.request(piece).sequence, desk.request(piece).valid) == (first.sequence, False)
     desk.wait(3600)
-    assert desk.request(piece).valid
+    again = desk.request(piece)
+    assert again.fresh and again.sequence == first.sequence + 1 and again.code in ("recommended", "declined")
     assert (desk.record(piece).id, desk.record(piece).rejected) == (2, False)
 
 

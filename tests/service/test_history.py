@@ -19,15 +19,20 @@ from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.service import plant
 
 
+def learned(desk):
+    """How many pieces the controller has added to its bundle's."""
+    return desk.adviser.controller.posterior.pieces - desk.model.posterior.pieces
+
+
 def test_a_piece_is_learned_with_the_settings_that_were_rolled(desk, piece):
     rolled = piece.with_profile("broadsiding", replace(piece.broadsiding, height_mm=4.4))
     desk.request(piece)
     desk.send(plant.applied(rolled))
     desk.see(piece, "roughing")
     desk.see(piece, "finishing")
-    (learned,) = reading.learnable_pieces(desk.folder)
-    assert (learned.slab, learned.broadsiding) == (piece.slab, rolled.broadsiding)
-    np.testing.assert_allclose(learned.finished.tail_mm, piece.finished.tail_mm, atol=0.01)
+    (stored,) = reading.learnable_pieces(desk.folder)
+    assert (stored.slab, stored.broadsiding) == (piece.slab, rolled.broadsiding)
+    np.testing.assert_allclose(stored.finished.tail_mm, piece.finished.tail_mm, atol=0.01)
     assert [type(message) for message in desk.published[2:]] == [Measurement] * 2 + [Prediction] + [Measurement] * 2
     query = "SELECT followed, prediction_error_mm, crop_kg / area_mm2 / plate_thickness_mm FROM pieces"
     followed, error_mm, density = desk.history.connection.execute(query).fetchone()
@@ -50,8 +55,9 @@ def test_a_doubtful_piece_is_not_learned_from(desk, piece, mishap):
     desk.roll(piece)
     for repeat in (plant.applied(piece), plant.last_pass(piece, "roughing", age_s=9.0)):
         desk.send(repeat)
-    assert len(reading.learnable_pieces(desk.folder)) == 1
+    assert len(reading.learnable_pieces(desk.folder)) == learned(desk) == 1
     desk.send(mishap(piece))
+    assert desk.adviser.controller.posterior.finished_pieces == desk.model.posterior.finished_pieces
     assert reading.learnable_pieces(desk.folder) == []
 
 
@@ -59,7 +65,7 @@ def test_a_piece_without_applied_settings_is_not_learned_from(desk, piece):
     desk.request(piece)
     desk.see(piece, "roughing")
     desk.see(piece, "finishing")
-    assert reading.learnable_pieces(desk.folder) == desk.adviser.recent({}) == []
+    assert reading.learnable_pieces(desk.folder) == [] and not learned(desk)
 
 
 @pytest.mark.parametrize("turned_deg", [90, 180])
@@ -77,10 +83,10 @@ def test_an_end_that_is_taken_back_leaves_feedback_forecast_and_counts(desk, pie
     desk.request(piece)
     desk.send(plant.applied(piece))
     head, _ = desk.see(piece, "roughing")
-    assert desk.adviser.recent({})
+    assert learned(desk)
     desk.line.take_ends([replace(head, attribution=Attribution("ambiguous"))], desk.now)
     assert (desk.published[-1].end, desk.published[-1].valid) == ("head", False)
-    assert not desk.adviser.recent({}) and not desk.record(piece).forecast
+    assert not learned(desk) and not desk.record(piece).forecast
     counts = desk.history.connection.execute("SELECT code, count FROM end_counts")
     assert dict(counts) == {"ambiguous": 1, "attributed": 1}
 
@@ -107,7 +113,7 @@ def test_a_shift_with_drift_delay_and_every_kind_of_break_replays_exactly(desk):
     records = list(reading.pieces_in(desk.history.connection, reading.ALL_TIME))
     replay = Replay(desk.folder, EXAMPLE_LIMITS, desk.model, {})
     replayed = list(replay.run(records))
-    since = replay.run(records[7:], reading.feedback_before(desk.history.connection, records[7].id))
+    since = replay.run(records[7:], reading.pieces_learned_before(desk.history.connection, records[7].id))
     assert [each.advice for each in since] == [each.advice for each in replayed[7:]]
     assert len(replayed) == 14
     for each in replayed:

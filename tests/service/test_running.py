@@ -9,6 +9,7 @@ import time
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from platevision.core.errors import InputError
@@ -18,10 +19,12 @@ from platevision.edge.history import changes, reading
 from platevision.edge.history.database import opened
 from platevision.edge.service import housekeeper
 from platevision.edge.service import service as service_module
+from platevision.edge.service.checks import check
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.service import Service
 from platevision.simulator.level2 import connect, slab_request
 from tests.service import plant
+from tests.service.desk import Desk
 
 
 def in_loop(story):
@@ -46,7 +49,7 @@ def alarms(service):
 
 def test_models_and_modes_change_without_a_restart(tmp_path, bundle, simulated_bundle, piece):
     async def story():
-        async with running(tmp_path, mode="advisory") as (service, level2):
+        async with running(tmp_path, mode="advisory", learning=False) as (service, level2):
 
             async def code(piece_id):
                 return (await level2.request(slab_request(piece_id, piece.slab, piece.broadsiding))).code
@@ -77,6 +80,44 @@ def test_models_and_modes_change_without_a_restart(tmp_path, bundle, simulated_b
         logged = changes.changes_of(connection, "acknowledgement", "model", "rollback", "mode")
     by_operator = [change.kind for change in logged if change.who == "operator"]
     assert by_operator == ["acknowledgement", "model", "model", "rollback", "mode"]
+
+
+def test_a_real_service_never_advises_from_what_a_simulated_mill_taught(tmp_path, bundle, piece):
+    desk = Desk(tmp_path / "data", None)
+    desk.line.simulated = True
+    for each in plant.rolled_pieces(3):
+        desk.roll(each)
+    assert desk.adviser.forecast(piece) and not desk.adviser.forecast(replace(piece, simulated=False))
+    desk.history.close()
+
+    async def story():
+        async with running(tmp_path, mode="closed_loop") as (service, level2):
+            for piece_id in ("with no bundle", "with a real one"):
+                setup = await level2.request(slab_request(piece_id, piece.slab, piece.broadsiding))
+                assert (setup.code, setup.settings) == ("simulated_model", piece.broadsiding)
+                await service.activate_model(bundle, "operator")
+            assert "learned from simulated pieces" in alarms(service)["simulated_model"].problem
+            return service.config
+
+    found = check(asyncio.run(story()), files_only=True)
+    assert [each.subject for each in found if not each.ok and "simulated pieces" in each.detail] == ["history"]
+
+
+def test_a_fault_of_the_controller_raises_its_alarm(tmp_path):
+    desk = Desk(tmp_path / "data", None, calibrations={"roughing": plant.CAMERA.fingerprint})
+    desk.adviser.advise = lambda *_: None
+    for piece in replace(plant.MILL, response_drift=-1.0).history(40, np.random.default_rng(0)):
+        desk.request(piece)
+        desk.send(plant.applied(piece))
+        desk.see(piece, "roughing")
+    desk.history.close()
+
+    async def story():
+        async with running(tmp_path, mode="closed_loop") as (service, level2):
+            assert "wrong sign" in (await level2.take(Health, state="failure")).reason
+            assert "Check the sign" in alarms(service)["settings_reversed"].advice
+
+    in_loop(story)
 
 
 def test_advice_stops_when_level_2_reports_no_passes(tmp_path, bundle, piece):

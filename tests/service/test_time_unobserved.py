@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from platevision.edge.service import clock
+from platevision.models.plan_view.controller import Controller
 from tests.service import plant
 
 HOUR_S, DAY_S = 3600, 86_400
@@ -14,14 +15,15 @@ HOUR_S, DAY_S = 3600, 86_400
 
 @pytest.fixture
 def ask(desk, piece, monkeypatch):
-    """Announces a slab, and gives what the model was told: the pieces, their ages and the history's, in hours."""
-    recommend, told = desk.model.recommend, []
-    monkeypatch.setattr(desk.model, "recommend", lambda *given: told.append(given) or recommend(*given))
+    """Announces a slab. Gives the ages in hours, as the controller sees them, of its pieces and its bundle."""
+    recommend, told = Controller.recommend, []
+    monkeypatch.setattr(Controller, "recommend", lambda *given: told.append(given[1]) or recommend(*given))
 
     def ask():
         desk.request(replace(piece, piece_id=f"asked {len(told)}"))
-        (slab,), recent, _, history_age_s = told[-1]
-        return recent, [round((slab.time_s - each.time_s) / HOUR_S) for each in recent], history_age_s / HOUR_S
+        memory, now_s = desk.adviser.controller.memory(), told[-1].time_s
+        times_s = sorted(each.piece.time_s for each in memory.pieces.values())
+        return [round((now_s - each) / HOUR_S) for each in times_s], round((now_s - memory.settled.time_s) / HOUR_S, 0)
 
     return ask
 
@@ -30,10 +32,9 @@ def test_old_pieces_stay_and_are_given_their_age(desk, ask):
     for piece in plant.rolled_pieces(3):
         desk.roll(piece)
         desk.wait(2 * HOUR_S)
-    first, ages_h, history_h = ask()
-    assert (ages_h, round(history_h)) == ([6, 4, 2], 6)
+    assert ask() == ([6, 4, 2], 6)
     desk.wait(3 * DAY_S)
-    assert ask()[:2] == (first, [78, 76, 74])  # the very same objects
+    assert ask() == ([78, 76, 74], 78)
     assert "the newest 74 h old" in desk.published[-1].reason
 
 
@@ -43,15 +44,15 @@ def test_the_clock_that_says_longer_is_believed(desk, piece, ask, step_s, age_h)
     desk.wait(5 * HOUR_S)
     desk.step_clock(step_s)
     desk.restart()
-    _, ages_h, history_h = ask()
-    assert (ages_h, round(history_h)) == ([age_h], age_h)
+    assert ask() == ([age_h], age_h)
     desk.roll(replace(piece, piece_id="after"))
-    assert ask()[1] == [age_h, 0]
+    assert ask()[0] == [age_h, 0]
 
 
 def test_a_history_that_ends_in_the_future_is_of_unknown_age(desk, ask):
     desk.step_clock(-DAY_S)
-    assert ask()[2] == math.inf
+    assert ask()[1] == math.inf
+    assert "of unknown age" in desk.published[-1].reason
 
 
 @pytest.mark.parametrize(
