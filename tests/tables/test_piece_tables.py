@@ -10,6 +10,7 @@ from platevision.simulator.rolling import RollingMill
 from platevision.tables.pieces import contour_columns, in_rolling_order, read_pieces, write_pieces
 from platevision.tables.rows import write_table
 
+STEEL = ["Grade", "Temp_c"]
 PIECES = [replace(piece, time_s=None, trim_mm=None) for piece in RollingMill().history(4, np.random.default_rng(0))]
 
 
@@ -52,7 +53,7 @@ def test_time_trim_and_calibration_read_back(tmp_path, name):
 def test_new_columns_come_last_and_areas_use_the_pieces_own_trim(tmp_path):
     piece = replace(PIECES[0], time_s=1.8e9, trim_mm=150.0)
     plain, recorded = columns_of(tmp_path / "t.csv", PIECES[:1]), columns_of(tmp_path / "t.csv", [piece])
-    assert list(recorded) == [*plain, "time", "trim_mm", "calibration", "calibration_replaced"]
+    assert list(recorded) == [*list(plain)[:-2], "time", "trim_mm", "calibration", "calibration_replaced", *STEEL]
     assert recorded["time"] == ["2027-01-15T08:00:00+00:00"]
     for columns, trim_mm in ((plain, 25), (recorded, 150)):
         area_mm2 = irregular_area_mm2(piece.finished.head_mm, piece.slab.plate_width_mm, trim_mm)
@@ -108,3 +109,51 @@ def test_a_trim_in_metres_is_refused(tmp_path):
     write_pieces(tmp_path / "t.csv", [replace(PIECES[0], trim_mm=0.025)])
     with pytest.raises(InputError, match="line 2, column trim_mm: must be 0, or 1 to 300 mm"):
         read_pieces(tmp_path / "t.csv", "finished")
+
+
+def steel_in(path, stage="slab"):
+    return [(piece.grade, piece.temperature_c) for piece in read_pieces(path, stage)]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+def test_grade_and_temperature_read_back(tmp_path, name):
+    steel = [("", None), ("1.0038", 1180.5), ("007", None), ("S355 J2+N", 1205.0)]
+    write_pieces(tmp_path / name, [replace(PIECES[0], grade=grade, temperature_c=c) for grade, c in steel])
+    assert steel_in(tmp_path / name) == steel_in(tmp_path / name, "finished") == steel
+
+
+def test_a_grade_that_only_late_pieces_have_is_written(tmp_path):
+    early = replace(PIECES[0], intermediate=None, finished=None, grade="", temperature_c=None, time_s=1.8e9)
+    write_pieces(tmp_path / "t.csv", iter([early] * 1100 + [replace(early, grade="X70")]))
+    assert ",X70," in (tmp_path / "t.csv").read_text().splitlines()[-1]
+
+
+def saved_with(tmp_path, header, *rows):
+    slab = "220;1900;2800;20;1,25;8,8;100;420;4,2;0,4"
+    lines = [f"piece_id;Plt_thk;Plt_wid;Plt_len;Tar_thk;Ratio_width;Ratio_length;L1_b;L2_b;Dh_b;G_b{header}"]
+    lines += [f"P{number};{slab}{row}" for number, row in enumerate(rows)]
+    (tmp_path / "t.csv").write_text("\n".join(lines), encoding="utf-8")
+    return tmp_path / "t.csv"
+
+
+@pytest.mark.parametrize("header", [";Grade;Temp_c", ";GRADE;temp_C", ";grade;Temp_c (°C)", "; Grade ;Temp C [deg C]"])
+def test_grade_and_temperature_are_read_as_people_save_them(tmp_path, header):
+    path = saved_with(tmp_path, header, "; S355 ;1180,5", ";;", ";#N/A;n/a", ";X70;0", ";X70;25", ";X70;1200")
+    assert steel_in(path) == [("S355", 1180.5), ("", None), ("", None), ("X70", None), ("X70", None), ("X70", 1200)]
+
+
+def test_another_temperature_is_not_taken_for_the_furnaces(tmp_path):
+    assert steel_in(saved_with(tmp_path, ";Temp (C);Temp_f", ";850;1560")) == [("", None)]
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "complaint"),
+    [
+        (";Temp_c", ";2150", "line 2, column Temp_c: is 2150, but a slab leaves the furnace at 700 to 1400"),
+        (";Temp_c (K)", ";1390", "is named as c, but marked as k"),
+        (";Temp_c", ";hot", "line 2, column Temp_c"),
+    ],
+)
+def test_a_temperature_that_is_not_in_celsius_is_refused(tmp_path, header, cell, complaint):
+    with pytest.raises(InputError, match=complaint):
+        steel_in(saved_with(tmp_path, header, cell, cell))

@@ -54,8 +54,10 @@ def fit_default(history: TrainingPieces, effort: Effort, progress: Progress) -> 
     predictor, linear_alone = (Finishing(Network(onnx)) for onnx in (finishing.onnx, finishing.linear_onnx))
     if outliers := int(estimated.outliers.sum()):
         notes.append(f"{outliers:,} ignored as outliers: an end fits neither the slab nor its settings.")
-    if outliers := count_wild(predictor, history[-len(estimated.outliers) :]):
-        notes.append(f"{outliers:,} count little, as outliers: a finished end does not follow its intermediate one.")
+    if outliers := count_wild(predictor, split.training[-len(estimated.outliers) :]):
+        notes.append(
+            f"{outliers:,} given little weight as outliers: a finished end does not follow its intermediate one."
+        )
     is_believed = np.r_[np.ones(len(history) - len(estimated.outliers), bool), ~estimated.outliers]
     return Fitted(networks, predictor, learning, history[is_believed], notes, linear_alone, estimated)
 

@@ -40,7 +40,7 @@ def report_html(
     page = Page(
         f"Plan-view model {bundle_id}", f"Trained on {datetime.now().astimezone():%Y-%m-%d at %H:%M %Z} from {source}."
     )
-    page.heading("Ready" if readiness.ready else "Not ready")
+    page.heading("Verdict")
     (page.paragraph if readiness.ready else page.warning)(readiness.headline)
     page.paragraph(f"Next step: {readiness.next_step}")
     if manifest.simulated:

@@ -1,9 +1,12 @@
+from functools import cache
+
 import numpy as np
 import pytest
 
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.training.train import train
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from tests.models.plan_view.shifts import MILL, Shift
 
 
 @pytest.fixture(scope="session")
@@ -24,8 +27,21 @@ def history():
 
 
 @pytest.fixture(scope="session")
-def model(learn, history):
-    return learn(history)[0]
+def trained(learn, history):
+    return learn(history)
+
+
+@pytest.fixture(scope="session")
+def model(trained):
+    return trained[0]
+
+
+@pytest.fixture(scope="session")
+def first_shift():
+    """A Controller's first 80 slabs. Finished ends come late, and each camera misses some pieces. Use a copy."""
+    shift = Shift()
+    shift.roll(80, late=4, missing=0.15)
+    return shift
 
 
 @pytest.fixture(scope="session")
@@ -37,9 +53,10 @@ def new_pieces():
 @pytest.fixture(scope="session")
 def crop_ratios():
     """Each slab's true expected crop under the advice, over that under the mill's own settings."""
+    area = cache(RollingMill.expected_area_mm2)
 
-    def ratios(pieces, advice, mill=None):
-        area = (mill or RollingMill()).expected_area_mm2
-        return np.array([area(p, a.settings) / area(p, p.broadsiding) for p, a in zip(pieces, advice, strict=True)])
+    def ratios(pieces, advice, mill=MILL):
+        pairs = zip(pieces, advice, strict=True)
+        return np.array([area(mill, p, a.settings) / area(mill, p, p.broadsiding) for p, a in pairs])
 
     return ratios

@@ -1,14 +1,19 @@
 import csv
+import html
+import re
 import time
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import pytest
 
+from platevision.core.contours import irregular_area_mm2, symmetric
 from platevision.core.errors import InputError
 from platevision.core.pieces import Ends
 from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
+from platevision.models.plan_view.model import PlanViewModel
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 from platevision.tables.pieces import read_pieces, write_pieces
 from tests.service.desk import Desk
@@ -30,7 +35,8 @@ def folder(tmp_path_factory, platevision, history, new_pieces):
     write_pieces(folder / "history.csv", history[:200])
     write_pieces(folder / "new.csv", new_pieces[:12])
     write_yaml(folder / "limits.yaml", LimitsFile.of(EXAMPLE_LIMITS).model_dump(mode="json"))
-    platevision("train", "history.csv", "--limits", "limits.yaml", "-o", "model", cwd=folder)
+    result = platevision("train", "history.csv", "--limits", "limits.yaml", "-o", "model", cwd=folder)
+    (folder / "printed.txt").write_text(result.stdout)
     return folder
 
 
@@ -38,7 +44,6 @@ def test_the_report_compares_models_and_says_that_it_is_simulated(folder):
     report = (folder / "model/report.html").read_text(encoding="utf-8")
     for words in (
         "simulated pieces",
-        "without BWO",
         "linear path alone",
         "Extreme learning",
         "Ridge",
@@ -46,6 +51,46 @@ def test_the_report_compares_models_and_says_that_it_is_simulated(folder):
     ):
         assert words in report
     assert report.count("data:image/png") == 3
+    assert "without BWO" not in report
+
+
+def opening_of(bundle):
+    """The report's text, as far as the first of its figures."""
+    report = (bundle / "report.html").read_text(encoding="utf-8")
+    return " ".join(
+        html.unescape(re.sub("<[^>]*>", " ", report[report.index("<body") :].split("Mean error")[0])).split()
+    )
+
+
+def test_train_and_its_report_open_with_the_verdict_and_name_the_model(folder):
+    verdict, next_step, named, _ = (folder / "printed.txt").read_text().splitlines()
+    model = PlanViewModel.load(folder / "model")
+    assert verdict.startswith("Ready: finished contours are") and "slab and settings predict" in verdict
+    assert next_step.startswith("Next step: Give it to the service")
+    day = re.fullmatch(rf"Model {model.bundle_id} learned from 200 pieces of history\.csv on (.*)\.", named)[1]
+    assert datetime.fromisoformat(day).timestamp() == pytest.approx(model.trained_at_s, abs=26 * 3600)
+    heading = rf"Plan-view model {model.bundle_id} Trained on 20\d\d-\d\d-\d\d at .* from history\.csv\. Verdict "
+    assert re.match(heading + re.escape(f"{verdict} {next_step}"), opening_of(folder / "model"))
+    assert "to crop" in (folder / "model/report.html").read_text(encoding="utf-8")
+
+
+def test_a_model_that_is_not_ready_says_why_and_promises_nothing(folder, platevision, history, tmp_path):
+    # The finishing camera was knocked shortly before the history ends.
+    bend_mm = 200 * np.linspace(-1, 1, 101) ** 2
+    bent = [
+        replace(p, finished=Ends(p.finished.head_mm + bend_mm, p.finished.tail_mm + bend_mm)) for p in history[90:100]
+    ]
+    write_pieces(tmp_path / "history.csv", history[:90] + bent)
+    result = platevision("train", "history.csv", "--limits", folder / "limits.yaml", "-o", "model", cwd=tmp_path)
+    verdict, next_step, *_ = result.stdout.splitlines()
+    assert re.match(r"Not ready: .*mm off, over 10 mm; their 90% intervals hold \d+% of points, far too few", verdict)
+    assert next_step.startswith("Next step: ") and next_step.endswith("train again.")
+    assert f"Verdict {verdict} {next_step}" in opening_of(tmp_path / "model")
+    report = (tmp_path / "model/report.html").read_text(encoding="utf-8")
+    assert "promises no saving" in report and "to crop" not in report
+    result = platevision("recommend", "model", folder / "new.csv", "-o", "out.csv", cwd=tmp_path)
+    assert verdict in result.stderr and "expected saving 0.0 m2" in result.stdout
+    assert all(row["reason"].startswith("the model is not ready") for row in rows_of(tmp_path / "out.csv"))
 
 
 def test_predict_answers_every_row_even_those_with_gaps_or_absurd_values(folder, platevision, new_pieces):
@@ -61,7 +106,8 @@ def test_predict_answers_every_row_even_those_with_gaps_or_absurd_values(folder,
     whole, *gaps = rows_of(folder / "predicted.csv")
     assert whole["piece_id"] == "007"
     assert float(whole["Sh_low"]) < float(whole["Sh"]) < float(whole["Sh_high"])
-    assert float(whole["Sh"]) == pytest.approx(float(rows_of(folder / "gap.csv")[0]["Sh"]), rel=0.15)
+    truth_mm2 = irregular_area_mm2(symmetric(good.finished.head_mm), good.slab.plate_width_mm)
+    assert float(whole["Sh"]) == pytest.approx(truth_mm2, abs=8 * good.slab.plate_width_mm)
     assert [(gap["Sh"], gap["warning"][:13]) for gap in gaps] == [("", "not predicted")] * 4
 
 
@@ -79,7 +125,7 @@ def test_recommend_uses_recent_pieces_and_declines_without_failing(folder, plate
 
 def test_tables_with_times_are_learned_and_followed_in_rolling_order(folder, platevision, history, tmp_path):
     def timed(pieces):
-        return [replace(piece, time_s=time.time() + 180 * (index - len(pieces))) for index, piece in enumerate(pieces)]
+        return [replace(piece, time_s=time.time() + 2 * (index - len(pieces))) for index, piece in enumerate(pieces)]
 
     def advice(model, *options):
         platevision("recommend", model, "new.csv", "-o", tmp_path / "out.csv", *options, cwd=folder)

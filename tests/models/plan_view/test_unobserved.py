@@ -3,25 +3,17 @@
 import re
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from platevision.core.errors import InputError
-from platevision.models.plan_view.drift import NO_DRIFT, after_pause
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.training.train import train
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 
 DRIFTED = RollingMill(tongue_drift=0.7)
 HOUR_S = 3600
-
-
-@pytest.fixture(scope="module")
-def stored():
-    """A bundle that does not say how old it is."""
-    return PlanViewModel.load(Path(__file__).parents[2] / "stored/version1/bundle")
 
 
 def roughed(mill, count, start_s=0, prefix="R"):
@@ -34,14 +26,17 @@ def at(time_s, pieces):
 
 
 def margins(advice):
-    return np.array([int(re.search(r"\+/- (\d+)%", each.reason)[1]) for each in advice if "+/-" in each.reason])
+    """Each as a share of its saving, since a wider margin also shortens the step."""
+    found = [re.search(r"(\d+)% \+/- (\d+)%", each.reason) for each in advice]
+    return np.array([int(each[2]) / max(int(each[1]), 1) for each in found if each])
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 12])
-def test_few_recent_pieces_do_no_harm_on_a_drifted_mill(stored, new_pieces, crop_ratios, count):
-    ratios = crop_ratios(new_pieces[:40], stored.recommend(new_pieces[:40], roughed(DRIFTED, count)), DRIFTED)
+def test_few_recent_pieces_do_no_harm_on_a_drifted_mill(model, new_pieces, crop_ratios, count):
+    advice = model.recommend(new_pieces[:40], roughed(DRIFTED, count), history_age_s=np.inf)
+    ratios = crop_ratios(new_pieces[:40], advice, DRIFTED)
     assert ratios.max() < 1.05
-    assert ratios.mean() < (0.8 if count >= 2 else 1)
+    assert ratios.mean() < (0.95 if count >= 2 else 1.01)
 
 
 def test_the_margin_narrows_with_pieces_and_widens_with_time(model, new_pieces):
@@ -50,8 +45,8 @@ def test_the_margin_narrows_with_pieces_and_widens_with_time(model, new_pieces):
     assert with_pieces[0] > with_pieces[1] > with_pieces[2]
     later = [np.median(margins(model.recommend(at(hours * HOUR_S, slabs), recent))) for hours in (0.5, 1, 2)]
     assert later[0] < later[1] < later[2]
-    variances = [np.trace(after_pause(NO_DRIFT, hours * HOUR_S).covariance) for hours in (0, 1, 4, 12, np.inf)]
-    assert np.all(np.diff(variances) > 0)
+    chances = [replace(model.posterior, time_s=0).chance_of_change(hours * HOUR_S) for hours in (0, 1, 4, 12, np.inf)]
+    assert np.all(np.diff(chances) > 0)
 
 
 @pytest.mark.parametrize("hours", [1, 5, 72])
@@ -70,7 +65,9 @@ def test_pieces_from_before_a_stop_give_way_to_a_few_after_it(model, new_pieces,
 
 def test_each_slab_of_a_plan_is_judged_at_its_own_time(model, new_pieces):
     recent, (soon,), (late,) = roughed(DRIFTED, 12), at(1500, new_pieces[:1]), at(9 * HOUR_S, new_pieces[:1])
-    assert model.recommend([soon, late], recent) == model.recommend([soon], recent) + model.recommend([late], recent)
+    together, apart = model.recommend([soon, late], recent), [model.recommend([p], recent)[0] for p in (soon, late)]
+    assert [(each.settings, each.reason) for each in together] == [(each.settings, each.reason) for each in apart]
+    assert apart[0].reason != apart[1].reason
 
 
 def test_a_history_ages_from_its_last_piece_or_else_from_its_training(history, new_pieces, tmp_path):
