@@ -26,9 +26,9 @@ MOST_COST_OF_EXPLORING = 0.05
 
 MARGIN_SIGMAS = 2.3
 CAUTION_SIGMAS = 0.3  # among the sets that are safe enough, the best saving less this many standard deviations wins
-PART_STEPS = np.array([0, 0.12, 0.25, 0.4, 0.6, 0.8, 1])[:, None]  # of the way from the mill's own to the best
+PART_STEPS = np.array([0, 0.06, 0.14, 0.25, 0.4, 0.6, 0.8, 1])[:, None]  # of the way from the mill's own to the best
 LEAST_SHARE_EXPLORED, MOST_SHARE_EXPLORED = 0.06, 0.3  # of the slabs: the less is known of the main gain, the more
-NUDGES_TRIED = 8
+NUDGES_TRIED = 12
 
 NOTHING_ALLOWED = "no settings near the mill's own lie within the limits"
 EXPLORING = "exploring"
@@ -38,7 +38,7 @@ _DRAWS = np.sqrt(2) * np.cos(np.outer(np.arange(ECHO + 1) + 0.5, np.arange(1, EC
 _DRAWS = np.vstack([_DRAWS, -_DRAWS])
 _THREE_SLABS = np.array([-1.22, 0, 1.22])  # equally likely, in standard deviations
 _FIVE_SLABS = np.array([-1.49, -0.56, 0, 0.56, 1.49])
-_NUDGES = np.array([size * np.array(corner) for size in (0.04, 0.1) for corner in product([-1, 1], repeat=4)])
+_NUDGES = np.array([size * np.array(corner) for size in (0.02, 0.05, 0.1) for corner in product([-1, 1], repeat=4)])
 
 
 class Proposal(NamedTuple):
