@@ -17,7 +17,7 @@ SLIPS = {10.0: "ten times as long", 0.1: "a tenth as long", 1000.0: "a thousand 
 FAR_BETTER, FAIR_FIT = 10.0, 8 * MODES
 # How far the mill may have drifted: the natural shape's size, the profile's effect, and the first modes' shares of it.
 SIZE_DRIFT, GAIN_DRIFT, SHAPE_DRIFTS = 0.3, 0.1, np.array([0.1, 0.06, 0.02])
-LEAST_RIPPLE_MM = 0.5
+LEAST_RIPPLE_MM = 0.4
 
 
 def scale_faults(
