@@ -13,9 +13,15 @@ from platevision.core.contours import usable_width_mm
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.leftover import Leftover
-from platevision.models.plan_view.estimator.posterior import Belief, Posterior, natural_modes, profile_modes
-from platevision.models.plan_view.estimator.prior import ECHO, GAINS, LOG_SIZE, NATURAL
-from platevision.models.plan_view.estimator.responses import Gain, profile_responses
+from platevision.models.plan_view.estimator.posterior import (
+    Belief,
+    Posterior,
+    natural_modes,
+    profile_modes,
+    sized_modes,
+)
+from platevision.models.plan_view.estimator.prior import ECHO, GAINS, LOG_SIZE, NATURAL, UNSIZED, plate_sizes
+from platevision.models.plan_view.estimator.responses import BETWEEN_ENDS, Gain, profile_responses
 from platevision.models.plan_view.search import AllowedRegion, least_cost
 from platevision.models.plan_view.shapes import MODES, lanes_less_mean_mm
 
@@ -36,8 +42,9 @@ EXPLORING = "exploring"
 # Sigma points: in pairs, with exactly the posterior's mean and covariance.
 _DRAWS = np.sqrt(2) * np.cos(np.outer(np.arange(ECHO + 1) + 0.5, np.arange(1, ECHO + 1)) * np.pi / (ECHO + 1))
 _DRAWS = np.vstack([_DRAWS, -_DRAWS])
-_THREE_SLABS = np.array([-1.22, 0, 1.22])  # equally likely, in standard deviations
-_FIVE_SLABS = np.array([-1.49, -0.56, 0, 0.56, 1.49])
+# Equally likely slabs of one product: the size of each one's natural shape and its ripples, in standard deviations.
+_SIZES = np.array([-1.34, -0.45, 0.45, 1.34])
+_RIPPLES = np.array([[1, 1, -1], [-1, -1, -1], [-1, 1, 1], [1, -1, 1]])[:, np.arange(MODES) % 3][:, None] * BETWEEN_ENDS
 _NUDGES = np.array([size * np.array(corner) for size in (0.02, 0.05, 0.1) for corner in product([-1, 1], repeat=4)])
 
 
@@ -54,9 +61,7 @@ class Proposal(NamedTuple):
 class Outlook:
     """What slabs would crop under any settings, by the posterior. Crops are mean lengths of both ends, in mm."""
 
-    def __init__(
-        self, belief: Belief, batch: Batch, scatter_variance: float, leftover: Leftover, trim_mm: float
-    ) -> None:
+    def __init__(self, belief: Belief, batch: Batch, posterior: Posterior, leftover: Leftover, trim_mm: float) -> None:
         self.widths_mm = usable_width_mm(batch.plate_width_mm, trim_mm)
         self.batch, self._leftover, self._mean = batch, leftover, belief.mean[:, None, :ECHO]
         # The Cholesky factor is unique, so the processor's rounding cannot choose the draws.
@@ -64,9 +69,14 @@ class Outlook:
         self._draws = self._mean + _DRAWS @ factor
         # To first order, as in the filter: size and shape trade against each other, and only their product is known.
         steps, self._natural = self._draws - self._mean, natural_modes(self._mean)
+        of_size = sized_modes(self._mean) * steps[..., LOG_SIZE, None]
         of_shape = np.exp(self._mean[..., LOG_SIZE, None]) * steps[..., NATURAL]
-        self._drawn_natural = self._natural * (1 + steps[..., LOG_SIZE, None]) + of_shape
-        self._scatter = math.sqrt(scatter_variance)
+        self._drawn_natural = self._natural + of_size + of_shape + steps[..., None, UNSIZED]
+        self._scatter = math.sqrt(posterior.scatter_variance)
+        # Ripples and lopsidedness leave crop on the squarest end, and make a tongue a little safer than a fishtail.
+        ripples_mm = lanes_less_mean_mm(_RIPPLES * np.sqrt(posterior.ripple_variances)).swapaxes(0, 1)[:, :, None]
+        lopsided_mm = np.outer(posterior.lopsided_mm[::2], plate_sizes(batch))[..., None]
+        self._roughness_mm = (ripples_mm - lopsided_mm).astype(np.float32)[:, :, :, None]  # (sizes, lanes, slabs, 1, 2)
         sizes = np.linalg.norm(self._drawn_natural, axis=-1)
         self._size_std = np.hypot(self._scatter, sizes.std(axis=1) / sizes.mean(axis=1))[:, None]
         self.gain_std = np.sqrt(belief.covariance[:, GAINS[0, Gain.MAIN], GAINS[0, Gain.MAIN]])
@@ -74,8 +84,8 @@ class Outlook:
     def expected_crop_mm(self, settings: Array) -> Array:
         """A quick estimate, (slabs, candidates), for `settings`, (slabs, candidates, 4). Only the size is uncertain."""
         added = profile_modes(self._mean, profile_responses(self.batch, settings))
-        sizes = 1 + np.multiply.outer(_FIVE_SLABS, self._size_std)
-        return _over_sizes(sizes, self._natural, added + self._leftover(self.batch, settings))
+        sizes = 1 + np.multiply.outer(_SIZES, self._size_std)
+        return _over_slabs(sizes, self._roughness_mm, self._natural, added + self._leftover(self.batch, settings))
 
     def drawn_crops_mm(self, settings: Array) -> Array:
         """The expected crop on each of many mills that are as likely as each other: (slabs, candidates, draws)."""
@@ -83,13 +93,16 @@ class Outlook:
         gains = self._draws[..., GAINS].reshape(len(settings), 1, -1, len(Gain)).astype(np.float32)
         added = (gains @ responses).reshape(*settings.shape[:2], -1, 2, MODES)
         added += self._leftover(self.batch, settings)[:, :, None]
-        return _over_sizes(1 + self._scatter * _THREE_SLABS, self._drawn_natural[:, None], added)
+        return _over_slabs(
+            1 + self._scatter * _SIZES, self._roughness_mm[..., None, :], self._drawn_natural[:, None], added
+        )
 
 
-def _over_sizes(sizes: Array, natural: Array, added: Array) -> Array:
-    """The crop of size x `natural` + `added`, both (..., 2, MODES), averaged over the first axis of `sizes`."""
+def _over_slabs(sizes: Array, roughness_mm: Array, natural: Array, added: Array) -> Array:
+    """The crop of size x `natural` + `added`, both (..., 2, MODES), averaged over the slabs of _SIZES."""
     natural_mm, added_mm = lanes_less_mean_mm(natural), lanes_less_mean_mm(added)
-    shear_lines = [(size * natural_mm + added_mm).min(axis=0) for size in sizes.astype(np.float32)]
+    pairs = zip(sizes.astype(np.float32), roughness_mm, strict=True)
+    shear_lines = [(size * natural_mm + rough_mm + added_mm).min(axis=0) for size, rough_mm in pairs]
     return np.asarray(-np.mean(shear_lines, axis=0, dtype=float).sum(axis=-1))
 
 

@@ -17,7 +17,7 @@ from platevision.models.plan_view.shapes import MODES, mean_crop_mm
 LEAST_GAIN = 0.25  # of what constant volume expects
 SURE_SIGMAS = 2.5
 MOST_UNEXPLAINED = 0.5  # three wild pieces in a row pass this
-WATCHED_PIECES = 32
+WATCHED_PIECES = 20
 JUDGED_PIECES, HARMED_PIECES, HARM = 10, 7, 0.1  # so many of the latest advised ones cropped so much more
 
 

@@ -46,9 +46,7 @@ class Policy:
         def propose(known: list[Piece], batch: Batch, region: AllowedRegion) -> list[Proposal]:
             if not posterior.pieces:
                 return [Proposal(None, NOTHING_MEASURED)] * len(known)
-            outlook = Outlook(
-                belief_about(posterior, known, batch), batch, posterior.scatter_variance, self.leftover, self.trim_mm
-            )
+            outlook = Outlook(belief_about(posterior, known, batch), batch, posterior, self.leftover, self.trim_mm)
             evidence = [control.evidence_in_words(posterior, recent, slab.time_s) for slab in known]
             risk = RISK_WHEN_FIXED if self.familiarity else RISK_WHILE_LEARNING
             best = (

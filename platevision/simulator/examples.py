@@ -9,7 +9,7 @@ import numpy as np
 
 from platevision.calibration.camera import Calibration
 from platevision.core.errors import InputError
-from platevision.core.pieces import Piece
+from platevision.core.pieces import Piece, Slab
 from platevision.files.images import write_image
 from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
@@ -21,7 +21,7 @@ from platevision.tables.rows import write_table
 
 HISTORY_PIECES = 600
 NEW_PIECES = 12
-FRAME_THICKNESS_MM = 60.0
+FILMED_SLAB, FRAME_THICKNESS_MM = Slab(230, 2200, 2633, 20.2, 1.206, 9.441), 60.0
 CLICK_ERROR_PX = 0.2
 
 
@@ -73,7 +73,7 @@ def _write_samples(folder: Path, seed: int) -> None:
     for name, mill, prefix in (("slabs.csv", RollingMill(), "S"), ("recent.csv", DRIFTED_MILL, "R")):
         pieces = mill.history(NEW_PIECES, rng, varied=False, prefix=prefix)
         write_pieces(folder / name, (replace(piece, finished=None) for piece in pieces))
-    slab = replace(RollingMill().order(rng, "filmed"), mid_thickness_mm=FRAME_THICKNESS_MM)
+    slab = Piece("filmed", FILMED_SLAB, {"broadsiding": RollingMill().table_settings(FILMED_SLAB)}, FRAME_THICKNESS_MM)
     plate = plate_after("roughing", RollingMill().roll(slab, rng), rng)
     for number, frame in enumerate(passage("roughing", plate, Renderer(camera), rng), start=1):
         write_image(folder / "frames" / f"frame{number}.png", frame)

@@ -9,9 +9,16 @@ from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.leftover import Leftover
-from platevision.models.plan_view.estimator.prior import COEFFICIENTS, ECHO, FINISHING, GAINS, weight_factors
+from platevision.models.plan_view.estimator.prior import (
+    COEFFICIENTS,
+    ECHO,
+    FINISHING,
+    GAINS,
+    plate_sizes,
+    weight_factors,
+)
 from platevision.models.plan_view.estimator.responses import Gain, finishing_responses, profile_responses
-from platevision.models.plan_view.shapes import MODES, MODES_FROM_HALF, stacked, to_half
+from platevision.models.plan_view.shapes import HALF_LANES, MODES, MODES_FROM_HALF, stacked, to_half
 
 
 class EndsEvidence(NamedTuple):
@@ -21,6 +28,7 @@ class EndsEvidence(NamedTuple):
     factors: Array  # of each weight, from prior.weight_factors
     modes: Array  # (2 x MODES,): the intermediate ends, stretched; or the finished ones, if there are no others
     linear: Array  # (2 x MODES, coefficients)
+    lopsided_mm: Array  # (51,): as in the posterior, of both these ends
 
     def is_same(self, other: "Evidence") -> bool:
         """Whether the filter would make the same of both."""
@@ -62,7 +70,11 @@ def evidence_of(pieces: Sequence[Piece], leftover: Leftover) -> list[list[Eviden
         linear[..., ECHO] = responses[row, 1, Gain.MAIN] - responses[row, 0, Gain.MAIN]
         linear[..., FINISHING] = -finishing[row] if piece.intermediate else 0
         modes = (stretched if piece.intermediate else finished)[row] - corrections[row]
-        views: list[Evidence] = [EndsEvidence(piece, factors[row], modes.ravel(), linear.reshape(2 * MODES, -1))]
+        ends_mm = stacked([piece.intermediate or piece.finished])[0] * (batch.stretch[row] if piece.intermediate else 1)
+        lopsided_mm = np.abs(ends_mm - ends_mm[:, ::-1]).mean(axis=0)[-HALF_LANES:] / 2 / plate_sizes(batch)[row]
+        views: list[Evidence] = [
+            EndsEvidence(piece, factors[row], modes.ravel(), linear.reshape(2 * MODES, -1), lopsided_mm)
+        ]
         if piece.intermediate and piece.finished:
             views.append(FinishingEvidence((finished - stretched)[row].ravel(), finishing[row].reshape(2 * MODES, -1)))
         found.append(views)

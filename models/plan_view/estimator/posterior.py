@@ -11,8 +11,8 @@ from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator import prior
-from platevision.models.plan_view.estimator.prior import GAINS, GRADE_SLOTS, LOG_SIZE, NATURAL, PRODUCT_SLOTS
-from platevision.models.plan_view.shapes import MODES
+from platevision.models.plan_view.estimator.prior import GAINS, GRADE_SLOTS, LOG_SIZE, NATURAL, PRODUCT_SLOTS, UNSIZED
+from platevision.models.plan_view.shapes import HALF_LANES, MODES
 
 PAUSE_S = 1800.0  # unobserved time counts in whole steps of this: a shorter gap is ordinary rolling
 BETWEEN_CHANGES_S = 3 * 3600.0  # of standing still; rolls are changed and furnaces cool in such stops
@@ -28,6 +28,8 @@ class Posterior:
     scatter_variance: float = 0.08**2  # of the natural shape's size, relative, between like slabs
     ripple_variances: Array = field(default_factory=lambda: (12 / np.arange(1, MODES + 1)) ** 2)  # by mode, in mm²
     finishing_variances: Array = field(default_factory=lambda: (5 / np.arange(1, MODES + 1)) ** 2)
+    # By lane of a half: how far a usual end lies from its symmetric contour, at a length ratio of 10.
+    lopsided_mm: Array = field(default_factory=lambda: np.zeros(HALF_LANES))
     unexplained: float = 0.0  # the share of the latest pieces that fitted no mill like this one
     suspicion: float = 0.0  # the chance of a change that the last piece hinted at, and the next may confirm
     # By slot: the grade or product that it stands for, and the count of pieces when that was last seen.
@@ -90,9 +92,14 @@ def belief_about(posterior: Posterior, pieces: Sequence[Piece], batch: Batch) ->
     return Belief(design @ posterior.mean, covariance)
 
 
+def sized_modes(coefficients: Array) -> Array:
+    """The part of `natural_modes` that grows with the size."""
+    return np.asarray(np.exp(coefficients[..., LOG_SIZE, None]) * coefficients[..., NATURAL])
+
+
 def natural_modes(coefficients: Array) -> Array:
     """Both ends with no profile, (..., 2, MODES), for coefficients of shape (..., coefficients)."""
-    return np.asarray(np.exp(coefficients[..., LOG_SIZE, None]) * coefficients[..., NATURAL])
+    return np.asarray(sized_modes(coefficients) + coefficients[..., None, UNSIZED])
 
 
 def profile_modes(coefficients: Array, responses: Array) -> Array:

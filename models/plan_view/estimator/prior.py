@@ -21,7 +21,8 @@ from platevision.models.plan_view.shapes import MODES
 NATURAL = np.arange(2 * MODES).reshape(2, MODES)  # in mm, with no profile
 LOG_SIZE = NATURAL.size + np.arange(2)
 GAINS = LOG_SIZE[-1] + 1 + np.arange(2 * len(Gain)).reshape(2, -1)
-ECHO = GAINS.max() + 1  # the gain of a profile that was sent, but that Level 2 says was not rolled
+UNSIZED = GAINS.max() + 1 + np.arange(MODES)  # a part of the natural shape, at both ends, that the size leaves alone
+ECHO = UNSIZED[-1] + 1  # the gain of a profile that was sent, but that Level 2 says was not rolled
 FINISHING = ECHO + 1 + np.arange(FINISHING_SHAPES)
 COEFFICIENTS = FINISHING[-1] + 1
 
@@ -39,7 +40,10 @@ _SQUARES = [f"{_LINEAR[first]} x {_LINEAR[second]}" for first, second in _PAIRS]
 _FREQUENCIES = 5 * (np.arange(1, 11)[:, None] * np.sqrt([2, 3, 5, 7, 11]) % 1 - 0.5)
 _WAVES = [f"wave {number}" for number in range(2 * len(_FREQUENCIES))]
 _POLYNOMIAL = ["one", *_LINEAR, *_SQUARES]
-_FEATURES = [*_POLYNOMIAL, *(f"length ratio x {name}" for name in _POLYNOMIAL), *_WAVES, "temperature", "slot"]
+_BY_LEVERAGE = ["leverage", "leverage x log width", "leverage x log width x log width"]
+_SIZED = [f"length ratio x {name}" for name in _POLYNOMIAL]
+_FEATURES = [*_POLYNOMIAL, *_SIZED, *_BY_LEVERAGE, *_WAVES, "temperature", "slot"]
+_USUAL_LEVERAGE = 80
 
 
 def slab_logs(batch: Batch) -> Array:
@@ -49,13 +53,21 @@ def slab_logs(batch: Batch) -> Array:
     return np.asarray(_SIZE_UNITS * np.log(sizes / _USUAL_SIZES))
 
 
+def plate_sizes(batch: Batch) -> Array:
+    """What ends grow with, (slabs,): the length ratio, over that of a usual slab."""
+    return np.asarray(batch.length_ratio / _USUAL_SIZES[2])
+
+
 def weight_factors(batch: Batch, temperatures_c: Sequence[float | None]) -> Array:
     """The feature that each weight is multiplied by, (slabs, weights). Those of the slots are left at 0."""
     logs, ones = slab_logs(batch), np.ones((len(batch), 1))
     polynomial, phases = np.hstack([ones, logs, logs[:, _PAIRS].prod(axis=-1)]), logs @ _FREQUENCIES.T
     warmth = np.nan_to_num((np.array(temperatures_c, float)[:, None] - _USUAL_TEMPERATURE_C) / _TEMPERATURE_UNIT_C)
-    sized = polynomial * batch.length_ratio[:, None] / _USUAL_SIZES[2]  # ends grow with the plate
-    return np.hstack([polynomial, sized, np.cos(phases), np.sin(phases), warmth, 0 * ones])[:, _FEATURE_OF_WEIGHT]
+    sized = polynomial * plate_sizes(batch)[:, None]
+    levered = batch.leverage[:, None] / _USUAL_LEVERAGE * logs[:, :1] ** np.arange(len(_BY_LEVERAGE))
+    return np.hstack([polynomial, sized, levered, np.cos(phases), np.sin(phases), warmth, 0 * ones])[
+        :, _FEATURE_OF_WEIGHT
+    ]
 
 
 class _Weight(NamedTuple):
@@ -73,7 +85,9 @@ def _natural_shape() -> Iterator[_Weight]:
         both, std_mm = NATURAL[:, mode], 350 / (1 + mode) ** 2.2  # rolling makes smooth ends
         drift = {"walk": 0.001 * std_mm, "jump": 0.05 * std_mm * min(1 + mode, 3)}
         yield _Weight(both, "length ratio x one", std_mm, **drift)
-        yield _Weight(both, "length ratio x one", 0.3 * std_mm, BETWEEN_ENDS[:, 0], walk=0.0005 * std_mm, jump=0.012 * std_mm)
+        yield _Weight(
+            both, "length ratio x one", 0.3 * std_mm, BETWEEN_ENDS[:, 0], walk=0.0005 * std_mm, jump=0.012 * std_mm
+        )
         if mode < 6:
             yield from (_Weight(both, f"length ratio x {name}", 0.09 * std_mm) for name in _LINEAR)
         if mode < 3:
@@ -89,6 +103,16 @@ def _size() -> Iterator[_Weight]:
     yield from (_Weight(LOG_SIZE, name, 0.05) for name in _SQUARES)
     yield from (_Weight(LOG_SIZE, name, 0.012) for name in _WAVES)
     yield _Weight(LOG_SIZE, "temperature", 0.06)
+
+
+def _unsized_shape() -> Iterator[_Weight]:
+    """A part of the natural shape that behaves as a fixed profile's effect does.
+
+    Without it, a mill that never varies its table would seem to show the gains, where it shows only our model's faults.
+    """
+    for mode, coefficient in enumerate(UNSIZED):
+        for power, name in enumerate(_BY_LEVERAGE):
+            yield _Weight(np.array([coefficient]), name, 30 / (1 + mode) ** 1.2 * 0.6**power)
 
 
 def _gains() -> Iterator[_Weight]:
@@ -108,7 +132,7 @@ def _gains() -> Iterator[_Weight]:
 
 _SLOTS = [_Weight(LOG_SIZE, "slot", std) for std in [GRADE_STD] * GRADE_SLOTS + [PRODUCT_STD] * PRODUCT_SLOTS]
 _SHAPE = list(_natural_shape())
-_WEIGHTS = [*_SLOTS, *_SHAPE, *_size(), *_gains()]
+_WEIGHTS = [*_SLOTS, *_SHAPE, *_size(), *_unsized_shape(), *_gains()]
 SIZE_WEIGHT = len(_SLOTS) + len(_SHAPE)  # the drift of the size, alike for all slabs
 SHAPE_WEIGHTS = slice(len(_SLOTS), SIZE_WEIGHT)
 _FEATURE_OF_WEIGHT = [_FEATURES.index(weight.feature) for weight in _WEIGHTS]
@@ -119,5 +143,7 @@ for _column, _weight in enumerate(_WEIGHTS):
 FINISHING_WEIGHTS = FEEDS[FINISHING].argmax(axis=1)  # each of those gains is one weight
 MEANS = np.array([weight.mean for weight in _WEIGHTS])
 VARIANCES, WALK_VARIANCES, JUMP_VARIANCES = np.array([(each.std, each.walk, each.jump) for each in _WEIGHTS]).T ** 2
-# After an upheaval, such as a sign changed in Level 2, whatever can jump is as little known as on the first day.
+# A reversal, as when a sign is changed in Level 2, or a cylinder fails, changes the main gain alone.
+REVERSAL_VARIANCES = 1.5**2 * (MEANS > 0)
+# After an upheaval, whatever can jump is as little known as on the first day.
 UPHEAVAL_VARIANCES = np.where(JUMP_VARIANCES > 0, VARIANCES, 0)

@@ -27,6 +27,7 @@ def posterior_arrays(posterior: Posterior) -> dict[str, Array]:
         "covariance": posterior.covariance,
         "ripple_variances": posterior.ripple_variances,
         "finishing_variances": posterior.finishing_variances,
+        "lopsided_mm": posterior.lopsided_mm,
         "facts": np.array(json.dumps(facts)),
     }
 
@@ -40,6 +41,7 @@ def posterior_from(arrays: Mapping[str, Array]) -> Posterior:
         scatter_variance=facts["scatter_variance"],
         ripple_variances=arrays["ripple_variances"],
         finishing_variances=arrays["finishing_variances"],
+        lopsided_mm=arrays["lopsided_mm"],
         unexplained=facts["unexplained"],
         suspicion=facts["suspicion"],
         slots=tuple((name, count) for name, count in facts["slots"]),

@@ -14,8 +14,8 @@ from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.estimator import prior
 from platevision.models.plan_view.estimator.evidence import EndsEvidence, Evidence, FinishingEvidence
-from platevision.models.plan_view.estimator.posterior import Posterior, designs, natural_modes, slot_names
-from platevision.models.plan_view.estimator.prior import FINISHING, LOG_SIZE, NATURAL
+from platevision.models.plan_view.estimator.posterior import Posterior, designs, natural_modes, sized_modes, slot_names
+from platevision.models.plan_view.estimator.prior import FINISHING, LOG_SIZE, NATURAL, UNSIZED
 from platevision.models.plan_view.estimator.responses import TONGUE_SHAPES
 from platevision.models.plan_view.shapes import MODES
 
@@ -25,32 +25,35 @@ LEAST_RIPPLE_MM, LEAST_RIPPLE_SHARE = 0.4, 0.006  # the share is of the profile'
 LEAST_SCATTER = 0.02
 NOISE_MEMORY_PIECES = 100
 UNEXPLAINED_MEMORY_PIECES = 4
+FIRST_OF_MANY = 0.3  # the chance that an odd piece is the first of a changed mill
 NEGLIGIBLE_CHANCE = 1e-3
 
 
 class _Explanation(NamedTuple):
-    chance: float
+    chance: float = 0.0  # if the mill has not changed
+    share_of_change: float = 0.0  # of the chance that it has
     ripples: float = 1.0  # times their usual variance
     scatter: float = 1.0
 
 
-# The last three, in order: the mill has jumped; an upheaval; the piece is wild, as when its contour is another's.
-# A wild piece looks like an upheaval, but changes nothing.
 _EXPLANATIONS = np.array(
     [
-        _Explanation(0.87),
-        _Explanation(0.09, ripples=4),
-        _Explanation(0.02, scatter=12),
-        _Explanation(0.0),
-        _Explanation(0.0),
-        _Explanation(0.02, ripples=30),
+        _Explanation(chance=0.87),
+        _Explanation(chance=0.09, ripples=4),
+        _Explanation(chance=0.02, scatter=12),  # ODD: as a slab that waited, and cooled
+        _Explanation(share_of_change=0.47),  # RESIZE
+        _Explanation(share_of_change=0.5),  # JUMP
+        _Explanation(share_of_change=0.03, ripples=2),  # REVERSAL
+        _Explanation(chance=1e-4),  # UPHEAVAL
+        _Explanation(chance=0.02, ripples=30),  # WILD: as another piece's contour. It looks like an upheaval.
     ]
 )
-JUMP, UPHEAVAL, WILD = 3, 4, 5
+ODD, RESIZE, JUMP, REVERSAL, UPHEAVAL, WILD = range(2, 8)
 _CHANGES = np.zeros((len(_EXPLANATIONS), len(prior.MEANS)))  # what each adds to the weights' variances
-_CHANGES[JUMP], _CHANGES[UPHEAVAL] = prior.JUMP_VARIANCES, prior.UPHEAVAL_VARIANCES
+_CHANGES[RESIZE, prior.SIZE_WEIGHT] = prior.JUMP_VARIANCES[prior.SIZE_WEIGHT]
+_CHANGES[JUMP:WILD] = prior.JUMP_VARIANCES, prior.REVERSAL_VARIANCES, prior.UPHEAVAL_VARIANCES
 _TOGETHER = np.array([[1, ENDS_SCATTER_TOGETHER], [ENDS_SCATTER_TOGETHER, 1]])
-_RIPPLE_SCALES, _SCATTER_SCALES = _EXPLANATIONS.T[1:, :, None, None]
+_RIPPLE_SCALES, _SCATTER_SCALES = _EXPLANATIONS.T[2:, :, None, None]
 _DIAGONAL = np.diag_indices(len(prior.MEANS))
 
 
@@ -59,9 +62,9 @@ def update(posterior: Posterior, evidence: Evidence) -> Posterior:
     if isinstance(evidence, FinishingEvidence):
         return _from_finishing(posterior, evidence)
     piece, chance_of_change = evidence.piece, posterior.chance_of_change(evidence.piece.time_s)
-    chances = _EXPLANATIONS[:, 0] * (1 - chance_of_change)
-    # One piece that fits nothing is wild. A run of them means an upheaval.
-    chances[JUMP:] = chance_of_change, 1e-4 + 0.3 * posterior.unexplained**3, _EXPLANATIONS[WILD, 0]
+    chances = _EXPLANATIONS[:, :2] @ [1 - chance_of_change, chance_of_change]
+    # One piece that fits nothing is wild, even after a stop. A run of them means an upheaval.
+    chances[UPHEAVAL:] = _EXPLANATIONS[UPHEAVAL:, 0] + [0.3 * posterior.unexplained**3, 0]
     learned = _size_into_shape(_from_ends(_one_piece_later(posterior, piece), evidence, chances))
     time_s = posterior.time_s if piece.time_s is None else piece.time_s
     return replace(
@@ -82,7 +85,8 @@ def linearised(posterior: Posterior, evidence: EndsEvidence, coefficients: Array
     """Expected ends, their derivatives and their noise."""
     natural, jacobian, added = natural_modes(coefficients), evidence.linear.copy(), evidence.linear @ coefficients
     jacobian[NATURAL, NATURAL] = np.exp(coefficients[LOG_SIZE, None])
-    jacobian[NATURAL, LOG_SIZE[:, None]] = natural
+    jacobian[NATURAL, LOG_SIZE[:, None]] = sized_modes(coefficients)
+    jacobian[NATURAL, UNSIZED] = 1
     # These shapes are made of the very ends that they would explain, so their gains could shrink the noise away.
     jacobian[:, FINISHING[TONGUE_SHAPES:]] = 0
     floor = LEAST_RIPPLE_MM**2 + LEAST_RIPPLE_SHARE**2 * (added @ added) / 2
@@ -122,13 +126,19 @@ def _from_ends(posterior: Posterior, evidence: EndsEvidence, chances: Array) -> 
     surprises = (fit.chances[:, None, None] * (fit.pulls[:, :, None] * fit.pulls[:, None] - fit.inverses))[:WILD]
     of_ripples = (model.ripples * np.diag((_RIPPLE_SCALES[:WILD] * surprises).sum(axis=0))).reshape(2, -1).mean(axis=0)
     of_scatter = (_SCATTER_SCALES[:WILD] * surprises * model.scatter).sum() / 2
-    jump, wild = fit.chances[[JUMP, WILD]].tolist()
+    jump, wild = float(fit.chances[RESIZE:UPHEAVAL].sum()), float(fit.chances[WILD])
+    # The running median of each lane's lopsidedness, which the few skewed pieces hardly move.
+    usual_mm = posterior.lopsided_mm if posterior.pieces else evidence.lopsided_mm
+    lopsided_mm = (usual_mm + LEAST_RIPPLE_MM) * _growth(
+        posterior, np.sign(evidence.lopsided_mm - usual_mm)
+    ) - LEAST_RIPPLE_MM
     return replace(
         _merged(posterior, crosses, fit, fit.chances @ _CHANGES),
         ripple_variances=posterior.ripple_variances * _growth(posterior, of_ripples),
         scatter_variance=max(float(posterior.scatter_variance * _growth(posterior, of_scatter)), LEAST_SCATTER**2),
         unexplained=posterior.unexplained + (wild - posterior.unexplained) / UNEXPLAINED_MEMORY_PIECES,
-        suspicion=jump * (1 - jump),  # merging has dulled a change that is not yet certain
+        lopsided_mm=np.maximum(lopsided_mm, 0),
+        suspicion=jump * (1 - jump) + FIRST_OF_MANY * float(fit.chances[ODD]),  # merging dulls an uncertain change
     )
 
 
