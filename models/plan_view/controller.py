@@ -143,19 +143,12 @@ class Controller:
         leftover = model.leftover if model else Leftover()
         if basis != self.basis:
             start = replace(model.posterior, time_s=history_until_s) if model else Posterior()
-            latest = {key: window.pieces[key] for key in window.latest(PIECES_AFTER_A_BUNDLE)}
-            later = {
-                key: each
-                for key, each in latest.items()
-                if not model or (each.piece.time_s or 0) > history_until_s + SAME_PIECE_S
-            }
-            kept = {
-                key: each
-                for key, each in later.items()
-                if not calibrations or set(each.piece.calibration.split("+")) <= set(calibrations)
-            }
-            left_out = [each.first for key, each in window.pieces.items() if key not in kept]
-            self._window = Window(start, max([-inf, *left_out]), leftover, window.pieces)
+            sound = {key: each for key, each in window.pieces.items() if _was_measured_with(each.piece, calibrations)}
+            until_s = history_until_s + SAME_PIECE_S if model else -inf
+            later = {key for key in window.latest(PIECES_AFTER_A_BUNDLE) if key in sound}
+            later = {key for key in later if (sound[key].piece.time_s or 0) > until_s}
+            left_out = [each.first for key, each in window.pieces.items() if key not in later]
+            self._window = Window(start, max([-inf, *left_out]), leftover, sound)
             self.basis, self._bundle_pieces = basis, start.pieces
             vars(self).pop("fault", None)
         self.resume(model)
@@ -205,3 +198,7 @@ class Controller:
 def _key(piece: Piece) -> str:
     """An id may come round again, but hardly with the same slab."""
     return f"{piece.piece_id} {piece.slab.thickness_mm:.0f} {piece.slab.width_mm:.0f} {piece.slab.length_mm:.0f}"
+
+
+def _was_measured_with(piece: Piece, calibrations: Collection[str]) -> bool:
+    return not calibrations or set(piece.calibration.split("+")) <= set(calibrations)

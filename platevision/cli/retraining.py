@@ -5,6 +5,7 @@ killed at any moment; so the promotion itself is left to the service.
 """
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -14,6 +15,7 @@ from platevision.edge.advice.promotion import CANDIDATE_FOLDER, RetrainingJob, R
 from platevision.edge.capture import pipes
 
 LOWEST_PRIORITY = 19
+ABANDONED_AFTER_S = 3600.0  # a younger hidden folder may be a bundle that someone is activating
 MOST_PIECES = 3000  # the latest; more gain little, and take memory that the cameras need
 
 
@@ -49,8 +51,9 @@ def retrain(job: RetrainingJob) -> RetrainingResult:
         listed = reading.list_learnable(connection, reading.latest_learnable_period(connection, MOST_PIECES))
         pieces = list(reading.each_listed(connection, listed))
     shelf = job.data_folder / database.BUNDLES_FOLDER
-    for earlier in shelf.glob(f".*{CANDIDATE_FOLDER[1:]}*"):  # and what a killed attempt left half written
-        shutil.rmtree(earlier)
+    for hidden in shelf.glob(".*"):  # the last candidate, and whatever a kill has left half written
+        if CANDIDATE_FOLDER in hidden.name or time.time() - hidden.stat().st_mtime > ABANDONED_AFTER_S:
+            shutil.rmtree(hidden, ignore_errors=True)
     source, folder = "the service's history", shelf / CANDIDATE_FOLDER
     summary = train(pieces, job.limits, folder, source=source, trim_mm=job.trim_mm, by_service=True)
     wins, reason = challenge(

@@ -42,7 +42,6 @@ def test_advice_saves_about_the_area_that_it_says(model, new_pieces):
     assert sum(each.expected_saving_mm2 for each in advice) == pytest.approx(saved_mm2, rel=0.2)
 
 
-@pytest.mark.xfail(reason="the expected crop leaves out ripples and skew, so the share saved is overstated")
 def test_advice_saves_the_share_that_it_says(model, new_pieces, crop_ratios):
     advice = model.recommend(new_pieces)
     saved = 1 - crop_ratios(new_pieces, advice).mean()

@@ -50,7 +50,7 @@ def test_trials_after_an_unvaried_history_give_advice(learn, new_pieces, crop_ra
     advice = model.recommend(slabs)
     ratios = crop_ratios(slabs, advice)
     assert np.mean([each.declined for each in advice]) < 0.2
-    assert ratios.mean() < 0.9 and ratios.max() < 1.25
+    assert ratios.mean() < 0.8 and ratios.max() < 1.1
 
 
 @pytest.mark.parametrize("step_mm", [0.1, 0.5])
