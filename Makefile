@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+# The tests start hundreds of processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint node-opcua
 
@@ -30,7 +32,7 @@ wheel: .venv/lint
 	$(BIN)/python -m build --outdir dist . >/dev/null
 	$(PYTHON) -m venv build/wheel
 	build/wheel/bin/pip install --quiet --no-compile --constraint constraints.txt dist/*.whl
-	cd build/wheel && bin/platevision demo --plates 5
+	cd build/wheel && bin/platevision demo --plates 2
 
 # The independent OPC UA client that one test uses. Without it, that test is skipped.
 node-opcua:

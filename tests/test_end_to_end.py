@@ -61,7 +61,8 @@ async def work_a_shift(service, rig, pieces):
 @pytest.mark.skipif(not shutil.which("gcc"), reason="no gcc on PATH")
 def test_frames_from_two_genicam_cameras_become_settings_on_both_links(tmp_path):
     # The mill has drifted since training, so only what the camera sees can lead to the right settings.
-    drifted = replace(plant.MILL, tongue_drift=0.75)
+    # Its slabs do not scatter, or four pieces could hide the drift by luck.
+    drifted = replace(plant.MILL, tongue_drift=0.75, scatter=0)
     rng = np.random.default_rng(0)
     piece, *_ = pieces = [drifted.roll(order, rng) for order in plant.rolled_pieces(4)]
     rig, cameras = CameraRig(tmp_path / "rig", "older", Quirk.FOREIGN_ERROR_TEXT), {}

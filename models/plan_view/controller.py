@@ -143,12 +143,14 @@ class Controller:
         leftover = model.leftover if model else Leftover()
         if basis != self.basis:
             start = replace(model.posterior, time_s=history_until_s) if model else Posterior()
-            sound = {key: each for key, each in window.pieces.items() if _was_measured_with(each.piece, calibrations)}
             until_s = history_until_s + SAME_PIECE_S if model else -inf
-            later = {key for key in window.latest(PIECES_AFTER_A_BUNDLE) if key in sound}
-            later = {key for key in later if (sound[key].piece.time_s or 0) > until_s}
-            left_out = [each.first for key, each in window.pieces.items() if key not in later]
-            self._window = Window(start, max([-inf, *left_out]), leftover, sound)
+            latest, left_out = window.latest(PIECES_AFTER_A_BUNDLE), [-inf]
+            for key, (piece, first, second) in window.pieces.items():
+                if not _was_measured_with(piece, calibrations):
+                    left_out.append(second if second < inf else first)
+                elif key not in latest or (piece.time_s or 0) <= until_s:
+                    left_out.append(first)
+            self._window = Window(start, max(left_out), leftover, window.pieces)
             self.basis, self._bundle_pieces = basis, start.pieces
             vars(self).pop("fault", None)
         self.resume(model)

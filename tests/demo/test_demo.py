@@ -13,9 +13,12 @@ from platevision.tables.pieces import read_pieces
 
 
 @contextmanager
-def running_demo(scratch):
+def running_demo(scratch, *arguments):
     """The demo in a process group of its own, as in a terminal, with its temporary files in `scratch`."""
-    command, environment = [sys.executable, "-m", "platevision", "demo"], os.environ | {"TMPDIR": str(scratch)}
+    command, environment = (
+        [sys.executable, "-m", "platevision", "demo", *arguments],
+        os.environ | {"TMPDIR": str(scratch)},
+    )
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
     hang_up = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the demo would inherit ignoring it
     with subprocess.Popen(command, cwd=scratch, env=environment, **options) as demo:
@@ -62,7 +65,7 @@ def test_the_first_day_starts_with_nothing_and_comes_to_advise(platevision, tmp_
     [("S00001", signal.SIGINT), ("Starting the service", signal.SIGHUP), ("Training", signal.SIGTERM)],
 )
 def test_stopping_the_demo_leaves_nothing_behind(tmp_path, moment, stop):
-    with running_demo(tmp_path) as demo:
+    with running_demo(tmp_path, *([] if moment == "Training" else ["--first-day"])) as demo:
         read_up_to(demo, moment)
         children = psutil.Process(demo.pid).children(recursive=True)
         assert list(tmp_path.iterdir())

@@ -89,6 +89,8 @@ def belief_about(posterior: Posterior, pieces: Sequence[Piece], batch: Batch) ->
     ]
     covariance = cross @ design.transpose(0, 2, 1)
     covariance[:, LOG_SIZE[:, None], LOG_SIZE] += unseen[:, None, None]
+    # Some of what passes for scatter in the tongue's height is shared by a batch. That matters where ends are short.
+    covariance[:, UNSIZED[0], UNSIZED[0]] += posterior.ripple_variances[0] * (unseen > 0)
     return Belief(design @ posterior.mean, covariance)
 
 

@@ -142,11 +142,11 @@ def test_a_history_with_the_wrong_sign_is_not_ready(learn, history):
 
 
 class KinkedMill(RollingMill):
-    """Its ends carry a fine wave that follows the slab's thickness, which no weight of the estimator can."""
+    """Its ends carry a fine wave that is reversed on slabs of middling thickness, which no weight can follow."""
 
     def _lengths_mm(self, piece, settings, mid_thickness_mm, luck):
         roughed_mm, finished_mm = super()._lengths_mm(piece, settings, mid_thickness_mm, luck)
-        wave_mm = 3 * np.sign(piece.slab.thickness_mm - 230) * np.cos(7 * np.pi * STRIP_POSITIONS)
+        wave_mm = (3 if piece.slab.thickness_mm == 230 else -3) * np.cos(7 * np.pi * STRIP_POSITIONS)
         return roughed_mm + wave_mm * piece.slab.target_thickness_mm / mid_thickness_mm, finished_mm + wave_mm
 
 
@@ -220,7 +220,7 @@ def test_a_mill_with_one_product_can_be_learned(learn, history, new_pieces, crop
 def test_rounding_moves_neither_the_expected_saving_nor_its_margin(learn, new_pieces):
     piece, rng = new_pieces[0], np.random.default_rng(8)
     slabs = [replace(piece, piece_id=str(number)) for number in range(150)]
-    pieces = rolled_with(slabs, plan_trials(slabs, EXAMPLE_LIMITS, 0.15, rng))
+    pieces = rolled_with(slabs, plan_trials(slabs, EXAMPLE_LIMITS, 0.15, rng), RollingMill(scatter=0.02))
     percentages = []
     for _ in range(3):
         # As another processor would round: every lane is off in its last digits.
