@@ -22,3 +22,4 @@ class RetrainingResult(NamedTuple):
 
     candidate: Path | None
     reason: str
+    has_failed: bool = False  # the history was refused, or the candidate could not be written

@@ -130,7 +130,7 @@ class Controls:
                 self.model = await asyncio.to_thread(registry.load_model, bundle, trim_mm) if bundle else None
             except InputError as error:
                 self.model, self.model_problem = None, str(error)  # whoever changed it did not want the old one
-            self._is_from_nothing = self._config.learning and bundle is None
+            self._is_from_nothing = self._config.learning and bundle is None and not self.model_problem
             if self.model:
                 log.info("model %s is active, chosen by %s", self.model.bundle_id, made[-1].who)
 

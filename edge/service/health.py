@@ -102,7 +102,7 @@ def learning_alarms(fault: Fault | None, problem: str) -> Iterator[Alarm]:
             fault.name, "failure", f"{fault.problem}, so the mill keeps its own settings", FAULT_ADVICE[fault.name]
         )
     if problem:
-        yield Alarm("learning", "maintenance_required", problem, "Check the disk and the memory. Advice goes on.")
+        yield Alarm("learning", "maintenance_required", problem, "Mend that cause. Advice goes on.")
 
 
 def message_alarms(problem: str) -> Iterator[Alarm]:

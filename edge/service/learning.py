@@ -50,7 +50,7 @@ class Learning:
         while self._config.learning:
             await asyncio.sleep(PAUSE_S)
             try:
-                if not self._controls.is_pinned:
+                if not (self._controls.is_pinned or self._controls.model_problem):
                     await self._retrain_if_due()
                 self._training_problem = ""
             except (InputError, OSError, sqlite3.Error) as error:
@@ -79,6 +79,8 @@ class Learning:
         active = registry.active_bundle(connection, config.data_folder)
         log.info("retraining the networks, after %d new pieces", new)
         result = await _in_own_process(RetrainingJob(config.data_folder, self._controls.limits, config.trim_mm, active))
+        if result.has_failed:
+            raise InputError(result.reason)
         if not result.candidate:
             log.info("the retrained networks are not promoted: %s", result.reason)
         elif not await self._controls.promote(result.candidate, active, result.reason):

@@ -66,8 +66,10 @@ class Controller:
         piece = piece_from(slab)
         piece = replace(piece, time_s=time.time() if piece.time_s is None else piece.time_s)
         advice, key = self.recommend(piece), _key(piece)
-        sent = None if advice.declined else advice.settings
-        self._note(key, self._notes.get(key, Note())._replace(time_s=piece.time_s, own=piece.broadsiding, sent=sent))
+        if rolled := self._window.pieces.get(key):  # its id has come round again, so the earlier piece makes room
+            self.learn(key, None)
+            self.learn(f"{key} at {rolled.first:g}", rolled)
+        self._note(key, Note(piece.time_s, own=piece.broadsiding, sent=None if advice.declined else advice.settings))
         self.save()
         said = {"declined": advice.declined, "reason": advice.reason, "exploring": advice.exploring}
         settings = dict(zip(SETTING_COLUMNS, astuple(advice.settings), strict=True))
@@ -113,7 +115,7 @@ class Controller:
         model, is_fixed = self._model, self._model is not None and (not is_learning or self._model.paper is not None)
         limits = [model.limits, self.limits] if model and not model.details.by_service else [self.limits]
         policy = Policy(limits, self._trim_mm, self._window.leftover, model.familiarity if model and is_fixed else None)
-        if model and model.paper:
+        if model and model.paper and not self.fault:
             return policy.checked([slab], model.paper.propose)[0]
         recent = self.posterior.pieces - self._bundle_pieces if model else None
         return policy.recommend([slab], self.posterior, self.fault.problem if self.fault else "", recent)[0]
@@ -137,13 +139,14 @@ class Controller:
 
         If either is new, what has been learned gives way to the bundle's posterior and the latest pieces after its
         history. Pieces that another calibration measured are left out: it may have been replaced for being wrong.
-        `history_until_s` is on the pieces' clock.
+        So is a posterior that the service trained on them. `history_until_s` is on the pieces' clock.
         """
         basis, window = " ".join([model.bundle_id if model else "", *sorted(calibrations)]).strip(), self._window
         leftover = model.leftover if model else Leftover()
         if basis != self.basis:
-            start = replace(model.posterior, time_s=history_until_s) if model else Posterior()
-            until_s = history_until_s + SAME_PIECE_S if model else -inf
+            start, until_s = Posterior(), -inf
+            if model and not (model.details.by_service and model.bundle_id in self.basis.split()):
+                start, until_s = replace(model.posterior, time_s=history_until_s), history_until_s + SAME_PIECE_S
             latest, left_out = window.latest(PIECES_AFTER_A_BUNDLE), [-inf]
             for key, (piece, first, second) in window.pieces.items():
                 if not _was_measured_with(piece, calibrations):
@@ -198,7 +201,7 @@ class Controller:
 
 
 def _key(piece: Piece) -> str:
-    """An id may come round again, but hardly with the same slab."""
+    """An id may come round again, mostly with another slab."""
     return f"{piece.piece_id} {piece.slab.thickness_mm:.0f} {piece.slab.width_mm:.0f} {piece.slab.length_mm:.0f}"
 
 

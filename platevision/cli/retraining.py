@@ -25,7 +25,7 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     try:
         result = retrain(pipes.read(requests))
     except InputError as error:
-        result = RetrainingResult(None, str(error))
+        result = RetrainingResult(None, str(error), has_failed=True)
     replies.write(pipes.pack(result))
     replies.flush()
 
@@ -45,11 +45,14 @@ def retrain(job: RetrainingJob) -> RetrainingResult:
     from platevision.edge.history import database, reading
     from platevision.models.plan_view.model import PlanViewModel
     from platevision.models.plan_view.training.challenge import challenge
+    from platevision.models.plan_view.training.history import LEAST_PIECES
     from platevision.models.plan_view.training.train import train
 
     with database.opened(job.data_folder) as connection:
         listed = reading.list_learnable(connection, reading.latest_learnable_period(connection, MOST_PIECES))
         pieces = list(reading.each_listed(connection, listed))
+    if sum(not piece.calibration_replaced for piece in pieces) < LEAST_PIECES:
+        return RetrainingResult(None, "too few pieces have been measured with the present calibrations")
     shelf = job.data_folder / database.BUNDLES_FOLDER
     for hidden in shelf.glob(".*"):  # the last candidate, and whatever a kill has left half written
         if CANDIDATE_FOLDER in hidden.name or time.time() - hidden.stat().st_mtime > ABANDONED_AFTER_S:

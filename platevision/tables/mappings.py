@@ -1,5 +1,6 @@
 """One row of a table of pieces, given as a Python mapping with the table's column names."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -15,6 +16,7 @@ from platevision.tables.pieces import SLAB_COLUMNS, contour_columns, is_marked, 
 
 LATEST_TIME_S = 1e11  # a time in milliseconds since 1970 lies beyond this
 
+_SECONDS = re.compile(r"\d{9,}(\.\d*)?")  # eight digits are a date
 _CONTOUR_COLUMNS = {prefix: contour_columns(prefix) for prefix in ("mid_", "")}
 _GAPS = MISSING | {"<na>", "nat"}  # as text: a table's gaps, None and NaN, and those of pandas and NumPy
 
@@ -60,7 +62,9 @@ class _Row:
     def number(self, name: str) -> float | None:
         if (value := self._values.get(name.lower())) is None:
             return None
-        with refused_as(f"{self.place}: {name} is {value!r}, which is not a number", TypeError, ValueError):
+        with refused_as(
+            f"{self.place}: {name} is {value!r}, which is not a number", TypeError, ValueError, OverflowError
+        ):
             return float(np.asarray_chkfinite(float(value)))
 
     def required(self, name: str) -> float:
@@ -77,7 +81,8 @@ class _Row:
 
     def time_s(self) -> float | None:
         """A date with no zone is in the computer's zone, as in a table."""
-        if isinstance(time := self._values.get("time"), str | datetime | np.datetime64):
+        time = self._values.get("time")
+        if isinstance(time, str | datetime | np.datetime64) and not _SECONDS.fullmatch(self.text("time")):
             with refused_as(f"{self.place}: time is {time!r}; write it as in 2025-01-31 14:05", ValueError):
                 return datetime.fromisoformat(self.text("time")).timestamp()
         if (time_s := self.number("time")) is not None and abs(time_s) > LATEST_TIME_S:

@@ -174,7 +174,7 @@ def test_naming_the_promoted_model_in_the_file_pins_it(start, bundle):
 
 def test_a_model_that_is_not_ready_is_refused(start, unready_bundle, tmp_path, platevision):
     controls, why = start(model=str(unready_bundle)), "Not ready: the settings seem to have the wrong sign"
-    assert why in controls.model_problem and controls.model_id == "constant-volume"
+    assert why in controls.model_problem and controls.model_id is None
     assert not findings(tmp_path)["model"].ok and why in findings(tmp_path)["model"].detail
     assert why in platevision("model", "activate", tmp_path / "config.yaml", unready_bundle, exit_code=2).stderr
     assert registry.shelved_ids(tmp_path / "data") == [] and not registry.is_pinned(controls._connection)

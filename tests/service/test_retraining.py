@@ -196,6 +196,18 @@ def test_a_full_disk_raises_an_alarm_and_starts_no_endless_training(folder, piec
     assert len(jobs) == 1
 
 
+def test_a_candidate_that_cannot_be_written_raises_the_alarm(folder):
+    (folder / "data" / "bundles").mkdir(exist_ok=True)
+    (folder / "data" / "bundles" / ".candidate").write_text("in the way")
+
+    async def story():
+        async with running(folder, mode="advisory") as (service, _):
+            await until(lambda: "learning" in alarms(service))
+            assert ".candidate" in alarms(service)["learning"].problem
+
+    in_loop(story)
+
+
 def test_with_learning_off_nothing_is_trained_and_only_a_bundle_advises(folder, bundle, piece, caplog):
     async def story():
         async with running(folder, mode="advisory", learning=False) as (service, level2):

@@ -7,16 +7,19 @@ import re
 import zipfile
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from platevision import Controller, InputError
 from platevision.core.contours import irregular_area_mm2, symmetric
+from platevision.core.pieces import Ends
 from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.controller import KEPT_NOTES
 from platevision.models.plan_view.estimator.window import Sighted
+from platevision.models.plan_view.model import PlanViewModel
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from platevision.tables.pieces import contour_columns, write_pieces
 from tests.models.plan_view.shifts import MILL, Shift, row_of, settings_of
@@ -168,6 +171,35 @@ def test_a_piece_counts_once_and_its_later_row_need_not_repeat_the_earlier(piece
     assert_same(observed(row_of(replace(piece, finished=None)), later, later), observed(row_of(piece)))
 
 
+def test_an_id_that_comes_round_again_with_a_like_slab_is_a_new_piece(piece):
+    controller = Controller(EXAMPLE_LIMITS, None)
+    for number in range(3):
+        controller.advise(row_of(piece) | {"time": piece.time_s + 600 * number})
+        controller.observe(row_of(replace(piece, time_s=None, finished=None if number else piece.finished)))
+    assert (controller.posterior.pieces, controller.posterior.finished_pieces) == (3, 1)
+
+
+def test_a_fault_stops_the_advice_of_the_paper_s_method_too(new_pieces):
+    controller, rng = Controller(EXAMPLE_LIMITS, None), np.random.default_rng(0)
+    controller.use(PlanViewModel.load(Path(__file__).parents[2] / "stored/version1/paper/bundle"), 0.0, [])
+    slab = next(each for each in new_pieces if not controller.recommend(each).declined)
+    for each in new_pieces[:25]:
+        jagged = Ends(*rng.uniform(0, 900, (2, 101)))
+        controller.observe(row_of(replace(each, intermediate=jagged, finished=None)))
+    advice = controller.recommend(slab)
+    assert advice.declined and advice.reason == controller.fault.problem
+
+
+@pytest.mark.parametrize("by_service", [True, False])
+def test_a_recalibration_drops_what_the_service_trained_but_not_a_person_s_bundle(learn, history, by_service):
+    model, _ = learn(history[:80], by_service=by_service)
+    controller = Controller(EXAMPLE_LIMITS, None)
+    controller.use(model, 0.0, ["old"])
+    assert controller.posterior.pieces == 80
+    controller.use(model, 0.0, ["new"])
+    assert controller.posterior.pieces == (0 if by_service else 80)
+
+
 def test_rows_may_hold_text_or_numpy_values(piece, tmp_path):
     write_pieces(tmp_path / "t.csv", [piece])
     with (tmp_path / "t.csv").open(encoding="utf-8", newline="") as file:
@@ -178,6 +210,7 @@ def test_rows_may_hold_text_or_numpy_values(piece, tmp_path):
         as_text,
         {name.upper(): value for name, value in as_text.items()},
         as_numpy | {"time": np.datetime64(local, "ns"), "piece_id": np.int64(17)},
+        row | {"time": "1800000000"},
         row | {"time": local.astimezone(UTC), "piece_id": 17.0},
     ):
         assert_same(observed(other), observed(row))
