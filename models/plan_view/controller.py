@@ -127,8 +127,9 @@ class Controller:
 
     def learn(self, key: str, sighted: Sighted | None) -> None:
         """Like `observe`, for a Piece, and without storing. None takes the piece back."""
-        self._window.put(key, sighted)
-        vars(self).pop("fault", None)
+        if sighted or key in self._window.pieces:
+            self._window.put(key, sighted)
+            vars(self).pop("fault", None)
 
     def predict(self, piece: Piece) -> PredictedPlate:
         """The finished ends of a piece that the roughing camera has seen, by the estimator alone."""

@@ -83,10 +83,12 @@ def log(config: Config) -> None:
 
     with database.opened_as_stored(load_config(config).data_folder) as connection:
         made, active = changes.changes_of(connection, *changes.MODEL_CHANGES, "mode"), registry.active_model(connection)
-        pinned = " (pinned)" * registry.is_pinned(connection)
+        is_pinned = registry.is_pinned(connection)
     rows = [(f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}", kind, to or "none", who) for at, kind, to, who in made]
     print_table(["Time", "Change", "To", "By"], rows)
-    typer.echo(f"Active model: {active or 'none'}{pinned}")
+    if is_pinned:
+        typer.echo("A person's choice pins the model.")
+    typer.echo(f"Active model: {active or 'none'}")
 
 
 def _who() -> str:

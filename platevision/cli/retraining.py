@@ -34,6 +34,7 @@ def give_way() -> None:
     """Have this process run only while nothing else wants the processor."""
     os.nice(LOWEST_PRIORITY)
     os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # it leaves the others idle, for the service to wake on
     with suppress(OSError):  # where the kernel groups processes by session, only the group's priority counts
         Path("/proc/self/autogroup").write_text(str(LOWEST_PRIORITY))
 

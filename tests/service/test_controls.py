@@ -164,7 +164,7 @@ def test_a_person_s_choice_pins_the_model_until_it_is_released(start, bundle, si
     asyncio.run(controls.roll_back("operator"))
     assert not controls.model.simulated and not promoted(controls)
     log = platevision("model", "log", tmp_path / "config.yaml").stdout
-    assert "the service (better)" in log and log.endswith(f"{controls.model_id} (pinned)\n")
+    assert "the service (better)" in log and log.endswith(f"pins the model.\nActive model: {controls.model_id}\n")
 
 
 def test_naming_the_promoted_model_in_the_file_pins_it(start, bundle):

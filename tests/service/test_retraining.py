@@ -196,7 +196,8 @@ def test_a_full_disk_raises_an_alarm_and_starts_no_endless_training(folder, piec
     assert len(jobs) == 1
 
 
-def test_a_candidate_that_cannot_be_written_raises_the_alarm(folder):
+def test_a_candidate_that_cannot_be_written_raises_the_alarm(folder, monkeypatch):
+    monkeypatch.setattr(learning, "TRAINER", eager_training.__name__)
     (folder / "data" / "bundles").mkdir(exist_ok=True)
     (folder / "data" / "bundles" / ".candidate").write_text("in the way")
 
