@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import gc
 import logging
 import random
 import signal
@@ -298,7 +297,6 @@ async def serve(config: ServiceConfig, simulated_mill: bool = False) -> None:
     service = Service(config, simulated_mill)
     service.stop_on_signals()
     async with service:
-        gc.freeze()  # or each full collection walks all that the start has made, and holds up the mill for 0.1 s
         await service.run_until_stopped()
 
 
