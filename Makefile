@@ -25,12 +25,15 @@ bench: .venv/test
 		$(BIN)/python -m benchmarks.$$name || exit 1; \
 	done
 
-# Installs the built wheel on its own, and runs the demo away from the source.
-.PHONY: wheel
-wheel: .venv/lint
+.PHONY: dist wheel
+dist:
 	rm -rf dist build/wheel
-	$(BIN)/python -m build --outdir dist . >/dev/null
 	$(PYTHON) -m venv build/wheel
+	build/wheel/bin/pip install --quiet --constraint constraints.txt --target build/wheel/builder build
+	PYTHONPATH=build/wheel/builder build/wheel/bin/python -m build --outdir dist . >/dev/null
+
+# Installs the built wheel on its own, and runs the demo away from the source.
+wheel: dist
 	build/wheel/bin/pip install --quiet --no-compile --constraint constraints.txt dist/*.whl
 	cd build/wheel && bin/platevision demo --plates 2
 

@@ -151,7 +151,7 @@ class Controller:
             latest, left_out = window.latest(PIECES_AFTER_A_BUNDLE), [-inf]
             for key, (piece, first, second) in window.pieces.items():
                 if not _was_measured_with(piece, calibrations):
-                    left_out.append(second if second < inf else first)
+                    left_out.append(second if piece.intermediate and piece.finished else first)
                 elif key not in latest or (piece.time_s or 0) <= until_s:
                     left_out.append(first)
             self._window = Window(start, max(left_out), leftover, window.pieces)

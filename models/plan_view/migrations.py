@@ -27,6 +27,7 @@ from platevision.models.plan_view.shapes import HALF_FROM_MODES, MODES, MODES_FR
 
 MOST_DRAWN_SLABS = 200
 TRIES_A_SLAB = 50
+RIPPLES_ONCE_LEARNED = 0.25  # of the first day's cautious guess, as the estimator finds on the simulated mill
 
 
 def _from_version1(manifest: dict[str, Any], networks: dict[str, Network], files: dict[str, bytes]) -> None:
@@ -110,7 +111,7 @@ def _learned_from(batch: Batch, modes: Array, finishing: Finishing) -> Posterior
         # A network has no scatter, but the mill that it learned from had.
         scatter, ripples = first_day.scatter_variance, first_day.ripple_variances
         posterior = replace(posterior, unexplained=0.0, scatter_variance=scatter, ripple_variances=ripples)
-    return posterior
+    return replace(posterior, ripple_variances=posterior.ripple_variances * RIPPLES_ONCE_LEARNED**2)
 
 
 MIGRATIONS: Migrations = {1: _from_version1}

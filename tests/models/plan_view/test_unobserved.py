@@ -41,7 +41,9 @@ def test_few_recent_pieces_do_no_harm_on_a_drifted_mill(model, new_pieces, crop_
 
 def test_the_margin_narrows_with_pieces_and_widens_with_time(model, new_pieces):
     slabs, recent = new_pieces[:20], roughed(RollingMill(), 12)
-    with_pieces = [np.median(margins(model.recommend(slabs, recent[:count]))) for count in (0, 1, 12)]
+    with_pieces = [
+        np.median(margins(model.recommend(slabs, recent[:count], history_age_s=np.inf))) for count in (0, 1, 12)
+    ]
     assert with_pieces[0] > with_pieces[1] > with_pieces[2]
     later = [np.median(margins(model.recommend(at(hours * HOUR_S, slabs), recent))) for hours in (0.5, 1, 2)]
     assert later[0] < later[1] < later[2]
