@@ -64,6 +64,8 @@ class Record:
     total_memory_mb: list = field(default_factory=list)  # each second: resident, with the retraining process
     memory_mb: list = field(default_factory=list)  # without that process: resident, and with shared pages counted once
     end_errors_mm: list = field(default_factory=list)  # infinite for an end that never came
+    # Counting memory walks each process's page tables, which no mill would have its service compete with.
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 def film(pieces, stand):
@@ -126,9 +128,10 @@ async def ask_for_settings(level2, record):
     for number in itertools.count():
         order = plant.MILL.order(rng, f"ASKED{number}")
         request = slab_request(order.piece_id, order.slab, order.broadsiding)
-        training_pid, began_s = record.training_pid, time.perf_counter()
-        reply = await level2.request(request)
-        record.reply_ms.append(1000 * (time.perf_counter() - began_s))
+        async with record.turn:
+            training_pid, began_s = record.training_pid, time.perf_counter()
+            reply = await level2.request(request)
+            record.reply_ms.append(1000 * (time.perf_counter() - began_s))
         if training_pid and psutil.pid_exists(training_pid):
             record.training_reply_ms.append(record.reply_ms[-1])
         record.reply_codes[reply.code] += 1
@@ -150,7 +153,8 @@ async def watch_processes(service, record):
         record.memory_mb.append(np.sum([(size.rss, size.pss) for size in sizes.values()], axis=0) / 1e6)
 
     while True:
-        await asyncio.to_thread(measure)
+        async with record.turn:
+            await asyncio.to_thread(measure)
         await asyncio.sleep(1)
 
 

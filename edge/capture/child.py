@@ -46,9 +46,17 @@ class ChildProcess:
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             env=os.environ | ONE_THREAD,
-            start_new_session=True,  # Ctrl-C is for the parent, which stops its children in order
+            # Ctrl-C is for the parent, which stops its children in order. In a session of its own, a child would be
+            # scheduled as the parent's equal, whatever its priority.
+            process_group=0,
         )
         return cls(name, process)
+
+    def lower_priority(self, niceness: int) -> None:
+        """Make the child so much nicer than this process. Call it at once: only threads that start later inherit it."""
+        if sys.platform != "win32":
+            with suppress(ProcessLookupError):
+                os.setpriority(os.PRIO_PROCESS, self._process.pid, os.nice(0) + niceness)
 
     def send(self, message: object) -> None:
         """Queue a message for the child. It is dropped once the pipe is closing."""

@@ -22,6 +22,7 @@ MAX_BACKOFF_S = 5.0
 TICK_S = 0.25
 PREVIEW_LEASE_S = 10.0
 DEFAULT_THICKNESS_MM = 50.0
+NICENESS = 8  # a frame can wait in the driver's buffers for the few ms that a slab request takes
 LOOP_MODULE = "platevision.edge.capture.loop"
 
 log = logging.getLogger(__name__)
@@ -95,6 +96,7 @@ class CameraSupervisor:
         except OSError as error:
             yield self._lost(f"its process could not start: {error.strerror}")
             return
+        child.lower_priority(NICENESS)
         child.send(replace(self._start, status=self.status))
         child.send(self._settings)
         if self._stopping.is_set():

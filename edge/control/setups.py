@@ -1,6 +1,6 @@
 """The one gate between a model's advice and the mill: modes, limits and expiry."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from math import inf
 
 from platevision.core.messages import MAX_REASON_LENGTH, Mode, Setup, SetupCode
@@ -109,7 +109,7 @@ def setup_message(record: PieceRecord, now: Moment, fresh: bool = False, request
     return Setup(
         request_id=request_id,
         piece_id=record.piece_id,
-        **asdict((advice and advice.settings) or record.broadsiding.own),
+        **vars((advice and advice.settings) or record.broadsiding.own),
         sequence=setup.sequence,
         valid=advice is not None,
         apply=advice is not None and setup.mode == "closed_loop",

@@ -15,6 +15,7 @@ from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.controls import Controls
 
 TRAINER = "platevision.cli.retraining"  # the module that the child process runs
+TRAINER_NICENESS = 19  # from its start, since its imports alone would cost the cameras frames
 PAUSE_S = 1.0
 AFTER_A_FAILURE_S = 3600.0
 # Retraining is due once the history has grown by this share since the last attempt, within these counts of pieces.
@@ -91,6 +92,7 @@ class Learning:
 async def _in_own_process(job: RetrainingJob) -> RetrainingResult:
     child = await ChildProcess.start("retraining", TRAINER)
     try:
+        child.lower_priority(TRAINER_NICENESS)
         child.send(job)
         if isinstance(result := await child.receive(), RetrainingResult):
             return result

@@ -13,13 +13,7 @@ from platevision.core.contours import usable_width_mm
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.leftover import Leftover
-from platevision.models.plan_view.estimator.posterior import (
-    Belief,
-    Posterior,
-    natural_modes,
-    profile_modes,
-    sized_modes,
-)
+from platevision.models.plan_view.estimator.posterior import Belief, Posterior, natural_modes, sized_modes
 from platevision.models.plan_view.estimator.prior import ECHO, GAINS, LOG_SIZE, NATURAL, UNSIZED, plate_sizes
 from platevision.models.plan_view.estimator.responses import BETWEEN_ENDS, Gain, profile_responses
 from platevision.models.plan_view.search import AllowedRegion, least_cost
@@ -63,47 +57,49 @@ class Outlook:
 
     def __init__(self, belief: Belief, batch: Batch, posterior: Posterior, leftover: Leftover, trim_mm: float) -> None:
         self.widths_mm = usable_width_mm(batch.plate_width_mm, trim_mm)
-        self.batch, self._leftover, self._mean = batch, leftover, belief.mean[:, None, :ECHO]
+        self.batch, self._leftover, mean = batch, leftover, belief.mean[:, None, :ECHO]
+        self.gain_std = np.sqrt(belief.covariance[:, GAINS[0, Gain.MAIN], GAINS[0, Gain.MAIN]])
         # The Cholesky factor is unique, so the processor's rounding cannot choose the draws.
-        factor = np.linalg.cholesky(belief.covariance[:, :ECHO, :ECHO] + 1e-8 * np.eye(ECHO), upper=True)
-        self._draws = self._mean + _DRAWS @ factor
+        steps = _DRAWS @ np.linalg.cholesky(belief.covariance[:, :ECHO, :ECHO] + 1e-8 * np.eye(ECHO), upper=True)
         # To first order, as in the filter: size and shape trade against each other, and only their product is known.
-        steps, self._natural = self._draws - self._mean, natural_modes(self._mean)
-        of_size = sized_modes(self._mean) * steps[..., LOG_SIZE, None]
-        of_shape = np.exp(self._mean[..., LOG_SIZE, None]) * steps[..., NATURAL]
-        self._drawn_natural = self._natural + of_size + of_shape + steps[..., None, UNSIZED]
-        self._scatter = math.sqrt(posterior.scatter_variance)
+        of_size = sized_modes(mean) * steps[..., LOG_SIZE, None]
+        of_shape = np.exp(mean[..., LOG_SIZE, None]) * steps[..., NATURAL]
+        natural = natural_modes(mean)
+        drawn_natural = natural + of_size + of_shape + steps[..., None, UNSIZED]
+        scatter, norms = math.sqrt(posterior.scatter_variance), np.linalg.norm(drawn_natural, axis=-1)
+        size_std = np.hypot(scatter, norms.std(axis=1) / norms.mean(axis=1))[..., None]
         # Ripples and lopsidedness leave crop on the squarest end, and make a tongue a little safer than a fishtail.
         ripples_mm = lanes_less_mean_mm(_RIPPLES * np.sqrt(posterior.ripple_variances)).swapaxes(0, 1)[:, :, None]
         lopsided_mm = np.outer(posterior.lopsided_mm[::2], plate_sizes(batch))[..., None]
-        self._roughness_mm = (ripples_mm - lopsided_mm).astype(np.float32)[:, :, :, None]  # (sizes, lanes, slabs, 1, 2)
-        sizes = np.linalg.norm(self._drawn_natural, axis=-1)
-        self._size_std = np.hypot(self._scatter, sizes.std(axis=1) / sizes.mean(axis=1))[:, None]
-        self.gain_std = np.sqrt(belief.covariance[:, GAINS[0, Gain.MAIN], GAINS[0, Gain.MAIN]])
+        roughness_mm = (ripples_mm - lopsided_mm).astype(np.float32)[..., None]
+
+        def ends_mm(modes: Array, std: Array | float) -> Array:
+            """(sizes, lanes, slabs, 2, 1, draws). NumPy is quickest with a long axis last."""
+            sizes = (1 + _SIZES[:, None, None, None, None] * std).astype(np.float32)
+            return np.asarray(sizes * lanes_less_mean_mm(modes.swapaxes(1, 2)) + roughness_mm)[..., None, :]
+
+        def gains(coefficients: Array) -> Array:
+            """(slabs, 2, 1, draws, gains)."""
+            return coefficients[..., GAINS].swapaxes(1, 2)[:, :, None].astype(np.float32)
+
+        self._expected = ends_mm(natural, size_std), gains(mean)
+        self._drawn = ends_mm(drawn_natural, scatter), gains(mean + steps)
 
     def expected_crop_mm(self, settings: Array) -> Array:
         """A quick estimate, (slabs, candidates), for `settings`, (slabs, candidates, 4). Only the size is uncertain."""
-        added = profile_modes(self._mean, profile_responses(self.batch, settings))
-        sizes = 1 + np.multiply.outer(_SIZES, self._size_std)
-        return _over_slabs(sizes, self._roughness_mm, self._natural, added + self._leftover(self.batch, settings))
+        return self._crops_mm(*self._expected, settings)[..., 0]
 
     def drawn_crops_mm(self, settings: Array) -> Array:
         """The expected crop on each of many mills that are as likely as each other: (slabs, candidates, draws)."""
-        responses = profile_responses(self.batch, settings).astype(np.float32)
-        gains = self._draws[..., GAINS].reshape(len(settings), 1, -1, len(Gain)).astype(np.float32)
-        added = (gains @ responses).reshape(*settings.shape[:2], -1, 2, MODES)
-        added += self._leftover(self.batch, settings)[:, :, None]
-        return _over_slabs(
-            1 + self._scatter * _SIZES, self._roughness_mm[..., None, :], self._drawn_natural[:, None], added
-        )
+        return self._crops_mm(*self._drawn, settings)
 
-
-def _over_slabs(sizes: Array, roughness_mm: Array, natural: Array, added: Array) -> Array:
-    """The crop of size x `natural` + `added`, both (..., 2, MODES), averaged over the slabs of _SIZES."""
-    natural_mm, added_mm = lanes_less_mean_mm(natural), lanes_less_mean_mm(added)
-    pairs = zip(sizes.astype(np.float32), roughness_mm, strict=True)
-    shear_lines = [(size * natural_mm + rough_mm + added_mm).min(axis=0) for size, rough_mm in pairs]
-    return np.asarray(-np.mean(shear_lines, axis=0, dtype=float).sum(axis=-1))
+    def _crops_mm(self, ends_mm: Array, gains: Array, settings: Array) -> Array:
+        added = gains @ profile_responses(self.batch, settings).astype(np.float32)[:, None]
+        if self._leftover.network:
+            added += self._leftover(self.batch, settings).swapaxes(1, 2)[:, :, :, None]
+        added_mm = lanes_less_mean_mm(added)
+        shear_lines = sum((natural_mm + added_mm).min(axis=0) for natural_mm in ends_mm)
+        return np.asarray(np.sum(shear_lines, axis=1, dtype=float) / -len(ends_mm))
 
 
 class _Judged(NamedTuple):

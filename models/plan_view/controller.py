@@ -1,9 +1,10 @@
 """The controller that starts from nothing and learns on the job. The service uses it, and so may any Python program."""
 
+import os
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import astuple, replace
-from functools import cached_property
+from functools import lru_cache
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -50,12 +51,15 @@ class Controller:
     def __init__(
         self, limits: Path | str | Limits, folder: Path | str | None, trim_mm: float = DEFAULT_TRIM_MM
     ) -> None:
+        if not isinstance(limits, Limits | str | os.PathLike):
+            raise InputError(f"limits must be the path of a limits file, not a {type(limits).__name__}")
         self.limits = limits if isinstance(limits, Limits) else read_limits(Path(limits))
         self._path, self._trim_mm = None if folder is None else Path(folder) / MEMORY_FILE, trim_mm
         memory = read_memory(self._path) if self._path and self._path.exists() else Memory()
         self.basis, self._notes, self._bundle_pieces = memory.basis, dict(memory.notes), memory.bundle_pieces
         self._model: PlanViewModel | None = None
         self._window = Window(memory.settled, memory.settled_until, Leftover(), memory.pieces)
+        self._fault_in = lru_cache(1)(lambda window, _revision: _find_fault(window))
 
     def advise(self, slab: Mapping[str, Any]) -> dict[str, Any]:
         """The settings to roll, for a slab that carries the mill's own.
@@ -99,11 +103,10 @@ class Controller:
         """Store what has been learned. `advise` and `observe` do so too, so a kill loses nothing."""
         self.save()
 
-    @cached_property
+    @property
     def fault(self) -> Fault | None:
         """What it has found wrong with its own results, if anything."""
-        latest = (self._window.evidence[key][0] for key in self._window.latest(WATCHED_PIECES))
-        return find_fault(self.posterior, [each for each in latest if isinstance(each, EndsEvidence)])
+        return self._fault_in(self._window, self._window.revision)
 
     @property
     def posterior(self) -> Posterior:
@@ -127,9 +130,7 @@ class Controller:
 
     def learn(self, key: str, sighted: Sighted | None) -> None:
         """Like `observe`, for a Piece, and without storing. None takes the piece back."""
-        if sighted or key in self._window.pieces:
-            self._window.put(key, sighted)
-            vars(self).pop("fault", None)
+        self._window.put(key, sighted)
 
     def predict(self, piece: Piece) -> PredictedPlate:
         """The finished ends of a piece that the roughing camera has seen, by the estimator alone."""
@@ -142,21 +143,15 @@ class Controller:
         history. Pieces that another calibration measured are left out: it may have been replaced for being wrong.
         So is a posterior that the service trained on them. `history_until_s` is on the pieces' clock.
         """
-        basis, window = " ".join([model.bundle_id if model else "", *sorted(calibrations)]).strip(), self._window
-        leftover = model.leftover if model else Leftover()
+        basis = " ".join([model.bundle_id if model else "", *sorted(calibrations)]).strip()
         if basis != self.basis:
             start, until_s = Posterior(), -inf
-            if model and not (model.details.by_service and model.bundle_id in self.basis.split()):
+            is_recalibrated = model and model.details.by_service and model.bundle_id in self.basis.split()
+            if model and not is_recalibrated:
                 start, until_s = replace(model.posterior, time_s=history_until_s), history_until_s + SAME_PIECE_S
-            latest, left_out = window.latest(PIECES_AFTER_A_BUNDLE), [-inf]
-            for key, (piece, first, second) in window.pieces.items():
-                if not _was_measured_with(piece, calibrations):
-                    left_out.append(second if piece.intermediate and piece.finished else first)
-                elif key not in latest or (piece.time_s or 0) <= until_s:
-                    left_out.append(first)
-            self._window = Window(start, max(left_out), leftover, window.pieces)
+            left_out = max(_places_left_out(self._window, until_s, calibrations), default=-inf)
+            self._window = Window(start, left_out, model.leftover if model else Leftover(), self._window.pieces)
             self.basis, self._bundle_pieces = basis, start.pieces
-            vars(self).pop("fault", None)
         self.resume(model)
 
     def resume(self, model: PlanViewModel | None) -> None:
@@ -164,7 +159,6 @@ class Controller:
         window, self._model = self._window, model if model and model.bundle_id in self.basis.split() else None
         if self._model and self._model.leftover is not window.leftover:
             self._window = Window(window.settled, window.settled_until, self._model.leftover, window.pieces)
-            vars(self).pop("fault", None)
 
     def memory(self) -> Memory:
         """All that must be stored. Nothing in it changes afterwards, so another thread may write it."""
@@ -206,5 +200,16 @@ def _key(piece: Piece) -> str:
     return f"{piece.piece_id} {piece.slab.thickness_mm:.0f} {piece.slab.width_mm:.0f} {piece.slab.length_mm:.0f}"
 
 
-def _was_measured_with(piece: Piece, calibrations: Collection[str]) -> bool:
-    return not calibrations or set(piece.calibration.split("+")) <= set(calibrations)
+def _find_fault(window: Window) -> Fault | None:
+    latest = (window.evidence[key][0] for key in window.latest(WATCHED_PIECES))
+    return find_fault(window.posterior, [each for each in latest if isinstance(each, EndsEvidence)])
+
+
+def _places_left_out(window: Window, until_s: float, calibrations: Collection[str]) -> Iterator[float]:
+    """The views that must not be added to a posterior whose history ended at `until_s`."""
+    latest = window.latest(PIECES_AFTER_A_BUNDLE)
+    for key, (piece, first, second) in window.pieces.items():
+        if calibrations and not set(piece.calibration.split("+")) <= set(calibrations):
+            yield second if piece.intermediate and piece.finished else first
+        elif key not in latest or (piece.time_s or 0) <= until_s:
+            yield first

@@ -37,7 +37,8 @@ def lanes_less_mean_mm(modes: Array) -> Array:
 
     The least of them is minus the end's mean crop length. With lanes first, that is a quick pass along whole rows.
     """
-    return np.asarray(_EVERY_OTHER_LANE @ modes.reshape(-1, MODES).T.astype(np.float32)).reshape(-1, *modes.shape[:-1])
+    lanes_mm = _EVERY_OTHER_LANE @ np.asarray(modes, np.float32).reshape(-1, MODES).T
+    return np.asarray(lanes_mm).reshape(-1, *modes.shape[:-1])
 
 
 def mean_crop_mm(modes: Array) -> Array:

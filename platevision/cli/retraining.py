@@ -6,15 +6,12 @@ killed at any moment; so the promotion itself is left to the service.
 
 import os
 import time
-from contextlib import suppress
-from pathlib import Path
 from typing import IO
 
 from platevision.core.errors import InputError
 from platevision.edge.advice.promotion import CANDIDATE_FOLDER, RetrainingJob, RetrainingResult
 from platevision.edge.capture import pipes
 
-LOWEST_PRIORITY = 19
 ABANDONED_AFTER_S = 3600.0  # a younger hidden folder may be a bundle that someone is activating
 MOST_PIECES = 3000  # the latest; more gain little, and take memory that the cameras need
 
@@ -32,11 +29,8 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
 
 def give_way() -> None:
     """Have this process run only while nothing else wants the processor."""
-    os.nice(LOWEST_PRIORITY)
     os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # it leaves the others idle, for the service to wake on
-    with suppress(OSError):  # where the kernel groups processes by session, only the group's priority counts
-        Path("/proc/self/autogroup").write_text(str(LOWEST_PRIORITY))
 
 
 def retrain(job: RetrainingJob) -> RetrainingResult:

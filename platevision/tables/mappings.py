@@ -26,6 +26,8 @@ def piece_from(row: Mapping[str, Any]) -> Piece:
 
     An optional value that is absent, None, empty or NaN is not known. Raises an InputError for a value of no use.
     """
+    if not hasattr(row, "items"):  # a pandas Series is no Mapping
+        raise InputError(f"a piece must be a mapping from column names to values, not a {type(row).__name__}")
     known = _Row({str(name).lower(): value for name, value in row.items() if str(value).strip().lower() not in _GAPS})
     if not known.text("piece_id"):
         raise InputError("a piece has no piece_id")

@@ -92,6 +92,7 @@ def test_a_released_model_gives_way_to_a_better_one_which_can_be_rolled_back(
     folder, poor_bundle, piece, monkeypatch, caplog
 ):
     monkeypatch.setattr(learning, "TRAINER", eager_training.__name__)
+    monkeypatch.setattr(learning, "TRAINER_NICENESS", 0)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     poor = id_of(poor_bundle)
 
@@ -198,6 +199,7 @@ def test_a_full_disk_raises_an_alarm_and_starts_no_endless_training(folder, piec
 
 def test_a_candidate_that_cannot_be_written_raises_the_alarm(folder, monkeypatch):
     monkeypatch.setattr(learning, "TRAINER", eager_training.__name__)
+    monkeypatch.setattr(learning, "TRAINER_NICENESS", 0)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     (folder / "data" / "bundles").mkdir(exist_ok=True)
     (folder / "data" / "bundles" / ".candidate").write_text("in the way")

@@ -84,9 +84,8 @@ def belief_about(posterior: Posterior, pieces: Sequence[Piece], batch: Batch) ->
     """What is believed of these slabs, each at its own time. `batch` holds the same slabs."""
     design, unseen = designs(posterior, pieces, prior.weight_factors(batch, [each.temperature_c for each in pieces]))
     jumps = np.outer([posterior.chance_of_change(piece.time_s) for piece in pieces], prior.JUMP_VARIANCES)
-    cross = (design.reshape(-1, design.shape[-1]) @ posterior.covariance).reshape(design.shape) + design * jumps[
-        :, None
-    ]
+    cross = design @ posterior.covariance
+    cross += design * jumps[:, None]
     covariance = cross @ design.transpose(0, 2, 1)
     covariance[:, LOG_SIZE[:, None], LOG_SIZE] += unseen[:, None, None]
     # Some of what passes for scatter in the tongue's height is shared by a batch. That matters where ends are short.

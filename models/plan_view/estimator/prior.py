@@ -65,9 +65,8 @@ def weight_factors(batch: Batch, temperatures_c: Sequence[float | None]) -> Arra
     warmth = np.nan_to_num((np.array(temperatures_c, float)[:, None] - _USUAL_TEMPERATURE_C) / _TEMPERATURE_UNIT_C)
     sized = polynomial * plate_sizes(batch)[:, None]
     levered = batch.leverage[:, None] / _USUAL_LEVERAGE * logs[:, :1] ** np.arange(len(_BY_LEVERAGE))
-    return np.hstack([polynomial, sized, levered, np.cos(phases), np.sin(phases), warmth, 0 * ones])[
-        :, _FEATURE_OF_WEIGHT
-    ]
+    features = np.hstack([polynomial, sized, levered, np.cos(phases), np.sin(phases), warmth, 0 * ones])
+    return features[:, _FEATURE_OF_WEIGHT]
 
 
 class _Weight(NamedTuple):
@@ -135,7 +134,7 @@ _SHAPE = list(_natural_shape())
 _WEIGHTS = [*_SLOTS, *_SHAPE, *_size(), *_unsized_shape(), *_gains()]
 SIZE_WEIGHT = len(_SLOTS) + len(_SHAPE)  # the drift of the size, alike for all slabs
 SHAPE_WEIGHTS = slice(len(_SLOTS), SIZE_WEIGHT)
-_FEATURE_OF_WEIGHT = [_FEATURES.index(weight.feature) for weight in _WEIGHTS]
+_FEATURE_OF_WEIGHT = np.array([_FEATURES.index(weight.feature) for weight in _WEIGHTS])
 
 FEEDS = np.zeros((COEFFICIENTS, len(_WEIGHTS)))
 for _column, _weight in enumerate(_WEIGHTS):

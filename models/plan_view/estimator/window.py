@@ -36,6 +36,7 @@ class Window:
         self.settled, self.settled_until, self.leftover = settled, settled_until, leftover
         self.pieces = dict(pieces)  # by key
         self.evidence = {key: evidence_of([each.piece], leftover)[0] for key, each in pieces.items()}
+        self.revision = 0  # rises with each change
         self._filtered: list[tuple[float, Evidence]] = []
         self._checkpoints = {0: settled}  # by how many of the filtered views each has taken in
         self._filter()
@@ -49,7 +50,7 @@ class Window:
         """Add a piece, replace what was known of it, or with None take it back."""
         if self.pieces.pop(key, None) is None and sighted is None:
             return
-        known = self.evidence.pop(key, [])
+        known, self.revision = self.evidence.pop(key, []), self.revision + 1
         if sighted:
             views = evidence_of([sighted.piece], self.leftover)[0]
             # An unchanged view stays the same object, so that it is not filtered again.

@@ -293,3 +293,10 @@ def test_a_damaged_or_newer_file_is_refused_by_name_and_left_alone(piece, tmp_pa
         with pytest.raises(InputError, match=rf"learned\.npz: {complaint}"):
             Controller(EXAMPLE_LIMITS, tmp_path)
         assert path.read_bytes() == content
+
+
+def test_what_is_neither_a_row_nor_a_limits_file_is_named():
+    with pytest.raises(InputError, match="limits must be the path of a limits file, not a dict"):
+        Controller({"Dh_b": [0, 9]}, None)
+    with pytest.raises(InputError, match=r"a piece must be a mapping .* not a NoneType"):
+        Controller(EXAMPLE_LIMITS, None).observe(None)
