@@ -39,20 +39,15 @@ class ModelAdviser:
 
     def observe(self, record: PieceRecord) -> None:
         piece, known = record.as_piece(), self._learned.pop(record.id, None)
-        roughing, finishing, setup = (
-            record.last_pass("roughing"),
-            record.last_pass("finishing"),
-            record.broadsiding.setup,
-        )
+        first, finishing, setup = record.first_view(), record.last_pass("finishing"), record.broadsiding.setup
         sighted = None
-        if piece and roughing:
-            time_s = roughing.bite_s + (setup.context.skipped_s if setup else 0.0)
+        if piece and first:
+            time_s = first.bite_s + (setup.context.skipped_s if setup else 0.0)
             measured_with = calibration_names((end.camera, end.calibration) for end in record.ends)
             piece = replace(piece, time_s=time_s, calibration="+".join(measured_with))
             # A piece's second view must follow its first, even where Level 2 dated the passes otherwise.
-            sighted = Sighted(
-                piece, roughing.bite_s, max(finishing.bite_s, roughing.bite_s + 1e-3) if finishing else inf
-            )
+            second_s = max(finishing.bite_s, first.bite_s + 1e-3) if finishing and piece.intermediate else inf
+            sighted = Sighted(piece, first.bite_s, second_s)
             self._learned[record.id] = record
             self._learned = dict(sorted(self._learned.items())[-KEPT_PIECES:])
         if sighted and known and (known.ends, known.passes) == (record.ends, record.passes):

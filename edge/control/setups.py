@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field, replace
 from math import inf
 
-from platevision.core.messages import MAX_REASON_LENGTH, Mode, Setup, SetupCode
-from platevision.core.profiles import Limits
+from platevision.core.contours import DEFAULT_TRIM_MM
+from platevision.core.messages import MAX_REASON_LENGTH, Mode, Setup, SetupCode, SetupCurve
+from platevision.core.profiles import Limits, mean_offset_mm
 from platevision.core.records.ends import Calibrations
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Advice, AdviceContext, Ending, IssuedSetup, Moment
@@ -30,6 +31,7 @@ class Conditions:
     calibrations: Calibrations = field(default_factory=dict)
     learning: bool = False
     trusted_from_s: float = -inf  # earlier sets were advised without knowing of a fault that has been found since
+    trim_mm: float = DEFAULT_TRIM_MM  # for a piece whose order has none
 
 
 def next_context(previous: IssuedSetup | None, conditions: Conditions, now: Moment) -> AdviceContext:
@@ -56,7 +58,9 @@ def issue(
     """A new set. Its code is `recommended` only if the mode, the hold-out's draw and every limit allow the advice."""
     code, reason = _judge(record, advice, state)
     times_s = now.steady_s, now.steady_s + state.lifetime_s
-    return IssuedSetup(sequence, code, reason, state.mode, state.model, advice, *times_s, context)
+    return IssuedSetup(
+        sequence, code, reason, state.mode, state.model, advice, *times_s, context, addition=state.limits.addition
+    )
 
 
 def _judge(record: PieceRecord, advice: Advice | None, conditions: Conditions) -> tuple[SetupCode, str]:
@@ -90,7 +94,8 @@ def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceR
         return ended(record, "expired")
     changed = (setup.mode, setup.model) != (conditions.mode, conditions.model) or conditions.obstacle
     is_suspect = changed or setup.issued_s < conditions.trusted_from_s
-    outdated = (is_suspect and not setup.acknowledged) or violations(record, setup.advice, conditions.limits)
+    breaks_limits = setup.addition != conditions.limits.addition or violations(record, setup.advice, conditions.limits)
+    outdated = (is_suspect and not setup.acknowledged) or breaks_limits
     return ended(record, "withdrawn") if outdated or record.is_past_setup else record
 
 
@@ -120,4 +125,16 @@ def setup_message(record: PieceRecord, now: Moment, fresh: bool = False, request
         valid_for_s=left_s if advice else 0.0,
         expires_at_s=now.wall_s + left_s,
         expected_saving_mm2=advice.expected_saving_mm2 if advice else 0.0,
+    )
+
+
+def with_curve(message: Setup, record: PieceRecord) -> SetupCurve:
+    """The same message, with the curve of whichever settings it carries."""
+    assert record.slab and record.broadsiding.setup
+    curve = message.settings.curve(record.slab.plate_width_mm, record.broadsiding.setup.addition)
+    return SetupCurve(
+        **message.model_dump(exclude={"type"}),
+        mean_offset_mm=round(mean_offset_mm(curve), 4),
+        curve_position_mm=[round(position_mm, 2) for position_mm, _ in curve],
+        curve_thickness_mm=[round(extra_mm, 4) + 0.0 for _, extra_mm in curve],  # never -0.0
     )

@@ -87,7 +87,7 @@ def _history_routes(backend: Backend) -> APIRouter:
 
     @routes.get("/pieces/{row}")
     async def piece(row: Row) -> Response:
-        if found := await backend.query(lambda history: pieces.describe_piece(history, row, service.trim_mm)):
+        if found := await backend.query(lambda history: pieces.describe_piece(history, row)):
             return _json(found)
         raise HTTPException(404, "The history has no such piece.")
 

@@ -25,7 +25,6 @@ class Operable(Protocol):
     """All that the dashboard knows of the service. `who` is the name under which a change is logged."""
 
     data_folder: Path
-    trim_mm: float
 
     def snapshot(self) -> Snapshot: ...
     def preview(self, camera: str) -> Preview | None: ...

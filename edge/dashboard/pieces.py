@@ -37,7 +37,7 @@ def search(connection: sqlite3.Connection, id_start: str, period: Period) -> dic
     return {"pieces": rows[:FOUND_PIECES], "more": len(rows) > FOUND_PIECES}
 
 
-def describe_piece(connection: sqlite3.Connection, row: int, trim_mm: float) -> dict[str, Any] | None:
+def describe_piece(connection: sqlite3.Connection, row: int) -> dict[str, Any] | None:
     """All that the Piece page shows of the piece in this row. docs/dashboard.md lists the keys."""
     if not (record := next(find_pieces(connection, "id = ?", row), None)):
         return None
@@ -48,7 +48,7 @@ def describe_piece(connection: sqlite3.Connection, row: int, trim_mm: float) -> 
         "stage": stage(record),
         "slab": record.slab,
         "doubt": record.conflict,
-        "trim_mm": trim_mm,
+        "trim_mm": record.trim_mm,
         "turned_deg": record.turned_deg,
         "settings": describe_settings(record),
         "forecast_model": record.forecast.model if record.forecast else None,

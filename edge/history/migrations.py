@@ -61,7 +61,7 @@ def migrate(connection: sqlite3.Connection) -> None:
 
 
 def _from_version1(connection: sqlite3.Connection) -> None:
-    """Profiles are kept by pass, ends by camera, and each set with its context."""
+    """Profiles are kept by pass, ends by camera, each set with its context, and the side trim with each piece."""
     connection.execute("ALTER TABLE ends RENAME COLUMN stand TO camera")
     connection.execute("ALTER TABLE end_counts RENAME COLUMN stand TO camera")
     connection.execute("ALTER TABLE setups ADD COLUMN profiled_pass TEXT NOT NULL DEFAULT 'broadsiding'")
@@ -77,29 +77,40 @@ def _from_version1(connection: sqlite3.Connection) -> None:
         " WHERE id = setups.piece AND json_valid(r.record))"
     )
     _rewrite(connection, "setups", _setup_from_version1, f"coalesce({clock_offset_s}, 0)")
-    _rewrite(connection, "ends", _end_from_version1)
-    _rewrite(connection, "piece_records", _piece_from_version1)
+    trim_mm = "coalesce((SELECT CAST(value AS REAL) FROM facts WHERE name = 'trim_mm'), 25.0)"
+    _rewrite(connection, "ends", _end_from_version1, trim_mm)
+    _rewrite(connection, "piece_records", _piece_from_version1, trim_mm)
+    connection.execute("DELETE FROM facts WHERE name = 'trim_mm'")
+    connection.execute("ALTER TABLE pieces ADD COLUMN gives_feedback INTEGER NOT NULL DEFAULT 0")
+    connection.execute("UPDATE pieces SET gives_feedback = intermediate_area_mm2 IS NOT NULL")
 
 
 def _setup_from_version1(setup: Json, clock_offset_s: float) -> Json:
     context = {"issued_at": setup["issued_s"] + clock_offset_s, "skipped_s": 0.0, "lag_s": 0.0, "calibrations": {}}
     setup["context"] = (setup.pop("basis", None) or context) | {"learning": False}
     setup["advice"] = setup["advice"] and setup["advice"] | {"exploring": False}
+    setup["addition"] = "centre_dip"
     return setup
 
 
-def _end_from_version1(end: Json) -> Json:
+def _end_from_version1(end: Json, trim_mm: float) -> Json:
     end["camera"], end["attribution"] = end.pop("stand"), end.pop("verdict")
     end["attribution"]["stand"] = None if end["attribution"]["piece"] is None else end["camera"]
-    return end
+    end["attribution"]["off_width"] = False
+    if shape := end["attribution"]["shape"]:
+        shape["trim_mm"] = trim_mm
+    return end | {"crossing": dict.fromkeys(["speed_mm_s", "duration_s", "steel_before_s", "empty_before_s"], 0.0)}
 
 
-def _piece_from_version1(piece: Json) -> Json:
+def _piece_from_version1(piece: Json, trim_mm: float) -> Json:
     profile = {key: piece.pop(key) for key in ("own", "setup", "applied", "applied_s")}
     if profile["setup"]:
         _setup_from_version1(profile["setup"], piece["created_at"] - piece["created_s"])
     piece["profiles"] = {"broadsiding": profile} if profile["own"] or profile["applied"] else {}
-    piece["ends"] = [_end_from_version1(end) for end in piece["ends"]]
+    piece["ends"] = [_end_from_version1(end, trim_mm) for end in piece["ends"]]
+    piece["passes"] = [event | {"length_mm": 0.0, "trim_mm": trim_mm} for event in piece["passes"]]
+    unknown = ("temperature_c", "route", "broadsiding_thickness_mm", "ordered_width_mm", "ordered_length_mm", "trim_mm")
+    piece["order"], piece["trim_mm"] = {"grade": "", **dict.fromkeys(unknown)}, trim_mm
     piece["conflict"], piece["conflict_s"] = piece.pop("doubt"), piece.pop("doubted_s", 0.0)
     return {"said_rolled": False, **piece}
 

@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.pieces import Piece
 from platevision.core.records.ends import Calibrations, EndRecord
 from platevision.core.records.pieces import PieceRecord
@@ -61,11 +60,10 @@ def list_learnable(connection: sqlite3.Connection, period: Period = ALL_TIME) ->
 
 def each_listed(connection: sqlite3.Connection, listed: Iterable[Listed]) -> Iterator[Piece]:
     """Read the listed pieces one by one."""
-    trim_mm = history_trim_mm(connection)
     for row, time_s, replaced in listed:
         for record in find_pieces(connection, "id = ? AND learnable", row):
             if piece := record.as_piece():
-                yield replace(piece, time_s=time_s, trim_mm=trim_mm, calibration_replaced=replaced)
+                yield replace(piece, time_s=time_s, calibration_replaced=replaced)
 
 
 def count_pieces(connection: sqlite3.Connection, period: Period = ALL_TIME) -> int:
@@ -85,19 +83,14 @@ def count_fit(listed: Iterable[Listed]) -> int:
     return sum(not each.calibration_replaced for each in listed)
 
 
-def history_trim_mm(connection: sqlite3.Connection) -> float:
-    """The side trim of every stored contour, whatever the configuration says by now."""
-    return float(read_fact(connection, "trim_mm") or DEFAULT_TRIM_MM)
-
-
 def calibrations_in_use(connection: sqlite3.Connection) -> Calibrations:
     """The calibration that each camera last started with."""
     return dict(connection.execute("SELECT name, calibration FROM cameras"))
 
 
 def feedback_before(connection: sqlite3.Connection, row: float = inf) -> list[PieceRecord]:
-    """The latest pieces before this row that have both ends after roughing, oldest first."""
-    latest = "id < ? AND intermediate_area_mm2 IS NOT NULL ORDER BY id DESC LIMIT ?"
+    """The latest pieces before this row that the controller may learn from, oldest first."""
+    latest = "id < ? AND gives_feedback ORDER BY id DESC LIMIT ?"
     return list(find_pieces(connection, latest, row, FEEDBACK_CANDIDATES))[::-1]
 
 

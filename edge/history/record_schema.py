@@ -12,9 +12,9 @@ from pydantic_core import CoreSchema, core_schema
 
 from platevision.core.contours import EndName
 from platevision.core.messages import Direction, Mode, SetupCode, Stand
-from platevision.core.pieces import Slab
-from platevision.core.profiles import ProfiledPass, ThicknessProfile
-from platevision.core.records.ends import Attribution, AttributionCode, EndRecord, EndShape, PassEvent
+from platevision.core.pieces import Order, Route, Slab
+from platevision.core.profiles import AdditionMeaning, ProfiledPass, ThicknessProfile
+from platevision.core.records.ends import Attribution, AttributionCode, Crossing, EndRecord, EndShape, PassEvent
 from platevision.core.records.pieces import Forecast, ForecastEnd, PieceRecord
 from platevision.core.records.setups import Advice, AdviceContext, Ending, IssuedSetup, ProfileRecord
 
@@ -54,7 +54,8 @@ _Context: Any = stored(
 _Setup: Any = stored(
     IssuedSetup,
     {"sequence": int, "code": SetupCode, "reason": str, "mode": Mode, "model": str | None, "advice": _Advice | None}
-    | {"issued_s": float, "expires_s": float, "context": _Context, "acknowledged": bool, "ended": Ending | None},
+    | {"issued_s": float, "expires_s": float, "context": _Context, "acknowledged": bool, "ended": Ending | None}
+    | {"addition": AdditionMeaning},
 )
 _ProfileRecord: Any = stored(
     ProfileRecord, {"own": _Profile | None, "setup": _Setup | None, "applied": _Profile | None, "applied_s": float}
@@ -62,22 +63,29 @@ _ProfileRecord: Any = stored(
 _Pass: Any = stored(
     PassEvent,
     {"piece": int, "stand": Stand, "number": int, "last": bool, "direction": Direction}
-    | {"thickness_mm": float, "width_mm": float, "turned_deg": int, "bite_s": float},
+    | {"thickness_mm": float, "width_mm": float, "turned_deg": int, "bite_s": float}
+    | {"length_mm": float, "trim_mm": float},
 )
 _Shape: Any = stored(
     EndShape,
-    _all(float, "thickness_mm width_mm area_mm2 symmetry_ratio uncertainty_mm skew_deg")
+    _all(float, "thickness_mm width_mm area_mm2 symmetry_ratio uncertainty_mm skew_deg trim_mm")
     | {"contour_mm": list[float], "shear_point_mm": tuple[float, float], "bridged_lanes": tuple[int, ...]},
 )
 _Attribution: Any = stored(
     Attribution,
-    {"code": AttributionCode, "reason": str, "shape": _Shape | None}
+    {"code": AttributionCode, "reason": str, "shape": _Shape | None, "off_width": bool}
     | {"piece": int | None, "stand": Stand | None, "pass_number": int | None},
 )
 _End: Any = stored(
     EndRecord,
     {"id": int, "camera": str, "end": EndName, "seen_s": float, "seen_at": float, "travel_mm": float}
-    | {"frame_count": int, "calibration": str, "frame": str | None, "attribution": _Attribution, "decided_s": float},
+    | {"frame_count": int, "calibration": str, "frame": str | None, "attribution": _Attribution, "decided_s": float}
+    | {"crossing": stored(Crossing, _all(float, "speed_mm_s duration_s steel_before_s empty_before_s"))},
+)
+_Order: Any = stored(
+    Order,
+    {"grade": str, "route": Route | None}
+    | _all(float | None, "temperature_c broadsiding_thickness_mm ordered_width_mm ordered_length_mm trim_mm"),
 )
 _ForecastEnd: Any = stored(ForecastEnd, _all(list[float], "contour_mm low_mm high_mm") | {"area_mm2": float})
 _Forecast: Any = stored(Forecast, {"model": str, "head": _ForecastEnd, "tail": _ForecastEnd, "unfamiliar": str})
@@ -87,7 +95,8 @@ _Piece: Any = stored(
     | {"slab": _Slab | None, "profiles": dict[ProfiledPass, _ProfileRecord]}
     | {"held_out": bool, "hold_out_share": float, "slab_at_draw": _Slab | None}
     | {"passes": tuple[_Pass, ...], "ends": tuple[_End, ...], "forecast": _Forecast | None}
-    | {"left_s": float | None, "rejected": bool, "conflict": str, "conflict_s": float, "said_rolled": bool},
+    | {"left_s": float | None, "rejected": bool, "conflict": str, "conflict_s": float, "said_rolled": bool}
+    | {"order": _Order, "trim_mm": float},
 )
 
 PIECE_JSON: TypeAdapter[PieceRecord] = TypeAdapter(_Piece)

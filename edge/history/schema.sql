@@ -1,7 +1,7 @@
 -- Format version 2; migrations.py leads to it. record_schema.py gives the keys of the JSON records.
 -- Columns ending in _at are seconds since 1970; those in _s are on the service's steady clock.
 
--- The side trim, the clock's offset, and what the configuration last said of mode and model.
+-- The clock's offset, and what the configuration last said of mode and model.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
 
 -- One narrow row for each piece, for searches, trends and reports. All of it follows from the piece's record.
@@ -13,7 +13,7 @@ CREATE TABLE pieces (
     simulated INTEGER NOT NULL,
     rejected INTEGER NOT NULL,
     pass_count INTEGER NOT NULL,
-    learnable INTEGER NOT NULL,  -- it has applied settings and all four ends, by whichever calibrations
+    learnable INTEGER NOT NULL,  -- it is broadsided, with applied settings and all four ends, by whichever calibrations
     slab_thickness_mm REAL,  -- sizes are as they stood at the hold-out's draw, if there was one
     plate_thickness_mm REAL,
     plate_width_mm REAL,
@@ -32,7 +32,8 @@ CREATE TABLE pieces (
     crop_kg REAL,
     prediction_error_mm REAL,
     head_symmetry REAL,  -- of the finished plate, as it lay on the table
-    tail_symmetry REAL
+    tail_symmetry REAL,
+    gives_feedback INTEGER NOT NULL DEFAULT 0  -- the controller may learn from it, if only by one stand's ends
 );
 CREATE INDEX pieces_by_name ON pieces (piece_id);
 CREATE INDEX pieces_by_time ON pieces (created_at);

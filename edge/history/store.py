@@ -15,7 +15,7 @@ from platevision.edge.history.database import BUNDLES_FOLDER, DATABASE_FILE, con
 from platevision.edge.history.file_watch import RESCUED_FILES, FileWatch
 from platevision.edge.history.housekeeping import FRAMES_FOLDER
 from platevision.edge.history.migrations import FORMAT_VERSION, upgrade_in_place, version_of
-from platevision.edge.history.reading import find_pieces, read_fact
+from platevision.edge.history.reading import find_pieces
 from platevision.edge.history.record_schema import END_JSON, PIECE_JSON, SETUP_JSON
 from platevision.edge.history.summaries import summarise
 
@@ -104,11 +104,6 @@ class History:
             for name, value in facts.items():
                 self._put("facts", {"name": name, "value": value})
 
-    def fix_trim(self, trim_mm: float) -> None:
-        """Note the side trim of the contours to come, unless stored ones have another."""
-        require_trim(self.connection, trim_mm)
-        self.save_facts(trim_mm=trim_mm)
-
     def save_calibration(self, camera: str, calibration: Calibration) -> None:
         """Keep a calibration, as the one that this camera now uses."""
         with self.writing():
@@ -139,10 +134,3 @@ def require_database_kept(folder: Path) -> None:
     was_used = any(any(folder.glob(name)) for name in (FRAMES_FOLDER, BUNDLES_FOLDER, RESCUED_FILES))
     if was_used and not (database.exists() and database.stat().st_size):
         raise InputError(f"{database}: is missing or empty, but the folder was in use; restore it, or use a new folder")
-
-
-def require_trim(connection: sqlite3.Connection, trim_mm: float) -> None:
-    """Refuse another side trim than the stored contours have: lanes depend on it."""
-    known = read_fact(connection, "trim_mm")
-    if known and float(known) != trim_mm and connection.execute("SELECT EXISTS (SELECT 1 FROM ends)").fetchone()[0]:
-        raise InputError(f"trim_mm is {trim_mm:g}, but the history's is {float(known):g}; use a new data_folder")

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.errors import InputError
-from platevision.core.pieces import Piece
 from platevision.core.profiles import Limits
 from platevision.core.records.ends import EndRecord
 from platevision.core.records.pieces import PieceRecord
@@ -89,7 +88,9 @@ class Replay:
                 continue
             advice = self._advice(replayed.again, adviser, time_s, is_shown)
             if is_shown:
-                forecast = adviser.forecast(piece) if (piece := replayed.again.as_piece()) else None
+                forecast = (
+                    adviser.forecast(piece) if (piece := replayed.again.as_piece()) and piece.intermediate else None
+                )
                 yield replace(replayed, again=replace(replayed.again, forecast=forecast), advice=advice)
 
     def _advice(self, record: PieceRecord, adviser: ModelAdviser, time_s: float, is_shown: bool) -> Advice | None:
@@ -106,7 +107,7 @@ class Replay:
         if not is_shown:
             adviser.take_up_model(time_s, context)
             return None
-        advice = adviser.advise(Piece(record.piece_id, record.slab, {"broadsiding": own}), self.limits, time_s, context)
+        advice = adviser.advise(record.as_slab(own), self.limits, time_s, context)
         problems = violations(record, advice, self.limits) if advice and advice.settings else []
         return Advice(None, "; ".join(problems)) if problems else advice
 

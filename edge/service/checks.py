@@ -42,12 +42,12 @@ def check(config: ServiceConfig, files_only: bool = False) -> Iterator[Finding]:
         "model": partial(_model, config),
     }
     tests |= {f"sister {name}": partial(_sister, folder) for name, folder in config.sisters.items()}
-    cameras = config.placed_cameras
+    cameras = config.cameras.items()
     if files_only:
-        tests |= {f"{name} camera": partial(_calibration, each.calibration) for name, each, _ in cameras}
+        tests |= {f"{name} camera": partial(_calibration, each.calibration) for name, each in cameras}
     else:
         tests |= _tests_of_ports(config)
-        tests |= {f"{name} camera": partial(probe, name, each, config.data_folder) for name, each, _ in cameras}
+        tests |= {f"{name} camera": partial(probe, name, each, config.data_folder) for name, each in cameras}
     for subject, test in tests.items():
         try:
             yield Finding(subject, True, test())
@@ -82,7 +82,6 @@ def _history(config: ServiceConfig) -> str:
     with opened_as_stored(folder) as connection:
         if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
             raise InputError(f"{folder / DATABASE_FILE}: is damaged; restore it from a backup")
-        store.require_trim(connection, config.trim_mm)
         if migrations.version_of(connection) < migrations.FORMAT_VERSION:
             migrations.require_room(folder / DATABASE_FILE)
             free += f"; the next start upgrades it to format version {migrations.FORMAT_VERSION}"

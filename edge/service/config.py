@@ -1,14 +1,14 @@
 """The service's configuration file. docs/configuration.md explains each key."""
 
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, IPvAnyAddress, PrivateAttr, field_validator, model_validator
 from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
 from platevision.core.errors import InputError
-from platevision.core.messages import MAX_ID_LENGTH, Mode, Stand
+from platevision.core.messages import MAX_ID_LENGTH, STANDS, Mode, Stand
 from platevision.core.profiles import Limits
 from platevision.edge.capture.config import CameraConfig
 from platevision.edge.config import ConfigPath, Section
@@ -20,16 +20,19 @@ from platevision.files.limits import read_limits
 from platevision.files.yaml_files import read_yaml
 
 MAX_LIFETIME_S = 3600.0
+BOTH_STANDS = "[roughing, finishing]"
 
+# It goes into the names of files and alarms.
+CameraName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$", max_length=MAX_ID_LENGTH)]
 SisterName = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 
 
-class PlacedCamera(NamedTuple):
-    """A camera, and the stands whose last passes send pieces past it. A stand may have no camera."""
+class PlacedCamera(CameraConfig):
+    """A camera, and where it stands on the line."""
 
-    name: str
-    config: CameraConfig
-    stands: tuple[Stand, ...]
+    stands: tuple[Stand, ...] = ()  # whose passes can bring a piece into view; by default, the one that it is named for
+    side: Literal["exit", "entry"] = "exit"
+    least_travel_s: float = Field(default=0.0, ge=0, le=300)  # from a bite until its piece can first be in view
 
 
 class MetricsConfig(Section):
@@ -44,7 +47,7 @@ class ServiceConfig(Section):
 
     data_folder: ConfigPath
     limits: ConfigPath
-    cameras: dict[Stand, CameraConfig]
+    cameras: dict[CameraName, PlacedCamera] = Field(min_length=1)
     mode: Mode = "shadow"
     model: ConfigPath | None = None
     learning: bool = True
@@ -70,24 +73,25 @@ class ServiceConfig(Section):
 
     @field_validator("cameras")
     @classmethod
-    def _has_its_cameras(cls, cameras: dict[Stand, CameraConfig]) -> dict[Stand, CameraConfig]:
-        if "roughing" not in cameras:
-            raise ValueError("the roughing camera is missing; settings rely on its feedback")
-        sources = [camera.serial or camera.feed for camera in cameras.values()]
-        if len(sources) > 1 and sources[0] and sources[0] == sources[1]:
-            raise ValueError(f"both stands name the same camera, {sources[0]}")
-        return cameras
+    def _places_each_camera(cls, cameras: dict[str, PlacedCamera]) -> dict[str, PlacedCamera]:
+        placed: dict[str, PlacedCamera] = {}
+        for name, camera in cameras.items():
+            if not (stands := tuple(stand for stand in STANDS if stand in (camera.stands or [name]))):
+                raise ValueError(f"{name} needs `stands`, such as {BOTH_STANDS}, or else the name of its stand")
+            for other_name, other in placed.items():
+                if (source := camera.serial or camera.feed) and source == (other.serial or other.feed):
+                    remedy = f"list it once, with `stands: {BOTH_STANDS}`"
+                    raise ValueError(f"{other_name} and {name} are the same camera, {source}; {remedy}")
+                if other.side == camera.side and (shared := [stand for stand in stands if stand in other.stands]):
+                    raise ValueError(f"{other_name} and {name} both watch the {camera.side} side of {shared[0]}")
+            placed[name] = camera.model_copy(update={"stands": stands})
+        return placed
 
     @classmethod
     def load(cls, path: Path) -> Self:
         config = read_yaml(path, cls, context={"folder": path.absolute().parent})
         config._path = path.absolute()
         return config
-
-    @property
-    def placed_cameras(self) -> list[PlacedCamera]:
-        """The file gives each camera under one stand, and so names it after that."""
-        return [PlacedCamera(stand, camera, (stand,)) for stand, camera in self.cameras.items()]
 
     @property
     def path(self) -> Path | None:

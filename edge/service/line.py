@@ -8,7 +8,16 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from math import inf
 
-from platevision.core.messages import Measurement, PieceMessage, Prediction, Publication, Reply, SlabRequest, refuse
+from platevision.core.messages import (
+    Measurement,
+    PieceMessage,
+    Prediction,
+    Publication,
+    Reply,
+    SlabRequest,
+    WidthDeviation,
+    refuse,
+)
 from platevision.core.records.ends import EndRecord
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import IssuedSetup, Moment
@@ -65,12 +74,11 @@ class Line:
 
     def _handle(self, message: PieceMessage, now: Moment) -> Reply:
         self.history.require_in_place()  # a repeat writes nothing, but its answer too says that it is on disk
-        stored = self.history.latest_named(message.piece_id)
-        if stored is None or handshake.is_over(stored, now):
-            row = self.history.next_id("pieces")
-            stored = PieceRecord(row, message.piece_id, now.wall_s, now.steady_s, now.steady_s, self.simulated)
+        stored, conditions = self.history.latest_named(message.piece_id), self.conditions()
+        if stored is None or handshake.is_over(stored, message, now):
+            row, times = self.history.next_id("pieces"), (now.wall_s, now.steady_s, now.steady_s)
+            stored = PieceRecord(row, message.piece_id, *times, self.simulated, trim_mm=conditions.trim_mm)
         before = self._as_announced(stored, now)
-        conditions = self.conditions()
         if objection := self.screening.objection(before, message, now):
             for time_s in objection.blind_from_s:
                 self.track(Interruption(time_s))
@@ -159,7 +167,7 @@ class Line:
             self._announce(before, after, now)
 
     def _with_forecast(self, record: PieceRecord) -> PieceRecord:
-        if record.forecast is None and (piece := record.as_piece()):
+        if record.forecast is None and (piece := record.as_piece()) and piece.intermediate:
             return replace(record, forecast=self.adviser.forecast(piece))
         return record
 
@@ -204,8 +212,8 @@ def _news(before: PieceRecord, after: PieceRecord, now: Moment) -> list[Publicat
     old, new = before.broadsiding.setup, after.broadsiding.setup
     if new and (old is None or (old.sequence, old.ended) != (new.sequence, new.ended)):
         news.append(setup_message(after, now))
-    news += [_measurement(after, end, valid=False) for end in before.ends if end not in after.ends]
-    news += [_measurement(after, end, valid=True) for end in after.ends if end not in before.ends]
+    news += [each for end in before.ends if end not in after.ends for each in _news_of_end(after, end, valid=False)]
+    news += [each for end in after.ends if end not in before.ends for each in _news_of_end(after, end, valid=True)]
     if (forecast := after.forecast) and forecast != before.forecast and not forecast.unfamiliar:
         head, tail = forecast.head, forecast.tail
         news.append(
@@ -220,10 +228,10 @@ def _news(before: PieceRecord, after: PieceRecord, now: Moment) -> list[Publicat
     return news
 
 
-def _measurement(record: PieceRecord, end: EndRecord, valid: bool) -> Measurement:
+def _news_of_end(record: PieceRecord, end: EndRecord, valid: bool) -> list[Publication]:
     stand, shape = end.attribution.stand, end.attribution.shape
     assert stand and shape
-    return Measurement(
+    measurement = Measurement(
         piece_id=record.piece_id,
         stand=stand,
         end=end.end,
@@ -234,3 +242,7 @@ def _measurement(record: PieceRecord, end: EndRecord, valid: bool) -> Measuremen
         uncertainty_mm=shape.uncertainty_mm,
         contour_mm=shape.contour_mm,
     )
+    if not end.attribution.off_width:
+        return [measurement]
+    shared = measurement.model_dump(include={"piece_id", "stand", "end", "valid", "width_mm"})
+    return [WidthDeviation(**shared, expected_width_mm=record.pass_before(end).width_mm), measurement]

@@ -32,7 +32,7 @@ def open_controller(
     A memory that is damaged, or does not fit the history, is put aside, and the history is replayed in its place.
     """
     connection, path = history.connection, folder / MEMORY_FILE
-    trim_mm = reading.history_trim_mm(connection)
+    trim_mm = model.trim_mm if model else 25.0
     for half_written in folder.glob(f".{MEMORY_FILE}.*"):
         shutil.rmtree(half_written, ignore_errors=True)
     try:
@@ -63,7 +63,7 @@ def _fits(controller: Controller, connection: sqlite3.Connection) -> bool:
     if not pieces:
         return not latest
     key, newest = max(pieces.items(), key=lambda item: item[1].first)
-    roughed = {(str(each.id), each.piece_id, last.bite_s) for each in latest if (last := each.last_pass("roughing"))}
+    roughed = {(str(each.id), each.piece_id, last.bite_s) for each in latest if (last := each.first_view())}
     basis = set(controller.basis.split())
     return (key, newest.piece.piece_id, newest.first) in roughed and all(
         {setup.model, *calibration_names(setup.context.calibrations.items())} - {NO_BUNDLE} == basis

@@ -17,7 +17,18 @@ from threadpoolctl import threadpool_limits
 
 from platevision.core import messages
 from platevision.core.errors import errors_at
-from platevision.core.messages import Health, Mode, ModelRequest, Publication, Reply, Request, SetupCode, refuse
+from platevision.core.messages import (
+    Accepted,
+    Health,
+    Mode,
+    ModelRequest,
+    Publication,
+    Reply,
+    Request,
+    SetupCode,
+    Subscribe,
+    refuse,
+)
 from platevision.core.records.ends import EndRecord
 from platevision.edge.advice.model_adviser import ModelAdviser
 from platevision.edge.capture.messages import Preview
@@ -60,7 +71,7 @@ class Service:
     """
 
     def __init__(self, config: ServiceConfig, simulated_mill: bool = False, seed: int | None = None) -> None:
-        self.config, self.data_folder, self.trim_mm = config, config.data_folder, config.trim_mm
+        self.config, self.data_folder = config, config.data_folder
         self.links: list[ListeningLink] = []
         self.stations: dict[str, Station] = {}  # by camera
         self.alarm_sources: list[Callable[[], Iterable[Alarm]]] = [self._own_alarms]  # each is asked every tick
@@ -103,6 +114,8 @@ class Service:
         try:
             if isinstance(request, ModelRequest):
                 reply: Reply = ask_sister(self._sisters, request, self._simulated_mill)
+            elif isinstance(request, Subscribe):  # its link has seen to it
+                reply = Accepted(request_id=request.request_id)
             else:
                 reply = self._line.handle(request, now)
         except Exception:  # the mill is owed an answer, and a refusal is always a safe one
@@ -153,7 +166,6 @@ class Service:
         self._sisters = {name: TableModel.load(folder) for name, folder in config.sisters.items()}
         self._history = history = exits.enter_context(closing(History(config.data_folder, _ask_for_time)))
         self._housekeeper = exits.enter_context(closing(Housekeeper(config.data_folder, config.history, history.files)))
-        history.fix_trim(config.trim_mm)
         self._clock = SteadyClock(history)
         self._suspended_s = self._clock.suspended_s
         self._controls = controls = Controls(config, history, self._simulated_mill)
@@ -165,8 +177,8 @@ class Service:
         self._line = Line(history, *parts, self._simulated_mill, self._draw)
         self._line.restore()
         frames = self._housekeeper.frames
-        for camera in config.placed_cameras:
-            self.stations[camera.name] = Station(camera, config, history, frames, self._clock, self._store)
+        for name in config.cameras:
+            self.stations[name] = Station(name, config, history, frames, self._clock, self._store)
         self._calibrations = reading.calibrations_in_use(history.connection)
         self._watches = [health.CameraWatch(station) for station in self.stations.values()]
 
@@ -257,7 +269,8 @@ class Service:
     def _conditions(self) -> Conditions:
         controls, config = self._controls, self.config
         chosen = (controls.mode, controls.limits, config.setup_lifetime_s, config.hold_out_share, controls.model_id)
-        return Conditions(*chosen, self._obstacle(), self._calibrations, config.learning, self._adviser.trusted_from_s)
+        state = self._obstacle(), self._calibrations, config.learning, self._adviser.trusted_from_s
+        return Conditions(*chosen, *state, config.trim_mm)
 
     def _simulated_fault(self) -> Alarm | None:
         if self._simulated_mill:

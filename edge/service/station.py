@@ -18,7 +18,7 @@ from platevision.edge.history.housekeeping import KeyFrames
 from platevision.edge.history.reading import find_ends, find_pieces
 from platevision.edge.history.store import History
 from platevision.edge.service.clock import SteadyClock
-from platevision.edge.service.config import PlacedCamera, ServiceConfig
+from platevision.edge.service.config import ServiceConfig
 from platevision.edge.tracking.attribution import SeenEnd
 from platevision.edge.tracking.measuring import Measurer
 from platevision.edge.tracking.tracker import KEPT_ENDS, SPARE_ENDS, Horizon, Interruption, Tracker, TrackingEvent
@@ -37,19 +37,20 @@ class Station:
 
     def __init__(
         self,
-        camera: PlacedCamera,
+        name: str,
         config: ServiceConfig,
         history: History,
         frames: KeyFrames,
         clock: SteadyClock,
         store: Callable[[list[EndRecord]], bool],
     ) -> None:
-        self.name, self.stands = camera.name, camera.stands
-        self.camera = CameraSupervisor(camera.name, camera.config, config.data_folder, config.trim_mm)
+        camera = config.cameras[name]
+        self.name, self.stands = name, camera.stands
+        self.camera = CameraSupervisor(name, camera, config.data_folder, config.trim_mm)
         self.busy_since_s: float | None = None  # by time.monotonic()
         calibration = self.camera.calibration
-        history.save_calibration(camera.name, calibration)
-        self._gauge = Gauge(calibration, config.trim_mm, camera.config.region_px)
+        history.save_calibration(name, calibration)
+        self._gauge = Gauge(calibration, config.trim_mm, camera.region_px)
         self._history, self._frames, self._clock, self._store = history, frames, clock, store
         self._turn, self._wake = asyncio.Lock(), asyncio.Event()
         self._inbox: list[TrackingEvent] = []

@@ -25,12 +25,11 @@ def activate(
     Example: platevision model activate platevision.yaml bundle
     """
     from platevision.edge.advice import registry
-    from platevision.edge.history import changes, database, store
+    from platevision.edge.history import changes, database
     from platevision.edge.service.choices import note_file
 
     mill = load_config(config)
     with database.opened_as_stored(mill.data_folder) as connection:
-        store.require_trim(connection, mill.trim_mm)
         model = registry.shelve(mill.data_folder, bundle, mill.trim_mm)
         with database.transaction(connection):
             changes.log_change(connection, "model", model.bundle_id, _who())

@@ -113,10 +113,10 @@ def replay(
         _require_table_name(output)
     calibrations: dict[Stand, Path | None] = {"roughing": roughing_calibration, "finishing": finishing_calibration}
     with database.opened(mill.data_folder) as connection:
-        trim_mm = reading.history_trim_mm(connection)
+        trim_mm = mill.trim_mm
         gauges = {
-            camera.name: Gauge(Calibration.load(path), trim_mm, camera.config.region_px)
-            for camera in mill.placed_cameras
+            name: Gauge(Calibration.load(path), trim_mm, camera.region_px)
+            for name, camera in mill.cameras.items()
             for stand in camera.stands
             if (path := calibrations[stand])
         }

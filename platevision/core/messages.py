@@ -10,8 +10,8 @@ from typing import Annotated, Literal, Protocol
 from pydantic import BaseModel, ConfigDict, Field
 
 from platevision.core.contours import LANES, EndName
-from platevision.core.pieces import Slab
-from platevision.core.profiles import ThicknessProfile
+from platevision.core.pieces import Order, Slab
+from platevision.core.profiles import CURVE_POINTS, ThicknessProfile
 
 MAX_ID_LENGTH = 32
 MAX_REASON_LENGTH = 200
@@ -19,7 +19,8 @@ MAX_NAMED_VALUES = 500
 
 Mode = Literal["shadow", "advisory", "closed_loop"]
 Stand = Literal["roughing", "finishing"]
-Direction = Literal["forward", "reverse"]  # forward is +x: from the stand towards its camera
+STANDS: tuple[Stand, Stand] = ("roughing", "finishing")  # on a mill with one stand, the two stages of rolling
+Direction = Literal["forward", "reverse"]  # forward is +x: downstream, towards the stand's exit side
 HealthState = Literal["normal", "failure", "check_function", "off_spec", "maintenance_required"]  # NAMUR NE 107
 SetupCode = Literal[
     "recommended",
@@ -51,6 +52,8 @@ PieceId = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$", max_length=MAX_
 Counter = Annotated[int, Field(ge=0, lt=2**32)]
 Reason = Annotated[str, Field(max_length=MAX_REASON_LENGTH)]
 Contour = Annotated[list[float], Field(min_length=LANES, max_length=LANES)]
+CurveValues = Annotated[list[float], Field(min_length=CURVE_POINTS, max_length=CURVE_POINTS)]
+OptionalSize = Annotated[float, Field(ge=0, le=200_000)]
 Size = Annotated[float, Field(ge=0.1, le=200_000)]
 Ratio = Annotated[float, Field(ge=0.1, le=1000)]
 SettingValue = Annotated[float, Field(ge=-10_000, le=10_000)]
@@ -100,6 +103,35 @@ class SlabRequest(_WithSettings):
         return Slab(*sizes_mm, self.width_ratio, self.length_ratio)
 
 
+class SlabOrder(SlabRequest):
+    """A SlabRequest with all else that Level 2 knows. The answer is a SetupCurve.
+
+    A PLC cannot leave a field out, so 0 or an empty text stands for not known.
+    """
+
+    type: Literal["slab_order"] = "slab_order"  # type: ignore[assignment]
+    grade: Annotated[str, Field(max_length=MAX_ID_LENGTH)] = ""
+    temperature_c: Annotated[float, Field(ge=0, le=10_000)] = 0.0  # as it left the furnace
+    route: Literal["unknown", "broadsided", "straight", "cross"] = "unknown"
+    broadsiding_thickness_mm: OptionalSize = 0.0  # after the profiled pass, at the curve's datum
+    ordered_width_mm: OptionalSize = 0.0  # cold
+    ordered_length_mm: OptionalSize = 0.0
+    trim_mm: OptionalSize = 0.0  # on each side
+    mill_edge: bool = False  # its sides are not trimmed at all
+
+    @property
+    def order(self) -> Order:
+        return Order(
+            grade=self.grade.strip(),
+            temperature_c=self.temperature_c or None,
+            route=None if self.route == "unknown" else self.route,
+            broadsiding_thickness_mm=self.broadsiding_thickness_mm or None,
+            ordered_width_mm=self.ordered_width_mm or None,
+            ordered_length_mm=self.ordered_length_mm or None,
+            trim_mm=0.0 if self.mill_edge else self.trim_mm or None,
+        )
+
+
 class Acknowledge(_AboutPiece):
     """The mill has taken this Setup. Once accepted, the piece gets no other."""
 
@@ -142,6 +174,12 @@ class ModelRequest(Message):
     values: NamedValues
 
 
+class Subscribe(Message):
+    """Asks for every kind of publication on this TCP connection. Until then it gets only BASIC_PUBLICATIONS."""
+
+    type: Literal["subscribe"] = "subscribe"
+
+
 # To the mill
 
 
@@ -161,6 +199,15 @@ class Setup(_WithSettings):
     expected_saving_mm2: float = 0.0
 
 
+class SetupCurve(Setup):
+    """A Setup with the curve of its four numbers, along the last broadsiding pass."""
+
+    type: Literal["setup_curve"] = "setup_curve"  # type: ignore[assignment]
+    mean_offset_mm: float  # the curve's mean: take it off the gap to hold the plate's width
+    curve_position_mm: CurveValues  # from 0 to the plate's width as rolled
+    curve_thickness_mm: CurveValues  # extra, over the datum
+
+
 class Measurement(_AboutPiece):
     """One end of a piece. A later one for the same piece, stand and end replaces it."""
 
@@ -173,6 +220,17 @@ class Measurement(_AboutPiece):
     symmetry_ratio: float
     uncertainty_mm: float
     contour_mm: Contour
+
+
+class WidthDeviation(_AboutPiece):
+    """Flags the Measurement that follows it: the end is far off the width that Level 2 gave for its last pass."""
+
+    type: Literal["width_deviation"] = "width_deviation"
+    stand: Stand
+    end: EndName
+    valid: bool  # as in that Measurement
+    width_mm: float
+    expected_width_mm: float
 
 
 class Prediction(_AboutPiece):
@@ -219,10 +277,11 @@ class Refused(Message):
     reason: Reason
 
 
-PieceMessage = SlabRequest | Acknowledge | Applied | Pass | PieceLeft
-Request = PieceMessage | ModelRequest
-Reply = Setup | ModelReply | Accepted | Refused
-Publication = Setup | Measurement | Prediction | Health
+PieceMessage = SlabRequest | SlabOrder | Acknowledge | Applied | Pass | PieceLeft
+Request = PieceMessage | ModelRequest | Subscribe
+Reply = Setup | SetupCurve | ModelReply | Accepted | Refused
+Publication = Setup | Measurement | WidthDeviation | Prediction | Health
+BASIC_PUBLICATIONS = (Setup, Measurement, Prediction, Health)  # a client may be unable to skip any other
 
 Handler = Callable[[Request], Awaitable[Reply]]  # never raises; returns once the message is on disk
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 from platevision.core.arrays import Array
 from platevision.core.profiles import ProfiledPass, ThicknessProfile
@@ -17,6 +17,15 @@ POSSIBLE_SLABS = {
 }
 VOLUME_RATIO = "plate volume over slab volume"  # as reasons name it
 
+# Turned by a quarter, rolled out to its width and turned back; never turned; or turned by a quarter for good.
+Route = Literal["broadsided", "straight", "cross"]
+# Under these width ratios, a slab of unknown route is rolled straight: whatever its settings, and if they are all 0.
+STRAIGHT_RATIO, UNPROFILED_STRAIGHT_RATIO = 1.03, 1.1
+UNADVISED_ROUTES: dict[Route, str] = {
+    "straight": "it is rolled straight, so it has no broadsiding pass to profile",
+    "cross": "it is cross-rolled, so a broadsiding profile would not shape its ends",
+}
+
 
 @dataclass(frozen=True)
 class Slab:
@@ -26,7 +35,7 @@ class Slab:
     width_mm: float
     length_mm: float
     target_thickness_mm: float
-    width_ratio: float  # plate width over slab width
+    width_ratio: float  # plate width over slab width. The plate's sizes are as rolled: hot, and before any trim.
     length_ratio: float  # plate length over slab length
 
     @property
@@ -38,9 +47,32 @@ class Slab:
         return self.length_mm * self.length_ratio
 
     @property
+    def volume_mm3(self) -> float:
+        return self.thickness_mm * self.width_mm * self.length_mm
+
+    @property
     def volume_ratio(self) -> float:
         """The plate's volume over the slab's. Rolling keeps it near 1."""
         return self.target_thickness_mm * self.width_ratio * self.length_ratio / self.thickness_mm
+
+
+def likely_route(slab: Slab, profile: ThicknessProfile) -> Route:
+    """The route of a slab with this broadsiding profile, where the mill does not say. Spread alone adds about 1%."""
+    least_ratio = STRAIGHT_RATIO if any(vars(profile).values()) else UNPROFILED_STRAIGHT_RATIO
+    return "straight" if slab.width_ratio < least_ratio else "broadsided"
+
+
+@dataclass(frozen=True)
+class Order:
+    """What Level 2 may know of a piece beyond its sizes. Each default stands for not known."""
+
+    grade: str = ""
+    temperature_c: float | None = None  # as it left the furnace
+    route: Route | None = None
+    broadsiding_thickness_mm: float | None = None  # after the profiled pass, at the curve's datum
+    ordered_width_mm: float | None = None  # cold, as the customer gets it
+    ordered_length_mm: float | None = None
+    trim_mm: float | None = None  # on each side
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +95,7 @@ class Piece:
     finished: Ends | None = None  # seen after the finishing mill
     simulated: bool = False
     time_s: float | None = None  # when it was or will be rolled; in tables, seconds since 1970
-    trim_mm: float | None = None  # the side trim with which its contours were measured
+    trim_mm: float | None = None  # its side trim, which places its contours' lanes
     calibration: str = ""  # the fingerprints of the calibrations that measured it, joined by +
     calibration_replaced: bool = False  # whether one of those has since given way to another
     grade: str = ""  # the mill's name for its steel; empty if it is not known
@@ -71,6 +103,13 @@ class Piece:
     # Of a rolled piece, where they are known: the mill's own broadsiding profile, and the one that it was sent instead.
     own: ThicknessProfile | None = None
     sent: ThicknessProfile | None = None
+    stated_route: Route | None = None
+    broadsiding_thickness_mm: float | None = None  # after the profiled pass, at the curve's datum
+
+    @property
+    def route(self) -> Route:
+        """Only a broadsided piece is advised, predicted and learned from."""
+        return self.stated_route or likely_route(self.slab, self.broadsiding)
 
     @property
     def broadsiding(self) -> ThicknessProfile:

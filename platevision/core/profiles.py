@@ -1,7 +1,7 @@
 """The thickness profile that plan-view control rolls into a pass: its four settings, its curve and its limits.
 
-From each edge inwards, the extra thickness stays at the height along the plateau, falls to 0 along the ramp, and then
-falls on to minus the addition at the centre.
+From each edge inwards, the extra thickness stays at the height along the plateau, and falls to 0 along the ramp. What
+the addition does differs between mills: see AdditionMeaning.
 
 Many profiles at once are an array of shape (..., 4), whose last axis is indexed by PLATEAU, RAMP, HEIGHT and ADDITION.
 """
@@ -14,6 +14,10 @@ import numpy as np
 from platevision.core.arrays import Array
 
 ProfiledPass = Literal["broadsiding", "sizing"]  # the last pass of that phase of rolling
+# The curve falls on to minus the addition at the centre; or the plateau stands higher by it; or it does nothing.
+AdditionMeaning = Literal["centre_dip", "added_at_ends", "unused"]
+Curve = list[tuple[float, float]]  # corners, as (mm from one edge, extra thickness in mm)
+CURVE_POINTS = 7
 PLATEAU, RAMP, HEIGHT, ADDITION = range(4)
 SETTING_COLUMNS = ("L1_b", "L2_b", "Dh_b", "G_b")  # the mill's names for the broadsiding profile's settings
 ROUNDING_MM = 1e-9
@@ -42,14 +46,22 @@ class ThicknessProfile:
         """The settings in mm, (4,), indexed by PLATEAU, RAMP, HEIGHT and ADDITION."""
         return np.array([self.plateau_mm, self.ramp_mm, self.height_mm, self.addition_mm])
 
-    def curve(self, span_mm: float) -> list[tuple[float, float]]:
-        """The curve's seven corners, as (mm from one edge, extra thickness in mm).
+    def curve(self, span_mm: float, addition: AdditionMeaning = "centre_dip") -> Curve:
+        """The curve's seven corners, between which it is straight.
 
         The span is the piece's length in that pass. In broadsiding it is the plate's width, counted from the -y side.
         """
-        half = [(0.0, self.height_mm), (self.plateau_mm, self.height_mm), (self.plateau_mm + self.ramp_mm, 0.0)]
+        top_mm = self.height_mm + self.addition_mm * (addition == "added_at_ends")
+        centre_mm = -self.addition_mm if addition == "centre_dip" else 0.0
+        half = [(0.0, top_mm), (self.plateau_mm, top_mm), (self.plateau_mm + self.ramp_mm, 0.0)]
         mirrored = [(span_mm - position, extra) for position, extra in reversed(half)]
-        return [*half, (span_mm / 2, -self.addition_mm), *mirrored]
+        return [*half, (span_mm / 2, centre_mm), *mirrored]
+
+
+def mean_offset_mm(curve: Curve) -> float:
+    """How much thicker the curve leaves the piece on average. The pass then makes it shorter than planned."""
+    positions_mm, extras_mm = zip(*curve, strict=True)
+    return float(np.trapezoid(extras_mm, positions_mm) / positions_mm[-1])
 
 
 @dataclass(frozen=True)
@@ -61,6 +73,7 @@ class Limits:
     max_slope: float  # height over ramp
     max_step: ThicknessProfile | None = None  # how far each setting may lie from the mill's own
     columns: tuple[str, ...] = SETTING_COLUMNS  # what reasons call the settings
+    addition: AdditionMeaning = "centre_dip"
 
     def ranges_mm(self) -> Array:
         """The lowest and the highest value of each setting, (2, 4)."""

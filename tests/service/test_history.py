@@ -151,14 +151,6 @@ def test_two_services_cannot_share_a_folder(desk):
         History(desk.folder)
 
 
-def test_the_trim_is_fixed_once_ends_are_stored(desk, piece):
-    desk.history.fix_trim(30)
-    desk.history.fix_trim(25)
-    desk.roll(piece)
-    with pytest.raises(InputError, match="the history's is 25"):
-        desk.history.fix_trim(30)
-
-
 def test_other_files_are_refused_by_name(tmp_path, desk):
     (tmp_path / "text").write_text("piece_id,Plt_thk\n" * 20)
     sqlite3.connect(tmp_path / "other").execute("CREATE TABLE t (a)")

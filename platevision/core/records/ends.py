@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from platevision.core.contours import EndName, EndRefusalCode
+from platevision.core.contours import DEFAULT_TRIM_MM, EndName, EndRefusalCode
 from platevision.core.messages import Direction, Stand
 
 Calibrations = Mapping[str, str]  # by camera: the fingerprint of the one in use
@@ -37,6 +37,8 @@ class PassEvent:
     width_mm: float
     turned_deg: int
     bite_s: float = field(compare=False)
+    length_mm: float = field(default=0.0, compare=False)  # by constant volume; 0 if the slab was not known
+    trim_mm: float = field(default=DEFAULT_TRIM_MM, compare=False)  # its piece's
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class EndShape:
     skew_deg: float
     shear_point_mm: tuple[float, float]
     bridged_lanes: tuple[int, ...]
+    trim_mm: float = DEFAULT_TRIM_MM  # which placed its lanes
 
     def distance_mm(self, other: "EndShape") -> float:
         """The mean difference between two contours, wherever their shear lines fell."""
@@ -69,10 +72,21 @@ class Attribution:
     stand: Stand | None = None
     pass_number: int | None = None
     shape: EndShape | None = None
+    off_width: bool = False  # attributed though far off its pass's width, since no other piece can explain it
 
     def clears(self, end: EndName) -> bool:
         """Whether, being of this end, it shows that no earlier piece can still be on its way to the camera."""
         return end == "tail" and self.code == "attributed"
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """What the camera saw around an end. Each duration counts from when the end came into view."""
+
+    speed_mm_s: float = 0.0  # its mean while it moved
+    duration_s: float = 0.0
+    steel_before_s: float = 0.0  # for how long steel had been in view, without a break
+    empty_before_s: float = 0.0  # for how long the table had been seen empty before that steel came
 
 
 @dataclass(frozen=True)
@@ -90,3 +104,4 @@ class EndRecord:
     frame: str | None  # the key frame's file within the frames folder, until it is pruned
     attribution: Attribution
     decided_s: float = field(default=0.0, compare=False)  # when it was given to its piece
+    crossing: Crossing = Crossing()

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from platevision.core.contours import END_NAMES, EndName, symmetric
-from platevision.core.messages import Stand
-from platevision.core.pieces import Ends, Piece, Slab
-from platevision.core.profiles import ProfiledPass
+from platevision.core.contours import DEFAULT_TRIM_MM, END_NAMES, EndName, symmetric
+from platevision.core.messages import STANDS, Stand
+from platevision.core.pieces import Ends, Order, Piece, Route, Slab, likely_route
+from platevision.core.profiles import ProfiledPass, ThicknessProfile
 from platevision.core.records.ends import Calibrations, EndRecord, EndShape, PassEvent
 from platevision.core.records.setups import ProfileRecord
 
@@ -59,6 +59,8 @@ class PieceRecord:
     conflict: str = ""  # how Level 2 contradicted itself about this piece
     conflict_s: float = 0.0
     said_rolled: bool = False  # by a message that was refused for its values
+    order: Order = field(default_factory=Order)
+    trim_mm: float = DEFAULT_TRIM_MM  # the order's, or else the configured one
 
     @property
     def broadsiding(self) -> ProfileRecord:
@@ -82,33 +84,81 @@ class PieceRecord:
         rolled = any(event.last or event.stand == "finishing" for event in self.passes)
         return rolled or self.said_rolled or self.broadsiding.applied is not None or self.left_s is not None
 
+    @property
+    def route(self) -> Route:
+        """As Level 2 has stated it, or else as its slab and its turns show."""
+        if self.order.route:
+            return self.order.route
+        if (last := self.last_pass("finishing") or self.last_pass("roughing")) and last.turned_deg % 180:
+            return "cross"
+        return likely_route(self.slab, self.broadsiding.own) if self.slab and self.broadsiding.own else "broadsided"
+
+    def pass_before(self, end: EndRecord) -> PassEvent:
+        """The pass to which one of its ends is attributed."""
+        named = end.attribution.stand, end.attribution.pass_number
+        return next(event for event in self.passes if (event.stand, event.number) == named)
+
+    def final_ends(self, stand: Stand) -> list[EndRecord]:
+        """The ends measured after a stand's last pass."""
+        after_last = (stand, last.number) if (last := self.last_pass(stand)) else None
+        return [end for end in self.ends if (end.attribution.stand, end.attribution.pass_number) == after_last]
+
     def shapes(self, stand: Stand) -> dict[EndName, EndShape]:
-        """The ends measured after a stand's last pass, named by how they lay on the table."""
-        last, found = self.last_pass(stand), ((end.end, end.attribution) for end in self.ends)
-        after_last = (stand, last.number) if last else None
-        return {end: each.shape for end, each in found if each.shape and (each.stand, each.pass_number) == after_last}
+        """The shapes of `final_ends`, named by how they lay on the table."""
+        return {end.end: end.attribution.shape for end in self.final_ends(stand) if end.attribution.shape}
 
     @property
     def turned_deg(self) -> int | None:
-        """How far the piece was turned between the two cameras."""
+        """How far the piece was turned between its two last passes."""
         roughing, finishing = self.last_pass("roughing"), self.last_pass("finishing")
         return (finishing.turned_deg - roughing.turned_deg) % 360 if roughing and finishing else None
 
-    def as_piece(self) -> Piece | None:
-        """The piece as models see it, if they may: its slab, what was rolled and both intermediate ends are known."""
-        roughing, intermediate = self.last_pass("roughing"), self._both_ends("roughing")
-        applied = {name: profile.applied for name, profile in self.profiles.items() if profile.applied}
-        if not (self.slab and self.broadsiding.applied and roughing and intermediate) or self.rejected or self.conflict:
-            return None
-        finished = self._both_ends("finishing") if self.turned_deg in (0, 180) else None
-        if finished and self.turned_deg == 180:
-            # The same steel must be called the head at both cameras. Half a turn also swaps left and right.
-            finished = Ends(finished.tail_mm[::-1], finished.head_mm[::-1])
-        rolled = (self.slab, applied, roughing.thickness_mm, intermediate, finished)
-        fingerprints, profile = "+".join(dict.fromkeys(end.calibration for end in self.ends)), self.broadsiding
+    def as_slab(self, profile: ThicknessProfile) -> Piece:
+        """The announced slab as models see it, with this broadsiding profile."""
+        assert self.slab
+        order = self.order
         return Piece(
-            self.piece_id, *rolled, self.simulated, calibration=fingerprints, own=profile.own, sent=profile.sent
+            self.piece_id,
+            self.slab,
+            {"broadsiding": profile},
+            simulated=self.simulated,
+            trim_mm=self.trim_mm,
+            grade=order.grade,
+            temperature_c=order.temperature_c,
+            stated_route=order.route,
+            broadsiding_thickness_mm=order.broadsiding_thickness_mm,
         )
+
+    def as_piece(self) -> Piece | None:
+        """The rolled piece as models see it, if they may.
+
+        It must be broadsided, and its slab, what was rolled and both ends after either stand must be known.
+        """
+        profile = self.broadsiding
+        if not (self.slab and profile.applied and self.ends) or self.rejected or self.conflict:
+            return None
+        roughing, intermediate = self.last_pass("roughing"), self._both_ends("roughing")
+        finished = self._both_ends("finishing") if self.turned_deg in (None, 0, 180) else None
+        if self.route != "broadsided" or not (intermediate or finished):
+            return None
+        if finished and self.turned_deg == 180:
+            # The same steel must be called the head after both stands. Half a turn also swaps left and right.
+            finished = Ends(finished.tail_mm[::-1], finished.head_mm[::-1])
+        return replace(
+            self.as_slab(profile.applied),
+            profiles={name: each.applied for name, each in self.profiles.items() if each.applied},
+            mid_thickness_mm=roughing.thickness_mm if roughing else None,
+            intermediate=intermediate,
+            finished=finished,
+            calibration="+".join(dict.fromkeys(end.calibration for end in self.ends)),
+            own=profile.own,
+            sent=profile.sent,
+            stated_route="broadsided",
+        )
+
+    def first_view(self) -> PassEvent | None:
+        """The first last pass after which both ends were measured."""
+        return next((self.last_pass(stand) for stand in STANDS if self._has_both_ends(stand)), None)
 
     def has_replaced_calibration(self, in_use: Calibrations) -> bool:
         """Whether a camera that measured it has been calibrated again since."""
@@ -123,6 +173,10 @@ class PieceRecord:
         predicted_mm = [self.forecast.head.contour_mm, self.forecast.tail.contour_mm]
         return round(float(np.abs(measured_mm - predicted_mm).mean()), 3)
 
+    def _has_both_ends(self, stand: Stand) -> bool:
+        """An end that is far off its width shows a plate that was not rolled as announced."""
+        return len({end.end for end in self.final_ends(stand) if not end.attribution.off_width}) == len(END_NAMES)
+
     def _both_ends(self, stand: Stand) -> Ends | None:
         shapes = self.shapes(stand)
-        return Ends(*(np.array(shapes[name].contour_mm) for name in END_NAMES)) if len(shapes) == 2 else None
+        return Ends(*(np.array(shapes[name].contour_mm) for name in END_NAMES)) if self._has_both_ends(stand) else None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from platevision.core.messages import Mode, SetupCode
-from platevision.core.profiles import ThicknessProfile
+from platevision.core.profiles import AdditionMeaning, ThicknessProfile
 from platevision.core.records.ends import Calibrations
 
 Ending = Literal["expired", "withdrawn"]
@@ -53,6 +53,7 @@ class IssuedSetup:
     context: AdviceContext
     acknowledged: bool = False
     ended: Ending | None = None
+    addition: AdditionMeaning = "centre_dip"  # by the limits of that time
 
     @property
     def is_live(self) -> bool:
