@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
 from typing import TypeVar
 
-from platevision.core.messages import Message, Publication, Reply, Request, SlabRequest
-from platevision.core.pieces import Slab
+from platevision.core.messages import Message, Publication, Reply, Request, SlabOrder, SlabRequest
+from platevision.core.pieces import Piece, Slab
 from platevision.core.profiles import ThicknessProfile
 from platevision.wire.fields import parse_answer
 from platevision.wire.framing import WireFormat
@@ -26,6 +26,20 @@ def slab_request(piece_id: str, slab: Slab, own: ThicknessProfile) -> SlabReques
     """The message that announces a slab with the mill's own settings."""
     numbers = {name: float(value) for name, value in (asdict(slab) | asdict(own)).items()}
     return SlabRequest.model_validate({"piece_id": piece_id, **numbers})
+
+
+def slab_order(piece: Piece, **more: object) -> SlabOrder:
+    """The message that announces a piece with its own settings and all that it knows. `more` sets other fields."""
+    known = {
+        "grade": piece.grade,
+        "temperature_c": piece.temperature_c,
+        "route": piece.stated_route,
+        "broadsiding_thickness_mm": piece.broadsiding_thickness_mm,
+        "trim_mm": piece.trim_mm,
+        "mill_edge": piece.trim_mm == 0,
+    }
+    fields = slab_request(piece.piece_id, piece.slab, piece.broadsiding).model_dump(exclude={"type"})
+    return SlabOrder.model_validate(fields | {name: value for name, value in known.items() if value} | more)
 
 
 class Level2:
