@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
 
-from platevision.core.messages import Handler, Publication, Refused, Reply, refuse
+from platevision.core.messages import BASIC_PUBLICATIONS, Handler, Publication, Refused, Reply, Subscribe, refuse
 from platevision.edge.links import guards
 from platevision.edge.links.config import TcpConfig
 from platevision.edge.links.guards import MAX_CONNECTIONS_PER_PEER, Incidents, RateLimit
@@ -24,6 +24,7 @@ class _Client:
     writer: asyncio.StreamWriter
     may_write: bool
     rate: RateLimit
+    subscribed: bool = False
 
 
 class TcpLink:
@@ -59,15 +60,16 @@ class TcpLink:
         await asyncio.gather(*self._clients.values())  # a request that is being stored runs to its end
 
     def publish(self, message: Publication) -> None:
-        """Send a message to every client, without waiting. One that does not fit the format is an incident."""
-        if not self._clients:
+        """Send a message to its listeners, without waiting. One that does not fit the format is an incident."""
+        listeners = [client for client in self._clients if client.subscribed or type(message) in BASIC_PUBLICATIONS]
+        if not listeners:
             return
         try:
             data = self._wire.encode(message)
         except WireError as error:
             self.incidents.note("unsendable", "all clients", f"a {message.type} {error}")
             return
-        for client in self._clients:
+        for client in listeners:
             self._send(client, data)
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -120,11 +122,12 @@ class TcpLink:
         request = parse_request(values)
         if isinstance(request, Refused):
             return await self._refuse(client, request)
-        if not client.may_write:
+        if not (client.may_write or isinstance(request, Subscribe)):
             return await self._refuse(client, refuse("not_allowed", "only Level 2 may write", request.request_id))
         if not client.rate.allows():
             reason = f"more than {self._config.max_requests_per_s:g} requests a second"
             return await self._refuse(client, refuse("too_many", reason, request.request_id))
+        client.subscribed |= isinstance(request, Subscribe)
         self._reply(client, await self._handler(request))
         return await asyncio.sleep(0)  # reading what is already buffered would never give other clients a turn
 

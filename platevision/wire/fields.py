@@ -13,17 +13,17 @@ from pydantic.fields import FieldInfo
 
 from platevision.core.messages import MAX_ID_LENGTH, Counter, Message, Publication, Refused, Reply, Request, refuse
 
-FieldKind = Literal["flag", "count", "number", "text", "choice", "contour", "named_values"]
+FieldKind = Literal["flag", "count", "number", "text", "choice", "numbers", "named_values"]
 
 _KINDS: dict[object, FieldKind] = {
     bool: "flag",
     int: "count",
     float: "number",
     str: "text",
-    list: "contour",
+    list: "numbers",
     dict: "named_values",
 }
-_UNITS_BY_SUFFIX = {"mm": "mm", "mm2": "mm²", "s": "s", "deg": "°"}
+_UNITS_BY_SUFFIX = {"mm": "mm", "mm2": "mm²", "s": "s", "deg": "°", "c": "°C"}
 
 _REQUESTS: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="type")])
 _ANSWERS: TypeAdapter[Reply | Publication] = TypeAdapter(Annotated[Reply | Publication, Field(discriminator="type")])
@@ -37,7 +37,7 @@ class MessageField:
     name: str
     kind: FieldKind
     choices: tuple[str, ...] = ()
-    max_length: int = 0  # of a text
+    max_length: int = 0  # of a text; an array of numbers has just this many
 
     @property
     def unit(self) -> str:

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from platevision.core import messages
-from platevision.core.contours import LANES
 from platevision.core.messages import Message
 from platevision.wire.fields import MessageField, fields_of, type_name, unpadded, used_slots
 from platevision.wire.framing import FramingError, WireError
@@ -29,13 +28,17 @@ TELEGRAM_IDS: dict[type[Message], int] = {
     messages.Pass: 13,
     messages.PieceLeft: 14,
     messages.ModelRequest: 15,
+    messages.SlabOrder: 16,
+    messages.Subscribe: 17,
     messages.Health: 101,
     messages.Accepted: 102,
     messages.Refused: 103,
     messages.Setup: 110,
     messages.Measurement: 111,
     messages.Prediction: 112,
+    messages.WidthDeviation: 113,
     messages.ModelReply: 115,
+    messages.SetupCurve: 116,
 }
 _CLASSES_BY_ID = {telegram_id: message_class for message_class, telegram_id in TELEGRAM_IDS.items()}
 
@@ -80,7 +83,7 @@ class Telegrams:
 
 def field_bytes(field: MessageField) -> int:
     """The fixed size of a field in a telegram."""
-    sizes = {"text": field.max_length, "contour": 4 * LANES, "named_values": NAMED_SLOTS * _NAMED_SLOT.size}
+    sizes = {"text": field.max_length, "numbers": 4 * field.max_length, "named_values": NAMED_SLOTS * _NAMED_SLOT.size}
     return sizes.get(field.kind, 4)
 
 
@@ -105,8 +108,8 @@ def _pack(field: MessageField, value: Any) -> bytes:
     match field.kind:
         case "number" if field.name != CLOCK_FIELD:
             return struct.pack(">f", value)
-        case "contour":
-            return struct.pack(f">{LANES}f", *value)
+        case "numbers":
+            return struct.pack(f">{field.max_length}f", *value)
         case "text":
             whole_letters = str(value).encode()[: field.max_length].decode(errors="ignore")
             return whole_letters.encode().ljust(field.max_length, b"\0")
@@ -125,8 +128,8 @@ def _unpack(field: MessageField, slot: bytes) -> Any:
     match field.kind:
         case "number" if field.name != CLOCK_FIELD:
             return _shortest_decimal(struct.unpack(">f", slot)[0])
-        case "contour":
-            return list(map(_shortest_decimal, struct.unpack(f">{LANES}f", slot)))
+        case "numbers":
+            return list(map(_shortest_decimal, struct.unpack(f">{field.max_length}f", slot)))
         case "text":
             return unpadded(slot)
         case "flag" | "choice":

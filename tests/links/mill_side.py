@@ -15,6 +15,16 @@ SIZES = {"thickness_mm": 220.0, "width_mm": 1600.0, "length_mm": 2800.0, "target
 CONTOUR = [lane / 4 for lane in range(101)]
 
 SLAB = m.SlabRequest(piece_id="0042 A", **OWN, **SIZES, width_ratio=1.55, length_ratio=7.1)
+ORDER = m.SlabOrder(
+    **SLAB.model_dump(exclude={"type"}),
+    grade="S355J2+N",
+    temperature_c=1180.5,
+    route="broadsided",
+    broadsiding_thickness_mm=138.2,
+    ordered_width_mm=2400.0,
+    ordered_length_mm=18_000.0,
+    trim_mm=35.0,
+)
 PASS = m.Pass(
     piece_id="0042 A",
     stand="finishing",
@@ -28,6 +38,7 @@ PASS = m.Pass(
 )
 REQUESTS = [
     SLAB,
+    ORDER,
     m.Acknowledge(piece_id="0042 A", sequence=7),
     m.Applied(piece_id="0042 A", **PROPOSED),
     PASS,
@@ -59,6 +70,14 @@ MEASUREMENT = m.Measurement(
     uncertainty_mm=0.3,
     contour_mm=CONTOUR,
 )
+DEVIATION = m.WidthDeviation(
+    piece_id="0042 A", stand="roughing", end="tail", valid=True, width_mm=2480.5, expected_width_mm=2430.0
+)
+CURVE = {
+    "mean_offset_mm": 1.57,
+    "curve_position_mm": [0.0, 100.0, 710.0, 1240.0, 1770.0, 2380.0, 2480.0],
+    "curve_thickness_mm": [5.1, 5.1, 0.0, -0.45, 0.0, 5.1, 5.1],
+}
 PREDICTION = m.Prediction(piece_id="0042 A", head_area_mm2=1e5, tail_area_mm2=2e5, head_mm=CONTOUR, tail_mm=CONTOUR)
 HEALTH = m.Health(heartbeat=12, state="off_spec", mode="closed_loop", reason="steam")
 PUBLICATIONS = [SETUP.model_copy(update={"fresh": False}), MEASUREMENT, PREDICTION, HEALTH]
@@ -74,6 +93,8 @@ class AnsweringService:
 
 
 def reply_to(request):
+    if isinstance(request, m.SlabOrder):
+        return m.SetupCurve(**SETUP.model_dump(exclude={"type"}) | {"piece_id": request.piece_id}, **CURVE)
     if isinstance(request, m.SlabRequest):
         return SETUP.model_copy(update={"piece_id": request.piece_id})
     if isinstance(request, m.ModelRequest):

@@ -33,7 +33,7 @@ def plc_type(field):
         return "UDINT"
     arrays = {
         "text": f"CHAR[{field.max_length}]",
-        "contour": "REAL[101]",
+        "numbers": f"REAL[{field.max_length}]",
         "named_values": f"{telegrams.NAMED_SLOTS} slots",
     }
     return (arrays | {"number": "REAL"}).get(field.kind, "UDINT")

@@ -12,8 +12,10 @@ from platevision.edge.links.opcua import link as opcua_link
 from tests.links.mill_side import (
     CONTOUR,
     DEADLINE_S,
+    DEVIATION,
     HEALTH,
     MEASUREMENT,
+    ORDER,
     PREDICTION,
     PUBLICATIONS,
     REQUESTS,
@@ -247,3 +249,27 @@ async def test_a_taken_port_is_named(service, link, client):
     with pytest.raises(InputError, match=f"port {link.port}: another program has that port"):
         async with serving(opcua={"port": link.port}):
             pass
+
+
+@with_server
+async def test_a_width_deviation_flags_its_own_measurement_and_no_other(service, link, client):
+    async def flag_after(*messages, end="tail"):
+        await publish(link, client, *messages)
+        shown = await read(client, f"measurement.roughing.{end}")
+        return shown["piece_id"], shown["off_width"], shown["expected_width_mm"]
+
+    following = MEASUREMENT.model_copy(update={"piece_id": "next"})
+    assert await flag_after(following, DEVIATION) == ("next", False, 0)
+    assert await flag_after(MEASUREMENT) == ("0042 A", True, 2430)
+    assert await flag_after(MEASUREMENT.model_copy(update={"end": "head"}), end="head") == ("0042 A", False, 0)
+    assert await flag_after(following) == ("next", False, 0)
+
+
+@with_server
+async def test_an_outdated_curve_is_taken_from_the_reply_tags(service, link, client):
+    await write(client, "slab_order.In", request_values(ORDER) | {"request_id": 77})
+    assert_carries(await read(client, "slab_order.Reply"), reply_to(ORDER))
+    await publish(link, client, SETUP.model_copy(update={"valid": False}))
+    reply = await read(client, "slab_order.Reply")
+    assert (reply["type"], reply["code"], reply["request_id"], reply["apply"]) == ("refused", "expired", 77, False)
+    assert (reply["curve_thickness_mm"], reply["mean_offset_mm"]) == ([0] * 7, 0)  # a PLC's array keeps its length

@@ -8,12 +8,13 @@ from asyncua import ua
 
 from platevision.core import messages as m
 from platevision.edge.links.opcua import request_tags
-from tests.links.mill_side import PASS, REQUESTS, SLAB, in_event_loop, reply_to, serving
+from tests.links.mill_side import ORDER, PASS, REQUESTS, SLAB, in_event_loop, reply_to, serving
 from tests.links.opcua_client import call, read, request_values, tag, write
 from tests.links.opcua_server import assert_carries, open_client, status_of, with_server
 
 REQUEST_IDS = count(1)
 MODEL_REQUEST = REQUESTS[-1]
+OPTIONAL = request_values(ORDER).keys() - request_values(SLAB).keys()
 
 
 async def send(client, request_type, values):
@@ -71,12 +72,34 @@ async def test_after_a_start_no_tag_has_a_default():
         assert await tag(client, "pass.In.request_id").read_value() == 0
         for request in REQUESTS:
             values = request_values(request)
-            assert set(blank_tags(await send(client, request.type, {}))) == set(values)
+            assert set(blank_tags(await send(client, request.type, {}))) == set(values) - OPTIONAL
         for request, optional in [(PASS, ["turned_deg", "age_s"]), (m.PieceLeft(piece_id="A"), ["rejected"])]:
             values = {name: value for name, value in request_values(request).items() if name not in optional}
             assert blank_tags(await send(client, request.type, values)) == optional
             assert await status_of(client, f"{request.type}.In.{optional[0]}") == "BadWaitingForInitialData"
         assert service.requests == []
+
+
+@in_event_loop
+async def test_an_optional_tag_may_stay_blank_unless_the_client_may_have_a_value_for_it():
+    slab, bare = request_values(SLAB), m.SlabOrder(**request_values(SLAB))
+    async with serving(opcua={}) as (service, link):
+        async with open_client(link) as client:
+            await send(client, "slab_order", slab | {"trim_mm": 35.0, "route": ""})
+            await send(client, "slab_order", {})
+            assert service.requests == [bare.model_copy(update={"trim_mm": 35.0})] * 2
+            await statuses_of(client, raw_write(client, "slab_order.In.temperature_c", 1180, ua.VariantType.Int16))
+            assert blank_tags(await send(client, "slab_order", {})) == ["temperature_c"]
+            await write(client, "slab_order.In", {"temperature_c": 0.0})
+        async with open_client(link) as client:  # it may think that its trim still stands
+            assert blank_tags(await send(client, "slab_order", slab)) == ["trim_mm"]
+            await send(client, "slab_order", {"trim_mm": 0.0})
+        async with open_client(link) as client:  # it writes only what changed, as it would after a restart
+            await send(client, "slab_order", {"piece_id": "next"})
+            assert set(blank_tags(await send(client, "slab_order", slab))) == OPTIONAL
+        async with open_client(link) as client:
+            await send(client, "slab_order", slab)
+        assert service.requests[2:] == [bare, bare]
 
 
 @with_server
@@ -86,9 +109,9 @@ async def test_no_request_mixes_the_values_of_two_sessions(service, link, client
         first, *others = values
         await write(client, f"{request.type}.In", values)
         async with open_client(link) as second:  # another client, or the same after a lost connection
-            assert set(blank_tags(await send(second, request.type, {first: "other"}))) == set(others)
+            assert set(blank_tags(await send(second, request.type, {first: "other"}))) == set(others) - OPTIONAL
             await write(second, f"{request.type}.In", values)
-        assert set(blank_tags(await send(client, request.type, {}))) == set(values)
+        assert set(blank_tags(await send(client, request.type, {}))) == set(values) - OPTIONAL
     assert service.requests == []
 
 

@@ -12,7 +12,9 @@ from platevision.simulator.level2 import connect
 from platevision.wire.json_lines import JsonLines
 from platevision.wire.telegrams import HEADER, Telegrams
 from tests.links.mill_side import (
+    DEVIATION,
     HEALTH,
+    MEASUREMENT,
     PREDICTION,
     PUBLICATIONS,
     REQUESTS,
@@ -57,6 +59,20 @@ async def test_every_message_crosses_unchanged(binary):
         for message in PUBLICATIONS:
             links[binary].publish(message)
             assert await level2.take(type(message)) == message
+
+
+@both_formats
+@in_event_loop
+async def test_only_a_connection_that_subscribed_gets_width_deviations_and_a_viewer_may(binary):
+    async with serving(tcp={"viewer_peers": ["127.0.0.1"]}) as (_, *links):
+        link = links[binary]
+        async with connect(link.port, binary) as subscriber, connect(link.port, binary) as other:
+            assert await subscriber.request(m.Subscribe()) == m.Accepted(request_id=1)
+            assert (await subscriber.request(SLAB)).code == (await other.request(SLAB)).code == "not_allowed"
+            link.publish(DEVIATION)
+            link.publish(MEASUREMENT)
+            assert [await subscriber.take(m.Message) for _ in range(2)] == [DEVIATION, MEASUREMENT]
+            assert await other.take(m.Message) == MEASUREMENT
 
 
 @both_formats

@@ -35,7 +35,7 @@ def decode(wire, data):
 def test_every_message_has_a_place_on_every_link():
     assert set(TELEGRAM_IDS) == set(get_args(m.Request | m.Reply | m.Publication))
     assert len(set(TELEGRAM_IDS.values())) == len(TELEGRAM_IDS)
-    assert set(REPLIES) == set(get_args(m.Request)) == set(map(type, REQUESTS))
+    assert set(REPLIES) == set(get_args(m.Request)) - {m.Subscribe} == set(map(type, REQUESTS))
     assert all(telegram_bytes(message_class) % 4 == 0 for message_class in TELEGRAM_IDS)
 
 

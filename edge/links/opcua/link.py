@@ -9,7 +9,16 @@ from asyncua.crypto.permission_rules import User
 
 from platevision.core import messages
 from platevision.core.contours import END_NAMES
-from platevision.core.messages import Health, Measurement, Prediction, Publication, Refused, Reply, Setup
+from platevision.core.messages import (
+    Health,
+    Measurement,
+    Prediction,
+    Publication,
+    Refused,
+    Reply,
+    Setup,
+    WidthDeviation,
+)
 from platevision.edge.links.config import OpcUaConfig
 from platevision.edge.links.guards import Incidents, RateLimit
 from platevision.edge.links.opcua.mailboxes import REPLIES, Mailbox, without_fresh
@@ -21,12 +30,15 @@ SILENCE_S = 5.0  # the service publishes its health every second; after this lon
 
 UPDATE = Tag("update", ua.VariantType.UInt32)  # counts a group's messages, and is written last
 NE107 = Tag("ne107", ua.VariantType.UInt32)  # the state, numbered as OPC UA's DeviceHealthEnumeration
-STANDS = get_args(messages.Stand)
+# A width deviation has no tags of its own. These change together with its measurement's, so no flag outlasts its end.
+OFF_WIDTH = Tag("off_width", ua.VariantType.Boolean)
+EXPECTED_WIDTH = Tag("expected_width_mm", ua.VariantType.Double, "mm")
+MEASUREMENT_TAGS = [*tags_of(Measurement), OFF_WIDTH, EXPECTED_WIDTH, UPDATE]
 PUBLISHED_TAGS = {
     "health": [*tags_of(Health), NE107, UPDATE],
     "setup": [*without_fresh(tags_of(Setup)), UPDATE],
     "prediction": [*tags_of(Prediction), UPDATE],
-    **{f"measurement.{stand}.{end}": [*tags_of(Measurement), UPDATE] for stand in STANDS for end in END_NAMES},
+    **{f"measurement.{stand}.{end}": MEASUREMENT_TAGS for stand in messages.STANDS for end in END_NAMES},
 }
 
 
@@ -43,6 +55,7 @@ class OpcUaLink:
         self._mailboxes = [Mailbox(self._server, each, self._answer, self.incidents) for each in REPLIES]
         self._updates: Counter[str] = Counter()
         self._newest_sequence = 0
+        self._deviation: WidthDeviation | None = None  # it flags the measurement that comes next
         self._publications: asyncio.Queue[Publication] = asyncio.Queue()  # emptied without waiting for any client
         self._publisher: asyncio.Task[None] | None = None
 
@@ -83,11 +96,17 @@ class OpcUaLink:
                 await self._show(message)
 
     async def _show(self, message: Publication) -> None:
+        if isinstance(message, WidthDeviation):
+            self._deviation = message
+            return
         path: str = message.type
         values, status = tag_values(message), ua.StatusCodes.Good
         if isinstance(message, Measurement):
             path += f".{message.stand}.{message.end}"
             status = status if message.valid else ua.StatusCodes.UncertainSubNormal
+            if self._deviation:
+                values |= {OFF_WIDTH.name: True, EXPECTED_WIDTH.name: self._deviation.expected_width_mm}
+            self._deviation = None
         elif isinstance(message, Health):
             values[NE107.name] = get_args(messages.HealthState).index(message.state)
         elif isinstance(message, Setup):

@@ -14,11 +14,18 @@ from platevision.wire.fields import type_name, unpadded, used_slots
 
 REPLIES: dict[type[Message], type[Message]] = {
     messages.SlabRequest: Setup,
+    messages.SlabOrder: messages.SetupCurve,
     messages.Acknowledge: messages.Accepted,
     messages.Applied: messages.Accepted,
     messages.Pass: messages.Accepted,
     messages.PieceLeft: messages.Accepted,
     messages.ModelRequest: messages.ModelReply,
+}
+# By name, the value that stands for "not known". The defaults of other messages are real values, such as "not turned".
+NOT_KNOWN = {
+    name: field.default
+    for name, field in messages.SlabOrder.model_fields.items()
+    if name not in messages.SlabRequest.model_fields
 }
 
 RawRequestHandler = Callable[[dict[str, Any]], Awaitable[Reply]]  # from a request's unchecked values
@@ -44,7 +51,8 @@ class Mailbox:
         self._server, self._answer, self._incidents = server, answer, incidents
         self._type = type_name(request_class)
         self._inputs, self._outputs = tags_of(request_class), reply_tags(request_class)
-        self.request_tags = RequestTags(server, f"{self._type}.In", self._inputs, incidents)
+        self._not_known = NOT_KNOWN if request_class is messages.SlabOrder else {}
+        self.request_tags = RequestTags(server, f"{self._type}.In", self._inputs, self._not_known, incidents)
         self._reply_group = TagGroup(server, f"{self._type}.Reply", [*without_fresh(self._outputs), REQUEST_ID])
         self._shown: Reply | None = None
 
@@ -92,7 +100,8 @@ class Mailbox:
             except ValueError as error:
                 refusal = refuse("malformed", f"{name}: {error}", values.get(REQUEST_ID.name, 0))
                 return self._incidents.refused("Level 2", refusal)
-        return await self._answer(fields)
+        empty = {name: value for name, value in self._not_known.items() if fields[name] == ""}  # a PLC's unset string
+        return await self._answer(fields | empty)
 
 
 def _named_values(names: Any, numbers: Any) -> dict[str, float]:

@@ -2,9 +2,11 @@
 
 A request is what its tags show. A tag keeps its value from one request to the next, since gateways write only what
 changed. Wherever the client may believe in another value than the tag holds, the tag is blank until it is written.
+A blank tag holds a request up, unless it is optional and nothing suggests that the client has a value for it.
 """
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from asyncua import Server, ua
@@ -19,12 +21,19 @@ REPEAT_WITHIN_S = 15.0  # later, the same request again is a gateway that writes
 
 
 class RequestTags:
-    """The writable `In` tags of one kind of request. Writing `request_id` sends what they hold."""
+    """The writable `In` tags of one kind of request. Writing `request_id` sends what they hold.
 
-    def __init__(self, server: Server, path: str, fields: list[Tag], incidents: Incidents) -> None:
+    `not_known` names the optional tags, each with the value that says so.
+    """
+
+    def __init__(
+        self, server: Server, path: str, fields: list[Tag], not_known: Mapping[str, Any], incidents: Incidents
+    ) -> None:
         self._path, self._incidents = path, incidents
         self._group = TagGroup(server, path, [*fields, REQUEST_ID])
-        self._fields = fields
+        self._fields, self._not_known = fields, not_known
+        self._unused = set(not_known)  # the optional tags for which no client has, or has tried to write, a value
+        self._writer_skips_tags = False  # it counts on values that it has not written over this connection
         self._writer: User | None = None  # whose values the tags hold; a new object each time a client connects
         self._last_request: dict[str, Any] = {}
         self._last_writer, self._last_sent_s = self._writer, 0.0
@@ -42,12 +51,15 @@ class RequestTags:
         """Write one tag. `repeated` says that the same Write names it again, and OPC UA gives the two no order."""
         if writer is not self._writer:
             # These are another client's values, or a Write may have been lost with this client's last connection.
-            self._writer = writer
+            self._writer, self._writer_skips_tags = writer, False
             await self._group.blank(self._fields)
         tag = self._group.tags[write.NodeId]
         write_error = ua.StatusCodes.BadWriteNotSupported if repeated else tag.write_error(write)
+        self._unused.discard(tag.name)
         if write_error is None:
-            await self._group.put(tag, write.Value.Value.Value)
+            await self._group.put(tag, value := write.Value.Value.Value)
+            if tag.name in self._not_known and value in (self._not_known[tag.name], ""):
+                self._unused.add(tag.name)
             return ua.StatusCode()
         if tag != REQUEST_ID:
             await self._group.blank([tag])
@@ -63,8 +75,12 @@ class RequestTags:
         if not (request_id := shown[REQUEST_ID.name]):
             self._last_request = {}  # after a 0, any id is new
             return None
-        if blank := [name for name, value in shown.items() if value is None]:
-            return refuse("malformed", f"these tags are blank and must be written: {', '.join(blank)}", request_id)
+        blank = [name for name, value in shown.items() if value is None]
+        required = [name for name in blank if name not in self._not_known]
+        self._writer_skips_tags |= bool(required)
+        if owed := required or [name for name in blank if self._writer_skips_tags or name not in self._unused]:
+            return refuse("malformed", f"these tags are blank and must be written: {', '.join(owed)}", request_id)
+        shown |= {name: self._not_known[name] for name in blank}
         if shown == self._last_request:
             return shown if time.monotonic() - self._last_sent_s < REPEAT_WITHIN_S else None
         if request_id == self._last_request.get(REQUEST_ID.name) and self._writer is self._last_writer:

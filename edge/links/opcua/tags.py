@@ -8,7 +8,6 @@ from typing import Any
 
 from asyncua import Node, Server, ua
 
-from platevision.core.contours import LANES
 from platevision.core.messages import MAX_NAMED_VALUES, Message
 from platevision.wire.fields import FieldKind, fields_of
 
@@ -21,11 +20,11 @@ _TYPES: dict[FieldKind, ua.VariantType] = {
     "number": ua.VariantType.Double,
     "text": ua.VariantType.String,
     "choice": ua.VariantType.String,
-    "contour": ua.VariantType.Double,
+    "numbers": ua.VariantType.Double,
     "named_values": ua.VariantType.Double,
 }
 _ZEROS = {ua.VariantType.Boolean: False, ua.VariantType.UInt32: 0, ua.VariantType.Double: 0.0}
-_UNECE_CODES = {"mm": "MMT", "mm²": "MMK", "s": "SEC", "°": "DD"}
+_UNECE_CODES = {"mm": "MMT", "mm²": "MMK", "s": "SEC", "°": "DD", "°C": "CEL"}
 _UNECE_NAMESPACE = "http://www.opcfoundation.org/UA/units/un/cefact"
 
 
@@ -37,11 +36,12 @@ class Tag:
     data_type: ua.VariantType
     unit: str = ""
     max_items: int = 0  # 0 for a single value
+    least_items: int = 0
 
     def variant(self, value: Any) -> ua.Variant:
         """The value as a Variant. None gives zero, false or empty: on a null, many PLCs keep the old value."""
         if value is None:
-            value = [] if self.max_items else _ZEROS.get(self.data_type, "")
+            value = [0.0] * self.least_items if self.max_items else _ZEROS.get(self.data_type, "")
         return ua.Variant(value, self.data_type)
 
     def argument(self) -> ua.Argument:
@@ -75,8 +75,9 @@ def tags_of(message_class: type[Message]) -> list[Tag]:
     for field in fields_of(message_class):
         if field.kind == "named_values":
             tags.append(Tag("names", ua.VariantType.String, max_items=MAX_NAMED_VALUES))
-        max_items = {"contour": LANES, "named_values": MAX_NAMED_VALUES}.get(field.kind, 0)
-        tags.append(Tag(field.name, _TYPES[field.kind], field.unit, max_items))
+        fixed_items = field.max_length if field.kind == "numbers" else 0
+        max_items = MAX_NAMED_VALUES if field.kind == "named_values" else fixed_items
+        tags.append(Tag(field.name, _TYPES[field.kind], field.unit, max_items, fixed_items))
     return tags
 
 
