@@ -59,10 +59,11 @@ class ModelAdviser:
             self.controller.learn(str(record.id), None)
         self.changes += bool(sighted or known)
 
-    def missing_in_a_row(self, records: Iterable[PieceRecord]) -> int:
-        """How many of these have been rolled since the last one that gave feedback."""
+    def without_feedback(self, records: Iterable[PieceRecord]) -> list[PieceRecord]:
+        """Those of these that were announced as broadsided, and rolled since the last one that gave feedback."""
         latest = max(self._learned, default=0)
-        return sum(record.id > latest and record.is_past_setup and not record.rejected for record in records)
+        later = (record for record in records if record.id > latest and record.is_past_setup)
+        return [record for record in later if not record.rejected and record.announced_route == "broadsided"]
 
     def take_up_model(self, steady_s: float, context: AdviceContext) -> None:
         """Follow a change of model or calibration. It happens at a slab request, which the history records."""

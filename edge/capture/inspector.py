@@ -8,7 +8,7 @@ from platevision.calibration.knock.detector import KnockMonitor, Mounting
 from platevision.calibration.readout import Readout
 from platevision.core.contours import LEAST_LENGTH_MM
 from platevision.core.errors import InputError
-from platevision.edge.capture.messages import CameraStatus, StartMessage
+from platevision.edge.capture.messages import CameraStatus, LiveSettings, StartMessage
 from platevision.edge.capture.sources.deliveries import Frame
 from platevision.edge.capture.stored_readout import calibrated_readout, store_readout
 from platevision.edge.gauge.fusion import EndFollower, Sighting
@@ -25,8 +25,7 @@ class Inspector:
         config = start.config
         self.status: CameraStatus = start.status
         self._calibration = start.calibration
-        self._gauge = Gauge(self._calibration, start.trim_mm, config.region_px)
-        self._follower = EndFollower(self._gauge)
+        self._follower = EndFollower(Gauge(self._calibration, region_px=config.region_px))
         background_path = start.state_folder / f"{self.status.camera}.background.npz"
         self._monitor = KnockMonitor(self._calibration, config.calibration, background_path)
         self._readout_path = start.state_folder / f"{self.status.camera}.readout.yaml"
@@ -37,7 +36,7 @@ class Inspector:
         self._checked_s = -math.inf
         self._distrusted_s, self._distrust_reason = -math.inf, ""
 
-    def measure(self, frame: Frame, thickness_mm: float, follow: bool = True) -> tuple[Reading, list[Sighting]]:
+    def measure(self, frame: Frame, settings: LiveSettings, follow: bool = True) -> tuple[Reading, list[Sighting]]:
         """Measure a frame. Returns what it shows, and the ends that have just left the view.
 
         Without `follow`, the frame has no part in any end's measurement.
@@ -48,11 +47,12 @@ class Inspector:
             refused = self.status.refused_frames + 1
             self.update(state="wrong_size", problem=str(error), refused_frames=refused, plate_in_view=False)
             return Reading(), self.finish()
-        thickness_mm = self._clamp_thickness(thickness_mm)
+        thickness_mm = self._clamp_thickness(settings.thickness_mm)
+        gauge = self._follower.gauge = self._follower.gauge.with_trim(settings.trim_mm)
         if follow:
             reading, sightings = self._follower.add(frame.pixels, frame.time_s, thickness_mm)
         else:
-            reading, sightings = self._gauge.measure(frame.pixels, thickness_mm), []
+            reading, sightings = gauge.measure(frame.pixels, thickness_mm), []
         # No end is reported before the background has been checked since it was seen.
         if sightings or frame.time_s - self._checked_s >= CHECK_MOUNTING_EVERY_S:
             self._check_mounting(frame, reading)

@@ -77,7 +77,7 @@ class CameraLoop:
     def _measure(self, frame: Frame, source: Source) -> None:
         settings, exposure = self._inbox.settings, source.exposure
         clipped = exposure is not None and exposure.steering.searching
-        reading, sightings = self._inspector.measure(frame, settings.thickness_mm, follow=not clipped)
+        reading, sightings = self._inspector.measure(frame, settings, follow=not clipped)
         if exposure and frame.brightest is not None:
             if exposure.steer(measure_level(frame.brightest, reading.outlines_px), frame.time_s):
                 exposure.steering.expect_late_frames(source.frames_waiting())

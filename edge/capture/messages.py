@@ -76,7 +76,6 @@ class StartMessage:
     config: CameraConfig
     calibration: Calibration
     state_folder: Path
-    trim_mm: float
     status: CameraStatus  # where the previous process left off
     is_trial: bool  # then the camera's readout is not stored
 
@@ -86,6 +85,7 @@ class LiveSettings:
     """The settings that may change while a process runs. Every later message is one of these."""
 
     thickness_mm: float
+    trim_mm: float  # edges are traced out to this, and can then be measured at any larger one
     previews_until_s: float = 0.0
 
 

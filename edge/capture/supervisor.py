@@ -46,8 +46,8 @@ class CameraSupervisor:
         self.status = CameraStatus(name)
         # Read once: a process that restarts must not trust a newer file than the one the service measures with.
         self.calibration = Calibration.load(config.calibration)
-        self._start = messages.StartMessage(config, self.calibration, state_folder, trim_mm, self.status, is_trial)
-        self._settings = LiveSettings(DEFAULT_THICKNESS_MM)
+        self._start = messages.StartMessage(config, self.calibration, state_folder, self.status, is_trial)
+        self._settings = LiveSettings(DEFAULT_THICKNESS_MM, trim_mm)
         self._preview: Preview | None = None
         self._child: ChildProcess | None = None
         self._stopping = asyncio.Event()
@@ -73,10 +73,10 @@ class CameraSupervisor:
         if self._child:
             self._child.ask_to_stop()
 
-    def expect_thickness(self, thickness_mm: float) -> None:
-        """Give the likeliest thickness of the next piece. A guess will do: a sighting is measured afterwards."""
-        if thickness_mm != self._settings.thickness_mm:
-            self._send_settings(replace(self._settings, thickness_mm=thickness_mm))
+    def expect(self, thickness_mm: float, trim_mm: float) -> None:
+        """Give the next piece's likeliest thickness and least side trim. A sighting is measured afterwards."""
+        if (settings := replace(self._settings, thickness_mm=thickness_mm, trim_mm=trim_mm)) != self._settings:
+            self._send_settings(settings)
 
     def preview(self) -> Preview | None:
         """The latest preview, which may be old. New ones are drawn only for as long as someone keeps asking."""

@@ -147,7 +147,7 @@ def _with_pass(record: PieceRecord, report: Pass, now: Moment) -> PieceRecord:
     sizes_mm = round(report.thickness_mm, 2), round(report.width_mm, 1)
     described = (report.stand, report.number, report.last, report.direction, *sizes_mm, report.turned_deg)
     length_mm = record.slab.volume_mm3 / (report.thickness_mm * report.width_mm) if record.slab else 0.0
-    event = PassEvent(record.id, *described, now.steady_s - report.age_s, round(length_mm), record.trim_mm)
+    event = PassEvent(record.id, *described, now.steady_s - report.age_s, length_mm, record.trim_mm, report.age_s)
     for known in record.passes:
         if (known.stand, known.number) == (event.stand, event.number):
             conflict = f"{event.stand} pass {event.number} was reported in two different ways"

@@ -8,27 +8,34 @@ from dataclasses import asdict
 from math import inf, isclose
 
 from platevision.core.contours import LEAST_LENGTH_MM
-from platevision.core.messages import Applied, Pass, PieceMessage, SlabRequest
-from platevision.core.pieces import POSSIBLE_SLABS, VOLUME_RATIO, Slab
+from platevision.core.messages import Applied, Pass, PieceMessage, SlabOrder, SlabRequest
+from platevision.core.pieces import POSSIBLE_SLABS, VOLUME_RATIO, Slab, likely_route
 from platevision.core.profiles import ThicknessProfile
 from platevision.core.records.ends import PassEvent
 from platevision.core.records.pieces import PieceRecord
 from platevision.edge.gauge.gauge import THICKEST_MM
+from platevision.tables.pieces import FURNACE_C, MAX_TRIM_MM
 
 PASS_WIDTHS_MM = (400.0, 6000.0)  # the widest mills roll 5,500
 MOST_PROFILE_SHARE = 1 / 8  # of the slab's thickness
 SLACK = 1.5  # far more than any mill misses its aim by, and far less than a slipped decimal point
 MOST_OVER_TARGET = 5.0  # a plate may be finished thicker than it was ordered
+MOST_ORDERS_A_PLATE = 30
 SLIPS = (0.001, 0.1, 10.0, 1000.0)
 SAME_SETTING = 0.02  # relative
 NEAR_SETTING = 0.5  # a mill rounds what it is given, and an operator may change it
 
 
 def scale_fault(record: PieceRecord, message: PieceMessage) -> str:
-    """The first length in the message that is impossible for this piece or for any plate mill."""
+    """The first value in the message that is impossible for this piece or for any plate mill."""
     match message:
+        case SlabOrder() if message.temperature_c and not FURNACE_C[0] <= message.temperature_c <= FURNACE_C[1]:
+            return f"temperature_c is {message.temperature_c:g}, but a furnace gives {FURNACE_C[0]} to {FURNACE_C[1]} C"
+        case SlabOrder() if message.mill_edge and message.trim_mm:
+            return f"trim_mm is {message.trim_mm:g}, but mill_edge says that its sides are not trimmed"
         case SlabRequest():
             faults = [*_slab_faults(message.slab), *_profile_faults(message.settings, message.slab)]
+            faults += _order_faults(message) if isinstance(message, SlabOrder) else ()
         case Applied():
             faults = [*_profile_faults(message.settings, record.slab), *_slips(message.settings, record)]
         case Pass():
@@ -51,6 +58,25 @@ def _slab_faults(slab: Slab) -> Iterator[str]:
     for name, (low, high) in POSSIBLE_SLABS.items():
         label = VOLUME_RATIO if name == "volume_ratio" else name
         yield from _outside(label, getattr(slab, name), low, high, "in a plate mill")
+
+
+def _order_faults(message: SlabOrder) -> Iterator[str]:
+    slab = message.slab
+    ranges_mm = {
+        "ordered_width_mm": (slab.plate_width_mm / 2, SLACK * slab.plate_width_mm),
+        "ordered_length_mm": (slab.plate_length_mm / MOST_ORDERS_A_PLATE, SLACK * slab.plate_length_mm),
+        "trim_mm": (LEAST_LENGTH_MM, MAX_TRIM_MM),
+    }
+    if (message.order.route or likely_route(slab, message.settings)) == "broadsided":
+        unsized_mm = slab.thickness_mm / slab.width_ratio  # with no sizing passes
+        least_mm, most_mm = (
+            max(slab.target_thickness_mm, unsized_mm / SLACK),
+            min(slab.thickness_mm, SLACK * unsized_mm),
+        )
+        ranges_mm["broadsiding_thickness_mm"] = least_mm, most_mm
+    for name, (low_mm, high_mm) in ranges_mm.items():
+        if value_mm := getattr(message, name):
+            yield from _outside(name, value_mm, low_mm, high_mm, "for this slab")
 
 
 def _profile_faults(settings: ThicknessProfile, slab: Slab | None) -> Iterator[str]:

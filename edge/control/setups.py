@@ -5,6 +5,7 @@ from math import inf
 
 from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.messages import MAX_REASON_LENGTH, Mode, Setup, SetupCode, SetupCurve
+from platevision.core.pieces import UNADVISED_ROUTES
 from platevision.core.profiles import Limits, mean_offset_mm
 from platevision.core.records.ends import Calibrations
 from platevision.core.records.pieces import PieceRecord
@@ -70,6 +71,8 @@ def _judge(record: PieceRecord, advice: Advice | None, conditions: Conditions) -
         return conditions.obstacle or ("no_model", "no model is active")
     if conditions.mode == "shadow":
         return "shadow", "in shadow mode, advice is only recorded"
+    if reason := UNADVISED_ROUTES.get(record.route):
+        return "declined", reason
     if record.held_out:
         return "held_out", "drawn at random to stay on the mill's own settings, to measure the saving"
     if advice.settings is None:

@@ -1,12 +1,14 @@
 """Follows each end from frame to frame while it crosses the view, and hands it over once, as a sighting."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import inf
 
 import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import EndName
+from platevision.core.records.ends import Crossing
 from platevision.edge.gauge.gauge import Gauge, View
 from platevision.edge.gauge.lanes import Evidence, evidence_from
 from platevision.edge.gauge.merging import merge
@@ -16,7 +18,8 @@ from platevision.edge.gauge.verdicts import judge
 
 GONE_AFTER_S = 0.6
 GONE_AFTER_FRAMES = 2  # both must pass: a slow camera shows nothing between its frames
-STANDING_S = 10.0  # an end that stays in view is handed over after this long
+STANDING_S = 10.0  # an end that stays in view is handed over after this long, once it has been measured
+UNWATCHED_S = 1.5  # in a longer gap between frames, a plate could have come or gone
 TOP_SPEED_MM_S = 8000.0
 POSITION_SLACK_MM = 1000.0  # a half-hidden end's rough position wanders this much
 LEAST_TRAVEL_MM = 200.0
@@ -37,6 +40,7 @@ class Sighting:
     key_frame: Array  # the clearest
     traces: tuple[Trace, ...] = ()
     refusal: Refusal | None = None  # the commonest among its frames
+    crossing: Crossing = field(default_factory=Crossing)
 
     def measure(self, gauge: Gauge, thickness_mm: float) -> EndMeasurement | Refusal:
         gauge.require_thickness(thickness_mm)
@@ -59,6 +63,7 @@ class _Track:
     key_frame: Array
     last_seen_s: float
     last_mm: float
+    crossing: Crossing
     path_mm: float = 0.0
     frame_count: int = 0
     frames_missed: int = 0
@@ -66,6 +71,10 @@ class _Track:
     is_handed_over: bool = False
     traces: list[tuple[float, Trace]] = field(default_factory=list)
     refusals: Counter[Refusal] = field(default_factory=Counter)
+
+    @property
+    def was_measured(self) -> bool:
+        return self.refusals.total() < self.frame_count
 
     def could_be(self, view: View, time_s: float) -> bool:
         reach_mm = POSITION_SLACK_MM + TOP_SPEED_MM_S * (time_s - self.last_seen_s)
@@ -93,32 +102,54 @@ class _Track:
         """Nothing for what neither measured nor moved as a plate does: that is a patch of light or a cloud."""
         travel_mm = self.last_mm - self.first_mm
         least_travel_mm = LEAST_TRAVEL_MM if self.shows_edges else max(LEAST_BLIND_TRAVEL_MM, 0.6 * self.path_mm)
-        was_measured = self.refusals.total() < self.frame_count
-        if self.is_handed_over or not (was_measured or abs(travel_mm) > least_travel_mm):
+        if self.is_handed_over or not (self.was_measured or abs(travel_mm) > least_travel_mm):
             return []
         self.is_handed_over = True
         traces = tuple(trace for _, trace in self.traces)
         refusal = self.refusals.most_common(1)[0][0] if self.refusals else None
         seen_s = (self.first_seen_s, self.last_seen_s)
-        return [Sighting(self.end, *seen_s, self.frame_count, travel_mm, self.key_frame, traces, refusal)]
+        crossing = replace(self.crossing, duration_s=self.last_seen_s - self.first_seen_s)
+        return [Sighting(self.end, *seen_s, self.frame_count, travel_mm, self.key_frame, traces, refusal, crossing)]
+
+
+class _Occupancy:
+    """Since when steel has been in view, and since when the table was empty before that."""
+
+    def __init__(self) -> None:
+        self._frame_s = self._steel_until_s = self._empty_since_s = -inf
+        self._steel_since_s: float | None = None
+
+    def add(self, shows_steel: bool, time_s: float) -> Crossing:
+        """Take a frame. Returns what has gone before an end that first shows in it."""
+        if time_s - self._frame_s > UNWATCHED_S:
+            self._steel_since_s, self._empty_since_s = None, time_s
+        self._frame_s = time_s
+        if shows_steel:
+            self._steel_since_s = time_s if self._steel_since_s is None else self._steel_since_s
+            self._steel_until_s = time_s
+        elif self._steel_since_s is not None and time_s - self._steel_until_s > GONE_AFTER_S:
+            self._steel_since_s, self._empty_since_s = None, self._steel_until_s
+        since_s = time_s if self._steel_since_s is None else self._steel_since_s
+        return Crossing(steel_before_s=time_s - since_s, empty_before_s=since_s - self._empty_since_s)
 
 
 class EndFollower:
     def __init__(self, gauge: Gauge) -> None:
         self.gauge = gauge
         self._tracks: list[_Track] = []
+        self._occupancy = _Occupancy()
 
     def add(self, frame: Array, time_s: float, thickness_mm: float) -> tuple[Reading, list[Sighting]]:
         """Take a frame, which the caller must not write to again. The thickness need only be about right."""
         reading, views = self.gauge.inspect(frame, thickness_mm)
-        unseen = list(self._tracks)
+        unseen, crossing = list(self._tracks), self._occupancy.add(bool(reading.outlines_px), time_s)
         for view in views:
             position_mm, end = view.position_mm, view.verdict.end
             if candidates := [track for track in unseen if track.could_be(view, time_s)]:
                 track = min(candidates, key=lambda each: abs(each.last_mm - position_mm))
                 unseen.remove(track)
             else:
-                track = _Track(end, bool(view.trace), time_s, position_mm, frame, time_s, position_mm)
+                track = _Track(end, bool(view.trace), time_s, position_mm, frame, time_s, position_mm, crossing)
                 self._tracks.append(track)
             track.add(view, frame, time_s)
         for track in unseen:
@@ -130,7 +161,7 @@ class EndFollower:
         self._tracks, sightings = [], []
         for track in tracks:
             is_gone = track.frames_missed >= GONE_AFTER_FRAMES and time_s - track.last_seen_s > GONE_AFTER_S
-            if is_gone or time_s - track.first_seen_s > STANDING_S:
+            if is_gone or (time_s - track.first_seen_s > STANDING_S and track.was_measured):
                 sightings += track.hand_over()
             if not is_gone:
                 self._tracks.append(track)

@@ -48,6 +48,10 @@ class Gauge:
         self.calibration, self.trim_mm = calibration, float(require_trim_mm(trim_mm))
         self.region_px = _checked_region(region_px, calibration.image_size)
 
+    def with_trim(self, trim_mm: float) -> "Gauge":
+        """The same gauge, for plates with this side trim."""
+        return Gauge(self.calibration, trim_mm, self.region_px)
+
     def measure(self, frame: Array, thickness_mm: float) -> Reading:
         """`frame` is grey, raw Bayer or BGR, in 8 or 16 bits. `thickness_mm` is the hot plate's."""
         return self.inspect(frame, thickness_mm)[0]

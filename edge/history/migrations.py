@@ -81,6 +81,7 @@ def _from_version1(connection: sqlite3.Connection) -> None:
     _rewrite(connection, "ends", _end_from_version1, trim_mm)
     _rewrite(connection, "piece_records", _piece_from_version1, trim_mm)
     connection.execute("DELETE FROM facts WHERE name = 'trim_mm'")
+    connection.execute("CREATE INDEX learnable_pieces ON pieces (id) WHERE learnable")
     connection.execute("ALTER TABLE pieces ADD COLUMN gives_feedback INTEGER NOT NULL DEFAULT 0")
     connection.execute("UPDATE pieces SET gives_feedback = intermediate_area_mm2 IS NOT NULL")
 
@@ -99,7 +100,7 @@ def _end_from_version1(end: Json, trim_mm: float) -> Json:
     end["attribution"]["off_width"] = False
     if shape := end["attribution"]["shape"]:
         shape["trim_mm"] = trim_mm
-    return end | {"crossing": dict.fromkeys(["speed_mm_s", "duration_s", "steel_before_s", "empty_before_s"], 0.0)}
+    return end | {"crossing": dict.fromkeys(["duration_s", "steel_before_s", "empty_before_s"], 0.0)}
 
 
 def _piece_from_version1(piece: Json, trim_mm: float) -> Json:
@@ -108,7 +109,7 @@ def _piece_from_version1(piece: Json, trim_mm: float) -> Json:
         _setup_from_version1(profile["setup"], piece["created_at"] - piece["created_s"])
     piece["profiles"] = {"broadsiding": profile} if profile["own"] or profile["applied"] else {}
     piece["ends"] = [_end_from_version1(end, trim_mm) for end in piece["ends"]]
-    piece["passes"] = [event | {"length_mm": 0.0, "trim_mm": trim_mm} for event in piece["passes"]]
+    piece["passes"] = [event | {"length_mm": 0.0, "trim_mm": trim_mm, "age_s": 0.0} for event in piece["passes"]]
     unknown = ("temperature_c", "route", "broadsiding_thickness_mm", "ordered_width_mm", "ordered_length_mm", "trim_mm")
     piece["order"], piece["trim_mm"] = {"grade": "", **dict.fromkeys(unknown)}, trim_mm
     piece["conflict"], piece["conflict_s"] = piece.pop("doubt"), piece.pop("doubted_s", 0.0)

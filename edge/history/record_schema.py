@@ -64,7 +64,7 @@ _Pass: Any = stored(
     PassEvent,
     {"piece": int, "stand": Stand, "number": int, "last": bool, "direction": Direction}
     | {"thickness_mm": float, "width_mm": float, "turned_deg": int, "bite_s": float}
-    | {"length_mm": float, "trim_mm": float},
+    | _all(float, "length_mm trim_mm age_s"),
 )
 _Shape: Any = stored(
     EndShape,
@@ -80,7 +80,7 @@ _End: Any = stored(
     EndRecord,
     {"id": int, "camera": str, "end": EndName, "seen_s": float, "seen_at": float, "travel_mm": float}
     | {"frame_count": int, "calibration": str, "frame": str | None, "attribution": _Attribution, "decided_s": float}
-    | {"crossing": stored(Crossing, _all(float, "speed_mm_s duration_s steel_before_s empty_before_s"))},
+    | {"crossing": stored(Crossing, _all(float, "duration_s steel_before_s empty_before_s"))},
 )
 _Order: Any = stored(
     Order,

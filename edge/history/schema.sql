@@ -39,6 +39,7 @@ CREATE INDEX pieces_by_name ON pieces (piece_id);
 CREATE INDEX pieces_by_time ON pieces (created_at);
 CREATE INDEX pieces_by_touch ON pieces (touched_s);
 CREATE INDEX live_pieces ON pieces (id) WHERE live;
+CREATE INDEX learnable_pieces ON pieces (id) WHERE learnable;
 
 -- A PieceRecord as JSON: slab, settings, passes, contours and forecast.
 CREATE TABLE piece_records (id INTEGER PRIMARY KEY REFERENCES pieces ON DELETE CASCADE, record TEXT NOT NULL);

@@ -15,7 +15,7 @@ from platevision.edge.config import ConfigPath, Section
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.history.housekeeping import HistoryConfig
 from platevision.edge.links.config import LOOPBACK, LinksConfig, Port
-from platevision.edge.tracking.attribution import TrackingConfig
+from platevision.edge.tracking.windows import TrackingConfig
 from platevision.files.limits import read_limits
 from platevision.files.yaml_files import read_yaml
 
@@ -86,6 +86,13 @@ class ServiceConfig(Section):
                     raise ValueError(f"{other_name} and {name} both watch the {camera.side} side of {shared[0]}")
             placed[name] = camera.model_copy(update={"stands": stands})
         return placed
+
+    @model_validator(mode="after")
+    def _lets_pieces_reach_each_camera(self) -> Self:
+        for name, camera in self.cameras.items():
+            if camera.least_travel_s >= self.tracking.window_s:
+                raise ValueError(f"cameras.{name}.least_travel_s must be under tracking.window_s; raise that")
+        return self
 
     @classmethod
     def load(cls, path: Path) -> Self:

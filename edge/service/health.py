@@ -1,8 +1,9 @@
 """The causes of alarms. docs/operation.md lists them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from math import inf
 
+from platevision.core.records.pieces import PieceRecord
 from platevision.edge.service.controls import Controls
 from platevision.edge.service.housekeeper import Housekeeper
 from platevision.edge.service.station import Station
@@ -14,6 +15,7 @@ from platevision.models.plan_view.model import PlanViewModel
 MISSED_PIECES = 5  # in a row, before a camera that delivers frames counts as blind
 PIECES_WITHOUT_FEEDBACK = 10
 DROPPED_FRAMES_LINGER_S = 60.0
+OFF_WIDTH_LINGERS_S = 600.0
 
 FAULT_ADVICE = {
     "settings_reversed": "Check the sign that Level 2 gives Dh_b on its way to the gap cylinders.",
@@ -63,14 +65,27 @@ class CameraWatch:
             yield Alarm(f"{name}_frames", "off_spec", problem, "Check its network and this computer's load.")
 
 
-def feedback_fault(without_feedback: int, stations: Iterable[Station]) -> Alarm | None:
+def feedback_fault(without_feedback: Sequence[PieceRecord], stations: Collection[Station]) -> Alarm | None:
     """For a run of pieces that give no feedback, without which a model can make things worse once the mill drifts."""
-    unreported = [station.tracker.unreported_in_a_row for station in stations if "roughing" in station.stands]
-    missing = max([without_feedback, *unreported])
+    after_roughing = [station for station in stations if station.stands == ("roughing",)]
+    # Without a camera that every roughed piece must pass, those in their cooling hold are not yet overdue.
+    overdue = [each for each in without_feedback if after_roughing or each.last_pass("finishing") or each.left_s]
+    missing = max([len(overdue), *(station.tracker.unreported_in_a_row for station in after_roughing or stations)])
     if missing < PIECES_WITHOUT_FEEDBACK:
         return None
-    problem = f"the last {missing} pieces lack their slab, passes, applied settings or an end after roughing"
-    return Alarm("no_feedback", "failure", problem, "Check that Level 2 reports each slab, pass and applied set.")
+    problem = f"the last {missing} pieces lack their slab, passes, applied set or an end, or are not as announced"
+    advice = "Check that Level 2 reports each slab, pass and applied set, the width as rolled, and any cross-rolling."
+    return Alarm("no_feedback", "failure", problem, advice)
+
+
+def width_alarms(records: Iterable[PieceRecord], now_s: float) -> Iterator[Alarm]:
+    """For the latest plate that was far off the width that Level 2 gave for it."""
+    flagged = [(end, record) for record in records for end in record.ends if end.attribution.off_width]
+    if lately := [(end, record) for end, record in flagged if now_s - end.decided_s < OFF_WIDTH_LINGERS_S]:
+        end, record = max(lately, key=lambda each: each[0].decided_s)
+        problem = f"piece {record.piece_id} is off its width after {end.attribution.stand}: {end.attribution.reason}"
+        advice = "Check the plate, and that Level 2 gives the width as rolled, not as ordered."
+        yield Alarm("off_width", "off_spec", problem, advice, subject=record.piece_id)
 
 
 def simulated_fault(model: PlanViewModel | None, posterior: Posterior) -> Alarm | None:

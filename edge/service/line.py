@@ -28,6 +28,7 @@ from platevision.edge.control.setups import Conditions, ended, next_context, rev
 from platevision.edge.history.reading import feedback_before, find_pieces, latest_setup
 from platevision.edge.history.store import History
 from platevision.edge.tracking.tracker import Interruption, TrackingEvent
+from platevision.edge.tracking.windows import departure_of
 
 LATEST_PIECES = 60  # kept at hand for displays
 RESTORED_PIECES = 100
@@ -175,6 +176,8 @@ class Line:
         self._remember(after)
         for event in after.passes[len(before.passes) :]:
             self.track(event)
+        if before.left_s is None and (departure := departure_of(after)):
+            self.track(departure)
         if after.conflict != before.conflict:
             log.warning("piece %s will not be learned from: %s", after.piece_id, after.conflict)
         for end in (end for end in after.ends if end not in before.ends):

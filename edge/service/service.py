@@ -256,6 +256,7 @@ class Service:
     def _own_alarms(self) -> Iterable[Alarm]:
         yield from health.storage_alarms(self._line.storage_problem, self._housekeeper)
         yield from health.message_alarms(self._line.screening.problem(self._clock.now()))
+        yield from health.width_alarms(self._line.latest.values(), self._clock.now().steady_s)
         for watch in self._watches:
             yield from watch.alarms(time.monotonic())
         yield from filter(None, [self._feedback_fault(), self._simulated_fault()])
@@ -264,7 +265,7 @@ class Service:
         yield from self._quality.alarms(self._line.latest.values(), self._controls.model_id)
 
     def _feedback_fault(self) -> Alarm | None:
-        return health.feedback_fault(self._adviser.missing_in_a_row(self._line.latest.values()), self.stations.values())
+        return health.feedback_fault(self._adviser.without_feedback(self._line.latest.values()), self.stations.values())
 
     def _conditions(self) -> Conditions:
         controls, config = self._controls, self.config

@@ -8,6 +8,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from itertools import takewhile
 
+from platevision.core.contours import END_NAMES
 from platevision.core.records.ends import Attribution, EndRecord, PassEvent
 from platevision.edge.capture.messages import EndSeen
 from platevision.edge.capture.supervisor import CameraSupervisor
@@ -19,13 +20,15 @@ from platevision.edge.history.reading import find_ends, find_pieces
 from platevision.edge.history.store import History
 from platevision.edge.service.clock import SteadyClock
 from platevision.edge.service.config import ServiceConfig
-from platevision.edge.tracking.attribution import SeenEnd
 from platevision.edge.tracking.measuring import Measurer
 from platevision.edge.tracking.tracker import KEPT_ENDS, SPARE_ENDS, Horizon, Interruption, Tracker, TrackingEvent
+from platevision.edge.tracking.windows import Departure, SeenEnd, departure_of
 
 RESTORED_S = 900.0  # after a restart, late messages can still change attributions of this age
 KEPT_SIGHTINGS = 16  # a late pass message can still have this many ends measured
 WAITING_FRAMES = 6
+PASSES_ON_THEIR_WAY = 4  # the camera traces edges for the least side trim among so many of the latest last passes
+QUEUE_S = 1.0  # a `left` that was held up is followed within this time by the passes that waited behind it
 MAX_UNSAVED_ENDS = 500  # while the disk is full
 
 
@@ -45,7 +48,8 @@ class Station:
         store: Callable[[list[EndRecord]], bool],
     ) -> None:
         camera = config.cameras[name]
-        self.name, self.stands = name, camera.stands
+        self.name, self.stands, self._is_on_entry_side = name, camera.stands, camera.side == "entry"
+        self._trims_mm = deque([config.trim_mm], PASSES_ON_THEIR_WAY)
         self.camera = CameraSupervisor(name, camera, config.data_folder, config.trim_mm)
         self.busy_since_s: float | None = None  # by time.monotonic()
         calibration = self.camera.calibration
@@ -61,13 +65,16 @@ class Station:
         self.tracker = self._restore(config)
 
     def tell(self, event: TrackingEvent) -> None:
-        """Queue a pass or an interruption for the tracker."""
+        """Queue a pass, a departure or an interruption for the tracker."""
         if isinstance(event, PassEvent):
             if event.stand not in self.stands:
                 return
-            self.camera.expect_thickness(event.thickness_mm)
-        self._inbox.append(event)
-        self._wake.set()
+            self._trims_mm += [event.trim_mm] * event.last
+            self.camera.expect(event.thickness_mm, min(self._trims_mm))
+        if isinstance(event, Departure):
+            asyncio.get_running_loop().call_later(QUEUE_S, self._queue, event)
+        else:
+            self._queue(event)
 
     async def follow_camera(self) -> None:
         """Runs until the camera is stopped. Ends wait in the camera's bounded queue while we are busy."""
@@ -106,11 +113,23 @@ class Station:
         while len(self._unsaved) > MAX_UNSAVED_ENDS:
             del self._unsaved[max(self._unsaved)]  # the older ones may be corrections of what is on disk
 
+    def _queue(self, event: TrackingEvent) -> None:
+        self._inbox.append(event)
+        self._wake.set()
+
+    def _as_from_exit_side(self, event: TrackingEvent) -> TrackingEvent:
+        """The tracker takes pieces to reach its camera forwards, head first. The entry side is the mirror image."""
+        if self._is_on_entry_side and isinstance(event, PassEvent):
+            return replace(event, direction="forward" if event.direction == "reverse" else "reverse")
+        if self._is_on_entry_side and isinstance(event, SeenEnd):
+            return replace(event, end=END_NAMES[event.end == "head"], travel_mm=-event.travel_mm)
+        return event
+
     def _changed_ends(self, events: list[TrackingEvent], new: tuple[int, EndSeen] | None) -> list[EndRecord]:
         if new:
             end_id, seen = new
             events = [*events, self._seen_end(end_id, seen)]
-        whose = self.tracker.update(events)
+        whose = self.tracker.update([self._as_from_exit_side(event) for event in events])
         before = self._records
         self._records = {key: replace(old, attribution=whose[key]) for key, old in before.items() if key in whose}
         if new:
@@ -123,7 +142,9 @@ class Station:
         sighting = seen.sighting
         seen_s, seen_at = self._clock.at(sighting.first_seen_s)
         measured = (float(sighting.travel_mm), sighting.frame_count, self._gauge.calibration.fingerprint)
-        return EndRecord(end_id, self.name, sighting.end, seen_s, seen_at, *measured, None, whose)
+        return EndRecord(
+            end_id, self.name, sighting.end, seen_s, seen_at, *measured, None, whose, crossing=sighting.crossing
+        )
 
     def _write_frames(self) -> None:
         """Those of earlier passes are not wanted, but they wait a while: a late message may show a pass to be last."""
@@ -143,7 +164,7 @@ class Station:
         if len(self._measurers) > KEPT_SIGHTINGS:
             self._measurers.popleft().sighting = None
         seen_s = self._clock.at(sighting.first_seen_s).steady_s
-        return SeenEnd(end_id, sighting.end, seen_s, sighting.travel_mm, measurer)
+        return SeenEnd(end_id, sighting.end, seen_s, float(sighting.travel_mm), measurer, sighting.crossing)
 
     def _restore(self, config: ServiceConfig) -> Tracker:
         connection, now_s = self._history.connection, self._clock.now().steady_s
@@ -151,15 +172,18 @@ class Station:
         ends = find_ends(connection, latest, self.name, now_s - 2 * RESTORED_S, KEPT_ENDS + SPARE_ENDS)
         old = [end for rank, end in enumerate(ends) if rank >= KEPT_ENDS or end.seen_s < now_s - RESTORED_S]
         fallback = Horizon(old[0].seen_s if old else now_s - RESTORED_S)
-        horizon = next((Horizon(end.seen_s, True) for end in old if end.attribution.clears(end.end)), fallback)
+        last_end = "head" if self._is_on_entry_side else "tail"
+        cleared = (end for end in old if (end.end, end.attribution.code) == (last_end, "attributed"))
+        horizon = next((Horizon(end.seen_s, True) for end in cleared), fallback)
         since_s = horizon.time_s - config.tracking.window_s
         for record in find_pieces(connection, "touched_s >= ? AND pass_count", since_s):
             self._inbox += [event for event in record.passes if event.stand in self.stands]
+            self._inbox += filter(None, [departure_of(record)])
         for end in takewhile(lambda end: end.seen_s > horizon.time_s, ends):
             self._records[end.id] = end
             measurer = Measurer.restored(end.end, self._gauge, end.attribution)
-            self._inbox.append(SeenEnd(end.id, end.end, end.seen_s, end.travel_mm, measurer))
+            self._inbox.append(SeenEnd(end.id, end.end, end.seen_s, end.travel_mm, measurer, end.crossing))
             if end.attribution.code == "interrupted":
                 self._inbox.append(Interruption(end.seen_s))
         self.tell(Interruption(now_s))
-        return Tracker(config.tracking, horizon)
+        return Tracker(config.tracking, horizon, config.cameras[self.name].least_travel_s)

@@ -22,6 +22,7 @@ class Alarm:
     advice: str
     since_at: float = 0.0
     acknowledged_by: str = ""
+    subject: str = ""  # the piece that it is about, if any. For another piece it is raised anew.
 
 
 class Alarms:
@@ -36,16 +37,16 @@ class Alarms:
 
     def update(self, present: Iterable[Alarm], now_at: float) -> None:
         """Make `present` the active alarms, keeping the start and acknowledgement of those that stood already."""
-        standing = {(alarm.name, alarm.state): alarm for alarm in self.active}
+        standing = {(alarm.name, alarm.state, alarm.subject): alarm for alarm in self.active}
         self.active = []
         for alarm in sorted(present, key=lambda alarm: GRAVEST_FIRST.index(alarm.state)):
-            if known := standing.pop((alarm.name, alarm.state), None):
+            if known := standing.pop((alarm.name, alarm.state, alarm.subject), None):
                 self.active.append(replace(alarm, since_at=known.since_at, acknowledged_by=known.acknowledged_by))
             else:
                 level = logging.ERROR if alarm.state == "failure" else logging.WARNING
                 log.log(level, "alarm %s: %s. %s", alarm.name, alarm.problem, alarm.advice)
                 self.active.append(replace(alarm, since_at=now_at))
-        for name in sorted({name for name, _ in standing} - {alarm.name for alarm in self.active}):
+        for name in sorted({name for name, *_ in standing} - {alarm.name for alarm in self.active}):
             log.info("alarm %s has cleared", name)
 
     def acknowledge(self, name: str, who: str) -> None:

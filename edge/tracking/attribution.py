@@ -3,191 +3,234 @@
 Each pass opens a window of time in which its piece may come past the camera. An end is a piece's only if it fits
 that piece's last pass and no other pass, and if all the ends in the window could be one plate's. The answer depends
 on when things happened, not on when we heard of them. An end that a pass not yet reported could explain is held back.
-
-Times ending in _s are on the service's steady clock.
 """
 
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import pairwise, zip_longest
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from math import inf
 
-from pydantic import Field
-
-from platevision.core.contours import EndName
-from platevision.core.records.ends import Attribution, EndShape, PassEvent
-from platevision.edge.config import Section
+from platevision.core.contours import DEFAULT_TRIM_MM
+from platevision.core.records.ends import Attribution, EndShape
 from platevision.edge.gauge.readings import Refusal
+from platevision.edge.tracking.parking import ParkedEnd, Parking
+from platevision.edge.tracking.windows import Departure, SeenEnd, TrackingConfig, Window
 
-MIN_TRAVEL_MM = 20.0  # an end that moved less has no known direction
-SAME_END_MM = 1.0  # beyond their uncertainties, two sightings of one end differ by less than this
 GUESSED_THICKNESS_MM = 50.0  # for keeping the shape of an end that no pass explains
+MOST_OFF_WIDTH = 0.1  # of the pass's width: no plate misses it by more
+AT_THE_BORDER_S = 3.0  # steel is in view for up to this long before its head is made out, and after its tail
+
+CAME_BACK = "a piece had come back up the table"
+STILL_ON_ITS_WAY = "an earlier piece of this width had not yet come past"
 
 
-class TrackingConfig(Section):
-    """The `tracking:` section of the configuration."""
+class Attributor:
+    """Goes once through a camera's ends, in the order in which they were seen, and fills the windows with them."""
 
-    window_s: float = Field(default=60.0, gt=0, le=600)  # from the bite until the tail has surely reached the camera
-    clearing_s: float = Field(default=10.0, ge=0, le=600)  # for a piece to leave after the next one's bite
-    least_gap_s: float = Field(default=15.0, ge=0, le=600)  # from a piece's last bite to the next piece's first
-    width_tolerance_mm: float = Field(default=40.0, ge=1, le=300)  # between the measured width and Level 2's
+    def __init__(self, config: TrackingConfig, parking: Parking) -> None:
+        self.attributions: dict[int, Attribution] = {}  # by the end's id
+        self.parking_after: dict[int, Parking] = {}
+        self._config, self._parking = config, parking
+        self._open: list[Window] = []
+        self._latest: dict[int, Window] = {}  # by piece, of those still on the line
+        self._unseen: list[Window] = []  # final ones whose pieces may still lie between the stand and the camera
+        self._next_in_line: Window | None = None  # the one that the piece ahead has kept from its ends
+        self._leading: Attribution | None = None  # of the head that has gone by, until a tail does
+        self._cleared_s = -inf  # when the last attributed tail left the view
 
+    def run(
+        self, windows: Sequence[Window], ends: Sequence[SeenEnd], departures: Sequence[Departure], since_s: float
+    ) -> None:
+        """Fill `attributions`. The parking already allows for all that happened up to `since_s`."""
+        events = [(each.opens_s, each) for each in windows] + [(each.time_s, each) for each in departures]
+        due = deque(sorted(events, key=lambda event: event[0]))
+        for end in sorted(ends, key=lambda end: (end.seen_s, end.end)):
+            while due and due[0][0] <= end.seen_s:
+                time_s, event = due.popleft()
+                self._take(event, is_new=time_s > since_s)
+            self._see(end)
+        left_s = {each.piece: each.time_s for each in departures}
+        for window in windows:
+            self._review(window, left_s.get(window.event.piece, -inf))
 
-@dataclass(frozen=True, eq=False)
-class SeenEnd:
-    """An end that crossed a camera's view. How it measures depends on how thick its piece is."""
+    def _take(self, event: Window | Departure, is_new: bool) -> None:
+        if isinstance(event, Departure):
+            self._latest.pop(event.piece, None)
+            self._unseen = [each for each in self._unseen if each.event.piece != event.piece]
+            self._parking = self._parking.without(event.piece)
+            return
+        previous = self._latest.pop(event.event.piece, None)
+        previous_s = previous.opens_s if previous else inf
+        if is_new:
+            self._parking = self._parking.after_bite(event.event.piece, previous_s)
+        self._unseen = [each for each in self._unseen if each.opens_s < previous_s] + [event] * event.final
+        self._latest[event.event.piece] = event
+        self._open.append(event)
 
-    id: int
-    end: EndName
-    seen_s: float  # when it came into view
-    travel_mm: float  # along x
-    measure: Callable[[float], EndShape | Refusal]  # given a thickness in mm
+    def _see(self, end: SeenEnd) -> None:
+        self._open = [window for window in self._open if window.covers(end.seen_s)]
+        known = self._parking.recognise(end, self._leading)
+        if end.goes_back:
+            for window in self._open:
+                if window.final and (window.cleared or not known):
+                    window.disturbance = CAME_BACK
+        attribution = self.attributions[end.id] = _seen_again(end, known) if known else self._judge(end)
+        self._parking = self.parking_after[end.id] = self._parking.after(end, known, attribution)
+        if end.goes_forward or (end.goes_back and end.end == "head"):
+            self._leading = attribution if end.goes_forward and end.end == "head" else None
+        if attribution.clears(end.end):
+            self._cleared_s = end.seen_s + end.crossing.duration_s
 
+    def _judge(self, end: SeenEnd) -> Attribution:
+        if window := self._owner_of_tail(end):
+            return self._claim(end, window)
+        if not self._open:
+            guessed = end.measure(GUESSED_THICKNESS_MM, DEFAULT_TRIM_MM)
+            shape = guessed if isinstance(guessed, EndShape) else None
+            return Attribution("no_pass", "Level 2 reported no pass for this time", shape=shape)
+        if not (finals := [window for window in self._open if window.final]):
+            return Attribution("earlier_pass", "seen during a pass that was not a last one towards this camera")
+        shape = end.shape_as(finals[-1].event)
+        if not end.goes_forward:
+            return _wrong_direction(end, shape)
+        if not (fitting := [window for window in self._open if self._fits(end, window)]):
+            if self._has_no_other_owner(end):
+                return self._claim(end, finals[0])
+            assert shape
+            reason = f"Level 2 gave a width of {finals[-1].event.width_mm:.0f} mm, but it measures {shape.width_mm:.0f}"
+            return Attribution("wrong_width", reason, shape=shape)
+        *older, newest = fitting
+        if not all(_follows_its_piece(end, window) for window in older):
+            if end.end == "head" and older[0] in self._still_on_their_way(end, newest):
+                self._hold_back(newest)
+            return Attribution("ambiguous", "it fits the passes of two pieces", shape=shape)
+        for window in older:
+            window.clear()
+        return self._claim(end, newest)
 
-@dataclass(eq=False)
-class Window:
-    """The time after a pass in which its piece may come past the camera, and the ends that were seen in it."""
+    def _owner_of_tail(self, end: SeenEnd) -> Window | None:
+        """The window whose head this tail follows on the same steel, however long that took and whatever bit since."""
+        piece = self._leading.piece if self._leading and end.end == "tail" and end.goes_forward else None
+        if piece is None or not (window := self._latest.get(piece)) or window.cleared:
+            return None
+        if not end.fits_width(window.event, MOST_OFF_WIDTH * window.event.width_mm):
+            return None
+        rivals = [each for each in self._open if each is not window and self._fits(end, each)]
+        if rivals and not self._fits(end, window):
+            return None
+        # A piece that has caught up with a standing one may look like the same steel.
+        is_caught_up = any(each.final and each.opens_s > window.opens_s for each in self._latest.values())
+        return window if window.is_due(end) or (window.is_joined(end) and not is_caught_up) else None
 
-    event: PassEvent
-    final: bool  # the piece leaves forwards, in the shape that we want
-    next_bite_s: float
-    closes_s: float
-    blind_from_s: float  # from here on, we may have missed messages, or the piece itself
-    cleared: bool = False
-    disturbed: bool = False  # something has come back up the table, so what follows may be any piece
-    ends: list[SeenEnd] = field(default_factory=list)  # those that went forwards and fit this pass alone
-    shapes: dict[EndName, EndShape] = field(default_factory=dict)
-    contradiction: str = ""
+    def _has_no_other_owner(self, end: SeenEnd) -> bool:
+        """Whether an end that fits no open window can only be the one piece that is expected, rolled off its width."""
+        window, *others = self._open
+        if others or window.cleared or (end.end == "head") == bool(window.head):
+            return False
+        back = {each.attribution.piece for each in self._parking.ends if each.may_be_back}
+        on_the_table = (each for piece, each in self._latest.items() if not each.cleared or piece in back)
+        is_near = end.fits_width(window.event, MOST_OFF_WIDTH * window.event.width_mm)
+        return is_near and not any(self._fits(end, each) for each in on_the_table)
 
-    def covers(self, time_s: float) -> bool:
-        return self.event.bite_s <= time_s < self.closes_s
+    def _claim(self, end: SeenEnd, window: Window) -> Attribution:
+        """Give an end to the only pass that it fits, unless a piece may have gone by unnoticed, or be ahead of it."""
+        if not window.final:
+            return Attribution("earlier_pass", "it fits only a pass that was not a last one towards this camera")
+        event = window.event
+        measured, shape = end.measure(event.thickness_mm, event.trim_mm), end.shape_as(event)
+        if end.seen_s >= window.blind_from_s:
+            reason = "the camera or the service was away for a time since this pass"
+            return Attribution("interrupted", reason, shape=shape)
+        if end.end == "head" and self._still_on_their_way(end, window):
+            self._hold_back(window)
+        if window.disturbance:
+            return Attribution("ambiguous", window.disturbance, shape=shape)
+        if not window.ends:
+            window.head_came_first = end.end == "head" and self._nothing_has_passed(end, window.opens_s)
+        window.ends.append(end)
+        self._unseen = [each for each in self._unseen if each.opens_s > window.opens_s]
+        if end.end == "tail":
+            window.clear()
+        attribution = Attribution("attributed", "", event.piece, event.stand, event.number, shape)
+        if isinstance(measured, Refusal):
+            return replace(attribution, code=measured.code, reason=measured.reason)
+        if end.end in window.shapes:
+            if not end.looks_like(window.shapes[end.end]):
+                window.contradiction = f"two different {end.end}s were seen within one pass"
+            return replace(attribution, code="repeat", reason="this end had been measured already")
+        window.shapes[end.end] = measured
+        if self._fits(end, window):
+            return attribution
+        reason = f"it measures {measured.width_mm:.0f} mm wide, where Level 2 gave {event.width_mm:.0f}"
+        return replace(attribution, reason=reason, off_width=True)
 
-    def clear(self) -> None:
-        """The piece has passed the camera, so it needs no time to leave after the next bite."""
-        self.cleared, self.closes_s = True, min(self.closes_s, self.next_bite_s)
+    def _still_on_their_way(self, head: SeenEnd, window: Window) -> list[Window]:
+        """The earlier windows that this head fits, and whose pieces the camera knows not to have come past."""
 
+        def is_owed(earlier: Window) -> bool:
+            is_next = earlier is self._next_in_line and head.seen_s < earlier.event.bite_s + self._config.window_s
+            return is_next or self._nothing_has_passed(head, earlier.opens_s)
 
-def open_windows(passes: Sequence[PassEvent], interruptions_s: Sequence[float], config: TrackingConfig) -> list[Window]:
-    """One window for each pass at the stands that a camera serves, oldest first."""
-    ordered = sorted(passes, key=lambda event: (event.bite_s, event.number))
-    highest = {(event.piece, event.stand): event.number for event in sorted(passes, key=lambda event: event.number)}
-    windows = []
-    for event, following in zip_longest(ordered, ordered[1:]):
-        next_bite_s = following.bite_s if following else inf
-        clearing_s = config.clearing_s if following and following.piece != event.piece else 0.0
-        closes_s = min(event.bite_s + config.window_s, next_bite_s + clearing_s)
-        final = event.last and event.direction == "forward" and event.number == highest[event.piece, event.stand]
-        blind_from_s = min((time_s for time_s in interruptions_s if time_s >= event.bite_s), default=inf)
-        windows.append(Window(event, final, next_bite_s, closes_s, blind_from_s))
-    return windows
+        earlier = (each for each in self._unseen if each.opens_s < window.opens_s)
+        return [each for each in earlier if is_owed(each) and self._fits(head, each)]
 
+    def _hold_back(self, window: Window) -> None:
+        """The piece ahead is passing in this window, so this window's own may pass in the next."""
+        window.disturbance, self._next_in_line = STILL_ON_ITS_WAY, window
+        self._unseen = [each for each in self._unseen if each.opens_s >= window.opens_s]
 
-def attribute(windows: Sequence[Window], ends: Sequence[SeenEnd], config: TrackingConfig) -> dict[int, Attribution]:
-    """An attribution for each end, by its id. Fills `windows` with their ends."""
-    attributions, waiting = {}, deque(windows)
-    candidates: list[Window] = []
-    for end in sorted(ends, key=lambda end: (end.seen_s, end.end)):
-        while waiting and waiting[0].event.bite_s <= end.seen_s:
-            candidates.append(waiting.popleft())
-        candidates = [window for window in candidates if window.covers(end.seen_s)]
-        attributions[end.id] = _judge(end, candidates, config)
-    for window in windows:
-        for end in _unconfirmed(window, config):
-            if attributions[end.id].code == "attributed":
-                reason = "it could be another piece's, until the next bite at this stand is reported"
-                attributions[end.id] = Attribution("unconfirmed", reason, shape=attributions[end.id].shape)
+    def _nothing_has_passed(self, head: SeenEnd, since_s: float) -> bool:
+        """Whether the camera watched an empty table before this head: since that time, or since the last known tail."""
+        crossing = head.crossing
+        empty_from_s = head.seen_s - crossing.steel_before_s - crossing.empty_before_s
+        was_watched = crossing.empty_before_s > 0 and crossing.steel_before_s < AT_THE_BORDER_S
+        return was_watched and empty_from_s <= max(since_s, self._cleared_s + AT_THE_BORDER_S)
+
+    def _fits(self, end: SeenEnd, window: Window) -> bool:
+        return end.fits_width(window.event, self._config.width_tolerance_mm)
+
+    def _review(self, window: Window, left_s: float) -> None:
+        """Take back what the window as a whole does not bear out."""
+        for end in _unconfirmed(window, self._config.least_gap_s):
+            if self.attributions[end.id].code == "attributed" and end.seen_s > left_s:
+                reason = "it could be another piece's, until this one has left or the next bite is reported"
+                self.attributions[end.id] = Attribution("unconfirmed", reason, shape=self.attributions[end.id].shape)
         if any((first.end, second.end) == ("tail", "head") for first, second in pairwise(window.ends)):
             window.contradiction = "a head followed a tail within one pass"
-        if window.contradiction:
-            for end in window.ends:
-                attributions[end.id] = Attribution("ambiguous", window.contradiction, shape=attributions[end.id].shape)
-    return attributions
+        for end in window.ends if window.contradiction else ():
+            shape = self.attributions[end.id].shape
+            self.attributions[end.id] = Attribution("ambiguous", window.contradiction, shape=shape)
 
 
-def _unconfirmed(window: Window, config: TrackingConfig) -> list[SeenEnd]:
+def _unconfirmed(window: Window, least_gap_s: float) -> list[SeenEnd]:
     """The ends that may be the next piece's, if the camera has missed this one's and Level 2 is behind.
 
     The next piece is at least `least_gap_s` behind this one: its head follows our bite, and its tail our head, by more.
     """
-    if window.next_bite_s < inf:
+    if window.next_opens_s < inf:
         return []
-    head_s = next((end.seen_s for end in window.ends if end.end == "head"), inf)
-    if head_s > window.event.bite_s + config.least_gap_s:
-        return window.ends  # a tail with no head before it may also be a stray one, from an earlier piece
-    return [end for end in window.ends if end.seen_s > head_s + config.least_gap_s]
-
-
-def _judge(end: SeenEnd, candidates: list[Window], config: TrackingConfig) -> Attribution:
-    if not candidates:
-        return Attribution("no_pass", "Level 2 reported no pass for this time", shape=_shape(end, GUESSED_THICKNESS_MM))
-    finals = [window for window in candidates if window.final]
-    if not finals:
-        return Attribution("earlier_pass", "seen during a pass that was not a last, forward one")
-    shape = _shape(end, finals[-1].event.thickness_mm)
-    if end.travel_mm <= -MIN_TRAVEL_MM:
-        for window in finals:
-            window.disturbed |= window.cleared or not _is_known(end, window)
-        return Attribution("wrong_direction", "it moved back towards the stand", shape=shape)
-    if end.travel_mm < MIN_TRAVEL_MM:
-        return Attribution("wrong_direction", "it stood still or was in one frame only", shape=shape)
-    fitting = [window for window in candidates if _fits_width(end, window.event, config)]
-    if not fitting:
-        reason = f"Level 2 gave a width of {finals[-1].event.width_mm:.0f} mm"
-        reason += f", but it measures {shape.width_mm:.0f}" if shape else ""
-        return Attribution("wrong_width", reason, shape=shape)
-    *older, newest = fitting
-    if not all(_follows_its_piece(end, window) for window in older):
-        return Attribution("ambiguous", "it fits the passes of two pieces", shape=shape)
-    for window in older:
-        window.clear()
-    return _claim(end, newest)
+    head = window.head  # a tail with no head before it may also be a stray one, from an earlier piece
+    if not head or not (window.head_came_first or head.seen_s <= window.opens_s + least_gap_s):
+        return window.ends
+    late = (end for end in window.ends if end.seen_s > head.seen_s + least_gap_s)
+    return [end for end in late if not (window.is_due(end) or window.is_joined(end))]
 
 
 def _follows_its_piece(end: SeenEnd, window: Window) -> bool:
     """Nothing overtakes between stand and camera: once a second head is there, the first one's piece has gone."""
-    measured = _shape(end, window.event.thickness_mm) is not None
-    return end.end == "head" and "head" in window.shapes and measured and not _is_known(end, window)
+    is_second_head = end.end == "head" and "head" in window.shapes
+    return is_second_head and end.shape_as(window.event) is not None and not end.looks_like(window.shapes["head"])
 
 
-def _claim(end: SeenEnd, window: Window) -> Attribution:
-    """Give an end to the only pass that it fits, unless a piece may have gone by unnoticed."""
-    if not window.final:
-        return Attribution("earlier_pass", "it fits only a pass that was not a last, forward one")
-    measured = end.measure(window.event.thickness_mm)
-    shape = measured if isinstance(measured, EndShape) else None
-    if end.seen_s >= window.blind_from_s:
-        return Attribution("interrupted", "the camera or the service was away for a time since this pass", shape=shape)
-    if window.disturbed:
-        return Attribution("ambiguous", "a piece had come back up the table", shape=shape)
-    window.ends.append(end)
-    if end.end == "tail":
-        window.clear()
-    attribution = Attribution("attributed", "", window.event.piece, window.event.stand, window.event.number, shape)
-    if isinstance(measured, Refusal):
-        return replace(attribution, code=measured.code, reason=measured.reason)
-    if end.end not in window.shapes:
-        window.shapes[end.end] = measured
-        return attribution
-    if not _is_known(end, window):
-        window.contradiction = f"two different {end.end}s were seen within one pass"
-    return replace(attribution, code="repeat", reason="this end had been measured already")
+def _seen_again(end: SeenEnd, known: ParkedEnd) -> Attribution:
+    first = known.attribution
+    assert first.shape
+    again = Attribution("repeat", "this end had been measured already", shape=end.shape_as(first.shape))
+    verdict = again if end.goes_forward else _wrong_direction(end, again.shape)
+    return replace(verdict, piece=first.piece, stand=first.stand, pass_number=first.pass_number)
 
 
-def _fits_width(end: SeenEnd, event: PassEvent, config: TrackingConfig) -> bool:
-    """An end that cannot be measured might be any piece's."""
-    shape = _shape(end, event.thickness_mm)
-    return shape is None or abs(shape.width_mm - event.width_mm) <= config.width_tolerance_mm
-
-
-def _is_known(end: SeenEnd, window: Window) -> bool:
-    """Whether this is an end that the window has seen before, as when its piece oscillates."""
-    known, shape = window.shapes.get(end.end), _shape(end, window.event.thickness_mm)
-    if known is None or shape is None:
-        return False
-    return known.distance_mm(shape) <= SAME_END_MM + known.uncertainty_mm + shape.uncertainty_mm
-
-
-def _shape(end: SeenEnd, thickness_mm: float) -> EndShape | None:
-    measured = end.measure(thickness_mm)
-    return measured if isinstance(measured, EndShape) else None
+def _wrong_direction(end: SeenEnd, shape: EndShape | None) -> Attribution:
+    reason = "it moved back towards the stand" if end.goes_back else "it stood still or was in one frame only"
+    return Attribution("wrong_direction", reason, shape=shape)

@@ -1,12 +1,14 @@
 """One camera's recent passes and ends, kept for as long as a late message may change what they mean."""
 
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from math import inf
 
 from platevision.core.records.ends import Attribution, PassEvent
-from platevision.edge.tracking import attribution
-from platevision.edge.tracking.attribution import MIN_TRAVEL_MM, SeenEnd, TrackingConfig, Window
+from platevision.edge.tracking.attribution import Attributor
+from platevision.edge.tracking.parking import Parking
+from platevision.edge.tracking.windows import Departure, SeenEnd, TrackingConfig, Window, open_windows
 
 KEPT_ENDS = 60
 SPARE_ENDS = 40  # kept as well, while waiting for a tail to forget up to
@@ -21,7 +23,7 @@ class Interruption:
     time_s: float
 
 
-TrackingEvent = PassEvent | SeenEnd | Interruption
+TrackingEvent = PassEvent | Departure | SeenEnd | Interruption
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,17 @@ class Horizon:
 
     time_s: float = -inf
     cleared: bool = False  # an attributed tail passed just then, so no earlier piece can still be on its way
+    parking: Parking = field(default_factory=Parking)  # as it was then
 
 
 class Tracker:
     """Attributes all recent ends afresh with each event, so that the order in which events arrive plays no part."""
 
-    def __init__(self, config: TrackingConfig, horizon: Horizon | None = None) -> None:
+    def __init__(self, config: TrackingConfig, horizon: Horizon | None = None, least_travel_s: float = 0.0) -> None:
         self.missed_in_a_row = 0  # last passes of which we do not have both ends
         self.unreported_in_a_row = 0  # pieces that have gone by with no pass from Level 2
-        self._config = config
+        self._config, self._least_travel_s = config, least_travel_s
+        self._departures: deque[Departure] = deque(maxlen=MAX_PASSES)
         self._passes: list[PassEvent] = []
         self._ends: list[SeenEnd] = []
         self._interruptions_s: list[float] = []
@@ -50,28 +54,33 @@ class Tracker:
         self._ends = sorted(self._ends + new_ends, key=lambda end: end.seen_s)
         self._passes += [event for event in events if isinstance(event, PassEvent)]
         self._interruptions_s += [event.time_s for event in events if isinstance(event, Interruption)]
-        windows = attribution.open_windows(self._passes, self._interruptions_s, self._config)
+        self._departures += [event for event in events if isinstance(event, Departure)]
+        windows = open_windows(self._passes, self._interruptions_s, self._config, self._least_travel_s)
         incomplete = [window for window in windows if window.event.bite_s <= self._horizon.time_s]
         for window in incomplete:
             window.blind_from_s = -inf
             if self._horizon.cleared:
                 window.clear()
-        attributions = attribution.attribute(windows, self._ends, self._config)
+        attributor = Attributor(self._config, self._horizon.parking)
+        attributor.run(windows, self._ends, self._departures, self._horizon.time_s)
+        attributions = attributor.attributions
         frozen_until_s = max([self._horizon.time_s, *(window.closes_s for window in incomplete)])
         changeable = [end for end in self._ends if end.seen_s >= frozen_until_s] + new_ends
         self.missed_in_a_row = _missed_in_a_row(windows)
         self.unreported_in_a_row = _unreported_in_a_row(self._ends, attributions)
-        self._forget(windows, attributions)
+        self._forget(windows, attributor)
         return {end.id: attributions[end.id] for end in changeable}
 
-    def _forget(self, windows: list[Window], attributions: dict[int, Attribution]) -> None:
-        old_ends = self._ends[:-KEPT_ENDS]
+    def _forget(self, windows: list[Window], attributor: Attributor) -> None:
+        old_ends, attributions = self._ends[:-KEPT_ENDS], attributor.attributions
         horizons = [self._horizon]
         horizons += [Horizon(end.seen_s, True) for end in old_ends if attributions[end.id].clears(end.end)]
         horizons += [Horizon(end.seen_s) for end in old_ends[:-SPARE_ENDS]]
         horizons += [Horizon(window.event.bite_s) for window in windows[:-MAX_PASSES]]
         horizons += [Horizon(time_s) for time_s in sorted(self._interruptions_s)[:-MAX_INTERRUPTIONS]]
-        self._horizon = max(horizons, key=lambda horizon: horizon.time_s)
+        horizon = max(horizons, key=lambda horizon: horizon.time_s)
+        parkings = [attributor.parking_after[end.id] for end in self._ends if end.seen_s <= horizon.time_s]
+        self._horizon = replace(horizon, parking=[self._horizon.parking, *parkings][-1])
         self._ends = [end for end in self._ends if end.seen_s > self._horizon.time_s]
         self._passes = [window.event for window in windows if window.closes_s > self._horizon.time_s]
         self._interruptions_s = [time_s for time_s in self._interruptions_s if time_s > self._horizon.time_s]
@@ -79,15 +88,17 @@ class Tracker:
 
 def _unreported_in_a_row(ends: list[SeenEnd], attributions: dict[int, Attribution]) -> int:
     """Tails that went out, less those that came back: a held piece may swing through the view for an hour."""
-    unreported = takewhile(lambda end: attributions[end.id].code == "no_pass", reversed(ends))
-    travels_mm = [end.travel_mm for end in unreported if end.end == "tail" and abs(end.travel_mm) >= MIN_TRAVEL_MM]
-    return sum(1 if travel_mm > 0 else -1 for travel_mm in travels_mm)
+    new = (end for end in reversed(ends) if attributions[end.id].code not in ("repeat", "wrong_direction"))
+    unreported = takewhile(lambda end: attributions[end.id].code == "no_pass", new)
+    return sum(end.goes_forward - end.goes_back for end in unreported if end.end == "tail")
 
 
 def _missed_in_a_row(windows: list[Window]) -> int:
     def was_missed(window: Window) -> bool:
         return len(window.shapes) < 2 or bool(window.contradiction)
 
-    missed = takewhile(was_missed, (window for window in reversed(windows) if window.final))
+    finals = [window for window in reversed(windows) if window.final]
+    # On one stand, a whole batch may wait short of the camera after roughing. Every finished plate goes past it.
+    missed = takewhile(was_missed, [window for window in finals if window.event.stand == "finishing"] or finals)
     # The newest piece may be on its way still, and an interruption is not the camera's fault.
-    return sum(window.next_bite_s < inf and window.blind_from_s >= window.closes_s for window in missed)
+    return sum(window.next_opens_s < inf and window.blind_from_s >= window.closes_s for window in missed)

@@ -73,3 +73,29 @@ def test_two_plates_taken_for_one_are_refused(renderer, gauge, rng):
     verdict = sighting.measure(gauge, scene.plate.thickness_mm)
     assert isinstance(verdict, Refusal)
     assert "disagree" in verdict.reason
+
+
+def test_an_end_that_stops_where_it_cannot_be_measured_is_followed_on_when_it_moves(renderer, gauge, rng):
+    scene, follower = random_scene(rng, "ears"), EndFollower(gauge)
+
+    def half_hidden(moved_mm):
+        frames = (renderer.render([scene.moved(moved_mm).plate], CONDITIONS["thick steam"], rng) for _ in range(30))
+        views = ((frame, gauge.inspect(frame, 30)[1]) for frame in frames)
+        return next(
+            frame for frame, seen in views if [bool(v.trace) and isinstance(v.verdict, Refusal) for v in seen] == [True]
+        )
+
+    steamy = [half_hidden(-400), half_hidden(0)]
+    assert not any(follower.add(steamy[time_s > 0], time_s, 30)[1] for time_s in (0, 1, 12))
+    clear = renderer.render([scene.moved(300).plate], ImagingConditions(), rng)
+    (sighting,) = follower.add(clear, 13, 30)[1]
+    assert error_mm(sighting.measure(gauge, scene.plate.thickness_mm), scene) < 1
+
+
+@pytest.mark.parametrize(("empty_at_s", "empty_s"), [([0, 1, 2, 3], 4), ([0, 3], 1), ([0], 0)])
+def test_the_table_counts_as_empty_only_while_frames_show_it(renderer, gauge, rng, empty_at_s, empty_s):
+    follower, empty = EndFollower(gauge), renderer.render([], ImagingConditions(), rng)
+    for time_s in empty_at_s:
+        follower.add(empty, time_s, 30)
+    follower.add(renderer.render([random_scene(rng).plate], ImagingConditions(), rng), 4, 30)
+    assert follower.flush()[0].crossing.empty_before_s == empty_s

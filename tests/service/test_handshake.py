@@ -15,6 +15,7 @@ from platevision.edge.control.setups import Conditions, issue, setup_message
 from platevision.edge.tracking.tracker import Interruption
 from platevision.models.plan_view.answers import Recommendation
 from platevision.models.plan_view.recommending import Policy
+from platevision.simulator.level2 import slab_order
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.service import plant
 
@@ -197,11 +198,13 @@ def test_a_slab_announced_after_rolling_gets_no_settings_but_is_learned_from(des
     assert desk.record(piece).forecast
 
 
-def test_a_slab_back_from_the_furnace_is_a_new_piece_but_a_late_repeat_is_not(desk, piece):
+@pytest.mark.parametrize("rejected", [True, False])
+def test_an_id_is_free_at_once_after_a_reject_and_otherwise_after_late_repeats(desk, piece, rejected):
     first = desk.request(piece)
-    desk.send(PieceLeft(piece_id=piece.piece_id, rejected=True))
-    assert (desk.request(piece).sequence, desk.request(piece).valid) == (first.sequence, False)
-    desk.wait(3600)
+    desk.send(PieceLeft(piece_id=piece.piece_id, rejected=rejected))
+    if not rejected:
+        assert (desk.request(piece).sequence, desk.request(piece).valid) == (first.sequence, False)
+        desk.wait(3600)
     again = desk.request(piece)
     assert again.fresh and again.sequence == first.sequence + 1 and again.code in ("recommended", "declined")
     assert (desk.record(piece).id, desk.record(piece).rejected) == (2, False)
@@ -234,3 +237,55 @@ def test_what_cannot_be_stored_is_refused_and_not_published(desk, piece):
     desk.line.probe_storage(desk.now)
     assert not desk.line.storage_problem
     assert desk.request(piece).sequence == 1
+
+
+def test_an_order_is_part_of_the_request_and_is_answered_with_the_curve(desk, piece):
+    first = desk.send(slab_order(piece))
+    points = list(zip(first.curve_position_mm, first.curve_thickness_mm, strict=True))
+    assert first.valid and np.allclose(points, first.settings.curve(piece.slab.plate_width_mm), atol=0.01)
+    along_mm = np.interp(np.linspace(0, piece.slab.plate_width_mm, 20_001), *np.transpose(points))
+    assert first.mean_offset_mm == pytest.approx(along_mm.mean(), abs=0.002)
+    assert desk.request(piece).sequence == first.sequence  # a plain slab leaves the order as it is
+    second = desk.send(slab_order(piece, grade="X70", mill_edge=True))
+    assert second.sequence > first.sequence and desk.record(piece).trim_mm == 0
+    desk.send(Acknowledge(piece_id=piece.piece_id, sequence=second.sequence))
+    assert desk.send(slab_order(piece, route="straight")).code == "frozen"
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"temperature_c": 2150.0},
+        {"trim_mm": 0.025},
+        {"trim_mm": 20.0, "mill_edge": True},
+        {"ordered_width_mm": 2.4},
+        {"ordered_length_mm": 12.0},
+        {"broadsiding_thickness_mm": 16.0},
+    ],
+    ids=str,
+)
+def test_an_order_in_other_units_is_refused_by_name(desk, piece, field):
+    refusal = desk.send(slab_order(piece, **field))
+    assert refusal.code == "malformed" and refusal.reason.startswith(next(iter(field)))
+
+
+def test_a_set_does_not_outlive_the_meaning_of_its_addition(desk, piece):
+    desk.send(Acknowledge(piece_id=piece.piece_id, sequence=desk.request(piece).sequence))
+    desk.change(limits=replace(desk.conditions.limits, addition="added_at_ends"))
+    assert desk.request(piece).code == "withdrawn"
+
+
+@pytest.mark.parametrize("route", ["straight", "cross"])
+def test_a_slab_that_is_not_broadsided_keeps_its_settings_and_is_outside_the_trial(desk, piece, route):
+    desk.change(hold_out_share=0.5)
+    setup = desk.send(slab_order(piece, route=route))
+    assert (setup.code, setup.settings, desk.record(piece).hold_out_share) == ("declined", piece.broadsiding, 0)
+
+
+def test_a_plate_that_ends_a_quarter_turn_round_is_cross_rolled_unless_level_2_says_otherwise(desk, piece):
+    for name, route in (("unknown", None), ("broadsided", "broadsided")):
+        rolled = replace(piece, piece_id=name, stated_route=route)
+        desk.send(slab_order(rolled))
+        desk.send(plant.applied(rolled))
+        desk.see(rolled, "roughing", turned_deg=90)
+        assert bool(desk.record(rolled).as_piece()) == bool(desk.record(rolled).forecast) == bool(route)

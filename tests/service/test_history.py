@@ -14,7 +14,7 @@ from platevision.edge.history.database import connect
 from platevision.edge.history.housekeeping import HistoryConfig, KeyFrames, tidy
 from platevision.edge.history.store import History
 from platevision.edge.replay.run import Replay
-from platevision.simulator.level2 import slab_request
+from platevision.simulator.level2 import slab_order, slab_request
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.service import plant
 
@@ -70,13 +70,15 @@ def test_a_piece_without_applied_settings_is_not_learned_from(desk, piece):
 
 @pytest.mark.parametrize("turned_deg", [90, 180])
 def test_a_piece_turned_between_the_cameras(desk, piece, turned_deg):
-    desk.request(piece)
+    desk.send(slab_order(piece, route="broadsided"))
     desk.send(plant.applied(piece))
     desk.see(piece, "roughing", turned_deg=90)
     as_it_lay = Ends(piece.finished.tail_mm[::-1], piece.finished.head_mm[::-1])
     desk.see(replace(piece, finished=as_it_lay), "finishing", turned_deg=90 + turned_deg)
     heads_mm = [each.finished.head_mm.tolist() for each in reading.learnable_pieces(desk.folder)]
     assert heads_mm == ([piece.finished.head_mm.round(2).tolist()] if turned_deg == 180 else [])
+    assert desk.record(piece).as_piece().finished
+    assert bool(desk.record(piece).as_piece().intermediate) == (turned_deg == 180)
 
 
 def test_an_end_that_is_taken_back_leaves_feedback_forecast_and_counts(desk, piece):

@@ -11,7 +11,7 @@ from platevision.core.profiles import ThicknessProfile
 from platevision.core.records.ends import EndShape
 from platevision.core.records.setups import Advice
 from platevision.edge.control.plausibility import scale_fault
-from platevision.edge.tracking.attribution import SeenEnd, TrackingConfig
+from platevision.edge.tracking.windows import SeenEnd, TrackingConfig
 from platevision.edge.tracking.tracker import Tracker
 from platevision.simulator.level2 import slab_request
 from tests.service import plant
@@ -35,7 +35,7 @@ def reported(record):
 def seen_ends(number, bite_s):
     shape = EndShape(60, 2470, [20.0 * number * (lane % 2) for lane in range(101)], 1, 1, 0.2, 0, (0, 0), ())
     ends = enumerate(("head", "tail"))
-    return [SeenEnd(2 * number + order, end, bite_s + 1 + order, 900, lambda _: shape) for order, end in ends]
+    return [SeenEnd(2 * number + order, end, bite_s + 1 + order, 900, lambda *_: shape) for order, end in ends]
 
 
 def owners_of_ends(desk):

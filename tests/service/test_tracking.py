@@ -4,32 +4,33 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from platevision.core.contours import LANE_POSITIONS
-from platevision.core.records.ends import EndShape, PassEvent
+from platevision.core.records.ends import Crossing, EndShape, PassEvent
 from platevision.edge.gauge.readings import Refusal
-from platevision.edge.tracking.attribution import SeenEnd, TrackingConfig
 from platevision.edge.tracking.tracker import KEPT_ENDS, Interruption, Tracker
+from platevision.edge.tracking.windows import Departure, SeenEnd, TrackingConfig
 
 END_IDS = itertools.count(1)
 A, B = 1, 2
 
 
-def bite(piece, time_s, number=5, last=True, width_mm=2400.0, direction="forward", thickness_mm=60.0):
-    return PassEvent(piece, "roughing", number, last, direction, thickness_mm, width_mm, 0, time_s)
+def bite(piece, time_s, number=5, last=True, width_mm=2400.0, direction="forward", thickness_mm=60.0, **more):
+    stand = more.pop("stand", "roughing")
+    return PassEvent(piece, stand, number, last, direction, thickness_mm, width_mm, 0, time_s, **more)
 
 
-def seen(piece, end, time_s, travel_mm=2000.0, width_mm=2400.0, hidden=False):
-    contour_mm = (20.0 * piece * (1 - LANE_POSITIONS**2)).tolist()
+def seen(piece, end, time_s, travel_mm=2000.0, width_mm=2400.0, hidden=False, crossing=(), stretch=1.0):
+    contour_mm = (20.0 * piece * stretch * (1 - LANE_POSITIONS**2)).tolist()
 
-    def measure(thickness_mm):
+    def measure(thickness_mm, trim_mm):
         apparent_mm = width_mm * (1 + (60 - thickness_mm) / 6000)  # it is 60 mm thick, under a camera 6 m up
         shape = EndShape(thickness_mm, apparent_mm, contour_mm, piece, 1, 0.2, 0, (0, 0), ())
         return Refusal(end, "hidden", "steam") if hidden else shape
 
-    return SeenEnd(next(END_IDS), end, time_s, travel_mm, measure)
+    return SeenEnd(next(END_IDS), end, time_s, travel_mm, measure, Crossing(*crossing))
 
 
 def plate(piece, time_s, **options):
@@ -95,7 +96,8 @@ def test_a_pass_from_before_the_camera_came_back_claims_nothing_however_late_it_
     ("story", "expected"),
     [
         (lambda: plate(A, 70), ["no_pass"] * 2),
-        (lambda: plate(B, 2, width_mm=2460), ["wrong_width"] * 2),
+        (lambda: plate(B, 2, width_mm=2700), ["wrong_width"] * 2),
+        (lambda: [seen(B, "tail", 2, width_mm=2460)], ["wrong_width"]),
         (lambda: plate(B, 2, travel_mm=-2000), ["wrong_direction"] * 2),
         (lambda: plate(B, 2, travel_mm=0), ["wrong_direction"] * 2),
         (lambda: plate(A, 2, hidden=True), ["hidden"] * 2),
@@ -132,6 +134,134 @@ def test_a_tail_after_the_next_bite_is_told_apart_by_width_alone(next_width_mm, 
 def test_width_is_judged_at_each_candidate_s_own_thickness():
     slab = bite(B, 5, 1, last=False, thickness_mm=220)
     assert outcome(bite(A, 0), seen(A, "head", 2), slab, seen(A, "tail", 8)) == [A, A]
+
+
+def test_a_plate_off_its_width_is_flagged_unless_another_piece_on_the_table_has_that_width():
+    verdicts = Tracker(TrackingConfig()).update([bite(A, 0), *plate(A, 2, width_mm=2450)]).values()
+    assert [(each.code, each.piece, each.off_width) for each in verdicts] == [("attributed", A, True)] * 2
+    waiting = bite(B, -200, 3, last=False, width_mm=2450)
+    assert outcome(waiting, bite(A, 0), *plate(B, 2, width_mm=2450)) == ["wrong_width"] * 2
+    assert outcome(waiting, Departure(B, -100), bite(A, 0), *plate(A, 2, width_mm=2450)) == [A, A]
+    assert outcome(bite(A, 0), *plate(A, 2), *plate(B, 20, width_mm=2450)) == [A, A, "wrong_width", "wrong_width"]
+
+
+def test_left_confirms_the_ends_that_were_seen_before_it():
+    assert outcome(bite(A, 0), *plate(A, 42), Departure(A, 50)) == [A, A]
+    assert outcome(bite(A, 0), *plate(B, 42), Departure(A, 20)) == ["unconfirmed"] * 2
+
+
+@pytest.mark.parametrize(("length_mm", "expected"), [(50_000, A), (12_000, "unconfirmed")])
+def test_a_tail_is_due_by_its_plate_s_length_and_speed(length_mm, expected):
+    ends = [seen(A, "head", 2, crossing=[1.0]), seen(A, "tail", 27, crossing=[1.0])]
+    assert outcome(bite(A, 0, length_mm=length_mm), *ends) == [A, expected]
+
+
+class Camera:
+    """Gives each end what a camera would have seen before it. Plates cross its view of 2 m one at a time."""
+
+    def __init__(self):
+        self.empty_since_s = -100.0
+
+    def watch(self, piece, time_s, duration_s, forward=True, **options):
+        empty_s, self.empty_since_s = time_s - self.empty_since_s, time_s + duration_s + 1
+        names, travel_mm = (("head", "tail"), 2000) if forward else (("tail", "head"), -2000)
+        return [
+            seen(piece, name, time_s + after_s, travel_mm, crossing=(1.0, after_s, empty_s), **options)
+            for name, after_s in zip(names, (0, duration_s), strict=True)
+        ]
+
+
+def test_a_head_that_is_the_first_steel_in_view_since_its_bite_does_not_wait():
+    assert outcome(bite(A, 0), *Camera().watch(A, 40, 5)) == [A, A]
+    camera = Camera()
+    camera.watch(A, 3, 5)  # seen as a body, without its ends
+    assert outcome(bite(A, 0), *camera.watch(B, 40, 5)) == ["unconfirmed"] * 2
+
+
+def test_a_plate_that_stands_under_the_camera_keeps_its_tail_unless_another_has_caught_up():
+    assert outcome(bite(A, 0), bite(B, 30, 1, last=False), *Camera().watch(A, 3, 90)) == [A, A]
+    assert outcome(bite(A, 0), bite(B, 30), *Camera().watch(A, 3, 95)) == [A, "no_pass"]
+
+
+def test_like_pieces_in_line_on_a_long_table_are_told_apart_only_by_their_least_travel():
+    camera = Camera()
+    events = [
+        each for piece in range(1, 7) for each in (bite(piece, 16 * piece), *camera.watch(piece, 16 * piece + 28, 5))
+    ]
+    events.sort(key=lambda event: getattr(event, "bite_s", None) or event.seen_s)
+    assert outcome(*events)[:10] == ["ambiguous"] * 10
+    assert outcome(*events, tracker=Tracker(TrackingConfig(), least_travel_s=25)) == np.repeat(range(1, 7), 2).tolist()
+
+
+def test_a_piece_that_has_waited_short_of_the_camera_is_not_taken_for_the_one_that_pushes_it_on():
+    camera = Camera()
+    assert outcome(bite(A, 0), bite(B, 200), *camera.watch(A, 203, 5), *camera.watch(B, 212, 5)) == ["ambiguous"] * 4
+
+
+FATE = st.fixed_dictionaries(
+    {
+        "swings": st.integers(0, 12),
+        "swing_mm": st.sampled_from([-900, 0, 300]),  # a tail that turns round in the view may seem to go either way
+        "missed": st.sets(st.integers(0, 5)),  # of its ends: after roughing, on its return, and when finished
+        "late_s": st.sampled_from([0, 0, 3, 200]),
+    }
+)
+
+
+def batch_on_one_stand(fates, has_faults):
+    """Each piece is roughed in five passes and parked past the camera. Then all come back, and are finished in turn."""
+    camera, arrivals, wanted, time_s, heard_s = Camera(), [], {}, 0.0, 0.0
+
+    def cross(piece, first, **options):
+        nonlocal time_s
+        ends = camera.watch(piece, time_s + 2, 4, **options)
+        seen_ends = [end for at, end in enumerate(ends, first) if not (has_faults and at in fates[piece - 1]["missed"])]
+        arrivals.extend((end.seen_s + 2, end) for end in seen_ends)
+        time_s += 9
+        return ends
+
+    def roll(piece, stand, stretch):
+        nonlocal heard_s
+        for number in range(1, 6):
+            heard_s = max(heard_s, time_s + has_faults * fates[piece - 1]["late_s"])
+            direction = "forward" if number % 2 else "reverse"
+            arrivals.append((heard_s, bite(piece, time_s, number, number == 5, direction=direction, stand=stand)))
+            if number < 5:  # it runs out past the camera, and comes back for the next pass
+                for forward in (True, False)[: 2 * (number % 2)]:
+                    cross(piece, 10, forward=forward, stretch=stretch * (0.5 + number / 10) * np.pi / 3)
+            advance(1)
+        wanted.update({end.id: (piece, stand) for end in cross(piece, 4 * (stand == "finishing"), stretch=stretch)})
+
+    def advance(seconds):
+        nonlocal time_s
+        time_s += seconds
+
+    for piece, fate in enumerate(fates, 1):
+        roll(piece, "roughing", 1)
+        for swing in range(fate["swings"]):  # the later ones fall among the next piece's passes
+            for after_s, travel_mm in ((0.1, fate["swing_mm"]), (0.2, -fate["swing_mm"])):
+                end = seen(piece, "tail", time_s + 9 * swing + after_s, travel_mm)
+                arrivals.append((end.seen_s + 2, end))
+        advance(15)
+    advance(120)
+    for piece in range(len(fates), 0, -1):
+        cross(piece, 2, forward=False)
+    for piece in range(1, len(fates) + 1):
+        roll(piece, "finishing", 7.3)
+        advance(15)
+    return [event for _, event in sorted(arrivals, key=lambda arrival: arrival[0])], wanted
+
+
+@settings(max_examples=8)
+@given(st.lists(FATE, min_size=2, max_size=4), st.booleans())
+def test_a_batch_that_waits_and_swings_on_one_stand_gives_no_end_to_a_wrong_piece(fates, has_faults):
+    events, wanted = batch_on_one_stand(fates, has_faults)
+    tracker, verdicts = Tracker(TrackingConfig()), {}
+    for event in events:
+        verdicts |= tracker.update([event])
+        owners = {key: (each.piece, each.stand) for key, each in verdicts.items() if each.code == "attributed"}
+        assert all(owner[0] == round(verdicts[key].shape.area_mm2) for key, owner in owners.items())
+    assert has_faults or owners == wanted
 
 
 def test_a_camera_that_misses_piece_after_piece_is_noticed_and_forgiven():

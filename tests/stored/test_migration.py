@@ -62,7 +62,17 @@ def test_the_service_upgrades_once_and_keeps_a_backup(data):
     assert upgrades == [before] and dump(data / "history.version1.sqlite") == before
     assert dump(data)[0] == migrations.FORMAT_VERSION and records(data) == read_before
     untouched = re.compile(r'INSERT INTO "(pieces|facts|changes|calibrations|end_counts|sqlite_sequence)"')
-    assert list(filter(untouched.match, dump(data)[1])) == list(filter(untouched.match, before[1]))
+    # The side trim has moved into the records, and each piece has gained a last column: it gives feedback.
+    kept = [re.sub(r'("pieces" VALUES.*)\);', r"\1,1);", line) for line in before[1] if "VALUES('trim_mm'" not in line]
+    assert list(filter(untouched.match, dump(data)[1])) == list(filter(untouched.match, kept))
+
+
+def test_each_upgraded_piece_keeps_the_side_trim_of_its_history(data):
+    with closing(sqlite3.connect(data / "history.sqlite")) as connection, connection:
+        connection.execute("UPDATE facts SET value = 40.0 WHERE name = 'trim_mm'")
+    pieces, ends = records(data)
+    assert {each.trim_mm for piece in pieces for each in (piece, *piece.passes, piece.as_piece())} == {40}
+    assert {end.attribution.shape.trim_mm for end in [*ends, *pieces[0].ends]} == {40}
 
 
 def test_an_upgraded_history_has_the_tables_of_a_new_one(data, tmp_path):

@@ -39,6 +39,7 @@ class PassEvent:
     bite_s: float = field(compare=False)
     length_mm: float = field(default=0.0, compare=False)  # by constant volume; 0 if the slab was not known
     trim_mm: float = field(default=DEFAULT_TRIM_MM, compare=False)  # its piece's
+    age_s: float = field(default=0.0, compare=False)  # how far Level 2 was behind when it reported this
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,10 @@ class Attribution:
 
 @dataclass(frozen=True)
 class Crossing:
-    """What the camera saw around an end. Each duration counts from when the end came into view."""
+    """What the camera saw around an end. Each duration is 0 if it is not known."""
 
-    speed_mm_s: float = 0.0  # its mean while it moved
-    duration_s: float = 0.0
-    steel_before_s: float = 0.0  # for how long steel had been in view, without a break
+    duration_s: float = 0.0  # until it was last seen
+    steel_before_s: float = 0.0  # for how long steel had been in view without a break, when the end came
     empty_before_s: float = 0.0  # for how long the table had been seen empty before that steel came
 
 

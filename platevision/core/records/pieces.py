@@ -85,13 +85,16 @@ class PieceRecord:
         return rolled or self.said_rolled or self.broadsiding.applied is not None or self.left_s is not None
 
     @property
+    def announced_route(self) -> Route:
+        """As Level 2 has stated it, or else as its slab shows. This decides whether it is advised."""
+        own = self.broadsiding.own
+        return self.order.route or (likely_route(self.slab, own) if self.slab and own else "broadsided")
+
+    @property
     def route(self) -> Route:
-        """As Level 2 has stated it, or else as its slab and its turns show."""
-        if self.order.route:
-            return self.order.route
-        if (last := self.last_pass("finishing") or self.last_pass("roughing")) and last.turned_deg % 180:
-            return "cross"
-        return likely_route(self.slab, self.broadsiding.own) if self.slab and self.broadsiding.own else "broadsided"
+        """As announced, unless Level 2 did not say and the piece lies a quarter turn round."""
+        last = self.last_pass("finishing") or self.last_pass("roughing")
+        return "cross" if last and last.turned_deg % 180 and not self.order.route else self.announced_route
 
     def pass_before(self, end: EndRecord) -> PassEvent:
         """The pass to which one of its ends is attributed."""
@@ -137,8 +140,8 @@ class PieceRecord:
         profile = self.broadsiding
         if not (self.slab and profile.applied and self.ends) or self.rejected or self.conflict:
             return None
-        roughing, intermediate = self.last_pass("roughing"), self._both_ends("roughing")
-        finished = self._both_ends("finishing") if self.turned_deg in (None, 0, 180) else None
+        roughing = self.last_pass("roughing")
+        intermediate, finished = map(self._both_ends, STANDS)
         if self.route != "broadsided" or not (intermediate or finished):
             return None
         if finished and self.turned_deg == 180:
@@ -153,6 +156,7 @@ class PieceRecord:
             calibration="+".join(dict.fromkeys(end.calibration for end in self.ends)),
             own=profile.own,
             sent=profile.sent,
+            addition=profile.setup.addition if profile.setup else None,
             stated_route="broadsided",
         )
 
@@ -175,6 +179,8 @@ class PieceRecord:
 
     def _has_both_ends(self, stand: Stand) -> bool:
         """An end that is far off its width shows a plate that was not rolled as announced."""
+        if stand == "roughing" and self.turned_deg in (90, 270):
+            return False  # they have become the plate's sides
         return len({end.end for end in self.final_ends(stand) if not end.attribution.off_width}) == len(END_NAMES)
 
     def _both_ends(self, stand: Stand) -> Ends | None:
