@@ -13,7 +13,6 @@ class RetrainingJob(NamedTuple):
 
     data_folder: Path
     limits: Limits
-    trim_mm: float
     active: Path | None
 
 

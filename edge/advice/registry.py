@@ -65,17 +65,9 @@ def _model_stack(connection: sqlite3.Connection) -> list[str]:
     return stack
 
 
-def load_model(bundle: Path, trim_mm: float) -> PlanViewModel:
-    """Load a bundle, unless it was trained for another side trim."""
-    model = PlanViewModel.load(bundle)
-    if model.trim_mm != trim_mm:
-        raise InputError(f"{bundle}: was trained for a side trim of {model.trim_mm:g} mm, but trim_mm is {trim_mm:g}")
-    return model
-
-
-def load_shelved(data_folder: Path, trim_mm: float, bundle_id: str) -> PlanViewModel:
+def load_shelved(data_folder: Path, bundle_id: str) -> PlanViewModel:
     """Load the data folder's copy of a bundle."""
-    return load_model(data_folder / BUNDLES_FOLDER / bundle_id, trim_mm)
+    return PlanViewModel.load(data_folder / BUNDLES_FOLDER / bundle_id)
 
 
 def require_ready(model: PlanViewModel, bundle: Path) -> PlanViewModel:
@@ -85,16 +77,16 @@ def require_ready(model: PlanViewModel, bundle: Path) -> PlanViewModel:
     return model
 
 
-def shelve(data_folder: Path, bundle: Path, trim_mm: float) -> PlanViewModel:
+def shelve(data_folder: Path, bundle: Path) -> PlanViewModel:
     """Check a bundle and keep a copy, so that training into the same folder again cannot spoil a rollback."""
-    model = require_ready(load_model(bundle, trim_mm), bundle)
+    model = require_ready(PlanViewModel.load(bundle), bundle)
     target = data_folder / BUNDLES_FOLDER / model.bundle_id
     try:
-        return load_model(target, trim_mm)
+        return PlanViewModel.load(target)
     except InputError:
         with atomic_path(target) as draft:
             draft.mkdir()
             patterns = MANIFEST_FILE, "*.onnx", "*.npz", REPORT_FILE, DATE_FILE
             for path in (path for pattern in patterns for path in bundle.glob(pattern)):
                 shutil.copyfile(path, draft / path.name)
-    return load_model(target, trim_mm)
+    return PlanViewModel.load(target)

@@ -20,6 +20,8 @@ from platevision.edge.history.record_schema import END_JSON, PIECE_JSON, SETUP_J
 FEEDBACK_CANDIDATES = 100  # as many as the controller can still change
 MOST_REPLAYED_BEFORE = 2000  # pieces; the mill's drift leaves next to nothing of older ones
 ADVISED_CODES = ("recommended", "declined", "held_out", "shadow", "out_of_limits")  # the model was asked
+# Conditions on the table `pieces`: all four ends are known; or the finished ones at least.
+WHOLE, FINISHED = "learnable", "(learnable OR gives_feedback AND area_mm2 IS NOT NULL)"
 SQLITE_SIGNATURE = b"SQLite format 3\0"
 
 Period = tuple[float, float]  # from and until, in seconds since 1970
@@ -28,11 +30,12 @@ Record = TypeVar("Record")
 
 
 class Listed(NamedTuple):
-    """A piece with applied settings and all four ends. It is fit to train on unless its calibration was replaced."""
+    """A broadsided piece with applied settings and finished ends."""
 
     row: int
-    time_s: float  # of its last roughing pass, in seconds since 1970
+    time_s: float  # of the first last pass that was measured, in seconds since 1970
     calibration_replaced: bool
+    is_whole: bool  # it has intermediate ends too
 
 
 def is_history(path: Path) -> bool:
@@ -43,25 +46,28 @@ def is_history(path: Path) -> bool:
         return file.read(len(SQLITE_SIGNATURE)) == SQLITE_SIGNATURE
 
 
-def learnable_pieces(path: Path) -> list[Piece]:
-    """The pieces with applied settings and all four ends, in rolling order."""
+def learnable_pieces(path: Path, which: str = WHOLE) -> list[Piece]:
+    """The broadsided pieces with applied settings that are WHOLE, or FINISHED, in rolling order."""
     with opened(path) as connection:
-        return list(each_listed(connection, list_learnable(connection)))
+        return list(each_listed(connection, list_learnable(connection, ALL_TIME, which)))
 
 
-def list_learnable(connection: sqlite3.Connection, period: Period = ALL_TIME) -> list[Listed]:
-    """List the learnable pieces in rolling order, without contours, so that a year of them fits in memory."""
+def list_learnable(connection: sqlite3.Connection, period: Period = ALL_TIME, which: str = WHOLE) -> list[Listed]:
+    """List the same pieces in rolling order, without contours, so that a year of them fits in memory."""
     in_use = calibrations_in_use(connection)
-    records = pieces_in(connection, period, "learnable")
-    found = sorted((_roughed(record), record.id, record.has_replaced_calibration(in_use)) for record in records)
-    times_s = rising_times_s([moment for moment, _, _ in found])
-    return [Listed(row, time_s, replaced) for (_, row, replaced), time_s in zip(found, times_s, strict=True)]
+    found = sorted(
+        (_first_seen(record), record.id, record.has_replaced_calibration(in_use), bool(piece.intermediate))
+        for record in pieces_in(connection, period, which)
+        if (piece := record.as_piece()) and piece.finished
+    )
+    times_s = rising_times_s([moment for moment, *_ in found])
+    return [Listed(row, time_s, *state) for (_, row, *state), time_s in zip(found, times_s, strict=True)]
 
 
 def each_listed(connection: sqlite3.Connection, listed: Iterable[Listed]) -> Iterator[Piece]:
     """Read the listed pieces one by one."""
-    for row, time_s, replaced in listed:
-        for record in find_pieces(connection, "id = ? AND learnable", row):
+    for row, time_s, replaced, _ in listed:
+        for record in find_pieces(connection, "id = ?", row):
             if piece := record.as_piece():
                 yield replace(piece, time_s=time_s, calibration_replaced=replaced)
 
@@ -78,9 +84,16 @@ def latest_learnable_period(connection: sqlite3.Connection, count: int) -> Perio
     return connection.execute(query, [count]).fetchone()[0] or -inf, inf
 
 
+def count_learnable_after(connection: sqlite3.Connection, row: int) -> tuple[int, int]:
+    """How many learnable pieces follow this row, and the last one's row. Their index makes all others cost nothing."""
+    query = "SELECT count(*), coalesce(max(id), ?1) FROM pieces INDEXED BY learnable_pieces WHERE learnable AND id > ?1"
+    count, last_row = connection.execute(query, [row]).fetchone()
+    return count, last_row
+
+
 def count_fit(listed: Iterable[Listed]) -> int:
     """How many are fit to train on."""
-    return sum(not each.calibration_replaced for each in listed)
+    return sum(each.is_whole and not each.calibration_replaced for each in listed)
 
 
 def calibrations_in_use(connection: sqlite3.Connection) -> Calibrations:
@@ -99,10 +112,13 @@ def pieces_learned_before(connection: sqlite3.Connection, row: int) -> Iterator[
 
     That state starts afresh, from a bundle and a few pieces, whenever the model changes.
     """
-    advised = f"FROM pieces WHERE id < ?1 AND id > ?1 - ?2 AND setup_code IN {ADVISED_CODES}"
+    advised = f"FROM pieces WHERE id < ?1 AND id > ?2 AND setup_code IN {ADVISED_CODES}"
     changed = f"SELECT max(id) {advised} AND model IS NOT (SELECT model {advised} ORDER BY id DESC LIMIT 1)"
-    start = connection.execute(changed, [row, MOST_REPLAYED_BEFORE]).fetchone()[0] or row - MOST_REPLAYED_BEFORE
-    return find_pieces(connection, "id >= ? AND id < ? ORDER BY id", start - FEEDBACK_CANDIDATES, row)
+    earliest = _back_from(connection, row, MOST_REPLAYED_BEFORE)
+    start = connection.execute(changed, [row, earliest]).fetchone()[0] or earliest
+    return find_pieces(
+        connection, "id >= ? AND id < ? ORDER BY id", _back_from(connection, start, FEEDBACK_CANDIDATES), row
+    )
 
 
 def latest_setup(connection: sqlite3.Connection) -> IssuedSetup | None:
@@ -146,12 +162,18 @@ def read_fact(connection: sqlite3.Connection, name: str) -> str | None:
     return str(row[0]) if row else None
 
 
-def _roughed(record: PieceRecord) -> Moment:
-    """The bite of a learnable piece's last roughing pass. Its ends were seen just after, and have both clocks."""
-    roughing = record.last_pass("roughing")
-    end = next(end for end in record.ends if end.attribution.stand == "roughing")
-    assert roughing
-    return Moment(roughing.bite_s, end.seen_at - (end.seen_s - roughing.bite_s))
+def _back_from(connection: sqlite3.Connection, row: int, count: int) -> int:
+    """The row that lies `count` pieces before this one. Those that gave no feedback, as straight ones, do not count."""
+    query = "SELECT min(id) FROM (SELECT id FROM pieces WHERE id < ? AND gives_feedback ORDER BY id DESC LIMIT ?)"
+    return int(min(connection.execute(query, [row, count]).fetchone()[0] or row, row - count))
+
+
+def _first_seen(record: PieceRecord) -> Moment:
+    """The bite before a listed piece's first view. Its ends were seen just after, and have both clocks."""
+    event = record.first_view()
+    assert event
+    end = record.final_ends(event.stand)[0]
+    return Moment(event.bite_s, end.seen_at - (end.seen_s - event.bite_s))
 
 
 def _parsed(kind: TypeAdapter[Record], text: str) -> Record:

@@ -8,7 +8,6 @@ from itertools import chain, repeat
 from math import inf
 from pathlib import Path
 
-from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.errors import InputError
 from platevision.core.profiles import Limits
 from platevision.core.records.ends import EndRecord
@@ -43,14 +42,13 @@ class Replay:
     """One run through recorded pieces.
 
     With a `shelf`, which loads a bundle by its id, a slab that was advised while the service was learning gets the
-    model that it had then. All others get `model`.
+    model that it had then. All others get `model`. Each slab's addition then also means what it meant at the time.
     """
 
     data_folder: Path
     limits: Limits
     model: PlanViewModel | None
     gauges: Mapping[str, Gauge]  # for the cameras whose ends are to be measured again
-    trim_mm: float = DEFAULT_TRIM_MM
     shelf: Callable[[str], PlanViewModel | None] | None = None
 
     def run(self, records: Iterable[PieceRecord], earlier: Iterable[PieceRecord] = ()) -> Iterator[Replayed]:
@@ -58,7 +56,7 @@ class Replay:
 
         Both come oldest first. The `earlier` pieces are only learned from.
         """
-        return self._run(Controller(self.limits, None, self.trim_mm), records, earlier)
+        return self._run(Controller(self.limits, None), records, earlier)
 
     def teach(self, controller: Controller, records: Iterable[PieceRecord]) -> None:
         """Bring a new controller to where the service's stood after these pieces."""
@@ -75,6 +73,7 @@ class Replay:
             replayed = self._measured_again(record)
             asked_s = setup.issued_s if (setup := record.broadsiding.setup) else record.created_s
             reported_s = {asked_s, record.broadsiding.applied_s, record.left_s or 0, record.conflict_s}
+            reported_s |= {event.bite_s for event in record.passes if event.last and event.turned_deg % 180}
             for time_s in reported_s.union(end.decided_s for end in record.ends) - {0}:
                 heapq.heappush(due, (time_s, False, record.id, is_shown, replayed))
             heapq.heappush(due, (asked_s, True, record.id, is_shown, replayed))
@@ -104,11 +103,14 @@ class Replay:
             self._in_use = None if setup.model == NO_BUNDLE else self.shelf(setup.model)
         # Ends that are measured again keep their old fingerprints, which then say nothing.
         context = replace(setup.context, calibrations={}) if self.gauges else setup.context
+        limits = adviser.controller.limits = (
+            replace(self.limits, addition=setup.addition) if self.shelf else self.limits
+        )
         if not is_shown:
             adviser.take_up_model(time_s, context)
             return None
-        advice = adviser.advise(record.as_slab(own), self.limits, time_s, context)
-        problems = violations(record, advice, self.limits) if advice and advice.settings else []
+        advice = adviser.advise(record.as_slab(own), limits, time_s, context)
+        problems = violations(record, advice, limits) if advice and advice.settings else []
         return Advice(None, "; ".join(problems)) if problems else advice
 
     def _measured_again(self, record: PieceRecord) -> Replayed:
@@ -123,20 +125,24 @@ class Replay:
     def _from_edges(self, end: EndRecord) -> EndRecord:
         if not (end.frame and end.attribution.shape):
             raise InputError("its edges were not kept")
-        gauge, thickness_mm = self.gauges[end.camera], end.attribution.shape.thickness_mm
+        thickness_mm, trim_mm = end.attribution.shape.thickness_mm, end.attribution.shape.trim_mm
+        gauge = self.gauges[end.camera].with_trim(trim_mm)
         path = (self.data_folder / FRAMES_FOLDER / end.frame).with_suffix(edge_files.SUFFIX)
         measured = edge_files.read_edges(path, gauge.calibration.image_size).measure(gauge, thickness_mm)
         if isinstance(measured, Refusal):
             raise InputError(measured.reason)
-        return replace(end, attribution=replace(end.attribution, shape=end_shape(measured, thickness_mm)))
+        return replace(end, attribution=replace(end.attribution, shape=end_shape(measured, thickness_mm, trim_mm)))
 
 
 def _as_known_at(record: PieceRecord, time_s: float) -> PieceRecord:
     profile = record.broadsiding
+    # A last pass that is turned by a quarter shows a piece to be cross-rolled, but only once it has come.
+    passes = tuple(event for event in record.passes if event.bite_s <= time_s or not event.turned_deg % 180)
     return replace(
         record.with_profile("broadsiding", applied=profile.applied if profile.applied_s <= time_s else None),
         slab=record.slab if profile.setup and profile.setup.issued_s <= time_s else None,
         conflict=record.conflict if record.conflict_s <= time_s else "",
         rejected=record.rejected and (record.left_s or 0) <= time_s,
+        passes=passes,
         ends=tuple(end for end in record.ends if end.decided_s <= time_s),
     )

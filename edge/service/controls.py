@@ -78,7 +78,7 @@ class Controls:
 
     async def activate(self, bundle: Path, who: str) -> None:
         """Copy a bundle into the registry, and use it."""
-        model = await asyncio.to_thread(registry.shelve, self._config.data_folder, bundle, self._config.trim_mm)
+        model = await asyncio.to_thread(registry.shelve, self._config.data_folder, bundle)
         self._log("model", model.bundle_id, who, as_on_disk(self._config))
         await self.follow_changes()
 
@@ -104,7 +104,7 @@ class Controls:
 
         if was_overruled():  # before it is copied, or the dashboard would list it
             return False
-        model = await asyncio.to_thread(registry.shelve, folder, candidate, self._config.trim_mm)
+        model = await asyncio.to_thread(registry.shelve, folder, candidate)
         with self._history.writing():
             if was_overruled():
                 return False
@@ -126,8 +126,7 @@ class Controls:
             if bundle and self.model and bundle.name == self.model.bundle_id:
                 return
             try:
-                trim_mm = self._config.trim_mm
-                self.model = await asyncio.to_thread(registry.load_model, bundle, trim_mm) if bundle else None
+                self.model = await asyncio.to_thread(PlanViewModel.load, bundle) if bundle else None
             except InputError as error:
                 self.model, self.model_problem = None, str(error)  # whoever changed it did not want the old one
             self._is_from_nothing = self._config.learning and bundle is None and not self.model_problem
@@ -137,7 +136,7 @@ class Controls:
     def _take_configured_model(self) -> None:
         config, edited = self._config, was_edited(self._connection, self._config, "model")
         try:  # even with no edit, since shelving mends a damaged copy
-            held = registry.shelve(config.data_folder, config.model, config.trim_mm).bundle_id if config.model else ""
+            held = registry.shelve(config.data_folder, config.model).bundle_id if config.model else ""
         except InputError as error:
             self.model_problem = str(error) if edited else ""  # measuring goes on, and so does the active model
             return

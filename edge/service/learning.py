@@ -9,7 +9,7 @@ from platevision.edge.advice import registry
 from platevision.edge.advice.model_adviser import ModelAdviser
 from platevision.edge.advice.promotion import RetrainingJob, RetrainingResult
 from platevision.edge.capture.child import ChildProcess
-from platevision.edge.history.reading import read_fact
+from platevision.edge.history.reading import count_learnable_after, read_fact
 from platevision.edge.history.store import History
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.controls import Controls
@@ -20,7 +20,6 @@ PAUSE_S = 1.0
 AFTER_A_FAILURE_S = 3600.0
 # Retraining is due once the history has grown by this share since the last attempt, within these counts of pieces.
 GROWTH, LEAST_NEW_PIECES, MOST_NEW_PIECES = 0.5, 70, 1000
-ROWS_SEARCHED_A_PIECE = 10
 
 log = logging.getLogger(__name__)
 
@@ -71,15 +70,12 @@ class Learning:
         connection, config = self._history.connection, self._config
         row, count = (int(read_fact(connection, f"retrained_{name}") or 0) for name in ("row", "pieces"))
         due = int(min(max(GROWTH * count, LEAST_NEW_PIECES), MOST_NEW_PIECES))
-        # Bounded, since it runs in the event loop, and with only one camera no piece is ever learnable.
-        latest = "SELECT id, learnable FROM pieces WHERE id > ? ORDER BY id DESC LIMIT ?"
-        query = f"SELECT count(*), max(id) FROM ({latest}) WHERE learnable"
-        new, latest_row = connection.execute(query, [row, ROWS_SEARCHED_A_PIECE * due]).fetchone()
+        new, latest_row = count_learnable_after(connection, row)
         if new < due:
             return
         active = registry.active_bundle(connection, config.data_folder)
         log.info("retraining the networks, after %d new pieces", new)
-        result = await _in_own_process(RetrainingJob(config.data_folder, self._controls.limits, config.trim_mm, active))
+        result = await _in_own_process(RetrainingJob(config.data_folder, self._controls.limits, active))
         if result.has_failed:
             raise InputError(result.reason)
         if not result.candidate:

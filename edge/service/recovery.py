@@ -32,11 +32,10 @@ def open_controller(
     A memory that is damaged, or does not fit the history, is put aside, and the history is replayed in its place.
     """
     connection, path = history.connection, folder / MEMORY_FILE
-    trim_mm = model.trim_mm if model else 25.0
     for half_written in folder.glob(f".{MEMORY_FILE}.*"):
         shutil.rmtree(half_written, ignore_errors=True)
     try:
-        controller = Controller(limits, folder, trim_mm)
+        controller = Controller(limits, folder)
         if _fits(controller, connection):
             return controller
         problem = f"{path}: is out of date, or belongs to another history"
@@ -48,10 +47,10 @@ def open_controller(
             path.replace(path.with_name(f"{path.name}.unused"))
     log.info("learning again from the history")
     before_long_work()
-    controller, shelf = Controller(limits, folder, trim_mm), lru_cache(2)(partial(_if_sound, folder, trim_mm))
+    controller, shelf = Controller(limits, folder), lru_cache(2)(partial(_if_sound, folder))
     try:
         records = reading.pieces_learned_before(connection, history.next_id("pieces"))
-        Replay(folder, limits, model, {}, trim_mm, shelf).teach(controller, records)
+        Replay(folder, limits, model, {}, shelf).teach(controller, records)
     except sqlite3.Error as error:  # an old record that is damaged must not keep the service from measuring
         log.warning("the history could not be learned from to its end: %s", error)
     return controller
@@ -63,15 +62,16 @@ def _fits(controller: Controller, connection: sqlite3.Connection) -> bool:
     if not pieces:
         return not latest
     key, newest = max(pieces.items(), key=lambda item: item[1].first)
-    roughed = {(str(each.id), each.piece_id, last.bite_s) for each in latest if (last := each.first_view())}
-    basis = set(controller.basis.split())
-    return (key, newest.piece.piece_id, newest.first) in roughed and all(
+    seen = {(str(each.id), each.piece_id, last.bite_s) for each in latest if (last := each.first_view())}
+    basis, addition = set(controller.basis.split()), controller.posterior.conventions.addition
+    return (key, newest.piece.piece_id, newest.first) in seen and all(
         {setup.model, *calibration_names(setup.context.calibrations.items())} - {NO_BUNDLE} == basis
+        and setup.addition == addition
         for setup in reading.advised_since(connection, newest.first)
     )
 
 
-def _if_sound(folder: Path, trim_mm: float, bundle_id: str) -> PlanViewModel | None:
+def _if_sound(folder: Path, bundle_id: str) -> PlanViewModel | None:
     with suppress(InputError):  # if it is the active one, that has an alarm of its own
-        return registry.load_shelved(folder, trim_mm, bundle_id)
+        return registry.load_shelved(folder, bundle_id)
     return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,7 @@ class Batch:
     slabs: Array  # (pieces, 6), in the order of Slab
     settings: Array  # (pieces, 4), the broadsiding profiles
     mid_thickness_mm: Array  # NaN where not known
+    thickness_share: Array  # as of a Piece; NaN where not known
 
     @classmethod
     def of(cls, pieces: Sequence[Piece]) -> Self:
@@ -27,6 +29,7 @@ class Batch:
             np.array([list(vars(piece.slab).values()) for piece in pieces], dtype=float).reshape(-1, 6),
             np.array([piece.broadsiding.as_array() for piece in pieces], dtype=float).reshape(-1, 4),
             np.array([piece.mid_thickness_mm for piece in pieces], dtype=float),
+            np.array([piece.thickness_share for piece in pieces], dtype=float),
         )
 
     def as_slabs(self) -> list[Piece]:
@@ -38,7 +41,7 @@ class Batch:
         return len(self.slabs)
 
     def __getitem__(self, rows: Array | slice) -> "Batch":
-        return Batch(self.slabs[rows], self.settings[rows], self.mid_thickness_mm[rows])
+        return Batch(self.slabs[rows], self.settings[rows], self.mid_thickness_mm[rows], self.thickness_share[rows])
 
     @property
     def target_thickness_mm(self) -> Array:
@@ -50,7 +53,7 @@ class Batch:
         """Plate length over slab length, (pieces,)."""
         return self.slabs[:, 5]
 
-    @property
+    @cached_property
     def plate_width_mm(self) -> Array:
         """Each slab's width after broadsiding, (pieces,)."""
         return np.asarray(self.slabs[:, 1] * self.slabs[:, 4])
@@ -60,11 +63,15 @@ class Batch:
         """How many times longer the finishing mill makes the piece."""
         return np.asarray(self.mid_thickness_mm / self.target_thickness_mm)
 
-    @property
+    @cached_property
     def leverage(self) -> Array:
-        """By constant volume, the mm that an end gains for each mm of extra thickness in broadsiding."""
+        """By constant volume, the mm that an end gains for each mm of extra thickness in broadsiding.
+
+        Where the broadsiding thickness is not known, it is guessed as if there were no sizing passes.
+        """
         thickness_mm, _, length_mm, _, width_ratio, length_ratio = self.slabs.T
-        return np.asarray(length_mm * length_ratio / (2 * thickness_mm / width_ratio))
+        share = np.where(np.isnan(self.thickness_share), 1.0, self.thickness_share)
+        return np.asarray(length_mm * length_ratio / (2 * share * thickness_mm / width_ratio))
 
     def slab_columns(self) -> dict[str, Array]:
         """What must be familiar about a slab, under the names that users know."""

@@ -13,7 +13,7 @@ from platevision.core.contours import usable_width_mm
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.leftover import Leftover
-from platevision.models.plan_view.estimator.posterior import Belief, Posterior, natural_modes, sized_modes
+from platevision.models.plan_view.estimator.posterior import Posterior, belief_about, natural_modes, sized_modes
 from platevision.models.plan_view.estimator.prior import ECHO, GAINS, LOG_SIZE, NATURAL, UNSIZED, plate_sizes
 from platevision.models.plan_view.estimator.responses import BETWEEN_ENDS, Gain, profile_responses
 from platevision.models.plan_view.search import AllowedRegion, least_cost
@@ -53,10 +53,16 @@ class Proposal(NamedTuple):
 
 
 class Outlook:
-    """What slabs would crop under any settings, by the posterior. Crops are mean lengths of both ends, in mm."""
+    """What slabs would crop under any settings, by the posterior.
 
-    def __init__(self, belief: Belief, batch: Batch, posterior: Posterior, leftover: Leftover, trim_mm: float) -> None:
-        self.widths_mm = usable_width_mm(batch.plate_width_mm, trim_mm)
+    Crops are mean lengths of both ends, in mm, over each slab's own lanes.
+    """
+
+    def __init__(self, slabs: Sequence[Piece], batch: Batch, posterior: Posterior, leftover: Leftover) -> None:
+        """`batch` holds the same slabs."""
+        belief, conventions = belief_about(posterior, slabs, batch), posterior.conventions
+        self.widths_mm = usable_width_mm(batch.plate_width_mm, conventions.trims_mm(slabs))
+        self.addition, self._own_from_modes = conventions.addition, conventions.own_from_modes(slabs)
         self.batch, self._leftover, mean = batch, leftover, belief.mean[:, None, :ECHO]
         self.gain_std = np.sqrt(belief.covariance[:, GAINS[0, Gain.MAIN], GAINS[0, Gain.MAIN]])
         # The Cholesky factor is unique, so the processor's rounding cannot choose the draws.
@@ -76,7 +82,7 @@ class Outlook:
         def ends_mm(modes: Array, std: Array | float) -> Array:
             """(sizes, lanes, slabs, 2, 1, draws). NumPy is quickest with a long axis last."""
             sizes = (1 + _SIZES[:, None, None, None, None] * std).astype(np.float32)
-            return np.asarray(sizes * lanes_less_mean_mm(modes.swapaxes(1, 2)) + roughness_mm)[..., None, :]
+            return np.asarray(sizes * self._lanes_mm(modes.swapaxes(1, 2)) + roughness_mm)[..., None, :]
 
         def gains(coefficients: Array) -> Array:
             """(slabs, 2, 1, draws, gains)."""
@@ -94,12 +100,18 @@ class Outlook:
         return self._crops_mm(*self._drawn, settings)
 
     def _crops_mm(self, ends_mm: Array, gains: Array, settings: Array) -> Array:
-        added = gains @ profile_responses(self.batch, settings).astype(np.float32)[:, None]
+        added = gains @ profile_responses(self.batch, settings, self.addition).astype(np.float32)[:, None]
         if self._leftover.network:
             added += self._leftover(self.batch, settings).swapaxes(1, 2)[:, :, :, None]
-        added_mm = lanes_less_mean_mm(added)
+        added_mm = self._lanes_mm(added)
         shear_lines = sum((natural_mm + added_mm).min(axis=0) for natural_mm in ends_mm)
         return np.asarray(np.sum(shear_lines, axis=1, dtype=float) / -len(ends_mm))
+
+    def _lanes_mm(self, modes: Array) -> Array:
+        """Like lanes_less_mean_mm, on each slab's own lanes. `modes` is (slabs, ..., MODES), on the model's."""
+        if self._own_from_modes is not None:
+            modes = (modes.reshape(len(modes), -1, MODES) @ self._own_from_modes).reshape(modes.shape)
+        return lanes_less_mean_mm(modes)
 
 
 class _Judged(NamedTuple):
@@ -194,7 +206,8 @@ def explore(
     )
     is_cheap = judged.saving >= np.array([[each.saving_share - MOST_COST_OF_EXPLORING] for each in best])
     is_good = is_drawn[:, None] & judged.inside & is_cheap & (judged.risk() <= most_risk)
-    changes = profile_responses(outlook.batch, judged.settings) - profile_responses(outlook.batch, centres)
+    responses = profile_responses(outlook.batch, np.concatenate([centres, judged.settings], axis=1), outlook.addition)
+    changes = responses[:, 1:] - responses[:, :1]
     lessons = np.linalg.norm(changes, axis=(2, 3)) * is_good  # the more an end changes, the more it shows of the gains
     return [
         judged.proposal(slab, int(lesson.argmax()), evidence[slab], exploring=True) if lesson.any() else best[slab]

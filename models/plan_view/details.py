@@ -29,7 +29,7 @@ class Details(BaseModel):
     seed: int
     pieces: int
     limits: LimitsFile
-    trim_mm: float
+    trim_mm: float  # which places the model's lanes
     intervals: Intervals
     least_settings_mm: list[float]  # see Familiarity
     history_until_s: float | None  # when its last piece was rolled, in seconds since 1970, if the history says

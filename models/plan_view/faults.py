@@ -9,7 +9,7 @@ from platevision.core.pieces import Piece
 from platevision.core.profiles import is_followed
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.evidence import EndsEvidence
-from platevision.models.plan_view.estimator.posterior import Posterior, profile_modes
+from platevision.models.plan_view.estimator.posterior import Posterior, designs, profile_modes
 from platevision.models.plan_view.estimator.prior import ECHO, FEEDS, FINISHING, FINISHING_WEIGHTS, GAINS
 from platevision.models.plan_view.estimator.responses import Gain, profile_responses
 from platevision.models.plan_view.shapes import MODES, mean_crop_mm
@@ -61,10 +61,12 @@ def _count_harmed(followed: Sequence[EndsEvidence], posterior: Posterior) -> int
     """Compare each piece as measured with the same piece, less what the advice is believed to have changed."""
     if len(followed) < HARMED_PIECES:
         return 0
-    batch = Batch.of([each.piece for each in followed])
+    pieces = [each.piece for each in followed]
+    batch = Batch.of(pieces)
     own = [(each.piece.own or each.piece.broadsiding).as_array() for each in followed]
-    coefficients = np.array([each.factors for each in followed]) * posterior.mean @ FEEDS.T
-    effects = profile_modes(coefficients[:, None], profile_responses(batch, np.stack([batch.settings, own], axis=1)))
+    coefficients = designs(posterior, pieces, np.array([each.factors for each in followed]))[0] @ posterior.mean
+    responses = profile_responses(batch, np.stack([batch.settings, own], axis=1), posterior.conventions.addition)
+    effects = profile_modes(coefficients[:, None], responses)
     finished = [each.modes - each.linear[:, FINISHING] @ posterior.mean[FINISHING_WEIGHTS] for each in followed]
     measured = np.reshape(finished, (-1, 2, MODES))
     return int(np.sum(mean_crop_mm(measured) > (1 + HARM) * mean_crop_mm(measured - effects[:, 0] + effects[:, 1])))

@@ -11,7 +11,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.errors import errors_at, newer_format, refused_as
-from platevision.core.pieces import Ends, Piece, Slab
+from platevision.core.pieces import Ends, Piece, Route, Slab
 from platevision.core.profiles import ThicknessProfile
 from platevision.files.atomic import write_file
 from platevision.models.plan_view.estimator.posterior import Posterior
@@ -30,6 +30,9 @@ class Note(NamedTuple):
     second: float = inf
     own: ThicknessProfile | None = None
     sent: ThicknessProfile | None = None
+    stated_route: Route | None = None  # these three are as in a Piece
+    broadsiding_thickness_mm: float | None = None
+    trim_mm: float | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def write_memory(path: Path, memory: Memory) -> None:
         "basis": memory.basis,
         "bundle_pieces": memory.bundle_pieces,
         "pieces": {key: _described(each) for key, each in memory.pieces.items()},
-        "notes": {key: [*note[:3], _listed(note.own), _listed(note.sent)] for key, note in memory.notes.items()},
+        "notes": {key: [*note[:3], *map(_listed, note[3:5]), *note[5:]] for key, note in memory.notes.items()},
     }
     arrays = {
         "format_version": np.array(FORMAT_VERSION),
@@ -76,7 +79,7 @@ def read_memory(path: Path) -> Memory:
             state = json.loads(arrays["state"].item())
             rows = zip(state["pieces"].items(), arrays["intermediate_mm"], arrays["finished_mm"], strict=True)
             pieces = {key: _sighted(described, *ends_mm) for (key, described), *ends_mm in rows}
-            notes = {key: Note(*note[:3], *map(_profile, note[3:])) for key, note in state["notes"].items()}
+            notes = {key: _note(*note) for key, note in state["notes"].items()}
             return Memory(
                 posterior_from(arrays), state["settled_until"], pieces, notes, state["basis"], state["bundle_pieces"]
             )
@@ -96,6 +99,10 @@ def _described(sighted: Sighted) -> dict[str, Any]:
         "calibration": piece.calibration,
         "grade": piece.grade,
         "temperature_c": piece.temperature_c,
+        "route": piece.stated_route,
+        "broadsiding_thickness_mm": piece.broadsiding_thickness_mm,
+        "trim_mm": piece.trim_mm,
+        "addition": piece.addition,
     }
 
 
@@ -116,8 +123,16 @@ def _sighted(described: dict[str, Any], intermediate_mm: Array, finished_mm: Arr
         temperature_c=described["temperature_c"],
         own=_profile(own),
         sent=_profile(sent),
+        stated_route=described["route"],
+        broadsiding_thickness_mm=described["broadsiding_thickness_mm"],
+        trim_mm=described["trim_mm"],
+        addition=described["addition"],
     )
     return Sighted(piece, *described["places"])
+
+
+def _note(time_s: float | None, first: float, second: float, own: Any, sent: Any, *order: Any) -> Note:
+    return Note(time_s, first, second, _profile(own), _profile(sent), *order)
 
 
 def _listed(profile: ThicknessProfile | None) -> list[float] | None:

@@ -15,6 +15,7 @@ from platevision.core.pieces import Ends
 from platevision.core.profiles import HEIGHT, SETTING_COLUMNS
 from platevision.models.bundles import Migrations, Network
 from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.details import POSTERIOR_FILE
 from platevision.models.plan_view.estimator import prior
 from platevision.models.plan_view.estimator.evidence import evidence_of
@@ -44,7 +45,10 @@ def _from_version1(manifest: dict[str, Any], networks: dict[str, Network], files
         if not control["support"]["varied"][HEIGHT]:  # then the network only guessed at what settings do
             is_gain = prior.FEEDS[prior.GAINS.ravel()].any(axis=0)
             posterior = replace(posterior, covariance=posterior.covariance + np.diag(prior.VARIANCES * is_gain))
-        posterior = replace(posterior, pieces=details["pieces"], simulated=manifest["simulated"])
+        conventions = Conventions(details["trim_mm"])
+        posterior = replace(
+            posterior, pieces=details["pieces"], simulated=manifest["simulated"], conventions=conventions
+        )
         files[POSTERIOR_FILE] = packed(posterior_arrays(posterior))
 
 
@@ -54,7 +58,7 @@ def _drawn_slabs(ranges: dict[str, list[float]], count: int) -> Batch:
     low, high = np.array([ranges[name] for name in names]).T
     drawn = rng.uniform(low, high, (TRIES_A_SLAB * count, len(names)))
     slabs = np.column_stack([drawn[:, :5], drawn[:, 0] / drawn[:, 3] / drawn[:, 4]])
-    batch = Batch(slabs, drawn[:, 6:], drawn[:, 3] * drawn[:, 5])
+    batch = Batch(slabs, drawn[:, 6:], drawn[:, 3] * drawn[:, 5], np.full(len(drawn), np.nan))
     columns = batch.slab_columns() | {"Mid_thk": batch.mid_thickness_mm}
     outside = sum((values < ranges[name][0]) | (values > ranges[name][1]) for name, values in columns.items())
     return batch[np.argsort(outside, kind="stable")[:count]]
@@ -106,7 +110,9 @@ def _learned_from(batch: Batch, modes: Array, finishing: Finishing) -> Posterior
         both = replace(
             slab, mid_thickness_mm=mid_thickness_mm, intermediate=Ends(*shrunk), finished=Ends(*finished_again)
         )
-        (of_ends,), (_, of_finishing) = evidence_of([replace(slab, finished=Ends(*finished)), both], Leftover())
+        (of_ends,), (_, of_finishing) = evidence_of(
+            [replace(slab, finished=Ends(*finished)), both], Leftover(), Conventions()
+        )
         posterior = update(update(posterior, of_ends), of_finishing)
         # A network has no scatter, but the mill that it learned from had.
         scatter, ripples = first_day.scatter_variance, first_day.ripple_variances

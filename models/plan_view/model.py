@@ -15,6 +15,7 @@ from platevision.core.profiles import Limits
 from platevision.models.bundles import Bundle, load_bundle
 from platevision.models.plan_view.answers import PredictedPlate, Recommendation
 from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.details import KIND, POSTERIOR_FILE, Details
 from platevision.models.plan_view.estimator.evidence import EndsEvidence, evidence_of
 from platevision.models.plan_view.estimator.leftover import Leftover
@@ -26,6 +27,7 @@ from platevision.models.plan_view.faults import WATCHED_PIECES, find_fault
 from platevision.models.plan_view.finishing import Finishing
 from platevision.models.plan_view.migrations import MIGRATIONS
 from platevision.models.plan_view.paper import PaperController, PaperFinishing
+from platevision.models.plan_view.plausibility import impossible_order
 from platevision.models.plan_view.predictions import predicted_ends, predicted_plates
 from platevision.models.plan_view.recommending import Policy, in_parts
 from platevision.models.plan_view.shapes import stacked
@@ -44,18 +46,16 @@ class PlanViewModel:
     def __init__(self, bundle: Bundle[Details]) -> None:
         details, networks = bundle.manifest.details, bundle.networks
         self.bundle_id, self.details, self.trained_at_s = bundle.bundle_id, details, bundle.trained_at_s
-        self.simulated, self.trim_mm, self.limits = (
-            bundle.manifest.simulated,
-            details.trim_mm,
-            details.limits.broadsiding(),
-        )
+        self.simulated, self.limits = bundle.manifest.simulated, details.limits.broadsiding()
+        self.conventions = Conventions(details.trim_mm, self.limits.addition)
         self.readiness = judge(details, bundle.manifest.scores)
         self.familiarity = Familiarity(bundle.manifest.training_range, np.array(details.least_settings_mm))
         self.leftover = Leftover(networks.get("leftover"))
         self.finishing: Finishing | PaperFinishing
         self.paper: PaperController | None = None  # the paper's method has no estimator
         if details.asked_areas_mm2:
-            self.finishing, self.posterior = PaperFinishing([networks["head"], networks["tail"]]), Posterior()
+            self.finishing = PaperFinishing([networks["head"], networks["tail"]])
+            self.posterior = Posterior(conventions=self.conventions)
             self.paper = PaperController(networks["inverse"], details.asked_areas_mm2)
         else:
             self.finishing = Finishing(networks["finishing"])
@@ -67,7 +67,7 @@ class PlanViewModel:
         return cls(load_bundle(folder, KIND, Details, MIGRATIONS))
 
     def predict(self, pieces: Sequence[Piece]) -> list[PredictedPlate]:
-        """The finished ends of pieces that the roughing camera has seen."""
+        """The finished ends of pieces that the roughing camera has seen, each on its own lanes."""
         return [prediction for part in in_parts(pieces, PREDICTED_AT_ONCE) for prediction in self._predict(part)]
 
     def history_age_s(self, now_s: float | None = None) -> float:
@@ -92,7 +92,7 @@ class PlanViewModel:
         pieces have a `time_s`, the time between them widens the uncertainty. Give `history_age_s`, at the first slab,
         if those are not seconds since 1970. A model of the default method that is not ready declines every slab.
         """
-        policy = Policy([self.limits, limits or self.limits], self.trim_mm, self.leftover, self.familiarity)
+        policy = Policy([self.limits, limits or self.limits], self.conventions, self.leftover, self.familiarity)
         if self.paper or not pieces:
             return policy.checked(pieces, self.paper.propose) if self.paper else []
         times_s = [piece.time_s for piece in recent if piece.time_s is not None]
@@ -102,7 +102,7 @@ class PlanViewModel:
         usable, objection = self._usable(recent)
         if usable and usable[0].time_s is None:
             usable[0] = replace(usable[0], time_s=times_s[0] if times_s else now_s)
-        views = [view for views in evidence_of(usable, self.leftover) for view in views]
+        views = [view for views in evidence_of(usable, self.leftover, self.conventions) for view in views]
         for view in views:
             posterior = update(posterior, view)
         fault = find_fault(posterior, [view for view in views if isinstance(view, EndsEvidence)][-WATCHED_PIECES:])
@@ -115,7 +115,9 @@ class PlanViewModel:
         """The recent pieces that can be learned from, and an objection if too few can to judge the drift."""
         seen = (each for each in recent if (each.finished or each.intermediate) and not each.calibration_replaced)
         # A piece listed twice counts once, as last reported.
-        latest = list({(piece.piece_id or piece, piece.slab): piece for piece in seen}.values())[-RECENT_PIECES:]
+        listed = {(piece.piece_id or piece, piece.slab): piece for piece in seen}.values()
+        broadsided = [piece for piece in listed if piece.route == "broadsided"]
+        latest = list(map(self.conventions.adopted, broadsided[-RECENT_PIECES:]))
         if not latest or isinstance(self.finishing, PaperFinishing):
             return [], ""
         batch, ends_mm = (
@@ -127,7 +129,8 @@ class PlanViewModel:
             out_of_scale = scale_faults(self.posterior, self.finishing, batch, *ends_mm)
         usable, faults = [], []
         for row, piece in enumerate(latest):
-            faults.append(of_slabs[row] or ("" if piece.finished else of_roughed[row]) or out_of_scale[row])
+            strange = of_slabs[row] or impossible_order(broadsided[row - len(latest)])
+            faults.append(strange or ("" if piece.finished else of_roughed[row]) or out_of_scale[row])
             if not faults[-1]:
                 usable.append(replace(piece, intermediate=None) if of_roughed[row] else piece)
         judged = faults[-JUDGED_RECENT:]
@@ -135,15 +138,17 @@ class PlanViewModel:
         return usable, f"{UNUSABLE}: {causes[-1]}" if len(causes) > MOST_UNUSABLE * len(judged) else ""
 
     def _predict(self, pieces: Sequence[Piece]) -> list[PredictedPlate]:
-        batch, intermediate_mm = Batch.of(pieces), stacked(piece.intermediate for piece in pieces)
+        conventions = self.conventions
+        adopted = list(map(conventions.adopted, pieces))
+        batch, intermediate_mm = Batch.of(adopted), stacked(piece.intermediate for piece in adopted)
         with np.errstate(all="ignore"):
-            contours_mm = self.finishing(batch, intermediate_mm)
+            contours_mm = conventions.on_own_lanes(pieces, self.finishing(batch, intermediate_mm))
             for row in np.flatnonzero(~np.isfinite(contours_mm).all(axis=(1, 2)))[:1]:
                 raise InputError(f"piece {pieces[row].piece_id}: needs a usable Mid_thk and both intermediate contours")
             strange = self.familiarity.of_roughed(batch, intermediate_mm)
             if isinstance(self.finishing, Finishing):
                 slips = scale_faults(self.posterior, self.finishing, batch, intermediate_mm, np.nan * intermediate_mm)
                 strange = [reason or slip for reason, slip in zip(strange, slips, strict=True)]
-        return predicted_plates(
-            pieces, predicted_ends(batch, contours_mm, self.details.intervals, self.trim_mm), strange
-        )
+        ends = predicted_ends(batch, contours_mm, self.details.intervals, conventions.trims_mm(pieces))
+        strange = [reason or impossible_order(piece) for reason, piece in zip(strange, pieces, strict=True)]
+        return predicted_plates(pieces, ends, strange)

@@ -1,4 +1,4 @@
-"""Refuses a table that cannot be in millimetres, or whose side trim is unclear, whatever any model has seen."""
+"""Refuses a table that cannot be in millimetres, and a piece that no mill could roll, whatever any model has seen."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -6,12 +6,11 @@ from dataclasses import fields
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
 from platevision.core.errors import InputError
-from platevision.core.pieces import POSSIBLE_SLABS, VOLUME_RATIO, Piece, Slab
+from platevision.core.pieces import POSSIBLE_SLABS, POSSIBLE_THICKNESS_SHARES, VOLUME_RATIO, Piece, Slab
 from platevision.core.profiles import ADDITION, SETTING_COLUMNS, Limits
 from platevision.models.plan_view.batches import Batch
-from platevision.tables.pieces import SLAB_COLUMNS
+from platevision.tables.pieces import SLAB_COLUMNS, THICKNESS_COLUMN
 
 _COLUMN_OF_FIELD = dict(zip((field.name for field in fields(Slab)), SLAB_COLUMNS, strict=True))
 POSSIBLE: dict[str, tuple[float, float]] = {
@@ -21,6 +20,7 @@ POSSIBLE: dict[str, tuple[float, float]] = {
 LEAST_SHARES_OF_LIMIT = np.where(np.arange(4) == ADDITION, 1 / 25, 1 / 14)
 MOST_SHARE_OF_LIMIT = 2.5
 LEAST_SHARE_OF_USUAL = 1 / 6
+MOST_TRIM_SHARE = 0.25  # of the plate's width, on each side
 
 
 def require_plausible(pieces: Sequence[Piece], source: str) -> None:
@@ -78,24 +78,31 @@ def impossibilities(batch: Batch, limits: Limits, is_rolled: bool = False) -> li
         columns[name], ranges[name] = np.where(values_mm == 0, most_mm, values_mm), (least_mm or -np.inf, most_mm)
     if is_rolled:
         columns["Mid_thk over Tar_thk"], ranges["Mid_thk over Tar_thk"] = batch.stretch, (1, 30)
-    reasons = [""] * len(batch)
-    for name, (low, high) in reversed(ranges.items()):
-        for row in np.flatnonzero(~((columns[name] >= low) & (columns[name] <= high))):
-            reasons[row] = f"{name} is {columns[name][row]:.4g}, where {low:g} to {high:g} is possible; is it in mm?"
+    reasons, names = [""] * len(batch), list(ranges)
+    values, (low, high) = np.array([columns[name] for name in names]).T, np.array(list(ranges.values())).T
+    for row, at in np.argwhere(~((values >= low) & (values <= high)))[::-1]:
+        reasons[row] = _impossible(names[at], values[row, at], low[at], high[at])
     return reasons
+
+
+def impossible_order(piece: Piece) -> str:
+    """Why the broadsiding thickness or the side trim that the piece states cannot be its own; empty if they can."""
+    slab = piece.slab
+    if piece.broadsiding_thickness_mm is not None and piece.thickness_share is None:
+        low_mm, high_mm = (
+            round(share * slab.thickness_mm / slab.width_ratio, 1) for share in POSSIBLE_THICKNESS_SHARES
+        )
+        return _impossible(THICKNESS_COLUMN, piece.broadsiding_thickness_mm, low_mm, high_mm)
+    if piece.trim_mm and piece.trim_mm > MOST_TRIM_SHARE * slab.plate_width_mm:
+        return _impossible("trim_mm", piece.trim_mm, 0, round(MOST_TRIM_SHARE * slab.plate_width_mm))
+    return ""
+
+
+def _impossible(name: str, value: float, low: float, high: float) -> str:
+    return f"{name} is {value:.4g}, where {low:g} to {high:g} is possible; is it in mm?"
 
 
 def _usual_mm(batch: Batch) -> Array:
     """The median size of each setting, zeros and gaps aside; 0 if it has no other."""
     sizes_mm = (each[each > 0] for each in np.abs(batch.settings.T))
     return np.array([np.median(each) if each.size else 0.0 for each in sizes_mm])
-
-
-def shared_trim_mm(pieces: Sequence[Piece], source: str, needed_mm: float | None) -> float:
-    """The side trim of all their contours. Those of another trim lie on other lanes, and cannot be mixed in."""
-    recorded_mm = sorted({piece.trim_mm for piece in pieces if piece.trim_mm is not None})
-    if len(recorded_mm) > 1:
-        raise InputError(f"{source}: mixes side trims of {recorded_mm[0]:g} and {recorded_mm[-1]:g} mm; keep one")
-    if recorded_mm and needed_mm is not None and recorded_mm[0] != needed_mm:
-        raise InputError(f"{source}: was measured with a side trim of {recorded_mm[0]:g} mm, not {needed_mm:g} mm")
-    return require_trim_mm(next((mm for mm in (*recorded_mm, needed_mm) if mm is not None), DEFAULT_TRIM_MM))

@@ -6,7 +6,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import irregular_area_mm2, usable_width_mm
-from platevision.core.pieces import Piece
+from platevision.core.pieces import UNADVISED_ROUTES, Piece
 from platevision.models.plan_view.answers import PredictedEnd, PredictedPlate
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.details import Intervals
@@ -30,8 +30,9 @@ def is_predictable(piece: Piece) -> bool:
     return possible and bool(np.ptp(stacked([piece.intermediate])) <= MAX_CROP_MM)
 
 
-def predicted_ends(batch: Batch, contours_mm: Array, intervals: Intervals, trim_mm: float) -> list[Array]:
-    """The fields of PredictedEnd, in order, each for all pieces and both ends."""
+def predicted_ends(batch: Batch, contours_mm: Array, intervals: Intervals, trims_mm: float | Array) -> list[Array]:
+    """The fields of PredictedEnd, in order, each for all pieces and both ends. `trims_mm` placed their lanes."""
+    trim_mm = np.reshape(trims_mm, (-1, 1))
     errors_mm = error_causes(batch, contours_mm) @ intervals.error_terms
     reach_mm, width_mm = intervals.contour_multiple * errors_mm[..., None], batch.plate_width_mm[:, None]
     areas_mm2 = irregular_area_mm2(contours_mm, width_mm, trim_mm)
@@ -41,12 +42,13 @@ def predicted_ends(batch: Batch, contours_mm: Array, intervals: Intervals, trim_
 
 
 def predicted_plates(pieces: Sequence[Piece], ends: list[Array], unfamiliar: Sequence[str]) -> list[PredictedPlate]:
-    """One prediction for each piece, from the arrays of `predicted_ends`."""
+    """One prediction for each piece, from the arrays of `predicted_ends`. One that is not broadsided is flagged."""
 
     def end(row: int, end: int) -> PredictedEnd:
         return PredictedEnd(*(each[row, end] for each in ends[:3]), *(float(each[row, end]) for each in ends[3:]))
 
-    return [PredictedPlate(each.piece_id, end(row, 0), end(row, 1), unfamiliar[row]) for row, each in enumerate(pieces)]
+    flags = [UNADVISED_ROUTES.get(piece.route, reason) for piece, reason in zip(pieces, unfamiliar, strict=True)]
+    return [PredictedPlate(each.piece_id, end(row, 0), end(row, 1), flags[row]) for row, each in enumerate(pieces)]
 
 
 def finished_by_estimator(posterior: Posterior, batch: Batch, intermediate_mm: Array) -> tuple[Array, Array]:
@@ -59,11 +61,14 @@ def finished_by_estimator(posterior: Posterior, batch: Batch, intermediate_mm: A
     return to_contour(stretched_mm + added_mm), np.sqrt(variances + posterior.finishing_variances.sum())
 
 
-def predict_by_estimator(posterior: Posterior, piece: Piece, trim_mm: float) -> PredictedPlate:
+def predict_by_estimator(posterior: Posterior, piece: Piece) -> PredictedPlate:
     """The prediction that serves until the first networks have been trained."""
-    batch = Batch.of([piece])
-    contours_mm, errors_mm = finished_by_estimator(posterior, batch, stacked([piece.intermediate]))
+    batch, conventions = Batch.of([piece]), posterior.conventions
+    contours_mm, errors_mm = finished_by_estimator(posterior, batch, stacked([conventions.adopted(piece).intermediate]))
     intervals = Intervals(error_terms=[errors_mm[0], 0, 0], contour_multiple=CONTOUR_REACH, area_multiple=AREA_REACH)
     too_few = f"only {posterior.finished_pieces} finished plates have been measured"
     unfamiliar = too_few if posterior.finished_pieces < LEAST_FINISHED_PIECES else ""
-    return predicted_plates([piece], predicted_ends(batch, contours_mm, intervals, trim_mm), [unfamiliar])[0]
+    ends = predicted_ends(
+        batch, conventions.on_own_lanes([piece], contours_mm), intervals, conventions.trims_mm([piece])
+    )
+    return predicted_plates([piece], ends, [unfamiliar])[0]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.profiles import HEIGHT, PLATEAU, RAMP, ROUNDING_MM, Limits, per_setting
+from platevision.core.profiles import ADDITION, HEIGHT, PLATEAU, RAMP, ROUNDING_MM, AdditionMeaning, Limits, per_setting
 from platevision.models.plan_view.batches import Batch
 
 STEPS_PER_MM = per_setting(lengths=1, thicknesses=100)  # settings are given to 1 mm and to 0.01 mm
@@ -31,6 +31,7 @@ class AllowedRegion:
     high: Array
     half_width_mm: Array
     max_slope: float
+    addition: AdditionMeaning
     range_mm: Array  # (4,): how far each setting may range, whatever the mill's own
     least_mm: Array  # (4,): a setting that is not 0 but under this would come back looking like a slip of the unit
 
@@ -41,7 +42,8 @@ class AllowedRegion:
         boxes = np.array([limits.box(own) for limits in all_limits])
         bounds = boxes[:, 0].max(axis=0), boxes[:, 1].min(axis=0), batch.plate_width_mm[:, None] / 2
         range_mm = ranges_mm[:, 1].min(axis=0) - ranges_mm[:, 0].max(axis=0)
-        return cls(own, *bounds, min(limits.max_slope for limits in all_limits), range_mm, np.asarray(least_mm))
+        max_slope = min(limits.max_slope for limits in all_limits)
+        return cls(own, *bounds, max_slope, all_limits[-1].addition, range_mm, np.asarray(least_mm))
 
     def nearest(self, settings: Array) -> tuple[Array, Array]:
         """Rounded settings close to `settings`, (slabs, candidates, 4), and whether each lies in the region."""
@@ -49,7 +51,8 @@ class AllowedRegion:
         plateau, ramp, height = settings[..., PLATEAU], settings[..., RAMP], settings[..., HEIGHT]
         np.minimum(ramp, np.floor(self.half_width_mm - plateau), out=ramp)
         tallest = np.floor(self.max_slope * ramp * STEPS_PER_MM[HEIGHT] + ROUNDING_MM) / STEPS_PER_MM[HEIGHT]
-        np.clip(height, -tallest, tallest, out=height)
+        added = settings[..., ADDITION] if self.addition == "added_at_ends" else 0.0  # the ramp rises by both
+        np.minimum(np.maximum(height, -tallest - added), tallest - added, out=height)
         settings[np.abs(settings) < self.least_mm] = 0
         inside = (settings >= self.low - ROUNDING_MM) & (settings <= self.high + ROUNDING_MM)
         return settings, np.asarray(inside.all(axis=-1))

@@ -27,9 +27,13 @@ def scale_faults(
 
     Both kinds of contour are (pieces, 2, 101). Finished ones that are NaN are predicted from the intermediate ones.
     """
-    coefficients = prior.weight_factors(batch, [None] * len(batch)) * posterior.mean @ prior.FEEDS.T
+    factors = prior.weight_factors(batch, [None] * len(batch))
+    for of_piece, share in zip(factors, batch.thickness_share, strict=True):
+        of_piece[prior.LEVERED_WEIGHTS] *= posterior.leverage_factor(None if np.isnan(share) else share)
+    coefficients = factors * posterior.mean @ prior.FEEDS.T
     natural = natural_modes(coefficients)
-    effect = profile_modes(coefficients, profile_responses(batch, batch.settings[:, None])[:, 0])
+    responses = profile_responses(batch, batch.settings[:, None], posterior.conventions.addition)
+    effect = profile_modes(coefficients, responses[:, 0])
     shapes = natural[..., :1, None] * SHAPE_DRIFTS[:, None] * np.eye(len(SHAPE_DRIFTS), MODES)
     drifts = np.concatenate([SIZE_DRIFT * natural[:, :, None], GAIN_DRIFT * effect[:, :, None], shapes], axis=2)
     ripples_mm = np.sqrt(posterior.ripple_variances + LEAST_RIPPLE_MM**2)

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from platevision.core.pieces import Piece
-from platevision.core.profiles import Limits, ThicknessProfile
+from platevision.core.profiles import ADDITION, Limits, ThicknessProfile
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.search import AllowedRegion
 
@@ -19,12 +19,19 @@ def plan_trials(
     """Settings for each slab: the mill's own, each moved up or down by `size` times its range.
 
     Every 16 slabs try all combinations in a random order, so that no effect is confounded with another setting's,
-    with the product or with drift. Where the limits leave no room, the slab keeps the mill's own settings.
+    with the product or with drift. A slab keeps the mill's own settings if it is not broadsided, or if the limits
+    leave no room.
     """
-    batch = Batch.of(pieces)
+    rows = [row for row, piece in enumerate(pieces) if piece.route == "broadsided"]
+    batch = Batch.of([pieces[row] for row in rows])
     blocks = [rng.permutation(_CORNERS) for _ in range(1 + len(batch) // len(_CORNERS))]
     spans_mm = np.ptp(limits.ranges_mm(), axis=0)
     wanted = batch.settings + size * spans_mm * np.concatenate(blocks)[: len(batch)]
     planned = AllowedRegion.within([limits], batch).nearest(wanted[:, None])[0][:, 0].round(10)
+    if limits.addition == "unused":
+        planned[:, ADDITION] = batch.settings[:, ADDITION]  # not even rounded
     allowed = limits.allows(planned, batch.settings, batch.plate_width_mm)
-    return [ThicknessProfile(*row) for row in np.where(allowed[:, None], planned, batch.settings).tolist()]
+    trials = {
+        row: ThicknessProfile(*trial) for row, trial, ok in zip(rows, planned.tolist(), allowed, strict=True) if ok
+    }
+    return [trials.get(row, piece.broadsiding) for row, piece in enumerate(pieces)]

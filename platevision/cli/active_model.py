@@ -30,7 +30,7 @@ def activate(
 
     mill = load_config(config)
     with database.opened_as_stored(mill.data_folder) as connection:
-        model = registry.shelve(mill.data_folder, bundle, mill.trim_mm)
+        model = registry.shelve(mill.data_folder, bundle)
         with database.transaction(connection):
             changes.log_change(connection, "model", model.bundle_id, _who())
             note_file(connection, mill, "model")

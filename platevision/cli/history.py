@@ -63,7 +63,7 @@ def export(
     since: Since = None,
     until: Until = None,
 ) -> None:
-    """Write the pieces that have all four ends, in rolling order, as a table for `platevision train`.
+    """Write the broadsided pieces whose finished ends are known, in rolling order, as a table for `platevision train`.
 
     Example: platevision export platevision.yaml -o history.csv --since 2027-03-01
     """
@@ -73,15 +73,22 @@ def export(
     period = _period(since, until)
     _require_table_name(output)
     with database.opened(load_config(config).data_folder) as connection:
-        listed, pieces = reading.list_learnable(connection, period), reading.count_pieces(connection, period)
+        listed = reading.list_learnable(connection, period, reading.FINISHED)
+        pieces = reading.count_pieces(connection, period)
         if not listed:
-            raise InputError(f"none of the {pieces} pieces in that time has applied settings and all four ends")
+            raise InputError(
+                f"none of the {pieces} pieces in that time is broadsided, with applied settings and finished ends"
+            )
         write_pieces(output, _with_progress("Exporting", reading.each_listed(connection, listed), len(listed)))
     say(f"Wrote {len(listed)} of {pieces} pieces to {output}.")
     if len(listed) < pieces:
-        say("The others lack their slab, their applied settings or an end, or were rejected.")
+        say("The others lack their slab, their applied settings or a finished end, or were rejected or not broadsided.")
     if (fit := reading.count_fit(listed)) < len(listed):
-        say(f"{fit} of them are fit to train on. {len(listed) - fit} are marked, as their calibration was replaced.")
+        say(f"{fit} of them are fit to train on.")
+    if replaced := sum(each.calibration_replaced for each in listed):
+        say(f"{replaced} are marked, as their calibration was replaced.")
+    if finished_only := sum(not each.is_whole for each in listed):
+        say(f"{finished_only} have no intermediate ends.")
 
 
 def replay(
@@ -106,16 +113,19 @@ def replay(
     from platevision.edge.history import database, reading
     from platevision.edge.replay.run import Replay
     from platevision.edge.replay.table import HEADER, ReplayTable
+    from platevision.models.plan_view.model import PlanViewModel
     from platevision.tables.rows import write_table
 
     mill, period, table = load_config(config), _period(since, until), ReplayTable()
     if output:
         _require_table_name(output)
     calibrations: dict[Stand, Path | None] = {"roughing": roughing_calibration, "finishing": finishing_calibration}
+    for stand, path in calibrations.items():
+        if path and not any(stand in camera.stands for camera in mill.cameras.values()):
+            raise InputError(f"--{stand}-calibration: {config} has no {stand} camera")
     with database.opened(mill.data_folder) as connection:
-        trim_mm = mill.trim_mm
         gauges = {
-            name: Gauge(Calibration.load(path), trim_mm, camera.region_px)
+            name: Gauge(Calibration.load(path), region_px=camera.region_px)
             for name, camera in mill.cameras.items()
             for stand in camera.stands
             if (path := calibrations[stand])
@@ -124,9 +134,9 @@ def replay(
         if not (first := next(records, None)):
             raise InputError("the history has no pieces in that time")
         bundle = model or registry.active_bundle(connection, mill.data_folder)
-        loaded = registry.load_model(bundle, trim_mm) if bundle else None
-        shelf = lru_cache(2)(partial(registry.load_shelved, mill.data_folder, trim_mm))
-        runner = Replay(mill.data_folder, mill.load_limits("shadow"), loaded, gauges, trim_mm, None if model else shelf)
+        loaded = PlanViewModel.load(bundle) if bundle else None
+        shelf = lru_cache(2)(partial(registry.load_shelved, mill.data_folder))
+        runner = Replay(mill.data_folder, mill.load_limits("shadow"), loaded, gauges, None if model else shelf)
         replayed = runner.run(chain([first], records), reading.pieces_learned_before(connection, first.id))
         rows = map(table.row, _with_progress("Replaying", replayed, pieces))
         if output:

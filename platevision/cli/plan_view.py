@@ -28,9 +28,8 @@ def train(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the model bundle.")],
     method: Annotated[Literal["default", "paper"], typer.Option(help="`paper` is the published system.")] = "default",
     trim: Annotated[
-        float | None,
-        typer.Option(min=0, max=300, help="The side trim in mm, if the history does not say. [default: 25]"),
-    ] = None,
+        float, typer.Option(min=0, max=500, help="The side trim in mm, where the history does not say.")
+    ] = 25.0,
     old_calibrations: Annotated[
         bool, typer.Option("--old-calibrations", help="Also learn from pieces whose calibration was later replaced.")
     ] = False,
@@ -45,10 +44,9 @@ def train(
 
     Example: platevision train history.csv --limits limits.yaml -o model
     """
-    from platevision.edge.history.reading import is_history, learnable_pieces
+    from platevision.edge.history.reading import FINISHED, is_history, learnable_pieces
     from platevision.files.limits import read_limits
     from platevision.models.bundles import REPORT_FILE, check_replaceable
-    from platevision.models.plan_view import plausibility
     from platevision.models.plan_view.training import train as training
     from platevision.tables.pieces import read_pieces
 
@@ -57,7 +55,7 @@ def train(
     with progress() as step:
         step("Reading the history", 0)
         if is_history(history):
-            pieces = learnable_pieces(history)
+            pieces = learnable_pieces(history, FINISHED)
         else:
             pieces = _in_rolling_order(read_pieces(history, "finished", encoding, sheet=sheet), history)
         if old_calibrations:
@@ -69,7 +67,7 @@ def train(
             source=str(history),
             method=method,
             seed=seed,
-            trim_mm=plausibility.shared_trim_mm(pieces, str(history), trim),
+            trim_mm=trim,
             slow_baselines=slow_baselines,
             progress=step,
         )
@@ -101,13 +99,13 @@ def predict(
     model = _load(bundle)
     with progress() as step:
         step("Predicting", 0)
-        rows = _read(pieces, "roughed", encoding, model, sheet=sheet, timed=False)
+        rows = _read(pieces, "roughed", encoding, sheet=sheet, timed=False)
         complete = [piece for piece in rows if is_predictable(piece)]
         step("Predicting", 0.5)
         predictions = dict(zip(complete, model.predict(complete), strict=True))
         slipped = [each.unfamiliar for each in predictions.values() if each.unfamiliar.startswith(OUT_OF_SCALE)]
-        if len(slipped) > len(complete) / 2:
-            raise InputError(f"{pieces}: in {len(slipped):,} of {len(complete):,} rows, {slipped[0]}")
+        if len(slipped) > (judged := sum(piece.route == "broadsided" for piece in complete)) / 2:
+            raise InputError(f"{pieces}: in {len(slipped):,} of {judged:,} rows, {slipped[0]}")
         write_predictions(output, rows, map(predictions.get, rows))
     unfamiliar = sum(bool(each.unfamiliar) for each in predictions.values())
     typer.echo(f"{output}: {len(complete):,} predicted, {unfamiliar:,} of them unfamiliar")
@@ -138,9 +136,12 @@ def recommend(
     further_limits = read_limits(limits) if limits else None
     latest = []
     if recent:
-        rows = _read(recent, "roughed", encoding, model, sheet=recent_sheet, sheet_option="--recent-sheet")
+        rows = _read(recent, "roughed", encoding, sheet=recent_sheet, sheet_option="--recent-sheet")
         latest = _in_rolling_order(rows, recent)
-        if not any((piece.intermediate or piece.finished) and not piece.calibration_replaced for piece in latest):
+        broadsided = [piece for piece in latest if piece.route == "broadsided"]
+        if latest and not broadsided:
+            say(f"note: {recent}: no piece is broadsided, so the advice rests on the history alone")
+        elif not any((each.intermediate or each.finished) and not each.calibration_replaced for each in broadsided):
             raise InputError(
                 f"{recent}: no piece has whole contours of both ends under the present calibration, "
                 "so drift cannot be judged"
@@ -178,32 +179,32 @@ def trials(
 
     from platevision.files.limits import read_limits
     from platevision.models.plan_view import plausibility, tables
+    from platevision.models.plan_view.conventions import Conventions
     from platevision.models.plan_view.trials import plan_trials
 
     protect_inputs(output, slabs, limits)
     pieces = _read(slabs, "slab", encoding, sheet=sheet, timed=False)
     mill_limits = read_limits(limits)
-    plausibility.require_near_limits(pieces, mill_limits, str(slabs))
+    rows = np.flatnonzero([piece.route == "broadsided" for piece in pieces])
+    judged = [Conventions(addition=mill_limits.addition).adopted(pieces[row]) for row in rows]
+    plausibility.require_near_limits(judged, mill_limits, str(slabs))
     planned = plan_trials(pieces, mill_limits, size, np.random.default_rng(seed))
-    for row in np.flatnonzero(plausibility.slipped_rows(pieces)):
+    for row in rows[plausibility.slipped_rows(judged)]:
         planned[row] = pieces[row].broadsiding
         say(f"note: {slabs}: no trial for {pieces[row].piece_id}: a size or setting is out of scale; is it in mm?")
     tables.write_trials(output, pieces, planned)
+    if unprofiled := len(pieces) - len(rows):
+        say(f"note: {slabs}: {unprofiled:,} slabs are not broadsided, and keep the mill's own settings")
     changed = sum(trial != piece.broadsiding for trial, piece in zip(planned, pieces, strict=True))
     typer.echo(f"{output}: trials for {changed:,} of {len(pieces):,} slabs. Roll about 150, then train again.")
 
 
-def _read(
-    path: Path, stage: "Stage", encoding: str, model: "PlanViewModel | None" = None, **options: Any
-) -> list["Piece"]:
-    """With a `model`, the contours must have been measured with its trim."""
-    from platevision.models.plan_view.plausibility import require_plausible, shared_trim_mm
+def _read(path: Path, stage: "Stage", encoding: str, **options: Any) -> list["Piece"]:
+    from platevision.models.plan_view.plausibility import require_plausible
     from platevision.tables.pieces import read_pieces
 
     pieces = read_pieces(path, stage, encoding, **options)
     require_plausible(pieces, str(path))
-    if model:
-        shared_trim_mm(pieces, str(path), model.trim_mm)
     return pieces
 
 

@@ -45,15 +45,20 @@ def retrain(job: RetrainingJob) -> RetrainingResult:
 
     with database.opened(job.data_folder) as connection:
         listed = reading.list_learnable(connection, reading.latest_learnable_period(connection, MOST_PIECES))
-        pieces = list(reading.each_listed(connection, listed))
+        # Under another meaning of the addition, the stand may have rolled another curve.
+        pieces = [
+            each for each in reading.each_listed(connection, listed) if each.addition in (None, job.limits.addition)
+        ]
     if sum(not piece.calibration_replaced for piece in pieces) < LEAST_PIECES:
-        return RetrainingResult(None, "too few pieces have been measured with the present calibrations")
+        return RetrainingResult(
+            None, "too few pieces have been measured with the present calibrations and meaning of G_b"
+        )
     shelf = job.data_folder / database.BUNDLES_FOLDER
     for hidden in shelf.glob(".*"):  # the last candidate, and whatever a kill has left half written
         if CANDIDATE_FOLDER in hidden.name or time.time() - hidden.stat().st_mtime > ABANDONED_AFTER_S:
             shutil.rmtree(hidden, ignore_errors=True)
     source, folder = "the service's history", shelf / CANDIDATE_FOLDER
-    summary = train(pieces, job.limits, folder, source=source, trim_mm=job.trim_mm, by_service=True)
+    summary = train(pieces, job.limits, folder, source=source, by_service=True)
     wins, reason = challenge(
         PlanViewModel.load(folder), PlanViewModel.load(job.active) if job.active else None, summary
     )

@@ -4,6 +4,7 @@ Each function takes contours in mm of shape (..., 101), with lanes running from 
 """
 
 import math
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -20,6 +21,7 @@ LANE_POSITIONS = np.linspace(-1.0, 1.0, LANES)  # in half usable widths
 DEFAULT_TRIM_MM = 25.0
 LEAST_LENGTH_MM = 1.0  # a trim or a thickness between 0 and this was given in metres
 TOO_SQUARE_MM = 2.0  # below this mean crop length, a ratio of two areas is a ratio of noise
+LEAST_CONTINUED_LANES = 8  # so many of the outermost say how a contour goes on beyond them
 _TRAPEZOIDS = np.r_[0.5, np.ones(LANES - 2), 0.5]  # each lane's weight in an integral
 _LEFT_TRAPEZOIDS = _TRAPEZOIDS * (1 + np.sign(np.arange(LANES) - LANES // 2)) / 2
 
@@ -43,12 +45,32 @@ def symmetric(contour_mm: Array) -> Array:
     return from_shear_line((contour_mm + contour_mm[..., ::-1]) / 2)
 
 
-def usable_width_mm(width_mm: float | Array, trim_mm: float = DEFAULT_TRIM_MM) -> Array:
+def usable_width_mm(width_mm: float | Array, trim_mm: float | Array = DEFAULT_TRIM_MM) -> Array:
     """The width that is left once `trim_mm` is cut from each side. The lanes span it."""
     return np.asarray(width_mm - 2 * trim_mm)
 
 
-def irregular_area_mm2(contour_mm: Array, width_mm: float | Array, trim_mm: float = DEFAULT_TRIM_MM) -> Array:
+@lru_cache(16)
+def resampling(span: float) -> Array:
+    """The matrix, (101, 101), that moves a contour onto lanes of another trim: contour @ resampling(span).
+
+    The new lanes span `span` times the width of the old. Between old lanes the contour is straight. Beyond them it
+    follows the parabola through the outermost, of which the further it must reach, the more are taken.
+    """
+    wanted = span * LANE_POSITIONS
+    apart = np.abs(LANE_POSITIONS[:, None] - wanted.clip(-1, 1)) * (LANES - 1) / 2
+    weights = np.maximum(1 - apart, 0)
+    if span > 1:
+        count = int(np.clip((span - 1) * LANES, LEAST_CONTINUED_LANES, LANES // 2))
+        slope_and_bend = np.linalg.pinv(np.vander(LANE_POSITIONS[-count:] - 1, 3, increasing=True))[1:]
+        beyond = np.maximum(wanted - 1, 0)
+        continued = slope_and_bend.T @ np.array([beyond, beyond**2])
+        weights[-count:] += continued
+        weights[:count] += continued[::-1, ::-1]
+    return np.asarray(weights)
+
+
+def irregular_area_mm2(contour_mm: Array, width_mm: float | Array, trim_mm: float | Array = DEFAULT_TRIM_MM) -> Array:
     """The contour's integral over the usable width of a plate that is `width_mm` wide."""
     return np.asarray(contour_mm @ _TRAPEZOIDS * usable_width_mm(width_mm, trim_mm) / (LANES - 1))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from platevision.core.arrays import Array
-from platevision.core.profiles import ProfiledPass, ThicknessProfile
+from platevision.core.profiles import AdditionMeaning, ProfiledPass, ThicknessProfile
 
 # By the attributes of Slab. Each range takes in every plate mill, and leaves out a tenth and ten times the usual value.
 POSSIBLE_SLABS = {
@@ -16,6 +16,9 @@ POSSIBLE_SLABS = {
     "volume_ratio": (0.5, 2),
 }
 VOLUME_RATIO = "plate volume over slab volume"  # as reasons name it
+
+# The thickness after the profiled pass, over the slab's thickness divided by the width ratio. Sizing passes lower it.
+POSSIBLE_THICKNESS_SHARES = (0.4, 1.15)
 
 # Turned by a quarter, rolled out to its width and turned back; never turned; or turned by a quarter for good.
 Route = Literal["broadsided", "straight", "cross"]
@@ -59,7 +62,8 @@ class Slab:
 def likely_route(slab: Slab, profile: ThicknessProfile) -> Route:
     """The route of a slab with this broadsiding profile, where the mill does not say. Spread alone adds about 1%."""
     least_ratio = STRAIGHT_RATIO if any(vars(profile).values()) else UNPROFILED_STRAIGHT_RATIO
-    return "straight" if slab.width_ratio < least_ratio else "broadsided"
+    # An impossible ratio says nothing of the route, and is refused as such.
+    return "straight" if POSSIBLE_SLABS["width_ratio"][0] <= slab.width_ratio < least_ratio else "broadsided"
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,15 @@ class Piece:
     sent: ThicknessProfile | None = None
     stated_route: Route | None = None
     broadsiding_thickness_mm: float | None = None  # after the profiled pass, at the curve's datum
+    addition: AdditionMeaning | None = None  # what the limits said of it when the piece was set up, if that is known
+
+    @property
+    def thickness_share(self) -> float | None:
+        """The broadsiding thickness over what it would be with no sizing passes. None if unknown or impossible."""
+        if self.broadsiding_thickness_mm is None:
+            return None
+        share = self.broadsiding_thickness_mm * self.slab.width_ratio / self.slab.thickness_mm
+        return share if POSSIBLE_THICKNESS_SHARES[0] <= share <= POSSIBLE_THICKNESS_SHARES[1] else None
 
     @property
     def route(self) -> Route:

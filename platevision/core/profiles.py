@@ -7,6 +7,7 @@ Many profiles at once are an array of shape (..., 4), whose last axis is indexed
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -31,6 +32,11 @@ def per_setting(lengths: float, thicknesses: float) -> Array:
 def flattened(settings: Array) -> Array:
     """The same plateaus and ramps, (..., 4), with no height and no addition: plain rolling."""
     return np.asarray(settings * per_setting(lengths=1, thicknesses=0))
+
+
+def ramp_rise_mm(settings: Array, addition: AdditionMeaning) -> Array:
+    """How far the ramp rises from its foot to the plateau, (...), for settings of shape (..., 4)."""
+    return settings[..., HEIGHT] + settings[..., ADDITION] if addition == "added_at_ends" else settings[..., HEIGHT]
 
 
 @dataclass(frozen=True)
@@ -70,14 +76,14 @@ class Limits:
 
     lowest: ThicknessProfile
     highest: ThicknessProfile
-    max_slope: float  # height over ramp
+    max_slope: float  # the ramp's rise over its length
     max_step: ThicknessProfile | None = None  # how far each setting may lie from the mill's own
     columns: tuple[str, ...] = SETTING_COLUMNS  # what reasons call the settings
-    addition: AdditionMeaning = "centre_dip"
+    addition: AdditionMeaning = "centre_dip"  # an unused one has no range, and stays the mill's own
 
     def ranges_mm(self) -> Array:
-        """The lowest and the highest value of each setting, (2, 4)."""
-        return np.array([self.lowest.as_array(), self.highest.as_array()], dtype=float)
+        """The lowest and the highest value of each setting, (2, 4). Both are 0 for an unused addition."""
+        return np.where(np.isfinite(self._bounds_mm), self._bounds_mm, 0.0)
 
     def largest_mm(self) -> Array:
         """The greatest size that each setting's range allows, (4,)."""
@@ -88,34 +94,53 @@ class Limits:
 
         Where `own` lies over a step outside the range, lowest exceeds highest: nothing is allowed.
         """
-        low, high = self.ranges_mm()
-        return np.maximum(low, own - self._steps_mm()), np.minimum(high, own + self._steps_mm())
+        low, high = self._bounds_mm
+        return np.maximum(low, own - self._steps_mm), np.minimum(high, own + self._steps_mm)
 
     def allows(self, settings: Array, own: Array, span_mm: float | Array) -> Array:
         """Whether each profile in `settings`, (..., 4), meets every limit. NaN meets none."""
-        return np.asarray(np.logical_and.reduce(list(self._checks(settings, own, span_mm).values())))
+        in_range, in_step, is_gentle, fits = self._checks(settings, own, span_mm)
+        return np.asarray((in_range & in_step).all(axis=-1) & is_gentle & fits)
 
     def violations(self, profile: ThicknessProfile, own: ThicknessProfile, span_mm: float) -> list[str]:
         """Each limit that `profile` breaks, in words."""
-        checks = self._checks(profile.as_array(), own.as_array(), span_mm)
-        return [problem for problem, holds in checks.items() if not holds]
-
-    def _checks(self, settings: Array, own: Array, span_mm: float | Array) -> dict[str, Array]:
-        (low, high), names = self.ranges_mm(), self.columns
-        in_range = (settings >= low - ROUNDING_MM) & (settings <= high + ROUNDING_MM)
-        in_step = np.abs(settings - own) <= self._steps_mm() + ROUNDING_MM
-        checks = {}
+        in_range, in_step, is_gentle, fits = self._checks(profile.as_array(), own.as_array(), span_mm)
+        (low, high), names, problems = self._bounds_mm, self.columns, []
         for index, name in enumerate(names):
-            checks[f"{name} is outside {low[index]:g} to {high[index]:g}"] = in_range[..., index]
-            checks[f"{name} is too far from the mill's own"] = in_step[..., index]
-        is_gentle = abs(settings[..., HEIGHT]) <= self.max_slope * settings[..., RAMP] + ROUNDING_MM
-        fits = settings[..., PLATEAU] + settings[..., RAMP] <= span_mm / 2 + ROUNDING_MM
-        checks[f"{names[HEIGHT]} / {names[RAMP]} is steeper than {self.max_slope:g}"] = is_gentle
-        checks[f"{names[PLATEAU]} + {names[RAMP]} is more than half the width"] = fits
-        return checks
+            if not in_range[index]:
+                problems.append(f"{name} is outside {low[index]:g} to {high[index]:g}")
+            if not in_step[index]:
+                problems.append(f"{name} is too far from the mill's own")
+        if not is_gentle:
+            rise = f"({names[HEIGHT]} + {names[ADDITION]})" if self.addition == "added_at_ends" else names[HEIGHT]
+            problems.append(f"{rise} / {names[RAMP]} is steeper than {self.max_slope:g}")
+        if not fits:
+            problems.append(f"{names[PLATEAU]} + {names[RAMP]} is more than half the width")
+        return problems
 
+    def _checks(self, settings: Array, own: Array, span_mm: float | Array) -> tuple[Array, Array, Array, Array]:
+        """Whether each setting is in its range and its step, (..., 4); and whether the ramp is gentle and fits."""
+        low, high = self._bounds_mm
+        return (
+            (settings >= low - ROUNDING_MM) & (settings <= high + ROUNDING_MM),
+            np.abs(settings - own) <= self._steps_mm + ROUNDING_MM,
+            abs(ramp_rise_mm(settings, self.addition)) <= self.max_slope * settings[..., RAMP] + ROUNDING_MM,
+            settings[..., PLATEAU] + settings[..., RAMP] <= span_mm / 2 + ROUNDING_MM,
+        )
+
+    @cached_property
+    def _bounds_mm(self) -> Array:
+        bounds_mm = np.array([self.lowest.as_array(), self.highest.as_array()], dtype=float)
+        if self.addition == "unused":
+            bounds_mm[:, ADDITION] = -np.inf, np.inf
+        return bounds_mm
+
+    @cached_property
     def _steps_mm(self) -> Array:
-        return np.full(4, np.inf) if self.max_step is None else self.max_step.as_array()
+        steps_mm = np.full(4, np.inf) if self.max_step is None else self.max_step.as_array()
+        if self.addition == "unused":
+            steps_mm[ADDITION] = 0
+        return steps_mm
 
 
 def is_followed(sent: ThicknessProfile, applied: ThicknessProfile) -> bool:

@@ -12,7 +12,16 @@ from platevision.core.errors import InputError, refused_as
 from platevision.core.pieces import Ends, Piece, Slab
 from platevision.core.profiles import SETTING_COLUMNS, ThicknessProfile
 from platevision.tables.cell_numbers import MISSING
-from platevision.tables.pieces import SLAB_COLUMNS, contour_columns, is_marked, require_temperature
+from platevision.tables.pieces import (
+    ROUTE_COLUMN,
+    SLAB_COLUMNS,
+    THICKNESS_COLUMN,
+    contour_columns,
+    is_marked,
+    require_route,
+    require_temperature,
+    require_trim,
+)
 
 LATEST_TIME_S = 1e11  # a time in milliseconds since 1970 lies beyond this
 
@@ -46,6 +55,9 @@ def piece_from(row: Mapping[str, Any]) -> Piece:
         time_s=known.time_s(),
         grade=known.text("Grade"),
         temperature_c=require_temperature(known.number("Temp_c"), f"{known.place}, Temp_c"),
+        trim_mm=require_trim(known.number("trim_mm"), f"{known.place}, trim_mm"),
+        stated_route=require_route(known.text(ROUTE_COLUMN), f"{known.place}, {ROUTE_COLUMN}"),
+        broadsiding_thickness_mm=max(known.number(THICKNESS_COLUMN) or 0, 0) or None,  # 0 or less is a gap
     )
 
 

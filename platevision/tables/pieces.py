@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import DEFAULT_TRIM_MM, END_NAMES, LANES, irregular_area_mm2
 from platevision.core.errors import InputError
-from platevision.core.pieces import Ends, Piece, Slab
+from platevision.core.pieces import Ends, Piece, Route, Slab
 from platevision.core.profiles import SETTING_COLUMNS, ProfiledPass, ThicknessProfile
 from platevision.tables.cell_numbers import MISSING
 from platevision.tables.quantities import columns_starting, find_quantity, numbers_in, require_quantity
@@ -25,9 +25,11 @@ from platevision.tables.times import read_times
 SLAB_COLUMNS = ("Plt_thk", "Plt_wid", "Plt_len", "Tar_thk", "Ratio_width", "Ratio_length")
 RECORD_COLUMNS = ("time", "trim_mm", "calibration", "calibration_replaced")  # when and how a piece was measured
 STEEL_COLUMNS = ("Grade", "Temp_c")
+ROUTE_COLUMN, THICKNESS_COLUMN = "Route", "Broad_thk"  # the thickness is that after the profiled broadsiding pass
+ROUTES: dict[str, Route] = {route: route for route in get_args(Route)}
 FURNACE_C = (700, 1400)
 LONGEST_SLAB_MM = 20_000
-MAX_TRIM_MM = 300
+MAX_TRIM_MM = 500
 LEAST_USUAL_CROP_MM = 2.0  # camera noise alone gives about this
 
 # How far a piece has come: not yet rolled, seen after the roughing mill, or seen after the finishing mill too.
@@ -57,7 +59,7 @@ def read_pieces(
     table = read_table(path, encoding, SLAB_COLUMNS, sheet, sheet_option)
     is_rolled = stage != "slab"
     measured = ["Mid_thk", *contour_columns("mid_"), *contour_columns()] if is_rolled else []
-    table = table.with_numbers_in([*SLAB_COLUMNS, *SETTING_COLUMNS, "trim_mm", *measured])
+    table = table.with_numbers_in([*SLAB_COLUMNS, *SETTING_COLUMNS, "trim_mm", THICKNESS_COLUMN, *measured])
     sizes = [_sizes("mm", table, SLAB_COLUMNS[:4], is_rolled), _sizes("", table, SLAB_COLUMNS[4:], is_rolled)]
     slabs = [Slab(*row) for row in np.hstack(sizes).tolist()]
     settings = numbers_in("mm", table, SETTING_COLUMNS, is_rolled).tolist()
@@ -98,6 +100,20 @@ def require_temperature(temperature_c: float | None, place: str) -> float | None
     return temperature_c
 
 
+def require_route(word: str, place: str) -> Route | None:
+    """The route that a cell names, in any letter case. None for a gap, or for `unknown` as in the mill's messages."""
+    if (name := word.strip().lower()) in ROUTES or name in MISSING or name in ("", "unknown"):
+        return ROUTES.get(name)
+    raise InputError(f"{place}: is {word!r}; write {', '.join(ROUTES)} or nothing")
+
+
+def require_trim(trim_mm: float | None, place: str) -> float | None:
+    """A side trim, unless it is impossible."""
+    if trim_mm and not 1 <= trim_mm <= MAX_TRIM_MM:
+        raise InputError(f"{place}: must be 0, or 1 to {MAX_TRIM_MM} mm, not {trim_mm:g}")
+    return trim_mm
+
+
 def in_rolling_order(pieces: Sequence[Piece]) -> list[Piece]:
     """Oldest first by `time_s`. Pieces that have no times at all stay in the order given."""
     times_s = np.array([piece.time_s for piece in pieces], dtype=float)
@@ -106,12 +122,13 @@ def in_rolling_order(pieces: Sequence[Piece]) -> list[Piece]:
 
 
 def write_pieces(path: Path, pieces: Iterable[Piece]) -> None:
-    """Write one piece a row. RECORD_COLUMNS stand before STEEL_COLUMNS, the last, if some piece has them."""
+    """Write one piece a row. RECORD_COLUMNS stand before STEEL_COLUMNS if some piece has them."""
     ahead, pieces = itertools.tee(pieces)
     is_recorded = any(piece.time_s is not None or piece.trim_mm is not None or piece.calibration for piece in ahead)
     del ahead  # or it would keep every piece in memory
     header = ["piece_id", *SLAB_COLUMNS, *SETTING_COLUMNS, "Mid_thk", "Sh", "St", "simulated"]
     header += [*contour_columns("mid_"), *contour_columns(), *RECORD_COLUMNS, *STEEL_COLUMNS]
+    header += [ROUTE_COLUMN, THICKNESS_COLUMN]
     is_used = [is_recorded or name not in RECORD_COLUMNS for name in header]
     rows = (list(itertools.compress(_row(piece), is_used)) for piece in pieces)
     write_table(path, list(itertools.compress(header, is_used)), rows)
@@ -125,7 +142,8 @@ def _row(piece: Piece) -> list[Cell]:
     described = [piece.piece_id, *astuple(piece.slab), *astuple(piece.broadsiding), piece.mid_thickness_mm]
     time = None if piece.time_s is None else datetime.fromtimestamp(piece.time_s, UTC).isoformat()
     record = [time, piece.trim_mm, piece.calibration, int(piece.calibration_replaced)]
-    return [*described, *areas, int(piece.simulated), *points, *record, piece.grade, piece.temperature_c]
+    order = [piece.grade, piece.temperature_c, piece.stated_route, piece.broadsiding_thickness_mm]
+    return [*described, *areas, int(piece.simulated), *points, *record, *order]
 
 
 def _stacked(ends: Ends | None) -> Array:
@@ -142,11 +160,13 @@ def _read_record(table: Table) -> dict[str, Sequence[Any]]:
     if "Temp_c" in table:
         record["temperature_c"] = _read_temperatures(table)
     if find_quantity(table, "trim_mm"):
-        trims_mm = numbers_in("mm", table, ["trim_mm"], allow_gaps=True)[:, 0]
-        for row in np.flatnonzero((trims_mm != 0) & ((trims_mm < 1) | (trims_mm > MAX_TRIM_MM)))[:1]:
-            place = table.place(row, "trim_mm")
-            raise InputError(f"{place}: must be 0, or 1 to {MAX_TRIM_MM} mm, not {trims_mm[row]:g}")
-        record["trim_mm"] = _or_none(trims_mm)
+        trims_mm = _or_none(numbers_in("mm", table, ["trim_mm"], allow_gaps=True)[:, 0])
+        record["trim_mm"] = [require_trim(each, table.place(row, "trim_mm")) for row, each in enumerate(trims_mm)]
+    if ROUTE_COLUMN in table:
+        words = enumerate(table.text(ROUTE_COLUMN))
+        record["stated_route"] = [require_route(word, table.place(row, ROUTE_COLUMN)) for row, word in words]
+    if find_quantity(table, THICKNESS_COLUMN):
+        record["broadsiding_thickness_mm"] = _or_none(_sizes("mm", table, (THICKNESS_COLUMN,), True)[:, 0])
     return record
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from platevision import InputError
 from platevision.core.profiles import ThicknessProfile
-from platevision.files.limits import read_limits
+from platevision.files.limits import LimitsFile, read_limits
 
 TEXT = """L1_b: [80, 120]
 L2_b: [250, 850]
@@ -15,6 +15,7 @@ G_b: [0, 1.5]
 max_slope: 0.018
 max_step: {L2_b: 200, Dh_b: 3, G_b: 0.5}
 """
+SPEEDS = "cylinder_speed_mm_s: 24\nrolling_speed_m_s: 1.5"
 OWN = ThicknessProfile(100, 600, 6, 0.5)
 
 
@@ -48,6 +49,24 @@ def test_settings_pass_exactly_when_every_rule_holds(limits, settings, width_mm)
     assert limits.allows(settings.as_array(), OWN.as_array(), width_mm) == holds
 
 
+def test_the_slope_may_follow_from_two_speeds(tmp_path):
+    limits = load(tmp_path, TEXT.replace("max_slope: 0.018", SPEEDS))
+    assert limits.max_slope == 0.016 and LimitsFile.of(limits).broadsiding() == limits
+
+
+def test_an_addition_at_the_ends_counts_towards_the_slope(tmp_path, limits):
+    at_ends, steep = load(tmp_path, TEXT + "G_b_means: added_at_ends"), ThicknessProfile(100, 400, 7, 0.5)
+    assert limits.violations(steep, OWN, 2000) == []
+    assert at_ends.violations(steep, OWN, 2000) == ["(Dh_b + G_b) / L2_b is steeper than 0.018"]
+
+
+@pytest.mark.parametrize("text", [TEXT, TEXT.replace("G_b: [0, 1.5]", "").replace(", G_b: 0.5", "")])
+def test_an_unused_addition_needs_no_range_and_stays_the_mills_own(tmp_path, text):
+    limits, own = load(tmp_path, text + "G_b_means: unused"), ThicknessProfile(100, 600, 6, 99)
+    assert limits.violations(ThicknessProfile(100, 600, 7, 99), own, 2000) == []
+    assert limits.violations(ThicknessProfile(100, 600, 7, 98.9), own, 2000) == ["G_b is too far from the mill's own"]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
@@ -63,6 +82,14 @@ def test_settings_pass_exactly_when_every_rule_holds(limits, settings, width_mm)
         ("max_slope", "max_slop", "line 5: max_slop: is not a known key"),
         ("G_b: [0, 1.5]", "Dh_b: [0, 99]", "line 4: Dh_b is given twice"),
         ("[250, 850]", "[250, 850", "line 3: not valid YAML"),
+        ("max_slope: 0.018", "", "give either max_slope, or cylinder_speed_mm_s with rolling_speed_m_s, to limit"),
+        ("max_slope: 0.018", "rolling_speed_m_s: 1", "give either max_slope"),
+        ("0.018", f"0.018\n{SPEEDS}", "but not both ways"),
+        ("max_slope: 0.018", SPEEDS.replace("24", "0.024"), "line 5: cylinder_speed_mm_s: .*give it in mm a second"),
+        ("max_slope: 0.018", SPEEDS.replace("1.5", "90"), "line 6: rolling_speed_m_s: .*give it in metres a second"),
+        ("G_b: [0, 1.5]", "", "G_b needs its range, unless G_b_means is unused"),
+        (", G_b: 0.5", "", "max_step needs a G_b"),
+        ("0.018", "0.018\nG_b_means: dip", "line 6: G_b_means: .*'centre_dip', 'added_at_ends' or 'unused'"),
         (TEXT, "", "expected lines of"),
         (TEXT, "a: " + "[" * 30 + "]" * 30, "nested more than"),
     ],

@@ -196,8 +196,9 @@ def test_check_wants_a_model_only_if_learning_is_off(tmp_path):
         assert findings(tmp_path)["model"].ok == learning
 
 
-def test_a_model_for_another_trim_is_refused(start, bundle):
-    assert "side trim of 25 mm" in start(model=str(bundle), trim_mm=40).model_problem
+def test_a_model_for_another_trim_is_taken(start, bundle):
+    controls = start(model=str(bundle), trim_mm=40)
+    assert controls.model and not controls.model_problem
 
 
 def test_no_key_allows_a_simulated_model(start, simulated_bundle):

@@ -22,7 +22,7 @@ def install(desk, stand, calibration):
 
 
 def test_trim_time_and_calibration_come_from_the_history(desk, piece, platevision, tmp_path):
-    desk.history.fix_trim(50)
+    desk.change(trim_mm=50)
     install(desk, "roughing", plant.CAMERA)
     for name, calibration in (("old", plant.CAMERA), ("new", MOVED_CAMERA)):
         install(desk, "finishing", calibration)
@@ -39,9 +39,7 @@ def test_trim_time_and_calibration_come_from_the_history(desk, piece, platevisio
     assert datetime.fromisoformat(new["time"]).timestamp() == pytest.approx(desk.now.wall_s - 10, abs=0.1)
     found = check(ServiceConfig.load(plant.write_config(tmp_path, trim_mm=50)), files_only=True)
     assert any("2 pieces, 1 of them fit to train on" in finding.detail for finding in found)
-    assert "trained for a side trim of 25 mm, but trim_mm is 50" in (
-        platevision("replay", plant.write_config(tmp_path), "--model", desk.bundle, exit_code=2).stderr
-    )
+    assert new["Route"] == "broadsided"
 
 
 def test_a_calibration_that_is_put_back_is_no_longer_replaced(desk, piece):

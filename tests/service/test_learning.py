@@ -18,6 +18,7 @@ from platevision.edge.history import changes, reading
 from platevision.edge.history.housekeeping import HistoryConfig
 from platevision.edge.service import health, recovery
 from platevision.models.plan_view.control import EXPLORING
+from platevision.models.plan_view.model import PlanViewModel
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.service import plant
 from tests.service.desk import Desk
@@ -38,10 +39,10 @@ def take_up(desk, kind, bundle=None):
     """Change the model as the service does: in the history's log, and then in what advises."""
     connection = desk.history.connection
     if bundle:
-        changes.log_change(connection, kind, registry.shelve(desk.folder, bundle, 25).bundle_id, "test")
+        changes.log_change(connection, kind, registry.shelve(desk.folder, bundle).bundle_id, "test")
     else:
         registry.roll_back(connection, "test")
-    desk.use(registry.load_model(registry.active_bundle(connection, desk.folder), 25))
+    desk.use(PlanViewModel.load(registry.active_bundle(connection, desk.folder)))
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,7 @@ def day(tmp_path_factory, bundle, simulated_bundle):
     """A first day of 64 slabs with kills and changes of model. It leaves the memories of a few moments behind."""
     folder, rng, waiting, sets = tmp_path_factory.mktemp("day"), np.random.default_rng(0), [], []
     desk = Desk(folder / "data", None, calibrations={"roughing": "a", "finishing": "b"}, hold_out_share=0.1)
-    desk.now = desk.now._replace(wall_s=registry.load_model(bundle, 25).trained_at_s)
+    desk.now = desk.now._replace(wall_s=PlanViewModel.load(bundle).trained_at_s)
     desk.line.draw = draw = np.random.default_rng(1).random
     for number, order in enumerate(orders(2, 64), start=1):
         setup, piece = desk.follow(order, rng)
@@ -228,3 +229,39 @@ def test_with_learning_off_it_keeps_to_the_bundle_s_slabs_and_never_explores(des
     assert desk.request(strange).reason.startswith("unfamiliar")
     desk.change(learning=True)
     assert not desk.request(replace(strange, piece_id="again")).reason.startswith("unfamiliar")
+
+
+def test_a_finishing_camera_alone_through_straight_slabs_trims_and_a_new_meaning_of_the_addition(tmp_path, platevision):
+    desk, rng = Desk(tmp_path / "data", None, calibrations={"finishing": "b"}), np.random.default_rng(0)
+    for number, order in enumerate(orders(3, 16)):
+        if number == 8:
+            desk.change(limits=replace(EXAMPLE_LIMITS, addition="added_at_ends"), trim_mm=60)
+        if number in (5, 8, 12):
+            desk.restart(saving=number == 8)
+        if number % 4 == 3:
+            flat = replace(order.slab, width_ratio=1.0, length_ratio=order.slab.length_ratio * order.slab.width_ratio)
+            assert "rolled straight" in desk.request(replace(order, slab=flat)).reason
+            continue
+        settings = desk.request(order).settings
+        piece = plant.MILL.roll(
+            replace(order, trim_mm=desk.conditions.trim_mm).with_profile("broadsiding", settings), rng
+        )
+        desk.send(plant.applied(piece))
+        desk.see(piece, "finishing")
+        desk.wait(60)
+    reasons = [record.broadsiding.advice.reason for record in records_of(desk)]
+    assert [number for number, reason in enumerate(reasons) if reason == "no piece has been measured yet"] == [0, 8]
+    assert reasons[6].endswith("from 5 pieces") and reasons[14].endswith("from 5 pieces")
+    assert reading.count_learnable_after(desk.history.connection, 0) == (0, 0)  # so no retraining falls due
+    desk.history.close()
+
+    config = plant.write_config(tmp_path)
+    platevision("replay", config, "-o", tmp_path / "replay.csv")
+    replayed = list(csv.DictReader((tmp_path / "replay.csv").read_text().splitlines()))
+    assert [row["replayed_reason"] for row in replayed] == reasons
+    assert [row["replayed_Dh_b"] for row in replayed] == [row["recorded_Dh_b"] for row in replayed]
+    said = platevision("export", config, "-o", tmp_path / "out.csv").stderr
+    assert "Wrote 12 of 16" in said and "12 have no intermediate ends" in said
+    for history in ("out.csv", "data"):
+        refused = platevision("train", history, "--limits", "limits.yaml", "-o", "model", cwd=tmp_path, exit_code=2)
+        assert "the service learns its settings without one" in " ".join(refused.stderr.split())

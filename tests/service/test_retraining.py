@@ -6,6 +6,7 @@ import os
 import shutil
 import sqlite3
 import time
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from platevision.edge.history.database import opened
 from platevision.edge.history.store import History
 from platevision.edge.service import learning
 from platevision.models.plan_view.memory import read_memory
+from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.training.train import train
 from platevision.simulator.level2 import slab_request
 from platevision.simulator.rolling import EXAMPLE_LIMITS
@@ -75,7 +77,7 @@ def state(service):
 
 
 def id_of(bundle):
-    return registry.load_model(bundle, 25).bundle_id
+    return PlanViewModel.load(bundle).bundle_id
 
 
 def trainers():
@@ -119,7 +121,7 @@ def test_a_released_model_gives_way_to_a_better_one_which_can_be_rolled_back(
 def test_a_model_that_is_no_better_is_not_put_forward(folder, bundle):
     (half_written := folder / "data" / "bundles" / "..candidate.killed").mkdir(parents=True)
     with eager_training.shortened():
-        result = retrain(RetrainingJob(folder / "data", EXAMPLE_LIMITS, 25, bundle))
+        result = retrain(RetrainingJob(folder / "data", EXAMPLE_LIMITS, bundle))
     assert result.candidate is None and "later pieces, against" in result.reason
     assert not half_written.exists() and registry.shelved_ids(folder / "data") == []
 
@@ -226,3 +228,28 @@ def test_with_learning_off_nothing_is_trained_and_only_a_bundle_advises(folder, 
 
     in_loop(story)
     assert "retraining" not in caplog.text
+
+
+def test_retraining_falls_due_however_many_straight_slabs_follow(folder, monkeypatch):
+    async def not_promoted(job):
+        jobs.append(job)
+        return RetrainingResult(None, "no better")
+
+    with closing(History(folder / "data")) as history, history.writing():
+        straight = "INSERT INTO pieces (piece_id, created_at, touched_s, simulated, rejected, pass_count, learnable,"
+        straight += " held_out, hold_out_share, live) VALUES ('straight', 0, 0, 0, 0, 9, 0, 0, 0, 0)"
+        history.connection.executemany(straight, [()] * 50 * learning.LEAST_NEW_PIECES)
+    monkeypatch.setattr(learning, "_in_own_process", not_promoted)
+    jobs = []
+
+    async def story():
+        async with running(folder, mode="advisory"):
+            await until(lambda: jobs)
+
+    in_loop(story)
+    assert len(jobs) == 1
+
+
+def test_pieces_under_another_meaning_of_the_addition_are_not_retrained_on(folder):
+    result = retrain(RetrainingJob(folder / "data", replace(EXAMPLE_LIMITS, addition="unused"), None))
+    assert not (result.candidate or result.has_failed) and "meaning of G_b" in result.reason

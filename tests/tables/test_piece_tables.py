@@ -7,10 +7,11 @@ import pytest
 from platevision import InputError
 from platevision.core.contours import irregular_area_mm2
 from platevision.simulator.rolling import RollingMill
+from platevision.tables.mappings import piece_from
 from platevision.tables.pieces import contour_columns, in_rolling_order, read_pieces, write_pieces
 from platevision.tables.rows import write_table
 
-STEEL = ["Grade", "Temp_c"]
+ORDER = ["Grade", "Temp_c", "Route", "Broad_thk"]
 PIECES = [replace(piece, time_s=None, trim_mm=None) for piece in RollingMill().history(4, np.random.default_rng(0))]
 
 
@@ -50,10 +51,36 @@ def test_time_trim_and_calibration_read_back(tmp_path, name):
         assert [getattr(plain, field) for field in record] == [None, None, "", False]
 
 
+def test_route_thickness_and_trim_read_alike_from_tables_and_mappings(tmp_path):
+    columns = columns_of(
+        tmp_path / "t.csv", [replace(PIECES[0], stated_route="cross", broadsiding_thickness_mm=150.5), *PIECES[1:]]
+    )
+    assert (columns["Route"][:2], columns["Broad_thk"][:2]) == (["cross", ""], ["150.5", ""])
+    columns |= {
+        "Route": ["Cross", "STRAIGHT", "unknown", ""],
+        "Broad_thk": [150.5, 0, -1, ""],
+        "trim_mm": [0, 40, "", 25],
+    }
+
+    def read_both_ways():
+        rows = list(zip(*columns.values(), strict=True))
+        write_table(tmp_path / "t.csv", list(columns), rows)
+        yield lambda: read_pieces(tmp_path / "t.csv", "slab")
+        yield lambda: [piece_from(dict(zip(columns, row, strict=True))) for row in rows]
+
+    for read in read_both_ways():
+        found = [(each.stated_route, each.broadsiding_thickness_mm, each.trim_mm) for each in read()]
+        assert found == [("cross", 150.5, 0), ("straight", None, 40), (None, None, None), (None, None, 25)]
+    columns["Route"][1] = "long"
+    for read in read_both_ways():
+        with pytest.raises(InputError, match="Route: is 'long'; write broadsided, straight, cross or nothing"):
+            read()
+
+
 def test_new_columns_come_last_and_areas_use_the_pieces_own_trim(tmp_path):
     piece = replace(PIECES[0], time_s=1.8e9, trim_mm=150.0)
     plain, recorded = columns_of(tmp_path / "t.csv", PIECES[:1]), columns_of(tmp_path / "t.csv", [piece])
-    assert list(recorded) == [*list(plain)[:-2], "time", "trim_mm", "calibration", "calibration_replaced", *STEEL]
+    assert list(recorded) == [*list(plain)[:-4], "time", "trim_mm", "calibration", "calibration_replaced", *ORDER]
     assert recorded["time"] == ["2027-01-15T08:00:00+00:00"]
     for columns, trim_mm in ((plain, 25), (recorded, 150)):
         area_mm2 = irregular_area_mm2(piece.finished.head_mm, piece.slab.plate_width_mm, trim_mm)
@@ -107,7 +134,7 @@ def test_any_other_unit_is_refused(tmp_path, changes, units, complaint):
 
 def test_a_trim_in_metres_is_refused(tmp_path):
     write_pieces(tmp_path / "t.csv", [replace(PIECES[0], trim_mm=0.025)])
-    with pytest.raises(InputError, match="line 2, column trim_mm: must be 0, or 1 to 300 mm"):
+    with pytest.raises(InputError, match="line 2, column trim_mm: must be 0, or 1 to 500 mm"):
         read_pieces(tmp_path / "t.csv", "finished")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.prior import (
     COEFFICIENTS,
@@ -34,7 +35,7 @@ class EndsEvidence(NamedTuple):
         """Whether the filter would make the same of both."""
         if not isinstance(other, EndsEvidence) or not all(map(np.array_equal, self[1:], other[1:])):
             return False
-        names = ("slab", "time_s", "grade", "simulated", "own", "sent")
+        names = ("slab", "time_s", "grade", "simulated", "own", "sent", "thickness_share")
         return all(getattr(self.piece, name) == getattr(other.piece, name) for name in names)
 
 
@@ -52,11 +53,12 @@ class FinishingEvidence(NamedTuple):
 Evidence = EndsEvidence | FinishingEvidence
 
 
-def evidence_of(pieces: Sequence[Piece], leftover: Leftover) -> list[list[Evidence]]:
+def evidence_of(pieces: Sequence[Piece], leftover: Leftover, conventions: Conventions) -> list[list[Evidence]]:
     """For each piece, the evidence of each camera that saw both its ends, in order. Every piece has some ends."""
+    pieces = list(map(conventions.adopted, pieces))
     batch = Batch.of(pieces)
     sent = np.array([(piece.sent or piece.broadsiding).as_array() for piece in pieces]).reshape(-1, 4)
-    responses = profile_responses(batch, np.stack([batch.settings, sent], axis=1))
+    responses = profile_responses(batch, np.stack([batch.settings, sent], axis=1), conventions.addition)
     stretched_mm = to_half(stacked(piece.intermediate for piece in pieces)) * batch.stretch[:, None, None]
     finishing = finishing_responses(batch, stretched_mm).transpose(0, 2, 3, 1)
     stretched, finished = (

@@ -10,6 +10,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator import prior
 from platevision.models.plan_view.estimator.prior import GAINS, GRADE_SLOTS, LOG_SIZE, NATURAL, PRODUCT_SLOTS, UNSIZED
 from platevision.models.plan_view.shapes import HALF_LANES, MODES
@@ -17,6 +18,7 @@ from platevision.models.plan_view.shapes import HALF_LANES, MODES
 PAUSE_S = 1800.0  # unobserved time counts in whole steps of this: a shorter gap is ordinary rolling
 BETWEEN_CHANGES_S = 3 * 3600.0  # of standing still; rolls are changed and furnaces cool in such stops
 SUDDEN_CHANGE = 0.01  # the chance that the mill changes between one piece and the next, with no stop
+PIECES_TO_KNOW_SIZING = 30  # after so many stated thicknesses, their mean counts as much as a slab's own
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,22 @@ class Posterior:
     finished_pieces: int = 0  # those that both cameras saw
     time_s: float | None = None  # when the last piece was rolled; minus infinity if that is not known
     simulated: bool = False  # whether any piece was
+    conventions: Conventions = field(default_factory=Conventions)
+    stated_pieces: int = 0  # those that came with their broadsiding thickness
+    usual_log_share: float = 0.0  # the mean logarithm of their thickness shares
+
+    def leverage_factor(self, thickness_share: float | None) -> float:
+        """What puts a piece's Batch.leverage on the scale of the pieces that the gains were learned from.
+
+        A guessed broadsiding thickness leaves out the sizing passes, and gains learned from guesses make up for that.
+        So among guesses, a stated thickness counts only as far as it differs from the usual stated one; and among
+        stated ones, a guess is corrected by the usual share. With only one kind of piece, the factor is 1.
+        """
+        guessed = 1 - self.stated_pieces / self.pieces if self.pieces else 0.0
+        if thickness_share is None:
+            return math.exp((guessed - 1) * self.usual_log_share)
+        known = self.stated_pieces / (self.stated_pieces + PIECES_TO_KNOW_SIZING)
+        return math.exp(guessed * (known * self.usual_log_share + (1 - known) * math.log(thickness_share)))
 
     def unobserved_s(self, time_s: float | None) -> float:
         """The time between the last piece and `time_s`, in whole pauses. An earlier time lies as far from it."""
@@ -72,6 +90,7 @@ def designs(posterior: Posterior, pieces: Sequence[Piece], factors: Array) -> tu
     factors = factors.copy()
     slot_of_name, unseen = {name: slot for slot, (name, _) in enumerate(posterior.slots)}, np.zeros(len(pieces))
     for row, piece in enumerate(pieces):
+        factors[row, prior.LEVERED_WEIGHTS] *= posterior.leverage_factor(piece.thickness_share)
         for name, slots in slot_names(piece).items():
             if name in slot_of_name:
                 factors[row, slot_of_name[name]] = 1

@@ -140,6 +140,8 @@ FEEDS = np.zeros((COEFFICIENTS, len(_WEIGHTS)))
 for _column, _weight in enumerate(_WEIGHTS):
     FEEDS[_weight.coefficients, _column] = _weight.shares
 FINISHING_WEIGHTS = FEEDS[FINISHING].argmax(axis=1)  # each of those gains is one weight
+# These weights' effects grow with Batch.leverage.
+LEVERED_WEIGHTS = np.flatnonzero(FEEDS[[*GAINS.ravel(), *UNSIZED, ECHO]].any(axis=0))
 MEANS = np.array([weight.mean for weight in _WEIGHTS])
 VARIANCES, WALK_VARIANCES, JUMP_VARIANCES = np.array([(each.std, each.walk, each.jump) for each in _WEIGHTS]).T ** 2
 # A reversal, as when a sign is changed in Level 2, or a cylinder fails, changes the main gain alone.

@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.profiles import ADDITION, HEIGHT, PLATEAU, RAMP
+from platevision.core.profiles import ADDITION, PLATEAU, RAMP, AdditionMeaning, ramp_rise_mm
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.shapes import HALF_FROM_MODES, MODES, MODES_FROM_HALF, POSITIONS, blur
 
@@ -22,8 +22,8 @@ class Gain(IntEnum):
     SATURATION = 3  # the stand's spring swallows more of a tall profile
     RAMP_LENGTH = 4  # lagging cylinders lose more of a short ramp
     BOW = 5  # the ramp is not straight
-    CENTRE = 6  # the addition, as a dip at the centre
-    SIDES = 7  # the addition, were it added to the height
+    CENTRE = 6  # the addition, where it is said to be a dip at the centre
+    SIDES = 7  # the addition, were it to raise the plateau by more or less than is said
 
 
 _LIGHT, _SHARP, _NEAR, _FAR = (blur(width) @ MODES_FROM_HALF for width in (0.06, 0.02, 0.11, 0.3))
@@ -32,26 +32,28 @@ _USUAL_HEIGHT_MM, _USUAL_RAMP_MM = 5.0, 500.0
 _SOFT_CROP_MM = 150.0
 
 
-def profile_responses(batch: Batch, settings: Array) -> Array:
+def profile_responses(batch: Batch, settings: Array, meaning: AdditionMeaning) -> Array:
     """The modes, in mm, that each Gain of 1 adds to an end: (slabs, candidates, gains, MODES).
 
     `settings` is (slabs, candidates, 4). By constant volume, an extra thickness t on a lane lengthens each end of that
-    lane by plate length x t / (2 x broadsiding thickness).
+    lane by plate length x t / (2 x broadsiding thickness). An addition at the ends is part of the height.
     """
-    plateau, ramp, height, addition = (settings[..., each, None] for each in (PLATEAU, RAMP, HEIGHT, ADDITION))
+    plateau, ramp, addition = (settings[..., each, None] for each in (PLATEAU, RAMP, ADDITION))
+    height = ramp_rise_mm(settings, meaning)[..., None]
     half_width_mm, leverage = batch.plate_width_mm[:, None, None] / 2, batch.leverage[:, None, None]
     past_foot_mm = (1 - POSITIONS) * half_width_mm - plateau - ramp
     up_ramp = (past_foot_mm / -np.maximum(ramp, 1)).clip(0, 1)
     to_centre = np.maximum(past_foot_mm, 0) / np.maximum(half_width_mm - plateau - ramp, 1)
     filtered = up_ramp @ _RAMP_FILTERS
-    lift, main = leverage * height * filtered, filtered[..., :MODES]
+    lift_mm, main = leverage * height, filtered[..., :MODES]
+    lift, added_mm = lift_mm * filtered, leverage * (meaning != "unused") * addition
     shapes = [
         lift,
         lift[..., :MODES] * (np.abs(height) / _USUAL_HEIGHT_MM - 1),
         lift[..., :MODES] * (ramp / _USUAL_RAMP_MM - 1),
-        leverage * height * ((up_ramp * (1 - up_ramp)) @ _LIGHT),
-        leverage * -addition * (to_centre @ _LIGHT),
-        leverage * addition * main,
+        lift_mm * ((up_ramp * (1 - up_ramp)) @ _LIGHT),
+        -added_mm * (to_centre @ _LIGHT) if meaning == "centre_dip" else 0 * main,
+        added_mm * main,
     ]
     return np.concatenate(shapes, axis=-1).reshape(*settings.shape[:2], len(Gain), MODES)
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from platevision.core.arrays import Array
+from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator.posterior import Posterior
 
 
@@ -21,6 +22,10 @@ def posterior_arrays(posterior: Posterior) -> dict[str, Array]:
         "finished_pieces": posterior.finished_pieces,
         "time_s": posterior.time_s,
         "simulated": posterior.simulated,
+        "trim_mm": posterior.conventions.trim_mm,
+        "addition": posterior.conventions.addition,
+        "stated_pieces": posterior.stated_pieces,
+        "usual_log_share": posterior.usual_log_share,
     }
     return {
         "mean": posterior.mean,
@@ -49,6 +54,9 @@ def posterior_from(arrays: Mapping[str, Array]) -> Posterior:
         finished_pieces=facts["finished_pieces"],
         time_s=facts["time_s"],
         simulated=facts["simulated"],
+        conventions=Conventions(facts["trim_mm"], facts["addition"]),
+        stated_pieces=facts["stated_pieces"],
+        usual_log_share=facts["usual_log_share"],
     )
 
 

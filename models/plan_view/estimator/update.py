@@ -5,6 +5,7 @@ are weighted by marginal likelihood and merged into one Gaussian (the GPB1 metho
 little, and a second one like it moves it all the way.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -66,6 +67,9 @@ def update(posterior: Posterior, evidence: Evidence) -> Posterior:
     # One piece that fits nothing is wild, even after a stop. A run of them means an upheaval.
     chances[UPHEAVAL:] = _EXPLANATIONS[UPHEAVAL:, 0] + [0.3 * posterior.unexplained**3, 0]
     learned = _size_into_shape(_from_ends(_one_piece_later(posterior, piece), evidence, chances))
+    if share := piece.thickness_share:
+        count, usual = posterior.stated_pieces + 1, posterior.usual_log_share
+        learned = replace(learned, stated_pieces=count, usual_log_share=usual + (math.log(share) - usual) / count)
     time_s = posterior.time_s if piece.time_s is None else piece.time_s
     return replace(
         learned, time_s=time_s, pieces=posterior.pieces + 1, simulated=posterior.simulated or piece.simulated

@@ -35,7 +35,9 @@ class Window:
     ) -> None:
         self.settled, self.settled_until, self.leftover = settled, settled_until, leftover
         self.pieces = dict(pieces)  # by key
-        self.evidence = {key: evidence_of([each.piece], leftover)[0] for key, each in pieces.items()}
+        self.evidence = {
+            key: evidence_of([each.piece], leftover, settled.conventions)[0] for key, each in pieces.items()
+        }
         self.revision = 0  # rises with each change
         self._filtered: list[tuple[float, Evidence]] = []
         self._checkpoints = {0: settled}  # by how many of the filtered views each has taken in
@@ -52,7 +54,7 @@ class Window:
             return
         known, self.revision = self.evidence.pop(key, []), self.revision + 1
         if sighted:
-            views = evidence_of([sighted.piece], self.leftover)[0]
+            views = evidence_of([sighted.piece], self.leftover, self.settled.conventions)[0]
             # An unchanged view stays the same object, so that it is not filtered again.
             self.evidence[key] = [next((old for old in known if old.is_same(new)), new) for new in views]
             self.pieces[key] = sighted

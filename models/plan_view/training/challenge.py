@@ -25,7 +25,8 @@ def challenge(candidate: PlanViewModel, active: PlanViewModel | None, summary: S
     if len(later := summary.test[np.array(is_later)]) < LEAST_PIECES:
         return False, f"only {len(later)} of its test pieces came after the active model's history"
     if active:
-        active_mm = active.finishing(later.batch, later.intermediate_mm)
+        predictions = active.predict(list(later.pieces))  # on the candidate's lanes, which may not be its own
+        active_mm = np.array([[each.head.contour_mm, each.tail.contour_mm] for each in predictions])
     else:
         assert summary.before_test
         active_mm = finished_by_estimator(summary.before_test, later.batch, later.intermediate_mm)[0]

@@ -5,7 +5,7 @@ from scipy.stats import rankdata
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.profiles import SETTING_COLUMNS
+from platevision.core.profiles import SETTING_COLUMNS, AdditionMeaning
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.prior import slab_logs
 from platevision.models.plan_view.estimator.responses import Gain, profile_responses
@@ -19,7 +19,9 @@ ROW_SHIFTS = (-2, -1, 1, 2)
 FAR_BETTER = 0.5  # of the variance that is left unexplained; reacting to the last plate explains less than this
 
 
-def require_consistent(batch: Batch, intermediate_mm: Array, finished_mm: Array, source: str) -> None:
+def require_consistent(
+    batch: Batch, intermediate_mm: Array, finished_mm: Array, addition: AdditionMeaning, source: str
+) -> None:
     """For pieces in rolling order. Both kinds of contour are (pieces, 2, 101)."""
     stretched_mm = intermediate_mm * batch.stretch[:, None, None]
     expected, finished = to_half(stretched_mm) @ MODES_FROM_HALF, to_half(finished_mm) @ MODES_FROM_HALF
@@ -28,7 +30,7 @@ def require_consistent(batch: Batch, intermediate_mm: Array, finished_mm: Array,
         or _ends_swapped(expected, finished)
         or _ends_of_other_pieces(expected, finished)
         or _settings_of_other_pieces(batch, finished)
-        or _height_out_of_scale(batch, finished)
+        or _height_out_of_scale(batch, finished, addition)
     )
     if problem:
         raise InputError(f"{source}: {problem}")
@@ -82,9 +84,10 @@ def _settings_of_other_pieces(batch: Batch, finished: Array) -> str:
     return ""
 
 
-def _height_out_of_scale(batch: Batch, finished: Array) -> str:
+def _height_out_of_scale(batch: Batch, finished: Array, addition: AdditionMeaning) -> str:
     """Compares what Dh_b does to the tongue with what constant volume expects of it."""
-    expected_mm, logs = profile_responses(batch, batch.settings[:, None])[:, 0, Gain.MAIN, 0], slab_logs(batch)
+    expected_mm = profile_responses(batch, batch.settings[:, None], addition)[:, 0, Gain.MAIN, 0]
+    logs = slab_logs(batch)
     # Whatever the slab alone can explain says nothing about the settings.
     clues = batch.length_ratio[:, None] / 10 * np.column_stack([np.ones(len(batch)), logs, logs**2])
     pairs_mm = _residuals(clues, np.column_stack([expected_mm, finished[..., 0].mean(axis=1)]))

@@ -10,6 +10,7 @@ from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.answers import COVERAGE
 from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator.evidence import EndsEvidence, evidence_of
 from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.posterior import Posterior, belief_about, designs
@@ -38,13 +39,15 @@ class Estimated(NamedTuple):
     fault: str
 
 
-def estimate(pieces: Sequence[Piece], test_count: int, progress: Callable[[float], None]) -> Estimated:
+def estimate(
+    pieces: Sequence[Piece], conventions: Conventions, test_count: int, progress: Callable[[float], None]
+) -> Estimated:
     """Filter whole pieces in rolling order, just as a Controller would. The latest `test_count` also score it."""
-    pieces, posterior = pieces[-MOST_PIECES:], Posterior()
+    pieces, posterior = pieces[-MOST_PIECES:], Posterior(conventions=conventions)
     first_scored = len(pieces) - min(test_count, MOST_SCORED_PIECES)
     residuals, covered, outliers, latest = [], [], list[bool](), list[EndsEvidence]()
     for part in in_parts(pieces, PIECES_AT_ONCE):
-        for of_ends, of_finishing in evidence_of(part, Leftover()):
+        for of_ends, of_finishing in evidence_of(part, Leftover(), conventions):
             assert isinstance(of_ends, EndsEvidence)
             coefficients = designs(posterior, [of_ends.piece], of_ends.factors[None])[0][0] @ posterior.mean
             residuals.append(of_ends.modes - linearised(posterior, of_ends, coefficients).modes)

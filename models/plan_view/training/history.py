@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,16 @@ from scipy.ndimage import binary_opening, binary_propagation
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
-from platevision.core.pieces import VOLUME_RATIO, Piece
+from platevision.core.pieces import UNADVISED_ROUTES, VOLUME_RATIO, Piece
 from platevision.core.profiles import Limits
 from platevision.models.plan_view.batches import Batch
-from platevision.models.plan_view.plausibility import far_below_usual, require_near_limits, require_plausible
+from platevision.models.plan_view.conventions import Conventions
+from platevision.models.plan_view.plausibility import (
+    far_below_usual,
+    impossible_order,
+    require_near_limits,
+    require_plausible,
+)
 from platevision.models.plan_view.shapes import MAX_CROP_MM, stacked
 from platevision.models.plan_view.training.consistency import require_consistent
 
@@ -27,22 +34,28 @@ SHARE_WHILE_SLIPPED = 1 / 3  # of a setting's usual size
 MAX_VOLUME_ERROR = 0.2
 MAX_SIZE_FACTOR = 3.0  # beyond nearly all other pieces: more likely a slipped decimal point than a product
 REPLACED_CALIBRATION = "measured under a calibration that was later replaced; if it was right, give --old-calibrations"
+NO_ROUGHED_ENDS = (
+    "has finished ends only, and a bundle is trained to predict those from the intermediate ones. "
+    "A mill with only a finishing camera needs no bundle: the service learns its settings without one"
+)
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingPieces:
-    """Whole pieces in rolling order, and the same as arrays."""
+    """Whole pieces in rolling order, all on the lanes of `conventions`, and the same as arrays."""
 
     pieces: Array  # of Piece
     batch: Batch
     intermediate_mm: Array  # (pieces, 2, 101)
     finished_mm: Array
+    conventions: Conventions
 
     def __len__(self) -> int:
         return len(self.batch)
 
     def __getitem__(self, rows: Array | slice) -> "TrainingPieces":
-        return TrainingPieces(self.pieces[rows], self.batch[rows], self.intermediate_mm[rows], self.finished_mm[rows])
+        contours_mm = self.intermediate_mm[rows], self.finished_mm[rows]
+        return TrainingPieces(self.pieces[rows], self.batch[rows], *contours_mm, self.conventions)
 
     def ranges(self) -> dict[str, tuple[float, float]]:
         """The least and the greatest of each quantity that makes a piece familiar."""
@@ -75,26 +88,39 @@ def split_by_time(history: TrainingPieces) -> Split:
     return Split(early[~is_validation], early[is_validation], history[-2 * held_out : -held_out], history[-held_out:])
 
 
-def learnable(pieces: Sequence[Piece], limits: Limits, source: str) -> tuple[TrainingPieces, Counter[str]]:
-    """The usable pieces in their order, and how many were left out for each reason."""
-    left_out = Counter({f"older than the latest {MOST_PIECES:,}": len(pieces) - MOST_PIECES})
-    pieces = pieces[-MOST_PIECES:]
+def learnable(
+    pieces: Sequence[Piece], limits: Limits, trim_mm: float, source: str
+) -> tuple[TrainingPieces, Counter[str]]:
+    """The usable pieces in their order, and how many were left out for each reason.
+
+    `trim_mm` is the side trim of those that state none. All are put on the lanes of the median trim.
+    """
+    routes = [pieces[row].route for row in _last_rows(pieces)]
+    left_out = Counter(UNADVISED_ROUTES[route] for route in routes if route in UNADVISED_ROUTES)
+    pieces = [piece for piece, route in zip(pieces, routes, strict=True) if route == "broadsided"]
+    left_out[f"older than the latest {MOST_PIECES:,}"] = len(pieces) - MOST_PIECES
+    pieces = [replace(each, trim_mm=trim_mm) if each.trim_mm is None else each for each in pieces[-MOST_PIECES:]]
+    if any(piece.finished for piece in pieces) and not any(piece.intermediate for piece in pieces):
+        raise InputError(f"{source}: {NO_ROUGHED_ENDS}")
     require_plausible(pieces, source)
+    is_impossible = np.array([bool(impossible_order(piece)) for piece in pieces], dtype=bool)
+    conventions = Conventions(median_low([piece.trim_mm or 0.0 for piece in pieces] or [trim_mm]), limits.addition)
+    pieces = list(map(conventions.adopted, pieces))
     require_near_limits(pieces, limits, source, may_exceed=True)
     history = TrainingPieces(
         np.array(pieces),
         Batch.of(pieces),
         stacked(piece.intermediate for piece in pieces),
         stacked(piece.finished for piece in pieces),
+        conventions,
     )
-    # An id alone may come round again after a year; with the same slab, the later row is a correction.
-    last_row = {(piece.piece_id or row, piece.slab): row for row, piece in enumerate(pieces)}
     kept = np.ones(len(pieces), dtype=bool)
     with np.errstate(all="ignore"):
         faults = {
-            "repeated later": ~np.isin(np.arange(len(pieces)), list(last_row.values())),
+            "repeated later": np.array(_last_rows(pieces)) != np.arange(len(pieces)),
             REPLACED_CALIBRATION: np.array([piece.calibration_replaced for piece in pieces], dtype=bool),
             **_faults(history, limits),
+            "Broad_thk or trim_mm is impossible for its slab": is_impossible,
         }
     for reason, faulty in faults.items():
         left_out[reason] = int((kept & faulty).sum())
@@ -107,8 +133,15 @@ def learnable(pieces: Sequence[Piece], limits: Limits, source: str) -> tuple[Tra
     if len(history) < LEAST_PIECES:
         causes = "".join(f"; {count} left out: {reason}" for reason, count in left_out.items())
         raise InputError(f"{source}: training needs {LEAST_PIECES} usable pieces, but there are {len(history)}{causes}")
-    require_consistent(history.batch, history.intermediate_mm, history.finished_mm, source)
+    require_consistent(history.batch, history.intermediate_mm, history.finished_mm, limits.addition, source)
     return history, left_out
+
+
+def _last_rows(pieces: Sequence[Piece]) -> list[int]:
+    """For each row, the last one of its piece, which corrects the others. An id alone may come round again."""
+    keys = [(piece.piece_id or row, piece.slab) for row, piece in enumerate(pieces)]
+    last_row = {key: row for row, key in enumerate(keys)}
+    return [last_row[key] for key in keys]
 
 
 def _faults(history: TrainingPieces, limits: Limits) -> dict[str, Array]:

@@ -41,7 +41,9 @@ def fit_default(history: TrainingPieces, effort: Effort, progress: Progress) -> 
     split, steps = split_by_time(history), ("Learning the finishing mill", "Learning what the settings do")
     progress(steps[0], 0)
     finishing = fit_finishing(split.training, split.validation, effort, lambda share: progress(steps[0], 0.4 * share))
-    estimated = estimate(list(history.pieces), len(split.test), lambda share: progress(steps[1], 0.4 + 0.4 * share))
+    estimated = estimate(
+        list(history.pieces), history.conventions, len(split.test), lambda share: progress(steps[1], 0.4 + 0.4 * share)
+    )
     networks, learning, notes = {"finishing": finishing.onnx}, [finishing.learning], []
     if leftover := fit_leftover(estimated, effort):
         networks |= {"leftover": leftover[0]} if leftover[1].used else {}
@@ -62,7 +64,7 @@ def fit_default(history: TrainingPieces, effort: Effort, progress: Progress) -> 
     return Fitted(networks, predictor, learning, history[is_believed], notes, linear_alone, estimated)
 
 
-def fit_paper(history: TrainingPieces, trim_mm: float, effort: Effort, progress: Progress) -> Fitted:
+def fit_paper(history: TrainingPieces, effort: Effort, progress: Progress) -> Fitted:
     """The paper's two end networks and its inverse network."""
     everything, validation, *_ = split_by_time(history)
     training = paper.symmetric_enough(everything)
@@ -71,7 +73,7 @@ def fit_paper(history: TrainingPieces, trim_mm: float, effort: Effort, progress:
         training, validation, effort, lambda share: progress("Training the two end networks", 0.6 * share)
     )
     inverse, asked_areas_mm2 = paper.fit_inverse(
-        training, validation, trim_mm, effort, lambda share: progress("Training the inverse network", 0.6 + share / 15)
+        training, validation, effort, lambda share: progress("Training the inverse network", 0.6 + share / 15)
     )
     fitted = {**ends, "inverse": inverse}
     return Fitted(

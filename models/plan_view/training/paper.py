@@ -66,16 +66,14 @@ def fit_ends(
 
 
 def fit_inverse(
-    training: TrainingPieces,
-    validation: TrainingPieces,
-    trim_mm: float,
-    effort: Effort,
-    progress: Callable[[float], None],
+    training: TrainingPieces, validation: TrainingPieces, effort: Effort, progress: Callable[[float], None]
 ) -> tuple[FittedNetwork, tuple[float, float]]:
     """Fit the network from a slab and its crop areas to settings. Also returns the areas to ask it for, in mm²."""
 
     def pair(history: TrainingPieces) -> Pair:
-        areas_mm2 = irregular_area_mm2(history.finished_mm, history.batch.plate_width_mm[:, None], trim_mm)
+        areas_mm2 = irregular_area_mm2(
+            history.finished_mm, history.batch.plate_width_mm[:, None], history.conventions.trim_mm
+        )
         return np.hstack([history.batch.slabs, areas_mm2]), history.batch.settings[:, RAMP:]
 
     head_mm2, tail_mm2 = np.quantile(pair(training)[0][:, -2:], ASKED_QUANTILE, axis=0)

@@ -50,9 +50,10 @@ def accuracy(predictor: Predictor, test: TrainingPieces) -> dict[str, float]:
     }
 
 
-def coverage(predictor: Predictor, intervals: Intervals, test: TrainingPieces, trim_mm: float) -> dict[str, float]:
+def coverage(predictor: Predictor, intervals: Intervals, test: TrainingPieces) -> dict[str, float]:
     """The shares of contour points and of areas that lie within their intervals."""
     predicted_mm, truth_mm = predictor(test.batch, test.intermediate_mm), symmetric(test.finished_mm)
+    trim_mm = test.conventions.trim_mm
     _, low_mm, high_mm, _, low_mm2, high_mm2 = predicted_ends(test.batch, predicted_mm, intervals, trim_mm)
     truth_mm2 = irregular_area_mm2(truth_mm, test.batch.plate_width_mm[:, None], trim_mm)
     return {

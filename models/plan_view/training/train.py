@@ -6,7 +6,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from platevision.core.contours import DEFAULT_TRIM_MM
+from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
 from platevision.core.pieces import Piece
 from platevision.core.profiles import Limits
 from platevision.files.limits import LimitsFile
@@ -55,20 +55,18 @@ def train(
 ) -> Summary:
     """Learn from `pieces`, oldest first, and write the bundle. Errors call the pieces `source`.
 
+    `trim_mm` is the side trim of pieces that state none.
     `quick` gives the hidden layers a quarter of their usual steps.
     """
     check_replaceable(folder)
     progress = progress or (lambda step, share: None)
-    history, left_out = learnable(pieces, limits, source)
+    history, left_out = learnable(pieces, limits, require_trim_mm(trim_mm), source)
     split, effort = split_by_time(history), Effort(seed, QUICK_SHARE_OF_STEPS if quick else 1.0)
     # Matrices this small gain nothing from threads, and sums then come out the same on any number of cores.
     with threadpool_limits(1):
-        if method == "paper":
-            fitted = fit_paper(history, trim_mm, effort, progress)
-        else:
-            fitted = fit_default(history, effort, progress)
+        fitted = (fit_paper if method == "paper" else fit_default)(history, effort, progress)
         intervals = calibrate(fitted.predictor, split.training, split.calibration)
-        scores = accuracy(fitted.predictor, split.test) | coverage(fitted.predictor, intervals, split.test, trim_mm)
+        scores = accuracy(fitted.predictor, split.test) | coverage(fitted.predictor, intervals, split.test)
         estimated = fitted.estimated
         scores |= estimated.scores if estimated else {}
         details = Details(
@@ -76,10 +74,10 @@ def train(
             seed=seed,
             pieces=len(history),
             limits=LimitsFile.of(limits),
-            trim_mm=trim_mm,
+            trim_mm=history.conventions.trim_mm,
             intervals=intervals,
             least_settings_mm=fitted.believed.least_settings_mm(),
-            history_until_s=pieces[-1].time_s,
+            history_until_s=next(each.time_s for each in reversed(pieces) if each.route == "broadsided"),
             asked_areas_mm2=fitted.asked_areas_mm2,
             fault=estimated.fault if estimated else "",
             by_service=by_service,

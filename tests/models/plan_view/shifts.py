@@ -21,7 +21,8 @@ def row_of(piece):
     for prefix, ends in (("mid_", piece.intermediate), ("", piece.finished)):
         if ends:
             row |= dict(zip(contour_columns(prefix), np.r_[ends.head_mm, ends.tail_mm].tolist(), strict=True))
-    return row | {"Grade": piece.grade, "Temp_c": piece.temperature_c}
+    order = {"Route": piece.stated_route, "Broad_thk": piece.broadsiding_thickness_mm, "trim_mm": piece.trim_mm}
+    return row | order | {"Grade": piece.grade, "Temp_c": piece.temperature_c}
 
 
 def settings_of(advice):

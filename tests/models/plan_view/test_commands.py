@@ -11,6 +11,7 @@ import pytest
 from platevision.core.contours import irregular_area_mm2, symmetric
 from platevision.core.errors import InputError
 from platevision.core.pieces import Ends
+from platevision.core.profiles import ThicknessProfile
 from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.model import PlanViewModel
@@ -144,14 +145,32 @@ def test_tables_with_times_are_learned_and_followed_in_rolling_order(folder, pla
     assert any("the newest 168 h old" in row["reason"] for row in advice("model", "--recent", tmp_path / "stale.csv"))
 
 
-def test_predict_refuses_contours_in_cm_or_of_another_trim(folder, platevision, new_pieces, tmp_path):
-    for pieces, message in [
-        ([scaled(piece, 0.1) for piece in new_pieces[:9]], "if ten times as long"),
-        ([replace(new_pieces[0], trim_mm=50.0)], "side trim of 50 mm, not 25"),
-    ]:
-        write_pieces(tmp_path / "in.csv", pieces)
-        result = platevision("predict", folder / "model", "in.csv", "-o", "out.csv", cwd=tmp_path, exit_code=2)
-        assert message in result.stderr and not (tmp_path / "out.csv").exists()
+def test_predict_refuses_contours_in_cm(folder, platevision, new_pieces, tmp_path):
+    write_pieces(tmp_path / "in.csv", [scaled(piece, 0.1) for piece in new_pieces[:9]])
+    result = platevision("predict", folder / "model", "in.csv", "-o", "out.csv", cwd=tmp_path, exit_code=2)
+    assert "if ten times as long" in result.stderr and not (tmp_path / "out.csv").exists()
+
+
+def test_a_table_may_mix_trims_and_routes(folder, platevision, new_pieces, tmp_path):
+    odd = ThicknessProfile(1, 2, 0.01, 0)  # as a Level 2 may leave in the settings of a pass that does not exist
+    straight = [replace(piece, stated_route="straight").with_profile("broadsiding", odd) for piece in new_pieces[2:9]]
+    write_pieces(
+        tmp_path / "in.csv", [replace(new_pieces[0], trim_mm=0.0), replace(new_pieces[1], trim_mm=60.0), *straight]
+    )
+
+    def run(*command):
+        platevision(*command, "-o", "out.csv", cwd=tmp_path)
+        return rows_of(tmp_path / "out.csv")
+
+    predicted = run("predict", folder / "model", "in.csv")
+    assert ["rolled straight" in row["warning"] for row in predicted] == [False] * 2 + [True] * 7
+    for command in (
+        ["recommend", folder / "model", "in.csv", "--recent", "in.csv"],
+        ["trials", "in.csv", "--limits", folder / "limits.yaml"],
+    ):
+        rows = run(*command)
+        assert {(row["L2_b"], row["Dh_b"]) for row in rows[2:]} == {("2.0", "0.01")}
+        assert float(rows[0]["Dh_b"]) != new_pieces[0].broadsiding.height_mm
 
 
 def test_slabs_and_recent_pieces_may_share_a_workbook(folder, platevision, tmp_path):

@@ -10,7 +10,7 @@ from platevision.core.errors import InputError
 from platevision.core.pieces import Ends
 from platevision.files.limits import LimitsFile, read_limits
 from platevision.files.yaml_files import write_yaml
-from platevision.models.plan_view.plausibility import require_near_limits, require_plausible, shared_trim_mm
+from platevision.models.plan_view.plausibility import require_near_limits, require_plausible
 from platevision.models.plan_view.training.history import learnable
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 
@@ -128,15 +128,3 @@ def test_tables_are_judged_without_a_model_too(new_pieces):
         for part in ("ramp_mm", "height_mm", "addition_mm"):
             with pytest.raises(InputError, match=r"slabs\.csv: .*_b is usually"):
                 require_near_limits([scaled(piece, factor, part) for piece in new_pieces], EXAMPLE_LIMITS, "slabs.csv")
-
-
-def test_the_trim_is_the_tables_own(new_pieces):
-    at_50 = [replace(piece, trim_mm=50.0) for piece in new_pieces[:2]]
-    assert [shared_trim_mm(*each, None) for each in ((at_50, "a"), (new_pieces, "a"))] == [50, 25]
-    for pieces, needed_mm, message in [
-        (at_50, 25, "side trim of 50 mm, not 25"),
-        ([*at_50, replace(new_pieces[2], trim_mm=30.0)], None, "mixes side trims of 30 and 50"),
-        (new_pieces, 0.025, "not metres"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            shared_trim_mm(pieces, "a", needed_mm)

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from platevision import Controller
+from platevision.core.contours import LANE_POSITIONS, from_shear_line
 from platevision.core.errors import InputError
 from platevision.core.pieces import Ends
 from platevision.core.profiles import ThicknessProfile
@@ -22,7 +23,6 @@ from platevision.models.plan_view.training import train as training
 from platevision.models.plan_view.training.estimating import estimate
 from platevision.models.plan_view.trials import plan_trials
 from platevision.models.plan_view.verdict import judge
-from platevision.simulator.deformation import STRIP_POSITIONS
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 from tests.models.plan_view.shifts import MILL, row_of
 
@@ -144,10 +144,12 @@ def test_a_history_with_the_wrong_sign_is_not_ready(learn, history):
 class KinkedMill(RollingMill):
     """Its ends carry a fine wave that is reversed on slabs of middling thickness, which no weight can follow."""
 
-    def _lengths_mm(self, piece, settings, mid_thickness_mm, luck):
-        roughed_mm, finished_mm = super()._lengths_mm(piece, settings, mid_thickness_mm, luck)
-        wave_mm = (3 if piece.slab.thickness_mm == 230 else -3) * np.cos(7 * np.pi * STRIP_POSITIONS)
-        return roughed_mm + wave_mm * piece.slab.target_thickness_mm / mid_thickness_mm, finished_mm + wave_mm
+    def roll(self, *arguments, **options):
+        piece = super().roll(*arguments, **options)
+        wave_mm = (3 if piece.slab.thickness_mm == 230 else -3) * np.cos(7 * np.pi * LANE_POSITIONS)
+        waves_mm = np.outer([piece.slab.target_thickness_mm / piece.mid_thickness_mm, 1], wave_mm)[:, None]
+        roughed_mm, finished_mm = from_shear_line(stacked([piece.intermediate, piece.finished]) + waves_mm)
+        return replace(piece, intermediate=Ends(*roughed_mm), finished=Ends(*finished_mm))
 
 
 def test_the_leftover_network_learns_what_the_estimator_cannot(learn, history, new_pieces):
@@ -156,7 +158,7 @@ def test_the_leftover_network_learns_what_the_estimator_cannot(learn, history, n
     later = rolled_with(new_pieces, [piece.broadsiding for piece in new_pieces], KinkedMill())
 
     def fine_error_mm(leftover):
-        views = [views[0] for views in evidence_of(later, leftover)]
+        views = [views[0] for views in evidence_of(later, leftover, model.conventions)]
         expected = belief_about(model.posterior, later, Batch.of(later)).mean
         errors = [v.modes - linearised(model.posterior, v, each).modes for v, each in zip(views, expected, strict=True)]
         return np.reshape(errors, (len(later), 2, -1))[..., 6:].std()

@@ -6,6 +6,7 @@ from math import inf
 import numpy as np
 import pytest
 
+from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator.evidence import evidence_of
 from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.posterior import Posterior
@@ -21,7 +22,7 @@ def stored(posterior):
 def filtered_in_order(known):
     views = []
     for key, each in sorted(known.items()):
-        (evidence,) = evidence_of([each.piece], Leftover())
+        (evidence,) = evidence_of([each.piece], Leftover(), Conventions())
         views += [(place, key, view) for place, view in zip(each[1:], evidence, strict=False)]
     posterior = Posterior()
     for *_, view in sorted(views, key=lambda view: view[:2]):
