@@ -5,12 +5,13 @@ A pass sets each strip's thickness and length, and its width follows from its vo
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from platevision.core.arrays import Array
+from platevision.core.profiles import AdditionMeaning
 
 STRIPS = 51  # one for every second lane; the outer ones then have their middles about a side trim from the sides
 STRIP_POSITIONS = (2 * np.arange(STRIPS) + 1) / STRIPS - 1  # of their middles, in half widths from -y to +y
@@ -53,6 +54,7 @@ class Stock:
     thickness_mm: Array
     length_mm: Array  # from mid-length to the end
     width_mm: Array
+    is_turned: bool = False  # by a quarter, for broadsiding
 
     @classmethod
     def cut(cls, thickness_mm: float, width_mm: float, half_lengths_mm: Array) -> Self:
@@ -96,7 +98,9 @@ def lengthwise_pass(stock: Stock, gauge_mm: float, steel: Steel) -> Stock:
     return stock.rolled_to(gauge_mm, stock.span_mm, thickness_mm, elongation)
 
 
-def broadsiding_pass(stock: Stock, gauge_mm: float, steel: Steel, settings: Array | None = None) -> Stock:
+def broadsiding_pass(
+    stock: Stock, gauge_mm: float, steel: Steel, settings: Array | None = None, addition: AdditionMeaning = "centre_dip"
+) -> Stock:
     """Roll the turned stock, strip after strip from -y, with the profiles of `settings`, (..., 4), if there are any.
 
     Spread then goes along the plate. It is greatest in the first and last strips, which leaves ears.
@@ -107,23 +111,26 @@ def broadsiding_pass(stock: Stock, gauge_mm: float, steel: Steel, settings: Arra
     if settings is not None:
         # Where the gap opens the force falls, so the stand springs back and closes part of it.
         spring = STAND_SPRING * steel.flow_stress * across_rolls_mm / 3000
-        opening_mm = cylinder_travel_mm(settings, span_mm)[..., None, :] / (1 + spring)
+        opening_mm = cylinder_travel_mm(settings, span_mm, addition)[..., None, :] / (1 + spring)
         thickness_mm = np.minimum(gauge_mm + opening_mm, stock.thickness_mm)
     flare = 1 + CORNER_FLARE * np.exp(-_FROM_SIDE * stock.span_mm / (CORNER_ZONE_THICKNESSES * stock.slab_thickness_mm))
     spread = steel.broadsiding_spread * spread_coefficient(stock.gauge_mm, across_rolls_mm, stock.gauge_mm - gauge_mm)
-    return stock.rolled_to(gauge_mm, span_mm, thickness_mm, spread * flare * np.log(stock.thickness_mm / thickness_mm))
+    elongation = spread * flare * np.log(stock.thickness_mm / thickness_mm)
+    return replace(stock.rolled_to(gauge_mm, span_mm, thickness_mm, elongation), is_turned=True)
 
 
-def cylinder_travel_mm(settings: Array, span_mm: float) -> Array:
+def cylinder_travel_mm(settings: Array, span_mm: float, addition: AdditionMeaning = "centre_dip") -> Array:
     """How far the gap cylinders have opened at each strip, (..., STRIPS), when sent the profiles (..., 4).
 
     They are in place when the stock enters, and then follow with a first-order lag and a rate limit.
+    `addition` is what this stand makes of G_b.
     """
     plateau_mm, ramp_mm, height_mm, addition_mm = np.moveaxis(settings, -1, 0)[..., None]
     past_ramp_mm = _FROM_SIDE * span_mm - plateau_mm - ramp_mm
     up_ramp = np.clip(-past_ramp_mm / np.maximum(ramp_mm, 1), 0, 1)
     to_centre = np.clip(past_ramp_mm / np.maximum(span_mm / 2 - plateau_mm - ramp_mm, 1), 0, 1)
-    sent_mm = np.moveaxis(height_mm * up_ramp - addition_mm * to_centre, -1, 0)
+    added = {"centre_dip": -to_centre, "added_at_ends": up_ramp, "unused": 0.0}[addition]
+    sent_mm = np.moveaxis(height_mm * up_ramp + addition_mm * added, -1, 0)
 
     step_s = span_mm / STRIPS / BROADSIDING_SPEED_MM_S
     caught_up, most_mm = -math.expm1(-step_s / CYLINDER_LAG_S), CYLINDER_RATE_MM_S * step_s

@@ -1,18 +1,23 @@
-"""What the simulated mill is asked to roll: sizes, grades and furnace temperatures. All of its figures are invented."""
+"""What the simulated mill is asked to roll: sizes, grades, temperatures and trims. All of its figures are invented."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from platevision.core.pieces import Piece, Slab
+from platevision.core.pieces import Piece, Route, Slab
 from platevision.simulator.deformation import Steel
 
 MEAN_BATCH_SLABS = 6
 USUAL_TEMPERATURE_C = 1180.0
 BATCH_TEMPERATURE_STD_C = 18.0
 SLAB_TEMPERATURE_STD_C = 7.0  # within a batch
+LONGEST_PLATE_MM = 32_000
+UNBROADSIDED_SPREAD = 1.01  # the plate's width over that of the slab, as it enters the stand
+COLD_OVER_HOT = 0.988
+CROP_ALLOWANCE_MM = 600.0  # at each end
+THICK_PLATE_MM, THICK_PLATE_TRIM_MM = 30.0, 10.0  # its sides bulge, so it is trimmed by this much more
 
 
 @dataclass(frozen=True)
@@ -22,15 +27,16 @@ class Grade:
     share: float  # of all batches
     flow_stress: float
     spread: float
+    trim_mm: float  # on each side
 
 
 COMMONEST_GRADE = "S355"
 GRADES = {
-    COMMONEST_GRADE: Grade(0.42, 1.0, 1.0),
-    "S235": Grade(0.25, 0.88, 0.93),
-    "AH36": Grade(0.17, 1.05, 1.04),
-    "P265GH": Grade(0.10, 0.93, 0.96),
-    "X70": Grade(0.06, 1.3, 1.14),
+    COMMONEST_GRADE: Grade(0.42, 1.0, 1.0, 25.0),
+    "S235": Grade(0.25, 0.88, 0.93, 20.0),
+    "AH36": Grade(0.17, 1.05, 1.04, 25.0),
+    "P265GH": Grade(0.10, 0.93, 0.96, 30.0),
+    "X70": Grade(0.06, 1.3, 1.14, 35.0),
 }
 
 
@@ -41,6 +47,36 @@ def batched_slabs(rng: np.random.Generator) -> Iterator[tuple[Slab, str, float]]
         furnace_c = rng.normal(USUAL_TEMPERATURE_C, BATCH_TEMPERATURE_STD_C)
         for _ in range(rng.geometric(1 / MEAN_BATCH_SLABS)):
             yield slab, grade, float(round(rng.normal(furnace_c, SLAB_TEMPERATURE_STD_C)))
+
+
+def by_route(slab: Slab, route: Route) -> Slab:
+    """The same slab, with the plate that this route makes of it. A cross-rolled slab's length becomes its width."""
+    if route == "broadsided":
+        return slab
+    across_mm = slab.width_mm if route == "straight" else slab.length_mm
+    width_ratio = round(UNBROADSIDED_SPREAD * across_mm / slab.width_mm, 3)
+    thinnest_mm = slab.volume_mm3 / (across_mm * LONGEST_PLATE_MM)
+    return with_width_ratio(
+        replace(slab, target_thickness_mm=round(max(slab.target_thickness_mm, thinnest_mm), 1)), width_ratio
+    )
+
+
+def with_width_ratio(slab: Slab, width_ratio: float) -> Slab:
+    """The same slab rolled to another width, and to the length that its volume then gives."""
+    length_ratio = round(slab.thickness_mm / slab.target_thickness_mm / width_ratio, 3)
+    return replace(slab, width_ratio=width_ratio, length_ratio=length_ratio)
+
+
+def product_trim_mm(slab: Slab, grade: str) -> float:
+    """The side trim for this grade and thickness of plate."""
+    return GRADES[grade].trim_mm + THICK_PLATE_TRIM_MM * (slab.target_thickness_mm > THICK_PLATE_MM)
+
+
+def ordered_size_mm(slab: Slab, trim_mm: float) -> tuple[float, float]:
+    """The cold width and length that the customer gets, in whole cm."""
+    hot_mm = slab.plate_width_mm - 2 * trim_mm, slab.plate_length_mm - 2 * CROP_ALLOWANCE_MM
+    width_mm, length_mm = (COLD_OVER_HOT * each_mm // 10 * 10 for each_mm in hot_mm)
+    return width_mm, length_mm
 
 
 def steel_of(piece: Piece) -> Steel:
@@ -57,5 +93,5 @@ def _slab(rng: np.random.Generator) -> Slab:
         length, width_ratio = float(rng.integers(2200, 3400)), round(rng.uniform(1.1, 1.6), 3)
         target = round(float(np.exp(rng.uniform(np.log(14), np.log(40)))), 1)
         slab = Slab(thickness, width, length, target, width_ratio, round(thickness / target / width_ratio, 3))
-        if 11_000 < slab.plate_length_mm < 32_000:
+        if 11_000 < slab.plate_length_mm < LONGEST_PLATE_MM:
             return slab

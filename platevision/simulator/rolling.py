@@ -5,7 +5,6 @@ a strip in the last broadsiding pass is flattened by the passes that follow, and
 """
 
 import itertools
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,11 +15,29 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.contours import LANES, from_shear_line, irregular_area_mm2
 from platevision.core.errors import InputError
-from platevision.core.pieces import Ends, Piece, Slab
-from platevision.core.profiles import ADDITION, HEIGHT, PLATEAU, RAMP, Limits, ThicknessProfile, per_setting
+from platevision.core.messages import Stand
+from platevision.core.pieces import Ends, Piece, Route, Slab
+from platevision.core.profiles import (
+    ADDITION,
+    HEIGHT,
+    PLATEAU,
+    RAMP,
+    AdditionMeaning,
+    Limits,
+    ThicknessProfile,
+    per_setting,
+)
 from platevision.files.limits import read_limits
-from platevision.simulator.deformation import STRIP_POSITIONS, STRIPS, Steel, Stock, broadsiding_pass, lengthwise_pass
-from platevision.simulator.orders import batched_slabs, steel_of
+from platevision.simulator.deformation import STRIP_POSITIONS, Steel, Stock
+from platevision.simulator.orders import batched_slabs, by_route, product_trim_mm, steel_of, with_width_ratio
+from platevision.simulator.passes import (
+    RolledPass,
+    broadsiding_thickness_mm,
+    lengthwise_passes,
+    on_lanes,
+    roughing,
+    trim_of,
+)
 
 EXAMPLE_LIMITS = Limits(
     lowest=ThicknessProfile(60.0, 250.0, 0.0, 0.0),
@@ -29,13 +46,12 @@ EXAMPLE_LIMITS = Limits(
     max_step=ThicknessProfile(60.0, 250.0, 3.5, 1.0),
 )
 
-SIZING_GAUGES = (0.96, 0.92)  # of the slab's thickness
-BROADSIDING_STRAIN = 0.16  # the most in one pass, as ln(entry thickness / exit thickness)
-LENGTHWISE_STRAIN = 0.28
+NO_PROFILE = ThicknessProfile(0.0, 0.0, 0.0, 0.0)
 MID_THICKNESS_RATIOS = (1.8, 3.2)  # over the plate's thickness
 
 TRIAL_SHARE = 0.15
 SKEWED_SHARE = 0.04  # pieces whose ends come out askew
+WIDTH_MISSES_MM = (48.0, 58.0)  # either way, for a plate that comes out off its width
 
 # A piece's luck is standard normal values, (2, 10): for each end its spread, its skew and eight ripples.
 _SPREAD, _SKEW, _RIPPLE_SIZES = slice(0, 1), slice(1, 2), slice(2, 10)
@@ -60,12 +76,17 @@ class RollingMill:
     response_drift: float = 1.0  # scales the profile that the cylinders are sent; negative if its sign is wrong
     scatter: float = 0.08  # of the spread, and so of the natural shape, between like slabs
     finishing_scatter_mm: float = 1.2
+    addition: AdditionMeaning = "centre_dip"  # what its stand makes of G_b
+    straight_share: float = 0.0  # of all slabs
+    cross_share: float = 0.0
+    off_width_share: float = 0.0  # of the broadsided ones; see `with_true_width`
+    has_full_orders: bool = False  # each states its route, its product's trim and its thickness at the profiled pass
 
     def schedule(self, rng: np.random.Generator, prefix: str) -> Iterator[Piece]:
         """Yield numbered orders for ever, in batches of like slabs, each with the mill's own settings."""
         for number, (slab, grade, temperature_c) in enumerate(batched_slabs(rng), start=1):
             piece = Piece(f"{prefix}{number:06d}", slab, {"broadsiding": self.table_settings(slab)}, simulated=True)
-            yield replace(piece, grade=grade, temperature_c=temperature_c)
+            yield self._routed(replace(piece, grade=grade, temperature_c=temperature_c), rng)
 
     def order(self, rng: np.random.Generator, piece_id: str) -> Piece:
         """A single slab that waits to be rolled, with the mill's own settings."""
@@ -76,22 +97,27 @@ class RollingMill:
         height_mm = 6.0 if slab.width_ratio < 1.25 else 4.2 if slab.width_ratio < 1.45 else 2.9
         return ThicknessProfile(100.0, 420.0, height_mm, 0.4)
 
+    def with_true_width(self, piece: Piece, rng: np.random.Generator) -> Piece:
+        """The piece with the plate that it will really become. Now and then, broadsiding misses the planned width."""
+        if rng.random() >= self.off_width_share or piece.route != "broadsided":
+            return piece
+        width_mm = piece.slab.plate_width_mm + rng.choice([-1, 1]) * rng.uniform(*WIDTH_MISSES_MM)
+        return replace(piece, slab=with_width_ratio(piece.slab, float(width_mm / piece.slab.width_mm)))
+
     def roll(self, piece: Piece, rng: np.random.Generator, camera_noise_mm: float = 0.0) -> Piece:
-        """Roll with the piece's profile. The contours are the true ones unless camera noise is asked for.
+        """Roll by the piece's route, with its profile. The contours are the true ones unless camera noise is asked for.
 
         The random numbers that it draws do not depend on the profile, so twins from one seed share their luck.
         """
-        drawn_mm = _mid_thickness_mm(piece.slab, rng.uniform(*MID_THICKNESS_RATIOS))
-        mid_thickness_mm = piece.mid_thickness_mm or drawn_mm
-        luck = rng.normal(size=(2, 10))
-        luck[:, _SPREAD] = 0.6 * rng.normal() + 0.8 * luck[:, _SPREAD]  # the two ends share a part
-        luck[:, _SKEW] *= 15 if rng.random() < SKEWED_SHARE else 1
-        roughed, finished = self._lengths_mm(piece, piece.broadsiding.as_array(), mid_thickness_mm, luck)
-        finished = finished + self.finishing_scatter_mm * rng.normal(size=(2, 8)) @ _RIPPLES
-        noise_mm = rng.normal(0, camera_noise_mm, (2, 2, LANES))
-        seen = from_shear_line(np.array([roughed, finished]) @ _LANES_FROM_STRIPS + noise_mm)
-        ends = Ends(*seen[0]), Ends(*seen[1])
-        return replace(piece, mid_thickness_mm=mid_thickness_mm, intermediate=ends[0], finished=ends[1], simulated=True)
+        return self._roll(piece, rng, camera_noise_mm)[0]
+
+    def roll_in_passes(self, piece: Piece, rng: np.random.Generator) -> tuple[Piece, dict[Stand, list[RolledPass]]]:
+        """What `roll` gives, and the piece after each pass of either stand."""
+        rolled, stocks = self._roll(piece, rng, camera_noise_mm=0.0)
+        passes = {stand: [RolledPass.of(piece, stock) for stock in each] for stand, each in stocks.items()}
+        assert rolled.finished
+        passes["finishing"][-1] = replace(passes["finishing"][-1], ends=rolled.finished)  # with finishing's own scatter
+        return rolled, passes
 
     def history(self, count: int, rng: np.random.Generator, varied: bool = True, prefix: str = "H") -> list[Piece]:
         """Pieces as cameras saw them, rolled on the mill's table; if `varied`, with operators' changes and trials."""
@@ -124,6 +150,36 @@ class RollingMill:
             best = grid[areas_of(grid).argmin()]
         return ThicknessProfile(*best.tolist())
 
+    def _routed(self, piece: Piece, rng: np.random.Generator) -> Piece:
+        """The order by a route drawn at random. A mill that broadsides every slab draws nothing."""
+        route: Route = "broadsided"
+        other_share = self.straight_share + self.cross_share
+        if other_share and (draw := rng.random()) < other_share:
+            route = "straight" if draw < self.straight_share else "cross"
+            piece = replace(piece, slab=by_route(piece.slab, route), stated_route=route)
+            piece = piece.with_profile("broadsiding", NO_PROFILE)
+        if not self.has_full_orders:
+            return piece
+        thickness_mm = round(broadsiding_thickness_mm(piece.slab), 1) if route == "broadsided" else None
+        trim_mm = product_trim_mm(piece.slab, piece.grade)
+        return replace(piece, stated_route=route, trim_mm=trim_mm, broadsiding_thickness_mm=thickness_mm)
+
+    def _roll(
+        self, piece: Piece, rng: np.random.Generator, camera_noise_mm: float
+    ) -> tuple[Piece, dict[Stand, list[Stock]]]:
+        drawn_mm = _mid_thickness_mm(piece.slab, rng.uniform(*MID_THICKNESS_RATIOS))
+        mid_thickness_mm = piece.mid_thickness_mm or drawn_mm
+        luck = rng.normal(size=(2, 10))
+        luck[:, _SPREAD] = 0.6 * rng.normal() + 0.8 * luck[:, _SPREAD]  # the two ends share a part
+        luck[:, _SKEW] *= 15 if rng.random() < SKEWED_SHARE else 1
+        stocks = self._stocks(piece, piece.broadsiding.as_array(), mid_thickness_mm, luck)
+        roughed, finished = stocks["roughing"][-1].length_mm, stocks["finishing"][-1].length_mm
+        finished = finished + self.finishing_scatter_mm * rng.normal(size=(2, 8)) @ _RIPPLES
+        noise_mm = rng.normal(0, camera_noise_mm, (2, 2, LANES))
+        seen = from_shear_line(on_lanes(np.array([roughed, finished]), piece) + noise_mm)
+        rolled = replace(piece, intermediate=Ends(*seen[0]), finished=Ends(*seen[1]))
+        return replace(rolled, mid_thickness_mm=mid_thickness_mm, simulated=True), stocks
+
     def _expected_areas(self, piece: Piece) -> Callable[[Array], Array]:
         """A function from settings, (..., 4), to their expected crop areas, (...).
 
@@ -132,7 +188,7 @@ class RollingMill:
         mid_thickness_mm = _mid_thickness_mm(piece.slab, sum(MID_THICKNESS_RATIOS) / 2)
 
         def finished_mm(settings: Array, luck: Array) -> Array:
-            return self._lengths_mm(piece, settings, mid_thickness_mm, luck)[1] @ _LANES_FROM_STRIPS
+            return on_lanes(self._stocks(piece, settings, mid_thickness_mm, luck)["finishing"][-1].length_mm, piece)
 
         by_luck_mm = finished_mm(self.table_settings(piece.slab).as_array(), _TYPICAL_LUCK)
         by_luck_mm -= by_luck_mm.mean(axis=0)
@@ -140,66 +196,39 @@ class RollingMill:
         def areas_mm2(settings: Array) -> Array:
             mean_mm = finished_mm(settings, np.zeros((2, 10)))
             shear_line_mm = np.mean([(mean_mm + each).min(axis=-1, keepdims=True) for each in by_luck_mm], axis=0)
-            return np.asarray(irregular_area_mm2(mean_mm - shear_line_mm, piece.slab.plate_width_mm).sum(axis=-1))
+            ends_mm2 = irregular_area_mm2(mean_mm - shear_line_mm, piece.slab.plate_width_mm, trim_of(piece))
+            return np.asarray(ends_mm2.sum(axis=-1))
 
         return areas_mm2
 
-    def _lengths_mm(self, piece: Piece, settings: Array, mid_thickness_mm: float, luck: Array) -> tuple[Array, Array]:
-        """The strips' lengths, (..., 2, STRIPS), after the roughing mill and after the finishing mill."""
+    def _stocks(self, piece: Piece, settings: Array, mid_thickness_mm: float, luck: Array) -> dict[Stand, list[Stock]]:
+        """The stock after each pass of either stand."""
         slab, steel, scatter = piece.slab, steel_of(piece), 1 + self.scatter * luck[..., _SPREAD]
         steel = Steel(
             steel.flow_stress, steel.lengthwise_spread * scatter * self.tongue_drift, steel.broadsiding_spread * scatter
         )
         # Skew and ripples start as an unevenly cut slab. Their sizes are those on the finished plate.
         uneven_mm = 3 * luck[..., _SKEW] * STRIP_POSITIONS + 6 * luck[..., _RIPPLE_SIZES] @ _RIPPLES
-        stock = Stock.cut(slab.thickness_mm, slab.width_mm, slab.length_mm / 2 + uneven_mm / slab.length_ratio)
-        sent = settings * per_setting(lengths=1, thicknesses=self.response_drift)
-        *_, roughed = roughing(stock, slab.width_ratio, mid_thickness_mm, steel, sent)
-        *_, finished = roughed, *lengthwise_passes(roughed, slab.target_thickness_mm, steel)
-        return roughed.length_mm, finished.length_mm
-
-
-def roughing(stock: Stock, width_ratio: float, gauge_mm: float, steel: Steel, settings: Array) -> Iterator[Stock]:
-    """Yield the stock after each pass of the roughing mill, whose last broadsiding pass rolls `settings`."""
-    for share in SIZING_GAUGES:
-        yield (stock := lengthwise_pass(stock, share * stock.slab_thickness_mm, steel))
-    # The stock is turned by a quarter, rolled out to the plate's width, and turned back.
-    *plain_mm, last_mm = _gauges_mm(stock.gauge_mm, stock.gauge_mm / width_ratio, BROADSIDING_STRAIN)
-    for each_mm in plain_mm:
-        yield (stock := broadsiding_pass(stock, each_mm, steel))
-    yield (stock := broadsiding_pass(stock, last_mm, steel, settings))
-    yield from lengthwise_passes(stock, gauge_mm, steel)
-
-
-def lengthwise_passes(stock: Stock, gauge_mm: float, steel: Steel) -> Iterator[Stock]:
-    """Yield the stock after each of the passes that take it down to `gauge_mm`."""
-    for each_mm in _gauges_mm(stock.gauge_mm, gauge_mm, LENGTHWISE_STRAIN):
-        yield (stock := lengthwise_pass(stock, each_mm, steel))
-
-
-def _gauges_mm(entry_mm: float, exit_mm: float, most_strain: float) -> list[float]:
-    """The exit thicknesses of the fewest passes of equal strain."""
-    count = math.ceil(math.log(entry_mm / exit_mm) / most_strain)
-    return [entry_mm * (exit_mm / entry_mm) ** (number / count) for number in range(1, count + 1)]
+        if piece.stated_route in ("straight", "cross"):  # it enters the stand as wide as its plate, but for spread
+            length_mm = slab.volume_mm3 / (slab.thickness_mm * slab.plate_width_mm)
+            half_lengths_mm = length_mm * (1 / 2 + uneven_mm / slab.plate_length_mm)
+            stock = Stock.cut(slab.thickness_mm, slab.plate_width_mm, half_lengths_mm)
+            roughed = list(lengthwise_passes(stock, mid_thickness_mm, steel))
+        else:
+            stock = Stock.cut(slab.thickness_mm, slab.width_mm, slab.length_mm / 2 + uneven_mm / slab.length_ratio)
+            sent = settings * per_setting(lengths=1, thicknesses=self.response_drift)
+            roughed = list(roughing(stock, slab.width_ratio, mid_thickness_mm, steel, sent, self.addition))
+        finished = list(lengthwise_passes(roughed[-1], slab.target_thickness_mm, steel))
+        return {"roughing": roughed, "finishing": finished or roughed[-1:]}
 
 
 def _mid_thickness_mm(slab: Slab, ratio: float) -> float:
     return round(min(slab.target_thickness_mm * ratio, 0.7 * slab.thickness_mm / slab.width_ratio), 1)
 
 
-def _lanes_from_strips() -> Array:
-    """The weights, (STRIPS, LANES), of interpolation by a cubic through the four strips nearest to each lane."""
-    weights = np.zeros((STRIPS, LANES))
-    for lane in range(LANES):
-        nearest = np.arange(4) + min(max(lane // 2 - 1, 0), STRIPS - 4)
-        weights[nearest, lane] = np.linalg.inv(np.vander(nearest - lane / 2))[-1]
-    return weights
-
-
-_LANES_FROM_STRIPS = _lanes_from_strips()
-
-
 def _varied(piece: Piece, rng: np.random.Generator) -> Piece:
+    if piece.route != "broadsided":
+        return piece
     own = piece.broadsiding.as_array()
     low, high = EXAMPLE_LIMITS.box(own)
     while True:

@@ -16,7 +16,7 @@ RASTER_STEP_PX = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Plate:
-    """A plate on the roller table. Its contours have 101 points, at the default side trim."""
+    """A plate on the roller table. Its contours have 101 points, which span its width less the side trim."""
 
     width_mm: float
     thickness_mm: float
@@ -27,6 +27,7 @@ class Plate:
     offset_y_mm: float = 0.0  # where the plate's axis crosses x = 0
     skew_deg: float = 0.0
     neck_mm: float = 0.0  # how far each side draws in at the ends; below 0, it barrels out
+    trim_mm: float = DEFAULT_TRIM_MM
 
     def table_from_plate(self, points_mm: Array) -> Array:
         """Transform points (n, 2) to the table frame from the plate's axes, centred on the head's shear line."""
@@ -43,7 +44,7 @@ class Plate:
         return self.table_from_plate(np.r_[right, np.c_[head, across], left[::-1], np.c_[tail, across][::-1]])
 
     def _reach_mm(self, contour_mm: Array, across_mm: Array) -> Array:
-        lanes_mm = LANE_POSITIONS * usable_width_mm(self.width_mm, DEFAULT_TRIM_MM) / 2
+        lanes_mm = LANE_POSITIONS * usable_width_mm(self.width_mm, self.trim_mm) / 2
         spline, inside_mm = CubicSpline(lanes_mm, contour_mm), np.clip(across_mm, lanes_mm[0], lanes_mm[-1])
         return np.asarray(spline(inside_mm) + spline(inside_mm, 1) * (across_mm - inside_mm))
 

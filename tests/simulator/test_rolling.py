@@ -11,7 +11,8 @@ from platevision.core.profiles import ThicknessProfile
 from platevision.simulator import deformation
 from platevision.simulator.deformation import STRIP_POSITIONS, STRIPS, Steel, Stock
 from platevision.simulator.orders import COMMONEST_GRADE, GRADES, USUAL_TEMPERATURE_C
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill, lengthwise_passes, roughing
+from platevision.simulator.passes import lengthwise_passes, roughing
+from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 
 MILL = RollingMill()
 FLAT, RAISED = ThicknessProfile(130, 450, 0, 0), ThicknessProfile(130, 450, 4, 0)
