@@ -1,7 +1,7 @@
 """`demo` and `example`: try platevision with no hardware and no files of your own."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -19,6 +19,14 @@ def demo(
     first_day: Annotated[
         bool, typer.Option("--first-day", help="Start with no history and no model, and learn.")
     ] = False,
+    mill: Annotated[
+        Literal["two-stand", "single-stand", "finishing-only", "both-sides"],
+        typer.Option(
+            metavar="LAYOUT",
+            help="two-stand has a camera after each stand, and finishing-only after the second. "
+            "single-stand has one stand and one camera, and both-sides a camera on each side of it.",
+        ),
+    ] = "two-stand",
     seed: Seed = 0,
 ) -> None:
     """Watch the real service control a simulated mill, plate after plate.
@@ -28,7 +36,7 @@ def demo(
     say("Everything here is SIMULATED but the service itself. Ctrl-C stops it.")
     from platevision.cli.demonstration.shift import run_demo
 
-    raise typer.Exit(run_demo(plates, keep, seed, first_day))
+    raise typer.Exit(run_demo(mill, plates, keep, seed, first_day))
 
 
 def example(folder: Annotated[Path, typer.Argument(help="Where to write them.")], seed: Seed = 0) -> None:

@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from platevision.calibration.camera import Calibration
+from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.errors import InputError
 from platevision.core.pieces import Piece, Slab
 from platevision.files.images import write_image
 from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
+from platevision.simulator.filming import crossing, frames_of, on_table
 from platevision.simulator.frames import Renderer, mill_camera
-from platevision.simulator.line import DRIFTED_MILL, passage, plate_after
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import DRIFTED_MILL, EXAMPLE_LIMITS, RollingMill
 from platevision.tables.pieces import write_pieces
 from platevision.tables.rows import write_table
 
@@ -39,9 +40,9 @@ def contents(limits_name: str) -> dict[str, str]:
     }
 
 
-def example_history(seed: int) -> list[Piece]:
-    """The HISTORY_PIECES simulated pieces that history.csv holds and that the demo trains on."""
-    return RollingMill().history(HISTORY_PIECES, np.random.default_rng(seed))
+def example_history(mill: RollingMill, seed: int) -> list[Piece]:
+    """HISTORY_PIECES pieces of this mill, as history.csv holds them and as the demo trains on them."""
+    return mill.history(HISTORY_PIECES, np.random.default_rng(seed))
 
 
 def write_line_files(folder: Path, limits_name: str) -> None:
@@ -69,13 +70,15 @@ def write_examples(folder: Path, seed: int, limits_name: str) -> None:
 
 def _write_samples(folder: Path, seed: int) -> None:
     rng, camera = np.random.default_rng([seed, 2]), mill_camera()
-    write_pieces(folder / "history.csv", example_history(seed))
+    write_pieces(folder / "history.csv", example_history(RollingMill(), seed))
     for name, mill, prefix in (("slabs.csv", RollingMill(), "S"), ("recent.csv", DRIFTED_MILL, "R")):
         pieces = mill.history(NEW_PIECES, rng, varied=False, prefix=prefix)
         write_pieces(folder / name, (replace(piece, finished=None) for piece in pieces))
     slab = Piece("filmed", FILMED_SLAB, {"broadsiding": RollingMill().table_settings(FILMED_SLAB)}, FRAME_THICKNESS_MM)
-    plate = plate_after("roughing", RollingMill().roll(slab, rng), rng)
-    for number, frame in enumerate(passage("roughing", plate, Renderer(camera), rng), start=1):
+    _, passes = RollingMill().roll_in_passes(slab, rng)
+    plate = on_table(passes["roughing"][-1], DEFAULT_TRIM_MM, rng)
+    frames = frames_of(plate, crossing(plate, "forward"), "roughing", Renderer(camera), rng)
+    for number, frame in enumerate(frames, start=1):
         write_image(folder / "frames" / f"frame{number}.png", frame)
     lens = {name: np.asarray(getattr(camera, name)).tolist() for name in ("image_size", "camera_matrix", "dist_coeffs")}
     write_yaml(folder / "lens.yaml", lens | {"rms_px": 0.0})

@@ -5,188 +5,131 @@ Time runs as fast as the service follows. Every wait is for something to happen,
 
 import asyncio
 import itertools
-import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping
+from typing import TypeVar
 
 import numpy as np
 
-from platevision.calibration.camera import Calibration
-from platevision.core import messages
-from platevision.core.arrays import Array
-from platevision.core.contours import END_NAMES, EndName
-from platevision.core.frame_feed import MAX_WAITING, FrameFeed
-from platevision.core.messages import Measurement, Prediction, Setup, Stand
-from platevision.core.pieces import Piece
-from platevision.simulator.frames import ImagingConditions, Plate, Renderer
-from platevision.simulator.level2 import Level2, slab_request
-from platevision.simulator.rolling import RollingMill
+from platevision.core.messages import Direction, Stand
+from platevision.simulator.control_room import ControlRoom, LineStoppedError, SimulatedPiece, Workpiece
+from platevision.simulator.filming import Camera, View, on_table
+from platevision.simulator.frames import Plate
+from platevision.simulator.layouts import BATCH_SLABS, HOLDING_SLABS, Layout, Side
+from platevision.simulator.level2 import Level2
+from platevision.simulator.passes import RolledPass, trim_of
 
-HOLDING_SLABS = 3  # between roughing and finishing
-DRIFTED_MILL = RollingMill(tongue_drift=0.8)
-FRAME_PERIOD_S = 0.1
-TABLE_CLEAR_S = 0.7  # an end counts as gone once the camera has not seen it for a while
-POLL_S = 0.01
-PATIENCE_S = 240.0  # for one turn of the line
+PATIENCE_S = 240.0  # for one step of the line
+TOWARDS: dict[Direction, Side] = {"forward": "exit", "reverse": "entry"}
 
-END_POSITIONS_MM = (-650.0, 0.0, 650.0)  # along the table, in successive frames
-GLOW: dict[Stand, tuple[float, float]] = {"roughing": (170, 220), "finishing": (120, 180)}  # the plate has cooled
-
-
-class LineStoppedError(Exception):
-    """The service has refused a sound message, or has stopped following."""
-
-
-@dataclass(frozen=True)
-class Camera:
-    """How the line's frames reach one of the service's cameras."""
-
-    calibration: Calibration
-    feed: FrameFeed
-    has_reported: Callable[[float], bool]  # whether the service has dealt with all frames up to this time
-
-
-@dataclass(frozen=True)
-class SimulatedPiece:
-    """One piece: what the service said of it, beside what only a simulation can know."""
-
-    rolled: Piece  # with its true contours
-    twin: Piece  # the same slab, with the same luck, on the mill's own settings
-    drifted: bool
-    setup: Setup
-    prediction: Prediction | None = None
-    measured: Mapping[EndName, Measurement] | None = None  # both finished ends
-
-
-def plate_after(stand: Stand, rolled: Piece, rng: np.random.Generator) -> Plate:
-    """A rolled piece as it leaves this stand, a little off the table's axis."""
-    slab, ends = rolled.slab, rolled.intermediate if stand == "roughing" else rolled.finished
-    assert ends and rolled.mid_thickness_mm
-    thickness_mm = rolled.mid_thickness_mm if stand == "roughing" else slab.target_thickness_mm
-    length_mm = slab.plate_length_mm * slab.target_thickness_mm / thickness_mm
-    offset_y_mm, skew_deg = rng.uniform(-80, 80), rng.uniform(-0.8, 0.8)
-    return Plate(slab.plate_width_mm, thickness_mm, length_mm, ends.head_mm, ends.tail_mm, 0.0, offset_y_mm, skew_deg)
-
-
-def passage(stand: Stand, plate: Plate, renderer: Renderer, rng: np.random.Generator) -> Iterator[Array]:
-    """Yield three frames of the head and then three of the tail, under one random set of imaging conditions."""
-    conditions = ImagingConditions(
-        glow=rng.uniform(*GLOW[stand]),
-        steam=rng.uniform(0.2, 1.2),
-        scale=rng.uniform(0.03, 0.15),
-        reflection=rng.uniform(0.1, 0.3),
-    )
-    for ahead_mm in (0.0, plate.length_mm):
-        for x_mm in END_POSITIONS_MM:
-            yield renderer.render([replace(plate, head_x_mm=x_mm + ahead_mm)], conditions, rng)
-
-
-class _StandWithCamera:
-    def __init__(self, stand: Stand, camera: Camera, rng: np.random.Generator) -> None:
-        self._stand, self._camera, self._rng = stand, camera, rng
-        self._renderer = Renderer(camera.calibration, seed=int(rng.integers(2**32)))
-        self._empty_table = self._renderer.render([], ImagingConditions(), rng)
-
-    def plate(self, rolled: Piece) -> Plate:
-        return plate_after(self._stand, rolled, self._rng)
-
-    async def film(self, plate: Plate) -> None:
-        """Return once the service has dealt with both ends."""
-        frames, taken_s = passage(self._stand, plate, self._renderer, self._rng), time.monotonic()
-        while (frame := await asyncio.to_thread(next, frames, None)) is not None:
-            taken_s += FRAME_PERIOD_S  # however long it took to draw
-            await self._send(frame, taken_s)
-        await self._send(self._empty_table, taken_s + FRAME_PERIOD_S)
-        await self.show_empty_table(taken_s + TABLE_CLEAR_S)
-
-    async def show_empty_table(self, taken_s: float) -> None:
-        await self._send(self._empty_table, taken_s)
-        while not self._camera.has_reported(taken_s - POLL_S):
-            await asyncio.sleep(POLL_S)
-
-    async def _send(self, frame: Array, taken_s: float) -> None:
-        while time.monotonic() < taken_s or len(self._camera.feed.waiting()) >= MAX_WAITING:
-            await asyncio.sleep(POLL_S)
-        self._camera.feed.send(frame, taken_s)
+Result = TypeVar("Result")
 
 
 class SimulatedLine:
-    """A roughing and a finishing stand, each with a camera, and a Level 2 that applies what it may."""
+    """Moves the pieces through the stands and past the cameras of one layout. No piece overtakes another."""
 
-    def __init__(self, level2: Level2, cameras: Mapping[Stand, Camera], seed: int) -> None:
-        self._level2 = level2
-        self._rng, *camera_rngs = np.random.default_rng([seed, 1]).spawn(1 + len(cameras))
-        stands = zip(cameras.items(), camera_rngs, strict=True)
-        self._orders = RollingMill().schedule(self._rng, "S")
-        self._stands = {stand: _StandWithCamera(stand, camera, rng) for (stand, camera), rng in stands}
+    def __init__(self, level2: Level2, layout: Layout, cameras: Mapping[str, Camera], seed: int) -> None:
+        orders_rng, self._rng, *camera_rngs = np.random.default_rng([seed, 1]).spawn(2 + len(cameras))
+        self._layout, self._room = layout, ControlRoom(level2, layout.mill, orders_rng)
+        self._views = {name: View(cameras[name], rng) for name, rng in zip(cameras, camera_rngs, strict=True)}
 
     async def roll(self, count: int | None, drift_after: int) -> AsyncIterator[SimulatedPiece]:
-        """Roll `count` slabs, or for ever, and yield each finished plate. Both stands work at once."""
-        holding: deque[SimulatedPiece] = deque()
-        try:
-            async with asyncio.timeout(PATIENCE_S):
-                await asyncio.gather(*(stand.show_empty_table(time.monotonic()) for stand in self._stands.values()))
-            for number in itertools.count(1):
-                slabs_left = count is None or number <= count
-                if not slabs_left and not holding:
-                    return
-                finished_count = number - 1 - len(holding)
-                is_due = len(holding) > min(finished_count, HOLDING_SLABS - 1)  # the first plates wait less long
-                leaving = holding.popleft() if is_due or not slabs_left else None
-                async with asyncio.timeout(PATIENCE_S):
-                    roughed, finished = await asyncio.gather(
-                        self._rough(f"S{number:05d}", number > drift_after) if slabs_left else asyncio.sleep(0),
-                        self._finish(leaving) if leaving else asyncio.sleep(0),
-                    )
-                if roughed:
-                    holding.append(roughed)
-                if finished:
-                    yield finished
-        except TimeoutError:
-            raise LineStoppedError(f"the service has not followed the line for {PATIENCE_S:g} s") from None
+        """Roll `count` slabs, or for ever, and yield each finished plate."""
+        drifts = (number > drift_after for number in itertools.islice(itertools.count(1), count))  # one for each slab
+        await _in_time(asyncio.gather(self._room.open(), *(view.show_empty_table() for view in self._views.values())))
+        async for plate in self._in_batches(drifts) if self._layout.has_one_stand else self._in_tandem(drifts):
+            yield plate
 
-    async def _rough(self, piece_id: str, drifted: bool) -> SimulatedPiece:
-        mill = DRIFTED_MILL if drifted else RollingMill()
-        ordered = replace(next(self._orders), piece_id=piece_id)
-        setup = await self._report(slab_request(piece_id, ordered.slab, ordered.broadsiding))
-        assert isinstance(setup, Setup)
-        if setup.apply:
-            answer = await self._level2.request(messages.Acknowledge(piece_id=piece_id, sequence=setup.sequence))
-            setup = setup.model_copy(update={"apply": isinstance(answer, messages.Accepted)})
-        settings, luck = setup.settings if setup.apply else ordered.broadsiding, self._rng.integers(2**32)
-        rolled = mill.roll(ordered.with_profile("broadsiding", settings), np.random.default_rng(luck))
-        twin = mill.roll(ordered, np.random.default_rng(luck))
-        await self._last_pass("roughing", rolled)
-        await self._report(messages.Applied(piece_id=piece_id, **asdict(settings)))
-        return SimulatedPiece(rolled, twin, drifted, setup)
-
-    async def _finish(self, outcome: SimulatedPiece) -> SimulatedPiece:
-        piece_id = outcome.rolled.piece_id
-        prediction = self._level2.take_if_here(Prediction, piece_id=piece_id)
-        await self._last_pass("finishing", outcome.rolled)
-        await self._report(messages.PieceLeft(piece_id=piece_id))  # whatever was published before its reply has arrived
-        about = {"piece_id": piece_id, "stand": "finishing", "valid": True}
-        ends = {end: seen for end in END_NAMES if (seen := self._level2.take_if_here(Measurement, end=end, **about))}
-        return replace(outcome, prediction=prediction, measured=ends if len(ends) == len(END_NAMES) else None)
-
-    async def _last_pass(self, stand: Stand, rolled: Piece) -> None:
-        plate = self._stands[stand].plate(rolled)
-        await self._report(
-            messages.Pass(
-                piece_id=rolled.piece_id,
-                stand=stand,
-                number=1,
-                last=True,
-                direction="forward",
-                thickness_mm=plate.thickness_mm,
-                width_mm=plate.width_mm,
+    async def _in_tandem(self, drifts: Iterator[bool]) -> AsyncIterator[SimulatedPiece]:
+        """Two stands work at once, with a few slabs waiting between them."""
+        holding: deque[Workpiece] = deque()
+        finished_count = 0
+        while (drifted := next(drifts, None)) is not None or holding:
+            is_due = len(holding) > min(finished_count, HOLDING_SLABS - 1)  # the first plates wait less long
+            roughed, finished = await _in_time(
+                asyncio.gather(
+                    asyncio.sleep(0) if drifted is None else self._rough(drifted),
+                    self._finish(holding.popleft()) if is_due or drifted is None else asyncio.sleep(0),
+                )
             )
-        )
-        await self._stands[stand].film(plate)
+            if roughed:
+                holding.append(roughed[0])
+            if finished:
+                finished_count += 1
+                yield finished
 
-    async def _report(self, request: messages.Request) -> messages.Reply:
-        reply = await self._level2.request(request)
-        if isinstance(reply, messages.Refused):
-            raise LineStoppedError(f"the service refused a {request.type} message: {reply.reason}")
-        return reply
+    async def _in_batches(self, drifts: Iterator[bool]) -> AsyncIterator[SimulatedPiece]:
+        """One stand roughs a batch, which cools beyond the exit side, runs back, and is finished in the same order."""
+        while batch := list(itertools.islice(drifts, int(self._rng.integers(*BATCH_SLABS, endpoint=True)))):
+            # Only the batch's last slab may stay on the entry side: any other would be in the next one's way.
+            roughed = [
+                await _in_time(self._rough(drifted, may_stay_at_entry=number == len(batch)))
+                for number, drifted in enumerate(batch, start=1)
+            ]
+            await _in_time(self._hold([piece for piece, side in roughed if side == "exit"]))
+            for piece, _ in roughed:
+                yield await _in_time(self._finish(piece))
+
+    async def _hold(self, parked: list[Workpiece]) -> None:
+        """The pieces swing, so as not to scorch the rolls, and then run back through the open stand, nearest first."""
+        if parked and (view := self._view("roughing", "exit")):
+            await view.swing(self._plate(parked[-1], parked[-1].roughed), "roughing")
+        for piece in reversed(parked):
+            for side in ("exit", "entry"):
+                if view := self._view("roughing", side):
+                    await view.cross(self._plate(piece, piece.roughed), "finishing", "reverse")
+
+    async def _rough(self, drifted: bool, may_stay_at_entry: bool = False) -> tuple[Workpiece, Side]:
+        """Returns the next slab, and the side of the stand on which it has come to rest."""
+        piece = await self._room.set_up(drifted)
+        await self._approach("roughing", piece, RolledPass.before_rolling(piece.rolled.slab))
+        side = await self._roll_passes("roughing", piece, may_stay_at_entry and bool(self._view("roughing", "entry")))
+        await self._room.report_applied(piece)
+        return piece, side
+
+    async def _finish(self, piece: Workpiece) -> SimulatedPiece:
+        await self._approach("finishing", piece, piece.roughed)
+        await self._roll_passes("finishing", piece)
+        return await self._room.report_left(piece)
+
+    async def _approach(self, stand: Stand, piece: Workpiece, lying: RolledPass) -> None:
+        if view := self._view(stand, "entry"):
+            await view.cross(self._plate(piece, lying), stand, "forward")
+
+    async def _roll_passes(self, stand: Stand, piece: Workpiece, may_end_in_reverse: bool = False) -> Side:
+        """Roll to and fro, starting forwards. Returns the side on which the piece leaves."""
+        passes = piece.passes[stand]
+        if len(passes) % 2 == 0 and not may_end_in_reverse:
+            passes = [*passes, passes[-1]]  # an empty run takes it back through the stand
+        entered: tuple[View, Plate] | None = None
+        for number, after in enumerate(passes, start=1):
+            direction: Direction = "forward" if number % 2 else "reverse"
+            is_last, side = number == len(passes), TOWARDS[direction]
+            await self._room.report_pass(piece, stand, number, is_last, direction, after)
+            if entered:
+                await entered[0].leave(entered[1], stand, direction)
+                entered = None
+            name = self._layout.camera_at(stand, side)
+            if name and (is_last or after.length_mm > self._layout.cameras[name].distance_mm):
+                view, plate = self._views[name], self._plate(piece, after)
+                self._room.audit.note(piece.rolled.piece_id, stand if is_last else None, after.ends)
+                if is_last:
+                    await view.cross(plate, stand, direction, is_last_pass=True)
+                else:
+                    await view.enter(plate, stand, direction)
+                    entered = view, plate
+        return side
+
+    def _view(self, stand: Stand, side: Side) -> View | None:
+        name = self._layout.camera_at(stand, side)
+        return self._views[name] if name else None
+
+    def _plate(self, piece: Workpiece, lying: RolledPass) -> Plate:
+        return on_table(lying, trim_of(piece.rolled), self._rng)
+
+
+async def _in_time(step: Awaitable[Result]) -> Result:
+    try:
+        return await asyncio.wait_for(step, PATIENCE_S)
+    except TimeoutError:
+        raise LineStoppedError(f"the service has not followed the line for {PATIENCE_S:g} s") from None

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal, Self
 
 import numpy as np
 
@@ -25,16 +26,21 @@ class RolledPass:
     thickness_mm: float
     width_mm: float  # across the table
     length_mm: float
-    turned_deg: int
+    turned_deg: Literal[0, 90]
     ends: Ends
 
     @classmethod
-    def of(cls, piece: Piece, stock: Stock) -> "RolledPass":
+    def before_rolling(cls, slab: Slab) -> Self:
+        """A slab as it comes from the furnace."""
+        return cls(slab.thickness_mm, slab.width_mm, slab.length_mm, 0, Ends(*np.zeros((2, LANES))))
+
+    @classmethod
+    def of(cls, piece: Piece, stock: Stock) -> Self:
         """While the stock is turned for broadsiding its sides lead, and they count as straight."""
         width_mm = 2 * float(stock.length_mm.mean()) if stock.is_turned else stock.span_mm
         reach_mm = np.zeros((2, LANES)) if stock.is_turned else on_lanes(stock.length_mm, piece)
         length_mm = piece.slab.volume_mm3 / (stock.gauge_mm * width_mm)
-        turned_deg = 90 if stock.is_turned or piece.stated_route == "cross" else 0
+        turned_deg: Literal[0, 90] = 90 if stock.is_turned or piece.stated_route == "cross" else 0
         return cls(stock.gauge_mm, width_mm, length_mm, turned_deg, Ends(*from_shear_line(reach_mm)))
 
 

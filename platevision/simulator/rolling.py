@@ -222,6 +222,9 @@ class RollingMill:
         return {"roughing": roughed, "finishing": finished or roughed[-1:]}
 
 
+DRIFTED_MILL = RollingMill(tongue_drift=0.8)
+
+
 def _mid_thickness_mm(slab: Slab, ratio: float) -> float:
     return round(min(slab.target_thickness_mm * ratio, 0.7 * slab.thickness_mm / slab.width_ratio), 1)
 

@@ -8,10 +8,12 @@ import pytest
 from platevision.cli.demonstration.scoreboard import Scoreboard
 from platevision.core.contours import irregular_area_mm2, symmetric
 from platevision.core.profiles import ThicknessProfile
-from platevision.simulator.line import SimulatedPiece
+from platevision.simulator.control_room import SimulatedPiece
+from platevision.simulator.layouts import LAYOUTS
 from platevision.simulator.rolling import RollingMill
 from tests.links.mill_side import MEASUREMENT, PREDICTION, SETUP
 
+LAYOUT = LAYOUTS["single-stand"]
 PIECE = RollingMill().history(1, np.random.default_rng(0), varied=False)[0]
 ENDS = {"head": PIECE.finished.head_mm, "tail": PIECE.finished.tail_mm}
 
@@ -33,14 +35,14 @@ SOUND = SimulatedPiece(PIECE, PIECE, False, SETUP, predicted(), measured())
 
 @pytest.mark.parametrize(("plates", "problems"), [(10, 0), (14, 2)])
 def test_a_first_day_is_given_ten_plates_to_learn_from(plates, problems):
-    board, declined = Scoreboard(first_day=True), SETUP.model_copy(update={"apply": False})
+    board, declined = Scoreboard(LAYOUT, first_day=True), SETUP.model_copy(update={"apply": False})
     for _ in range(plates):
         board.add(replace(SOUND, setup=declined, prediction=None))
     assert len(board.problems()) == problems
 
 
 def test_one_hidden_plate_is_shown_and_left_out_of_the_saving(capsys):
-    board = Scoreboard()
+    board = Scoreboard(LAYOUT)
     board.add(replace(SOUND, measured=measured(share_of_area=0.75)))
     board.add(replace(SOUND, measured=None))
     board.summarise()
@@ -61,6 +63,6 @@ def test_one_hidden_plate_is_shown_and_left_out_of_the_saving(capsys):
     ],
 )
 def test_a_broken_chain_is_named(change, problem):
-    board = Scoreboard()
+    board = Scoreboard(LAYOUT)
     board.add(replace(SOUND, **change))
     assert problem in board.problems()[0]

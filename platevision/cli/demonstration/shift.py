@@ -16,7 +16,6 @@ from platevision.cli.options import CONFIG_FILE, LIMITS_FILE
 from platevision.cli.terminal import CHECK_FAILED, INTERRUPTED, progress, say
 from platevision.core.errors import InputError
 from platevision.core.frame_feed import FrameFeed
-from platevision.core.messages import Stand
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.dashboard.logins import Logins
 from platevision.edge.dashboard.server import served
@@ -24,9 +23,12 @@ from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.service import Service
 from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.training.train import train
+from platevision.simulator.control_room import LineStoppedError
 from platevision.simulator.examples import example_history, write_examples, write_line_files
+from platevision.simulator.filming import Camera
+from platevision.simulator.layouts import LAYOUTS, Layout
 from platevision.simulator.level2 import connect
-from platevision.simulator.line import PATIENCE_S, Camera, LineStoppedError, SimulatedLine
+from platevision.simulator.line import PATIENCE_S, SimulatedLine
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 
 LATEST_DRIFT = 12  # the mill drifts half-way, or after this many slabs
@@ -37,26 +39,22 @@ CONFIG = {
     "limits": LIMITS_FILE,
     "mode": "closed_loop",
     "hold_out_share": 0.3,  # more than a mill would choose, so that the proof comes within minutes
-    "cameras": {
-        stand: {"calibration": "camera.yaml", "feed": f"feeds/{stand}", "timeout_s": PATIENCE_S}
-        for stand in ("roughing", "finishing")
-    },
     "links": {"tcp": {"json_port": 0, "telegram_port": 0}, "opcua": {"port": 0}},
     "tracking": {"clearing_s": 0, "least_gap_s": 60},  # slabs follow within a second, and Level 2 is never late
     "history": {"max_gb": 0.5},
 }
 
 
-def run_demo(plates: int | None, keep: Path | None, seed: int, first_day: bool) -> int:
-    """Run the demo, and return the exit code. On the `first_day`, the service has no model and no history."""
+def run_demo(mill: str, plates: int | None, keep: Path | None, seed: int, first_day: bool) -> int:
+    """Run the demo on one of LAYOUTS, and return the exit code. On the `first_day`, the service starts with nothing."""
     logging.basicConfig(level=logging.WARNING, format="service: %(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C does, it lets the folder be removed
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-    board = Scoreboard(first_day)
+    board = Scoreboard(LAYOUTS[mill], first_day)
     try:
         with _workplace(keep, seed) as folder:
-            ran_to_end = asyncio.run(_roll(_prepare(folder, seed, first_day), plates, seed, board))
+            ran_to_end = asyncio.run(_roll(_prepare(folder, board.layout, seed, first_day), plates, seed, board))
     except (LineStoppedError, ConnectionResetError) as error:
         say(f"failed: {error}")
         return CHECK_FAILED
@@ -83,17 +81,21 @@ def _workplace(keep: Path | None, seed: int) -> Iterator[Path]:
         yield keep
 
 
-def _prepare(folder: Path, seed: int, first_day: bool) -> ServiceConfig:
-    write_yaml(
-        folder / CONFIG_FILE, CONFIG | ({"hold_out_share": FIRST_DAY_HOLD_OUT} if first_day else {"model": "model"})
-    )
+def _prepare(folder: Path, layout: Layout, seed: int, first_day: bool) -> ServiceConfig:
+    cameras = {
+        name: {"calibration": "camera.yaml", "feed": f"feeds/{name}", "timeout_s": PATIENCE_S}
+        | {"stands": list(place.stands), "side": place.side}
+        for name, place in layout.cameras.items()
+    }
+    start = {"hold_out_share": FIRST_DAY_HOLD_OUT} if first_day else {"model": "model"}
+    write_yaml(folder / CONFIG_FILE, CONFIG | {"cameras": cameras} | start)
     if not first_day:
-        _train(folder, seed)
+        _train(folder, layout, seed)
     return ServiceConfig.load(folder / CONFIG_FILE)
 
 
-def _train(folder: Path, seed: int) -> None:
-    history = example_history(seed)
+def _train(folder: Path, layout: Layout, seed: int) -> None:
+    history = example_history(layout.mill, seed)
     with progress() as report:
 
         def on_progress(_step: str, share_done: float) -> None:
@@ -131,8 +133,8 @@ async def _open_dashboard(service: Service, exits: AsyncExitStack) -> None:
 
 async def _play_the_mill(service: Service, plates: int | None, seed: int, board: Scoreboard) -> bool:
     cameras = {
-        stand: Camera(Calibration.load(camera.calibration), FrameFeed(feed), partial(_has_reported, service, stand))
-        for stand, camera in service.config.cameras.items()
+        name: Camera(Calibration.load(camera.calibration), FrameFeed(feed), partial(_has_reported, service, name))
+        for name, camera in service.config.cameras.items()
         if (feed := camera.feed)
     }
     drift_after = min((plates + 1) // 2, LATEST_DRIFT) if plates else LATEST_DRIFT
@@ -140,12 +142,12 @@ async def _play_the_mill(service: Service, plates: int | None, seed: int, board:
         drift_after = FIRST_DAY_DRIFT
     async with connect(next(link.port for link in service.links if link.name == "json")) as level2:
         board.introduce()
-        async for outcome in SimulatedLine(level2, cameras, seed).roll(plates, drift_after):
+        async for outcome in SimulatedLine(level2, board.layout, cameras, seed).roll(plates, drift_after):
             board.add(outcome)
     return True
 
 
-def _has_reported(service: Service, stand: Stand, time_s: float) -> bool:
+def _has_reported(service: Service, camera: str, time_s: float) -> bool:
     """A camera's status follows the ends from the same frame, which by then are stored and published."""
-    last_frame_s = service.stations[stand].camera.status.last_frame_s
+    last_frame_s = service.stations[camera].camera.status.last_frame_s
     return last_frame_s is not None and last_frame_s >= time_s
