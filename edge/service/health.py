@@ -40,7 +40,7 @@ def camera_fault(station: Station) -> Alarm | None:
         problem = f"the {name} camera: {status.problem or status.state}"
         advice = CAMERA_ADVICE[status.state]
         return Alarm(f"{name}_camera", "check_function" if status.state == "starting" else "failure", problem, advice)
-    if (missed := station.tracker.missed_in_a_row) >= MISSED_PIECES:
+    if (missed := station.missed_in_a_row) >= MISSED_PIECES:
         problem = f"the {name} camera has missed an end of each of the last {missed} pieces"
         advice = "Clean its window, clear the steam, and check Level 2's pass messages. The history gives each reason."
         return Alarm(f"{name}_not_measuring", "failure", problem, advice)

@@ -64,6 +64,11 @@ class Station:
         self._unwritten: dict[int, EndSeen] = {}
         self.tracker = self._restore(config)
 
+    @property
+    def missed_in_a_row(self) -> int:
+        """Of the pieces that must pass this camera. On one stand, a roughed batch may wait short of it."""
+        return self.tracker.missed_in_a_row[self.stands[0 if self._is_on_entry_side else -1]]
+
     def tell(self, event: TrackingEvent) -> None:
         """Queue a pass, a departure or an interruption for the tracker."""
         if isinstance(event, PassEvent):

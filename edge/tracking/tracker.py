@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from math import inf
 
+from platevision.core.messages import STANDS, Stand
 from platevision.core.records.ends import Attribution, PassEvent
 from platevision.edge.tracking.attribution import Attributor
 from platevision.edge.tracking.parking import Parking
@@ -39,7 +40,8 @@ class Tracker:
     """Attributes all recent ends afresh with each event, so that the order in which events arrive plays no part."""
 
     def __init__(self, config: TrackingConfig, horizon: Horizon | None = None, least_travel_s: float = 0.0) -> None:
-        self.missed_in_a_row = 0  # last passes of which we do not have both ends
+        # By stand: last passes of which we do not have both ends.
+        self.missed_in_a_row = dict.fromkeys(STANDS, 0)
         self.unreported_in_a_row = 0  # pieces that have gone by with no pass from Level 2
         self._config, self._least_travel_s = config, least_travel_s
         self._departures: deque[Departure] = deque(maxlen=MAX_PASSES)
@@ -66,7 +68,7 @@ class Tracker:
         attributions = attributor.attributions
         frozen_until_s = max([self._horizon.time_s, *(window.closes_s for window in incomplete)])
         changeable = [end for end in self._ends if end.seen_s >= frozen_until_s] + new_ends
-        self.missed_in_a_row = _missed_in_a_row(windows)
+        self.missed_in_a_row = {stand: _missed_in_a_row(windows, stand) for stand in STANDS}
         self.unreported_in_a_row = _unreported_in_a_row(self._ends, attributions)
         self._forget(windows, attributor)
         return {end.id: attributions[end.id] for end in changeable}
@@ -90,15 +92,13 @@ def _unreported_in_a_row(ends: list[SeenEnd], attributions: dict[int, Attributio
     """Tails that went out, less those that came back: a held piece may swing through the view for an hour."""
     new = (end for end in reversed(ends) if attributions[end.id].code not in ("repeat", "wrong_direction"))
     unreported = takewhile(lambda end: attributions[end.id].code == "no_pass", new)
-    return sum(end.goes_forward - end.goes_back for end in unreported if end.end == "tail")
+    return sum(int(end.goes_forward) - int(end.goes_back) for end in unreported if end.end == "tail")
 
 
-def _missed_in_a_row(windows: list[Window]) -> int:
+def _missed_in_a_row(windows: list[Window], stand: Stand) -> int:
     def was_missed(window: Window) -> bool:
         return len(window.shapes) < 2 or bool(window.contradiction)
 
-    finals = [window for window in reversed(windows) if window.final]
-    # On one stand, a whole batch may wait short of the camera after roughing. Every finished plate goes past it.
-    missed = takewhile(was_missed, [window for window in finals if window.event.stand == "finishing"] or finals)
+    missed = takewhile(was_missed, (each for each in reversed(windows) if each.final and each.event.stand == stand))
     # The newest piece may be on its way still, and an interruption is not the camera's fault.
     return sum(window.next_opens_s < inf and window.blind_from_s >= window.closes_s for window in missed)

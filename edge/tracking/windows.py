@@ -25,7 +25,7 @@ LENGTH_SLACK = 1.3  # for a plate's speed, which is seen only at its ends
 class TrackingConfig(Section):
     """The `tracking:` section of the configuration."""
 
-    window_s: float = Field(default=60.0, gt=0, le=600)  # from the bite until the head has surely reached the camera
+    window_s: float = Field(default=60.0, gt=0, le=600)  # from the bite until the piece has surely reached the camera
     clearing_s: float = Field(default=10.0, ge=0, le=600)  # for a piece to leave after the next one's bite
     least_gap_s: float = Field(default=15.0, ge=0, le=600)  # from a piece's last bite to the next piece's first
     width_tolerance_mm: float = Field(default=40.0, ge=1, le=300)  # between the measured width and Level 2's

@@ -267,9 +267,9 @@ def test_a_batch_that_waits_and_swings_on_one_stand_gives_no_end_to_a_wrong_piec
 def test_a_camera_that_misses_piece_after_piece_is_noticed_and_forgiven():
     tracker = Tracker(TrackingConfig())
     outcome(*(bite(piece, 100 * piece) for piece in range(1, 8)), tracker=tracker)
-    assert tracker.missed_in_a_row == 6
+    assert tracker.missed_in_a_row["roughing"] == 6
     outcome(*plate(7, 702), tracker=tracker)
-    assert tracker.missed_in_a_row == 0
+    assert tracker.missed_in_a_row["roughing"] == 0
 
 
 def test_pieces_that_level_2_does_not_report_are_counted_but_a_swinging_one_is_not():

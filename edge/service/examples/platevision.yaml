@@ -12,8 +12,9 @@ mode: shadow
 # learning: on  # off: keep to that bundle, with no exploring and no retraining
 # hold_out_share: 0.1  # keep this share of slabs, drawn at random, on the mill's own settings to prove the saving
 # setup_lifetime_s: 300  # from the slab request until its settings expire
-# trim_mm: 25  # side trim; fixed for the life of a history
+# trim_mm: 25  # side trim, for each piece that Level 2 gives none for
 
+# Either camera may be left out. On a mill with one stand, keep one and give it `stands`.
 cameras:
   roughing:
     serial: "40000001"  # in quotes
@@ -25,10 +26,13 @@ cameras:
   finishing:
     serial: "40000002"
     calibration: finishing.yaml
+    # stands: [roughing, finishing]  # whose passes bring pieces into its view; by default, the one it is named for
+    # side: exit  # or entry
+    # least_travel_s: 0  # on a long table: from a bite until the piece can first be in view
     # recording: frames  # instead of serial: a folder of images, or a video
 
 # tracking:
-#   window_s: 60  # from the bite of a last pass until the tail has surely reached the camera
+#   window_s: 60  # from the bite of a last pass until the piece has surely reached the camera
 #   clearing_s: 10  # how long a piece may take to leave after the next one's bite
 #   least_gap_s: 15  # the shortest time from a piece's last bite to the next piece's first
 #   width_tolerance_mm: 40  # between the measured width and Level 2's
