@@ -61,6 +61,7 @@ class Replay:
     def teach(self, controller: Controller, records: Iterable[PieceRecord]) -> None:
         """Bring a new controller to where the service's stood after these pieces."""
         deque(self._run(controller, (), records), maxlen=0)
+        controller.limits = self.limits  # today's, whatever the addition meant to the last slab
 
     def _run(
         self, controller: Controller, records: Iterable[PieceRecord], earlier: Iterable[PieceRecord]

@@ -208,11 +208,11 @@ def test_no_key_allows_a_simulated_model(start, simulated_bundle):
 
 
 @pytest.mark.parametrize(
-    ("stands", "cause"), [(["finishing"], "roughing camera is missing"), (["roughing", "finishing"], "same camera")]
+    ("names", "cause"), [(["gantry"], "needs `stands`"), (["roughing", "finishing"], "same camera")]
 )
-def test_cameras_are_checked_together(start, stands, cause):
+def test_cameras_are_checked_together(start, names, cause):
     with pytest.raises(InputError, match=rf"line \d+: cameras: .*{cause}"):
-        start(cameras={stand: {"serial": "1", "calibration": "camera.yaml"} for stand in stands})
+        start(cameras={name: {"serial": "1", "calibration": "camera.yaml"} for name in names})
 
 
 def test_a_peer_s_text_cannot_forge_a_log_line():

@@ -11,15 +11,19 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from platevision.core.errors import InputError
 from platevision.core.messages import Acknowledge, PieceLeft
 from platevision.edge.advice import registry
 from platevision.edge.backup import back_up
 from platevision.edge.history import changes, reading
 from platevision.edge.history.housekeeping import HistoryConfig
+from platevision.edge.replay.run import Replay
 from platevision.edge.service import health, recovery
 from platevision.models.plan_view.control import EXPLORING
 from platevision.models.plan_view.model import PlanViewModel
+from platevision.models.plan_view.training.train import train
 from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.tables.pieces import read_pieces
 from tests.service import plant
 from tests.service.desk import Desk
 
@@ -231,37 +235,41 @@ def test_with_learning_off_it_keeps_to_the_bundle_s_slabs_and_never_explores(des
     assert not desk.request(replace(strange, piece_id="again")).reason.startswith("unfamiliar")
 
 
-def test_a_finishing_camera_alone_through_straight_slabs_trims_and_a_new_meaning_of_the_addition(tmp_path, platevision):
-    desk, rng = Desk(tmp_path / "data", None, calibrations={"finishing": "b"}), np.random.default_rng(0)
+def roll_past_a_finishing_camera(folder, saving):
+    """16 slabs, of which each fourth is straight. After 8, a restart changes the trim and the addition's meaning."""
+    desk, rng = Desk(folder, None, calibrations={"finishing": "b"}), np.random.default_rng(0)
     for number, order in enumerate(orders(3, 16)):
         if number == 8:
             desk.change(limits=replace(EXAMPLE_LIMITS, addition="added_at_ends"), trim_mm=60)
         if number in (5, 8, 12):
-            desk.restart(saving=number == 8)
+            desk.restart(saving=saving and number < 12)
         if number % 4 == 3:
             flat = replace(order.slab, width_ratio=1.0, length_ratio=order.slab.length_ratio * order.slab.width_ratio)
             assert "rolled straight" in desk.request(replace(order, slab=flat)).reason
             continue
-        settings = desk.request(order).settings
-        piece = plant.MILL.roll(
-            replace(order, trim_mm=desk.conditions.trim_mm).with_profile("broadsiding", settings), rng
-        )
+        as_set = order.with_profile("broadsiding", desk.request(order).settings)
+        piece = plant.MILL.roll(replace(as_set, trim_mm=desk.conditions.trim_mm), rng)
         desk.send(plant.applied(piece))
         desk.see(piece, "finishing")
         desk.wait(60)
-    reasons = [record.broadsiding.advice.reason for record in records_of(desk)]
-    assert [number for number, reason in enumerate(reasons) if reason == "no piece has been measured yet"] == [0, 8]
-    assert reasons[6].endswith("from 5 pieces") and reasons[14].endswith("from 5 pieces")
-    assert reading.count_learnable_after(desk.history.connection, 0) == (0, 0)  # so no retraining falls due
-    desk.history.close()
+    return desk
 
-    config = plant.write_config(tmp_path)
-    platevision("replay", config, "-o", tmp_path / "replay.csv")
-    replayed = list(csv.DictReader((tmp_path / "replay.csv").read_text().splitlines()))
-    assert [row["replayed_reason"] for row in replayed] == reasons
-    assert [row["replayed_Dh_b"] for row in replayed] == [row["recorded_Dh_b"] for row in replayed]
-    said = platevision("export", config, "-o", tmp_path / "out.csv").stderr
+
+@pytest.mark.parametrize("saving", [True, False], ids=["from its memory", "from the history"])
+def test_restarts_and_replay_agree_with_a_finishing_camera_alone(tmp_path, saving):
+    with closing((desk := roll_past_a_finishing_camera(tmp_path, saving)).history):
+        records = records_of(desk)
+    advice = [record.broadsiding.advice for record in records]
+    assert [number for number, each in enumerate(advice) if each.reason == "no piece has been measured yet"] == [0, 8]
+    assert advice[6].reason.endswith("from 5 pieces") and advice[14].reason.endswith("from 5 pieces")
+    replay = Replay(tmp_path, desk.conditions.limits, None, {}, shelf=lambda _: None)
+    assert [each.advice for each in replay.run(records)] == advice
+
+
+def test_finished_ends_alone_are_exported_but_train_no_bundle(tmp_path, platevision):
+    with closing(roll_past_a_finishing_camera(tmp_path / "data", saving=True).history) as history:
+        assert reading.count_learnable_after(history.connection, 0) == (0, 0)  # so no retraining falls due
+    said = platevision("export", plant.write_config(tmp_path), "-o", tmp_path / "out.csv").stderr
     assert "Wrote 12 of 16" in said and "12 have no intermediate ends" in said
-    for history in ("out.csv", "data"):
-        refused = platevision("train", history, "--limits", "limits.yaml", "-o", "model", cwd=tmp_path, exit_code=2)
-        assert "the service learns its settings without one" in " ".join(refused.stderr.split())
+    with pytest.raises(InputError, match="the service learns its settings without one"):
+        train(read_pieces(tmp_path / "out.csv", "finished"), EXAMPLE_LIMITS, tmp_path / "model")

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.ndimage import binary_opening, binary_propagation
 
 from platevision.core.arrays import Array
+from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.errors import InputError
 from platevision.core.pieces import UNADVISED_ROUTES, VOLUME_RATIO, Piece
 from platevision.core.profiles import Limits
@@ -89,7 +90,7 @@ def split_by_time(history: TrainingPieces) -> Split:
 
 
 def learnable(
-    pieces: Sequence[Piece], limits: Limits, trim_mm: float, source: str
+    pieces: Sequence[Piece], limits: Limits, source: str, trim_mm: float = DEFAULT_TRIM_MM
 ) -> tuple[TrainingPieces, Counter[str]]:
     """The usable pieces in their order, and how many were left out for each reason.
 

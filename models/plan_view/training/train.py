@@ -60,7 +60,7 @@ def train(
     """
     check_replaceable(folder)
     progress = progress or (lambda step, share: None)
-    history, left_out = learnable(pieces, limits, require_trim_mm(trim_mm), source)
+    history, left_out = learnable(pieces, limits, source, require_trim_mm(trim_mm))
     split, effort = split_by_time(history), Effort(seed, QUICK_SHARE_OF_STEPS if quick else 1.0)
     # Matrices this small gain nothing from threads, and sums then come out the same on any number of cores.
     with threadpool_limits(1):

@@ -14,6 +14,18 @@ MILL = RollingMill()
 SLAB_EVERY_S = 120.0
 
 
+class AlteredMill(RollingMill):
+    """A mill that adds `added_mm(slab)`, by strip, to each finished end, and as much to the roughed one."""
+
+    def _stocks(self, piece, *arguments):
+        stocks = super()._stocks(piece, *arguments)
+        added_mm2 = self.added_mm(piece.slab) * piece.slab.target_thickness_mm
+        return {
+            stand: [*earlier, replace(last, length_mm=last.length_mm + added_mm2 / last.gauge_mm)]
+            for stand, (*earlier, last) in stocks.items()
+        }
+
+
 def row_of(piece):
     """The piece as a mapping with the history table's names."""
     row = {"piece_id": piece.piece_id, "Mid_thk": piece.mid_thickness_mm, "time": piece.time_s}

@@ -12,6 +12,7 @@ from platevision.core.profiles import ThicknessProfile
 from platevision.files.limits import LimitsFile
 from platevision.simulator.deformation import STRIP_POSITIONS
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from tests.models.plan_view.shifts import AlteredMill
 
 
 def test_predictions_are_close_and_their_intervals_cover(model, new_pieces):
@@ -137,11 +138,9 @@ def test_feedback_from_the_roughing_camera_undoes_the_harm_of_a_drift(model, new
     assert informed.mean() < 0.85
 
 
-class BluntMill(RollingMill):
-    def _lengths_mm(self, piece, settings, mid_thickness_mm, luck):
-        roughed_mm, finished_mm = super()._lengths_mm(piece, settings, mid_thickness_mm, luck)
-        blunter_mm = 6 * piece.slab.length_ratio * (STRIP_POSITIONS**2 - STRIP_POSITIONS**6)
-        return roughed_mm + blunter_mm * piece.slab.target_thickness_mm / mid_thickness_mm, finished_mm + blunter_mm
+class BluntMill(AlteredMill):
+    def added_mm(self, slab):
+        return 6 * slab.length_ratio * (STRIP_POSITIONS**2 - STRIP_POSITIONS**6)
 
 
 def test_feedback_follows_tongues_that_grow_blunter(model, new_pieces, crop_ratios):

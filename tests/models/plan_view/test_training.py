@@ -7,11 +7,11 @@ import onnx
 import pytest
 
 from platevision import Controller
-from platevision.core.contours import LANE_POSITIONS, from_shear_line
 from platevision.core.errors import InputError
 from platevision.core.pieces import Ends
 from platevision.core.profiles import ThicknessProfile
 from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator.evidence import evidence_of
 from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.posterior import belief_about
@@ -23,8 +23,9 @@ from platevision.models.plan_view.training import train as training
 from platevision.models.plan_view.training.estimating import estimate
 from platevision.models.plan_view.trials import plan_trials
 from platevision.models.plan_view.verdict import judge
+from platevision.simulator.deformation import STRIP_POSITIONS
 from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
-from tests.models.plan_view.shifts import MILL, row_of
+from tests.models.plan_view.shifts import MILL, AlteredMill, row_of
 
 
 def rolled_with(pieces, settings, mill=MILL):
@@ -60,7 +61,7 @@ def test_a_table_that_depends_on_the_product_does_not_pass_for_trials(history, s
         return ThicknessProfile(100, 420, step_mm * round(height_mm / step_mm), 0.4)
 
     tabled = rolled_with(history[:80], map(by_formula, history[:80]))
-    tabled, tried = (estimate(each, 10, lambda share: None).scores for each in (tabled, history[:80]))
+    tabled, tried = (estimate(each, Conventions(), 10, lambda share: None).scores for each in (tabled, history[:80]))
     assert tabled["gain_std"] > 1.3 * tried["gain_std"]
     assert tabled["gain"] == pytest.approx(tried["gain"], abs=2.5 * tabled["gain_std"])
 
@@ -141,15 +142,11 @@ def test_a_history_with_the_wrong_sign_is_not_ready(learn, history):
     assert not readiness.ready and "wrong sign" in readiness.headline
 
 
-class KinkedMill(RollingMill):
+class KinkedMill(AlteredMill):
     """Its ends carry a fine wave that is reversed on slabs of middling thickness, which no weight can follow."""
 
-    def roll(self, *arguments, **options):
-        piece = super().roll(*arguments, **options)
-        wave_mm = (3 if piece.slab.thickness_mm == 230 else -3) * np.cos(7 * np.pi * LANE_POSITIONS)
-        waves_mm = np.outer([piece.slab.target_thickness_mm / piece.mid_thickness_mm, 1], wave_mm)[:, None]
-        roughed_mm, finished_mm = from_shear_line(stacked([piece.intermediate, piece.finished]) + waves_mm)
-        return replace(piece, intermediate=Ends(*roughed_mm), finished=Ends(*finished_mm))
+    def added_mm(self, slab):
+        return (3 if slab.thickness_mm == 230 else -3) * np.cos(7 * np.pi * STRIP_POSITIONS)
 
 
 def test_the_leftover_network_learns_what_the_estimator_cannot(learn, history, new_pieces):
