@@ -12,7 +12,7 @@ Side = Literal["exit", "entry"]
 
 HOLDING_SLABS = 3  # between two stands
 BATCH_SLABS = (2, 6)  # the fewest and the most that one stand roughs before it finishes them
-NEAR_CAMERA_MM = 14_000.0
+NEAR_CAMERA_MM = 17_000.0
 
 
 @dataclass(frozen=True)

@@ -130,6 +130,7 @@ class SimulatedLine:
 
 async def _in_time(step: Awaitable[Result]) -> Result:
     try:
-        return await asyncio.wait_for(step, PATIENCE_S)
+        async with asyncio.timeout(PATIENCE_S):
+            return await step
     except TimeoutError:
         raise LineStoppedError(f"the service has not followed the line for {PATIENCE_S:g} s") from None

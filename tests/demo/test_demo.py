@@ -53,11 +53,15 @@ def test_the_demo_saves_crop_and_keeps_what_it_showed(platevision, tmp_path):
     assert "is not empty" in platevision("demo", "--keep", "kept", cwd=tmp_path, exit_code=2).stderr
 
 
-def test_the_first_day_starts_with_nothing_and_comes_to_advise(platevision, tmp_path):
-    result = platevision("demo", "--first-day", "--plates", 6, cwd=tmp_path)
-    assert "Training" not in result.stderr and "no history and no model" in result.stdout
-    assert result.stdout.index("no piece has been measured yet") < result.stdout.index("less crop, from")
-    assert "Simulated result: 6 rolled" in result.stdout and "the mill drifts" not in result.stdout
+def test_one_stand_with_one_camera_starts_with_nothing_and_comes_to_advise(platevision, tmp_path):
+    # This seed's first batch has a usual slab, one that misses its width and one that is rolled straight.
+    result = platevision("demo", "--mill", "single-stand", "--first-day", "--plates", 3, "--seed", 187, cwd=tmp_path)
+    shown = result.stdout
+    assert "Training" not in result.stderr and "no history and no model" in shown
+    assert shown.index("no piece has been measured yet") < shown.index("less crop, from")
+    assert "Simulated result: 3 rolled, 3 measured" in shown and "the mill drifts" not in shown
+    assert "none: rolled straight" in shown and "1, with 1 flagged" in shown
+    assert "alarm off_width: piece S00002" in result.stderr
 
 
 @pytest.mark.parametrize(

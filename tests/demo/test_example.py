@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 
 from platevision.calibration.camera import Calibration
+from platevision.cli.demo import example
 from platevision.core.errors import InputError
 from platevision.edge.service.config import ServiceConfig
 from platevision.files.limits import read_limits
+from platevision.simulator import examples
 from platevision.simulator.examples import contents, write_examples
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from platevision.tables.pieces import read_pieces
@@ -39,8 +41,9 @@ def test_the_survey_gives_the_camera_that_measures_the_frames(platevision, folde
     ]
 
 
-def test_a_users_file_is_never_replaced(folder, tmp_path):
+def test_a_users_file_is_never_replaced(folder, tmp_path, monkeypatch):
     write_examples(folder, 0, "limits.yaml")  # the same files again are no conflict
+    monkeypatch.setattr(examples, "HISTORY_PIECES", 5)
     (tmp_path / "slabs.csv").write_text("mine")
     with pytest.raises(InputError, match=r"slabs\.csv: exists already"):
         write_examples(tmp_path, 0, "limits.yaml")
@@ -55,12 +58,14 @@ def test_init_does_not_give_a_mill_the_simulators_limits(platevision, folder, tm
     assert read_limits(tmp_path / "limits.yaml") == EXAMPLE_LIMITS
 
 
-def test_example_does_not_give_a_mill_the_simulators_limits(platevision, tmp_path):
+def test_example_does_not_give_a_mill_the_simulators_limits(platevision, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(examples, "HISTORY_PIECES", 5)
     platevision("init", tmp_path)
     limits = tmp_path / "limits.yaml"
     own = limits.read_text()
-    assert "simulated-limits.yaml" in platevision("example", tmp_path).stdout
+    example(tmp_path)
+    assert "simulated-limits.yaml" in capsys.readouterr().out
     assert limits.read_text() == own and read_limits(tmp_path / "simulated-limits.yaml") == EXAMPLE_LIMITS
     limits.unlink()
-    platevision("example", tmp_path)
+    example(tmp_path)
     assert not limits.exists()

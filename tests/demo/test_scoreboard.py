@@ -15,6 +15,8 @@ from tests.links.mill_side import MEASUREMENT, PREDICTION, SETUP
 
 LAYOUT = LAYOUTS["single-stand"]
 PIECE = RollingMill().history(1, np.random.default_rng(0), varied=False)[0]
+STRAIGHT = replace(PIECE, stated_route="straight")
+DECLINED = SETUP.model_copy(update={"apply": False, "valid": False})
 ENDS = {"head": PIECE.finished.head_mm, "tail": PIECE.finished.tail_mm}
 
 
@@ -35,10 +37,35 @@ SOUND = SimulatedPiece(PIECE, PIECE, False, SETUP, predicted(), measured())
 
 @pytest.mark.parametrize(("plates", "problems"), [(10, 0), (14, 2)])
 def test_a_first_day_is_given_ten_plates_to_learn_from(plates, problems):
-    board, declined = Scoreboard(LAYOUT, first_day=True), SETUP.model_copy(update={"apply": False})
+    board = Scoreboard(LAYOUT, first_day=True)
     for _ in range(plates):
-        board.add(replace(SOUND, setup=declined, prediction=None))
+        board.add(replace(SOUND, setup=DECLINED, prediction=None))
     assert len(board.problems()) == problems
+
+
+@pytest.mark.parametrize(("plates", "share_of_area", "fails"), [(30, 0.9, False), (30, 1.01, True), (29, 1.01, False)])
+def test_a_long_run_must_save_crop(plates, share_of_area, fails):
+    board, outcome = Scoreboard(LAYOUT), replace(SOUND, measured=measured(share_of_area=share_of_area))
+    for _ in range(plates):
+        board.add(outcome)
+    assert board.problems() == fails * ["30 plates saved no crop against the mill's table"]
+
+
+def test_a_straight_slab_needs_no_advice_and_has_no_part_in_the_saving(capsys):
+    board = Scoreboard(LAYOUT)
+    board.add(replace(SOUND, measured=measured(share_of_area=0.75)))
+    for _ in range(3):
+        board.add(replace(SOUND, rolled=STRAIGHT, setup=DECLINED, prediction=None))
+    board.summarise()
+    shown = capsys.readouterr().out
+    assert board.problems() == []
+    assert shown.count("none: rolled straight") == 3 and "3, left out" in shown and "mill's table  25%" in shown
+
+
+def test_a_mill_with_no_camera_after_roughing_owes_no_prediction():
+    board = Scoreboard(LAYOUTS["finishing-only"])
+    board.add(replace(SOUND, prediction=None))
+    assert board.problems() == []
 
 
 def test_one_hidden_plate_is_shown_and_left_out_of_the_saving(capsys):
@@ -56,10 +83,14 @@ def test_one_hidden_plate_is_shown_and_left_out_of_the_saving(capsys):
     [
         ({"measured": None}, "only 0 of 1 plates were measured"),
         ({"prediction": None}, "only 0 of 1 plates were predicted"),
-        ({"setup": SETUP.model_copy(update={"apply": False})}, "only 0 of 1 plates were rolled with recommended"),
+        ({"setup": DECLINED}, "only 0 of 1 plates were rolled with recommended"),
         ({"measured": measured(off_mm=5)}, "was measured 5.0 mm off"),
         ({"prediction": predicted(off_mm=30)}, "predictions were 30.0 mm off"),
         ({"rolled": PIECE.with_profile("broadsiding", ThicknessProfile(100, 420, 12, 0.4))}, "Dh_b is outside"),
+        ({"wrong_ends": ("the head of A is really that of B",)}, "really that of B"),
+        ({"rolled": STRAIGHT}, "was advised, though it is rolled straight"),
+        ({"off_width_mm": 50.0, "flagged": {"head"}}, "50 mm off its width, and was published without a flag"),
+        ({"flagged": {"head"}}, "was flagged, though it had its width"),
     ],
 )
 def test_a_broken_chain_is_named(change, problem):

@@ -26,6 +26,16 @@ def orders():
     return [MILL.order(rng, str(number)) for number in range(20)]
 
 
+@pytest.fixture(scope="module")
+def flat_rollings():
+    return rollings(FLAT, 300)
+
+
+def rollings(profile, count):
+    piece = PIECE.with_profile("broadsiding", profile)
+    return [MILL.roll(piece, np.random.default_rng(seed)).finished for seed in range(count)]
+
+
 def cut(length_mm=2800):
     return Stock.cut(230, 1900, np.full((2, STRIPS), length_mm / 2))
 
@@ -129,13 +139,13 @@ def test_drift_scales_the_tongue_and_the_effect_whose_sign_may_be_wrong():
         assert effect_mm(mill=RollingMill(1, drift)) / effect_mm() == pytest.approx(drift, abs=0.05)
 
 
-def test_like_slabs_scatter_by_8_per_cent():
-    tongues_mm = [tongue_mm(head_mm(FLAT, seed=seed)) for seed in range(300)]
+def test_like_slabs_scatter_by_8_per_cent(flat_rollings):
+    tongues_mm = [tongue_mm(ends.head_mm) for ends in flat_rollings]
     assert np.std(tongues_mm) / np.mean(tongues_mm) == pytest.approx(0.08, abs=0.015)
 
 
-def test_a_few_pieces_come_out_askew():
-    heads_mm = np.array([head_mm(FLAT, seed=seed) for seed in range(200)])
+def test_a_few_pieces_come_out_askew(flat_rollings):
+    heads_mm = np.array([ends.head_mm for ends in flat_rollings])
     assert 0 < np.mean(np.abs(heads_mm[:, 0] - heads_mm[:, -1]) > 60) < 0.06
 
 
@@ -180,9 +190,8 @@ def test_a_history_keeps_the_limits_and_fits_a_camera():
 
 
 @pytest.mark.parametrize("profile", [FLAT, RAISED])
-def test_expected_area_is_the_mean_of_many_rollings(profile):
-    piece, rng = PIECE.with_profile("broadsiding", profile), np.random.default_rng(2)
-    ends = [MILL.roll(piece, rng).finished for _ in range(200)]
+def test_expected_area_is_the_mean_of_many_rollings(profile, flat_rollings):
+    piece, ends = PIECE, flat_rollings if profile == FLAT else rollings(profile, 200)
     areas_mm2 = irregular_area_mm2(np.array([[e.head_mm, e.tail_mm] for e in ends]), piece.slab.plate_width_mm)
     assert areas_mm2.sum(axis=1).mean() == pytest.approx(MILL.expected_area_mm2(piece, profile), rel=0.05)
 

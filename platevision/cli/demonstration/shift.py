@@ -21,6 +21,7 @@ from platevision.edge.dashboard.logins import Logins
 from platevision.edge.dashboard.server import served
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.service import Service
+from platevision.edge.status.alarms import Alarms
 from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.training.train import train
 from platevision.simulator.control_room import LineStoppedError
@@ -48,6 +49,8 @@ CONFIG = {
 def run_demo(mill: str, plates: int | None, keep: Path | None, seed: int, first_day: bool) -> int:
     """Run the demo on one of LAYOUTS, and return the exit code. On the `first_day`, the service starts with nothing."""
     logging.basicConfig(level=logging.WARNING, format="service: %(message)s")
+    # On a busy computer the links are up before the cameras. The line waits for them, so that alarm is no news.
+    logging.getLogger(Alarms.__module__).addFilter(lambda record: "camera: starting" not in record.getMessage())
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C does, it lets the folder be removed
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
