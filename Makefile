@@ -41,7 +41,7 @@ wheel: dist
 node-opcua:
 	cd tests/links/node_opcua && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
 
-# Kills, starves and floods the real service while a simulated mill rolls. It needs gcc.
+# Kills, starves and floods the real service while each of two simulated mills rolls. It needs gcc.
 .PHONY: faults
 faults: .venv/test
 	$(BIN)/python -m tests.faults $(ARGS)

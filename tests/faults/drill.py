@@ -1,4 +1,4 @@
-"""Puts the real service, with two GenTL cameras, through one fault after another while a mill rolls.
+"""Puts the real service, with GenTL cameras, through one fault after another while a mill rolls.
 
 Every fault is confined to the process that the drill starts: its clock is shifted by a preloaded library, and its
 disk is made full by a limit on its file sizes.
@@ -17,17 +17,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from platevision.core.messages import Acknowledge, Refused
+from platevision.core.messages import STANDS, Acknowledge, Refused
 from platevision.simulator.level2 import slab_request
 from platevision.wire.fields import parse_answer
 from platevision.wire.json_lines import JsonLines
 from platevision.wire.telegrams import HEADER, Telegrams
 from tests.faults.ledger import SAME_CONTOUR_MM, Ledger, distance_mm
-from tests.faults.mill import Mill
+from tests.faults.mill import MILLS
 from tests.gentl.rig import CameraRig
 from tests.service import plant
 
-STANDS = ("roughing", "finishing")
 LIFETIME_S = 3.0
 DAY_S = 86_400
 
@@ -36,19 +35,20 @@ class Drill:
     FAULTS = ("kill", "unplug", "hang", "disk", "history", "clock", "stall", "telegrams")
     BOOKING_PAUSE_S = 0.05
 
-    def __init__(self, folder, kills, bad_telegrams):
+    def __init__(self, folder, mill, kills, bad_telegrams):
+        """`mill` is a name in MILLS."""
         self.ledger = Ledger(LIFETIME_S)
         self.outcomes = {}  # what the service did about each fault
         self._folder, self._kills, self._bad_telegrams = folder, kills, bad_telegrams
         self._random = random.Random(1)
         self._shapes = [self._as_rolled(piece) for piece in _distinct_shapes(5)]
         rig = CameraRig(folder / "rig")
-        self._cameras = {stand: rig.camera(index) for index, stand in enumerate(STANDS)}
-        for stand, camera in self._cameras.items():
-            camera.load(plant.film(self._shapes, stand), frames_per_s=15)
-        cameras = {
-            stand: {"calibration": "camera.yaml", "timeout_s": 3, **self._cameras[stand].config} for stand in STANDS
-        }
+        self._mill_kind, self._cameras, cameras = MILLS[mill], {}, {}
+        for index, (name, stands) in enumerate(self._mill_kind.CAMERAS.items()):
+            camera = rig.camera(index)
+            camera.load(self._mill_kind.film(self._shapes, stands), frames_per_s=15)
+            self._cameras |= dict.fromkeys(stands, camera)
+            cameras[name] = {"calibration": "camera.yaml", "timeout_s": 3, "stands": list(stands), **camera.config}
         self.config = plant.write_config(
             folder,
             cameras=cameras,
@@ -62,7 +62,9 @@ class Drill:
     async def run(self, chosen=None, announce=lambda fault: None):
         """Drill the `chosen` ones of FAULTS, or all."""
         faults = dict(self._faults()[name] for name in chosen or self.FAULTS)
-        self._mill = Mill(self._shapes, self._cameras, self.ledger, lambda: self._service.port(), self.BOOKING_PAUSE_S)
+        self._mill = self._mill_kind(
+            self._shapes, self._cameras, self.ledger, lambda: self._service.port(), self.BOOKING_PAUSE_S
+        )
         self._start_service()
         try:
             async with asyncio.TaskGroup() as tasks:

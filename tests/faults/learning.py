@@ -40,8 +40,8 @@ class LearningDrill(Drill):
     FAULTS = ("learning",)
     BOOKING_PAUSE_S = 0.5  # the service does not retrain if nearly all the latest slabs were never rolled
 
-    def __init__(self, folder):
-        super().__init__(folder, kills=0, bad_telegrams=0)
+    def __init__(self, folder, mill):
+        super().__init__(folder, mill, kills=0, bad_telegrams=0)
         self._data = folder / "data"
         past = roll_past(self._data, PAST_PIECES, plant.CAMERA, self._as_rolled)
         self.ledger.truth |= {piece.piece_id: piece for piece in past}

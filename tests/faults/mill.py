@@ -1,4 +1,4 @@
-"""A mill that goes on rolling whatever happens to the service, and keeps a ledger of what it is told."""
+"""Mills that go on rolling whatever happens to the service, and keep a ledger of what they are told."""
 
 import asyncio
 import itertools
@@ -7,9 +7,10 @@ import time
 from collections import Counter, deque
 from contextlib import suppress
 from dataclasses import replace
+from types import MappingProxyType
 
-from platevision.core.messages import Acknowledge, Health, Measurement, Pass, PieceLeft, Refused, Setup
-from platevision.simulator.level2 import connect, slab_request
+from platevision.core.messages import STANDS, Acknowledge, Health, Measurement, Pass, PieceLeft, Refused, Setup
+from platevision.simulator.level2 import connect, slab_order, slab_request
 from tests.service import plant
 
 POLL_S = 0.02
@@ -17,11 +18,17 @@ BETWEEN_BITES_S = 0.25  # more than a message's delay, which could otherwise put
 MEASURED_WITHIN_S = 6.0  # after this the plate has gone, seen or not
 GAP_S = 1.0  # between such a plate and the next bite
 LATE_SHARE, REPEATED_SHARE = 0.15, 0.2
+EMPTY_TABLE = [0] * 11  # frames: enough for an end to count as gone
 
 
 class Mill:
+    """Level 2, and a last pass. Each kind of mill adds its CAMERAS, by name with their stands, and `_roll`.
+
+    Every mill rolls its own settings, and says so.
+    """
+
     def __init__(self, shapes, cameras, ledger, port, booking_pause_s):
-        """`port` is a function that gives the service's JSON port, or None."""
+        """`cameras` are by stand. `port` is a function that gives the service's JSON port, or None."""
         self.health = None  # the latest, on this connection
         self.heard = Counter()  # codes of replies
         self.whole_pieces = 0  # with valid settings and all four ends
@@ -31,6 +38,12 @@ class Mill:
         self._outbox = asyncio.Queue()
         self._ends_heard = set()
         self._random = random.Random(0)
+
+    @staticmethod
+    def film(shapes, stands):
+        """The pictures of a camera that serves these stands: the empty table, then each stand's `plant.film`."""
+        first, *others = (plant.film(shapes, stand) for stand in stands)
+        return first + [picture for film in others for picture in film[1:]]
 
     async def run(self):
         async with asyncio.TaskGroup() as tasks:
@@ -97,30 +110,37 @@ class Mill:
             await self._ask(self._random.choice(earlier))
             await asyncio.sleep(self._booking_pause_s)
 
-    async def _roll(self):
-        """One piece is finished while the next is roughed. This mill rolls its own settings, and says so."""
-        finishing = []
-        for number in itertools.count():
-            index = number % len(self._shapes)
-            piece = self._ledger.truth[f"R{number}"] = replace(self._shapes[index], piece_id=f"R{number}")
-            setup = await self._ask(slab_request(piece.piece_id, piece.slab, piece.broadsiding))
-            self._tell(Acknowledge(piece_id=piece.piece_id, sequence=setup.sequence))
-            self._tell(plant.last_pass(piece, "roughing", number=4, last=False, direction="reverse"), BETWEEN_BITES_S)
-            self._tell(plant.applied(piece))
-            await asyncio.gather(self._pass(piece, index, "roughing"), *(self._finish(*each) for each in finishing))
-            finishing = [(piece, index, setup.valid)]
+    async def _set_up(self, number, announce):
+        """Returns the piece, which is now due for its last roughing pass, and whether it got valid settings."""
+        piece = replace(self._shapes[number % len(self._shapes)], piece_id=f"R{number}")
+        self._ledger.truth[piece.piece_id] = piece
+        setup = await self._ask(announce(piece))
+        self._tell(Acknowledge(piece_id=piece.piece_id, sequence=setup.sequence))
+        self._tell(plant.last_pass(piece, "roughing", number=4, last=False, direction="reverse"), BETWEEN_BITES_S)
+        self._tell(plant.applied(piece))
+        return piece, setup.valid
 
-    async def _finish(self, piece, index, had_settings):
-        await self._pass(piece, index, "finishing")
+    async def _finish(self, piece, had_settings):
+        await self._pass(piece, "finishing")
         self._tell(PieceLeft(piece_id=piece.piece_id))
-        ends = itertools.product([piece.piece_id], self._cameras, ("head", "tail"))
+        ends = itertools.product([piece.piece_id], STANDS, ("head", "tail"))
         self.whole_pieces += had_settings and self._ends_heard.issuperset(ends)
 
-    async def _pass(self, piece, index, stand):
-        camera, deadline_s = self._cameras[stand], time.monotonic() + MEASURED_WITHIN_S
+    async def _pass(self, piece, stand):
         self._tell(plant.last_pass(piece, stand))
-        camera.play([0, *plant.passage(index)])
-        while (piece.piece_id, stand, "tail") not in self._ends_heard and time.monotonic() < deadline_s:
+        pictures = [0, *self._passage(piece, stand), 0]
+        await self._play(self._cameras[stand], pictures, lambda: (piece.piece_id, stand, "tail") in self._ends_heard)
+
+    def _passage(self, piece, stand):
+        """The numbers of two pictures of its head and two of its tail, as they go by after this stand."""
+        (stands,) = (stands for stands in self.CAMERAS.values() if stand in stands)
+        shape = int(piece.piece_id.removeprefix("R")) % len(self._shapes)
+        return plant.passage(stands.index(stand) * len(self._shapes) + shape)[:4]
+
+    async def _play(self, camera, pictures, is_over):
+        deadline_s = time.monotonic() + MEASURED_WITHIN_S
+        camera.play(pictures)
+        while not is_over() and time.monotonic() < deadline_s:
             await asyncio.sleep(POLL_S)
             self._collect_measurements()
         if time.monotonic() >= deadline_s:
@@ -129,3 +149,49 @@ class Mill:
 
     def _tell(self, report, ago_s=0):
         self._outbox.put_nowait((report, time.monotonic() - ago_s))
+
+
+class TwoStandMill(Mill):
+    """One piece is finished while the next is roughed."""
+
+    CAMERAS = MappingProxyType({stand: (stand,) for stand in STANDS})
+
+    async def _roll(self):
+        finishing = []
+        for number in itertools.count():
+            piece, had_settings = await self._set_up(
+                number, lambda it: slab_request(it.piece_id, it.slab, it.broadsiding)
+            )
+            await asyncio.gather(self._pass(piece, "roughing"), *(self._finish(*each) for each in finishing))
+            finishing = [(piece, had_settings)]
+
+
+class SingleStandMill(Mill):
+    """A batch is roughed and parks beyond the one camera. It swings, runs back through the view, and is finished."""
+
+    CAMERAS = MappingProxyType({"exit": STANDS})
+
+    async def _roll(self):
+        numbers = itertools.count()
+        for size in itertools.cycle((2, 3)):  # so that two batches in a row share none of the five shapes
+            batch = []
+            for number in itertools.islice(numbers, size):
+                piece, had_settings = await self._set_up(number, slab_order)
+                await self._pass(piece, "roughing")
+                batch.append((piece, had_settings))
+            *_, tail_in, tail_out = self._passage(piece, "roughing")
+            await self._move([tail_out, tail_in, tail_out])
+            for piece, _ in reversed(batch):
+                await self._move(self._passage(piece, "roughing")[::-1])
+            for piece, had_settings in batch:
+                earlier = plant.last_pass(piece, "finishing", number=4, last=False, direction="reverse")
+                self._tell(earlier, BETWEEN_BITES_S)
+                await self._finish(piece, had_settings)
+
+    async def _move(self, pictures):
+        """Level 2 says nothing of what the table does between passes."""
+        camera = self._cameras["roughing"]
+        await self._play(camera, pictures + EMPTY_TABLE, lambda: camera.panel.played >= camera.panel.queued)
+
+
+MILLS = {"two-stand": TwoStandMill, "single-stand": SingleStandMill}

@@ -14,7 +14,7 @@ from tests.service import plant
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="the test cameras are built with gcc")
 def test_no_fault_loses_a_piece_or_gives_a_bad_setting(tmp_path):
-    drill = Drill(tmp_path, kills=2, bad_telegrams=200)
+    drill = Drill(tmp_path, "two-stand", kills=2, bad_telegrams=200)
     asyncio.run(drill.run())
     assert drill.ledger.wrongs == []
     assert len(drill.outcomes) == 8
