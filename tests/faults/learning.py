@@ -43,7 +43,7 @@ class LearningDrill(Drill):
     def __init__(self, folder, mill):
         super().__init__(folder, mill, kills=0, bad_telegrams=0)
         self._data = folder / "data"
-        past = roll_past(self._data, PAST_PIECES, plant.CAMERA, self._as_rolled)
+        past = roll_past(self._data, PAST_PIECES, plant.CAMERA, self._as_rolled, self._mill_kind.CAMERAS)
         self.ledger.truth |= {piece.piece_id: piece for piece in past}
         self._logged = []  # the log of changes, as it stood at the last kill
 
