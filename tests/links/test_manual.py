@@ -6,9 +6,11 @@ from itertools import takewhile
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import pytest
 
 from platevision.core import messages as m
+from platevision.core.profiles import AdditionMeaning, mean_offset_mm
 from platevision.edge.links import guards
 from platevision.edge.links.config import LinksConfig
 from platevision.edge.links.opcua import link, server, subscriptions
@@ -58,6 +60,8 @@ def test_the_list_of_messages():
 @pytest.mark.parametrize("message_class", list(filter(fields_of, TELEGRAM_IDS)), ids=type_name)
 def test_each_layout(message_class):
     rows = table_under(f"`{type_name(message_class)}`")
+    if message_class in (m.SlabOrder, m.SetupCurve):  # their tables go on from another's
+        rows = table_under(f"`{type_name(message_class.__base__)}`") + rows
     assert [row[:4] for row in rows] == list(layout(message_class))
     for row, field in zip(rows, fields_of(message_class), strict=True):
         if field.choices and field.name not in ("code", "state"):  # these have tables of their own
@@ -104,10 +108,34 @@ def test_the_limits():
     ]
 
 
-def test_the_examples():
+def examples():
     requests = [parse_request(json.loads(line)) for line in re.findall(r"^> (\{.*)", MANUAL, re.MULTILINE)]
     replies = [parse_answer(json.loads(line)) for line in re.findall(r"^< (\{.*)", MANUAL, re.MULTILINE)]
-    assert [request.type for request in requests] == ["slab", "acknowledge", "applied", "pass", "left"]
+    return requests, replies
+
+
+def test_the_worked_example_of_the_curve():
+    (*_, order), (*_, reply) = examples()
+    width_mm, flat_mm = order.slab.plate_width_mm, round(order.thickness_mm / order.width_ratio, 2)
+    assert order.type == "slab_order" and f"to {flat_mm} mm thick" in MANUAL and f"{width_mm:g} mm wide" in MANUAL
+    curve = reply.settings.curve(width_mm)
+    assert np.allclose(np.transpose(curve), [reply.curve_position_mm, reply.curve_thickness_mm])
+    assert reply.mean_offset_mm == round(mean_offset_mm(curve), 4)
+    rows = table_under("A worked example")
+    assert [row[0] for row in rows] == list(get_args(AdditionMeaning))
+    for meaning, thicknesses, *figures in rows:
+        positions_mm, extras_mm = np.transpose(curve := reply.settings.curve(width_mm, meaning))
+        assert json.loads(f"[{thicknesses}]") == pytest.approx(extras_mm)
+        offset_mm, narrow_mm, datum_mm = map(float, figures)
+        assert offset_mm == round(mean_offset_mm(curve), 2)
+        assert narrow_mm == round(width_mm * flat_mm / (flat_mm + mean_offset_mm(curve)))
+        # The steel under the curve on that datum is the slab's whole section, to the table's rounding.
+        assert np.trapezoid(datum_mm + extras_mm, positions_mm) / width_mm == pytest.approx(flat_mm, abs=0.005)
+
+
+def test_the_examples():
+    requests, replies = examples()
+    assert [request.type for request in requests[:5]] == ["slab", "acknowledge", "applied", "pass", "left"]
     assert [reply.request_id for reply in replies] == [request.request_id for request in requests]
     dump = "".join(re.findall(r"^((?:[0-9a-f]{2} )+)", MANUAL, re.MULTILINE))
     assert bytes.fromhex(dump) == Telegrams().encode(requests[1])
