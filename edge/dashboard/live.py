@@ -54,7 +54,8 @@ def _is_waiting(record: PieceRecord, now: Moment) -> bool:
 
 def _row(record: PieceRecord) -> dict[str, Any]:
     summary = summarise(replace(record, slab_at_draw=None))  # with the sizes that were really ordered
-    return {name: summary[name] for name in LISTED_COLUMNS} | {"stage": stage(record)}
+    off_width = any(end.attribution.off_width for end in record.ends)
+    return {name: summary[name] for name in LISTED_COLUMNS} | {"stage": stage(record), "off_width": off_width}
 
 
 def _camera(status: CameraStatus) -> dict[str, Any]:

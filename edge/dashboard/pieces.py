@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from platevision.core.contours import END_NAMES, EndName, symmetric, symmetry_ratio
+from platevision.core.messages import Stand
+from platevision.core.pieces import UNADVISED_ROUTES
 from platevision.core.profiles import ThicknessProfile
 from platevision.core.records.ends import EndRecord
 from platevision.core.records.pieces import PieceRecord
@@ -48,6 +50,8 @@ def describe_piece(connection: sqlite3.Connection, row: int) -> dict[str, Any] |
         "stage": stage(record),
         "slab": record.slab,
         "doubt": record.conflict,
+        "order": record.order,
+        "route": record.route if record.slab else record.order.route,
         "trim_mm": record.trim_mm,
         "turned_deg": record.turned_deg,
         "settings": describe_settings(record),
@@ -90,35 +94,51 @@ def describe_settings(record: PieceRecord) -> dict[str, Any]:
     profile = record.broadsiding
     setup, advice = profile.setup, profile.advice
     sets = {"own": profile.own, "proposed": profile.proposed, "applied": profile.applied}
-    told = ("sequence", "code", "reason", "mode", "model", "acknowledged", "ended")
+    told = ("sequence", "code", "reason", "mode", "model", "acknowledged", "ended", "addition")
     return {
         **{name: getattr(setup, name, None) for name in told},
         **{name: _with_curve(settings, record) if settings else None for name, settings in sets.items()},
+        "unadvised": _why_unadvised(record),
         "exploring": bool(advice and advice.exploring),
         "expected_saving_mm2": advice.expected_saving_mm2 if advice and advice.settings else None,
     }
 
 
+def _why_unadvised(record: PieceRecord) -> str:
+    """Empty for a broadsided piece, and for one that had been sent advice before its turns showed another route."""
+    return "" if record.broadsiding.sent else UNADVISED_ROUTES.get(record.route, "")
+
+
 def _with_curve(settings: ThicknessProfile, record: PieceRecord) -> dict[str, Any]:
-    return asdict(settings) | {"curve": settings.curve(record.slab.plate_width_mm) if record.slab else []}
+    slab, setup = record.slab, record.broadsiding.setup
+    if not (slab and setup) or _why_unadvised(record):
+        return asdict(settings) | {"curve": []}
+    return asdict(settings) | {"curve": settings.curve(slab.plate_width_mm, setup.addition)}
+
+
+def _measured(record: PieceRecord, stand: Stand, end: EndName) -> dict[str, Any] | None:
+    """An end after a stand's last pass, with the width that Level 2 gave for that pass."""
+    for each in reversed(record.final_ends(stand)):
+        if each.end == end and each.attribution.shape:
+            width = {"off_width": each.attribution.off_width, "expected_width_mm": record.pass_before(each).width_mm}
+            return vars(each.attribution.shape) | width
+    return None
 
 
 def _contours(record: PieceRecord, end: EndName) -> dict[str, Any]:
     """One end's steel, lying as it did after roughing, even if the piece was then turned half round."""
     turned = record.turned_deg == 180
-    shape = record.shapes("finishing").get(END_NAMES[END_NAMES.index(end) ^ turned])
-    finished = None
-    if shape:
-        contour_mm = shape.contour_mm[:: -1 if turned else 1]
+    if finished := _measured(record, "finishing", END_NAMES[END_NAMES.index(end) ^ turned]):
+        contour_mm = finished["contour_mm"][:: -1 if turned else 1]
         symmetric_mm = symmetric(np.array(contour_mm)).round(2).tolist()
-        finished = vars(shape) | {"contour_mm": contour_mm, "symmetric_mm": symmetric_mm}
+        finished |= {"contour_mm": contour_mm, "symmetric_mm": symmetric_mm}
         if turned:  # its +y and -y sides have changed places
             finished["symmetry_ratio"] = float(symmetry_ratio(np.array(contour_mm)))
-    predicted = getattr(record.forecast, end, None)
-    return {"intermediate": record.shapes("roughing").get(end), "predicted": predicted, "finished": finished}
+    predicted = getattr(record.forecast, end, None) if record.route == "broadsided" else None
+    return {"intermediate": _measured(record, "roughing", end), "predicted": predicted, "finished": finished}
 
 
 def _sighting(end: EndRecord) -> dict[str, Any]:
-    seen = {name: getattr(end, name) for name in ("id", "end", "seen_at", "frame_count", "calibration")}
+    seen = {name: getattr(end, name) for name in ("id", "camera", "end", "seen_at", "frame_count", "calibration")}
     frame = f"/api/frames/{end.id}" if end.frame else None
     return seen | {name: getattr(end.attribution, name) for name in ("stand", "code", "reason")} | {"frame": frame}

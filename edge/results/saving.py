@@ -179,5 +179,7 @@ def _notes(pieces: Columns, in_trial: Array, advised: Group, held_out: Group) ->
         span = f"{shares.min():.0%} to {shares.max():.0%}"
         notes.append(f"The hold-out share ranged from {span}. Each plate is weighted by the share at its draw.")
     if outside := len(in_trial) - len(shares):
-        notes.append(f"Outside the draw, as in shadow mode or during a fault: {outside:,}. These are left out.")
+        notes.append(
+            f"Outside the draw, as in shadow mode, in a fault or if not broadsided: {outside:,}. These are left out."
+        )
     return notes

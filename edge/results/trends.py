@@ -33,7 +33,7 @@ SETUP_REASONS = {
     "no_model": "No model",
     "simulated_model": "Simulated model",
     "camera_sick": "Camera fault",
-    "declined": "Model declined",
+    "declined": "Declined",
     "out_of_limits": "Outside the limits",
     "expired": "Expired",
     "withdrawn": "Withdrawn",

@@ -16,6 +16,7 @@ from platevision.edge.results import columns as columns_module
 from platevision.edge.results.columns import ColumnCache, read_columns
 from platevision.edge.results.trends import trends
 from platevision.edge.service.quality import QualityWatch
+from platevision.simulator.level2 import slab_order
 from tests.service import plant
 
 
@@ -90,7 +91,7 @@ def test_a_turned_piece_shows_the_same_steel_as_its_head_at_both_cameras(desk):
     desk.see(piece, "roughing")
     turned = replace(piece, finished=Ends(piece.finished.tail_mm[::-1], piece.finished.head_mm[::-1]))
     desk.see(turned, "finishing", turned_deg=180)
-    head = describe_piece(desk.history.connection, 1, 25)["ends"]["head"]
+    head = describe_piece(desk.history.connection, 1)["ends"]["head"]
     assert head["finished"]["contour_mm"] == pytest.approx(piece.finished.head_mm, abs=0.01)
     ratio = float(symmetry_ratio(piece.finished.head_mm))
     assert head["finished"]["symmetry_ratio"] == pytest.approx(ratio, abs=0.002) != 1 / ratio
@@ -164,3 +165,31 @@ def test_the_report_covers_a_shift_or_a_range_in_one_file(desk, platevision, tmp
     for far_off in (["--since", "0001-01-01"], ["--shift", "9999-12-31 22:00"]):
         assert "give a year from" in platevision("report", config, *far_off, "-o", output, exit_code=2).stderr
     assert "ends in .html" in platevision("report", config, "-o", config, exit_code=2).stderr
+
+
+def test_a_piece_shows_its_order_its_own_curve_and_an_end_that_is_off_its_width(desk, piece):
+    desk.change(limits=replace(desk.conditions.limits, addition="added_at_ends"))
+    sent = desk.send(slab_order(piece, grade="S355", trim_mm=40.0, mill_edge=False, ordered_width_mm=2300.0))
+    head, _ = desk.see(piece, "roughing", width_mm=2400.0)
+    desk.line.take_ends([replace(head, attribution=replace(head.attribution, off_width=True))], desk.now)
+    desk.change(limits=replace(desk.conditions.limits, addition="centre_dip"))
+    shown = describe_piece(desk.history.connection, 1)
+    assert (shown["order"].grade, shown["route"], shown["trim_mm"]) == ("S355", "broadsided", 40)
+    drawn = shown["settings"]["proposed" if sent.valid else "own"]
+    assert [mm for _, mm in drawn["curve"]] == pytest.approx(sent.curve_thickness_mm, abs=1e-4)
+    assert drawn["curve"][0][1] == drawn["height_mm"] + drawn["addition_mm"] > drawn["height_mm"]
+    ends = [end["intermediate"] for end in shown["ends"].values()]
+    assert [(end["off_width"], end["expected_width_mm"]) for end in ends] == [(True, 2400), (False, 2400)]
+
+
+def test_a_straight_piece_shows_no_curve_and_no_prediction(desk, piece):
+    desk.send(slab_order(piece, route="straight"))
+    desk.roll(piece)
+    shown = describe_piece(desk.history.connection, 1)
+    assert "rolled straight" in shown["settings"]["unadvised"] and shown["settings"]["own"]["curve"] == []
+    assert shown["ends"]["head"]["finished"] and shown["ends"]["head"]["predicted"] is None
+
+
+@pytest.fixture
+def piece():
+    return plant.rolled_pieces(1)[0]

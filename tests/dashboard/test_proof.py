@@ -48,7 +48,7 @@ def test_slabs_outside_the_draw_change_nothing():
     shadow = columns_of(plates=200) | {"hold_out_share": np.zeros(200, "f4"), "held_out": np.zeros(200, "f4")}
     together = prove({name: np.concatenate([values, shadow[name]]) for name, values in pieces.items()})
     assert together.percent == prove(pieces).percent
-    assert "Outside the draw, as in shadow mode or during a fault: 200" in together.notes[-1]
+    assert "Outside the draw, as in shadow mode, in a fault or if not broadsided: 200" in together.notes[-1]
 
 
 def test_a_saving_made_by_losing_the_worst_advised_plates_is_not_called_proven():

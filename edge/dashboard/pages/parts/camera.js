@@ -7,14 +7,14 @@ import { duration, figure, named } from "./words.js";
 const PICTURE_MS = 400;
 const STALE_AFTER_S = 3;
 
-export function cameraPanel(stand, signal) {
-  const image = html("img", { alt: `The ${stand} camera's view, with the plate outlined`, hidden: "" });
+export function cameraPanel(name, signal) {
+  const image = html("img", { alt: `The ${name} camera's view, with the plate outlined`, hidden: "" });
   const notice = html("p"), picture = box("picture", image, notice), counts = html("span");
-  const node = panel(`${named(stand)} camera`, counts, picture);
+  const node = panel(named(/(^|_)camera(?![a-z])/.test(name) ? name : `${name}_camera`), counts, picture);
   let takenMs = null, status = null;
 
   async function fetchPicture() {
-    const askedMs = Date.now(), answer = await request(`cameras/${stand}`).catch(() => null);
+    const askedMs = Date.now(), answer = await request(`cameras/${name}`).catch(() => null);
     if (answer?.status !== 200) return;
     const previous = image.src;
     image.src = URL.createObjectURL(await answer.blob());

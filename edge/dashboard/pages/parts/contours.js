@@ -2,6 +2,7 @@
 
 import { chart, legend } from "./charts.js";
 import { text } from "./elements.js";
+import { figure } from "./words.js";
 
 const BODY_SHARE = 0.2; // how much of the plate behind the shear line is drawn, for each unit of crop
 
@@ -15,7 +16,7 @@ function reachOf(piece) {
 export function contourChart(piece, measured, predicted, { toScale, classes, name }) {
   const width = measured?.width_mm ?? piece.plate_width_mm, reach = reachOf(piece);
   if (!measured && !predicted) return text("empty", "Not measured");
-  const half = width / 2 - piece.trim_mm, back = -BODY_SHARE * (toScale ? Math.max(reach, half / 2) : reach);
+  const half = width / 2 - (measured?.trim_mm ?? piece.trim_mm), back = -BODY_SHARE * (toScale ? Math.max(reach, half / 2) : reach);
   const lanes = (contour) => contour.map((mm, lane) => [half * ((2 * lane) / (contour.length - 1) - 1), mm]);
   const shear = [[-half, 0], [half, 0]];
   return chart({
@@ -35,11 +36,21 @@ export function contourChart(piece, measured, predicted, { toScale, classes, nam
   });
 }
 
-export const contourLegend = (toScale) => legend({
+/** A notice for an end that is far off its width. */
+export function widthNotice(name, measured) {
+  if (!measured?.off_width) return null;
+  const { width_mm, expected_width_mm } = measured, offMm = width_mm - expected_width_mm;
+  const off = `${figure(Math.abs(offMm), 0, "mm")} too ${offMm > 0 ? "wide" : "narrow"}`;
+  return text("notice", `${name} is ${off}: ${figure(width_mm, 0, "mm")}, where Level 2 expected ${figure(expected_width_mm, 0, "mm")}.`);
+}
+
+export const contourLegend = (toScale, piece) => legend({
   edge: "Measured",
-  symmetric: !toScale && "Made symmetric",
-  predicted: toScale ? "Predicted (symmetric)" : "Predicted",
-  band: "90% band",
+  ...(piece.forecast_model && {
+    symmetric: !toScale && "Made symmetric",
+    predicted: toScale ? "Predicted (symmetric)" : "Predicted",
+    band: "90% band",
+  }),
   crop: "Crop",
   shear: "Shear line",
 });

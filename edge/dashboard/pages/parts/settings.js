@@ -1,7 +1,7 @@
 // A piece's settings: the mill's own, the proposed and the applied, as figures and as curves.
 
 import { chart, legend, span } from "./charts.js";
-import { table } from "./elements.js";
+import { table, text } from "./elements.js";
 import { figure } from "./words.js";
 
 const SETTINGS = [
@@ -10,12 +10,17 @@ const SETTINGS = [
   ["height_mm", "Height Dh_b", 2],
   ["addition_mm", "Addition G_b", 2],
 ];
+const ADDITIONS = { centre_dip: "Centre dip G_b", added_at_ends: "At ends G_b", unused: "Unused G_b" };
 
-export function settingsFigures({ own, proposed, applied, code }) {
+export function settingsFigures({ own, proposed, applied, code, addition, unadvised }) {
+  if (unadvised) return text("empty", `It gets no settings: ${unadvised}.`);
   const proposal = proposed && code !== "recommended" ? "Not sent" : "Proposed";
   const sets = [["other", "Mill's own", own], ["main", proposal, proposed], ["applied", "Applied", applied]];
   const known = sets.filter(([, , set]) => set?.curve.length);
-  const rows = SETTINGS.map(([key, name, digits]) => [name, ...sets.map(([, , set]) => figure(set?.[key], digits))]);
+  const rows = SETTINGS.map(([key, name, digits]) => [
+    (key === "addition_mm" && ADDITIONS[addition]) || name,
+    ...sets.map(([, , set]) => figure(set?.[key], digits)),
+  ]);
   const points = known.flatMap(([, , set]) => set.curve);
   return [
     table(["mm", ...sets.map(([, name]) => name)], rows, { firstFigure: 1 }),

@@ -1,7 +1,7 @@
 // Live: the cameras, the next settings, the pieces on the line, and the latest finished plate.
 
 import { cameraPanel } from "../parts/camera.js";
-import { contourChart, contourLegend } from "../parts/contours.js";
+import { contourChart, contourLegend, widthNotice } from "../parts/contours.js";
 import { box, html, panel, region, table, text } from "../parts/elements.js";
 import { get } from "../parts/server.js";
 import { settingsFigures } from "../parts/settings.js";
@@ -14,7 +14,7 @@ const SHOWN_ADVICE = ["recommended", "shadow"];
 const pieceLink = (piece) => html("a", { href: `#piece/${piece.id}` }, piece.piece_id);
 
 export function livePage(signal) {
-  const cameras = new Map(), cameraRow = box("columns"), standing = html("span");
+  const cameras = new Map(), cameraRow = box("columns cameras"), standing = html("span");
   const settings = region((shown) => settingsPanel(shown, standing), "columns one");
   const pieces = region(piecesPanel, "columns one"), plate = region(platePanel, "columns one");
   const node = box("columns wide-left live-data", cameraRow, settings, pieces, plate);
@@ -28,9 +28,9 @@ export function livePage(signal) {
   }
 
   node.showLive = (live) => {
-    for (const [stand, camera] of Object.entries(live.cameras).sort().reverse()) {
-      if (!cameras.has(stand)) cameras.set(stand, cameraRow.appendChild(cameraPanel(stand, signal)));
-      cameras.get(stand).show(camera);
+    for (const [name, camera] of Object.entries(live.cameras).sort().reverse()) {
+      if (!cameras.has(name)) cameras.set(name, cameraRow.appendChild(cameraPanel(name, signal)));
+      cameras.get(name).show(camera);
     }
     settings.show(live.settings && { ...live.settings, valid_for_s: null });
     standing.className = live.settings?.valid ? "tag strong" : "tag";
@@ -57,7 +57,7 @@ function settingsPanel(settings, standing) {
     settings.waiting ? "Next settings" : "Latest settings",
     standing,
     box("heading", html("h1", {}, settings.piece_id), html("strong", {}, saving || named(code))),
-    text("quiet", lapsed ? "The mill keeps its own settings." : sentence(settings.reason)),
+    !settings.unadvised && text("quiet", lapsed ? "The mill keeps its own settings." : sentence(settings.reason)),
     settingsFigures({ ...settings, proposed: SHOWN_ADVICE.includes(code) ? settings.proposed : null }),
   );
 }
@@ -68,7 +68,7 @@ function piecesPanel(pieces) {
   const rows = pieces.map((piece) => [
     pieceLink(piece),
     timeOfDay(piece.created_at),
-    named(piece.stage),
+    [named(piece.stage), piece.off_width && [" ", html("span", { class: "warning" }, "Off width")]],
     piece.followed === false ? "Not followed" : named(piece.setup_code),
     plateSize(piece),
     squareMetres(piece.predicted_area_mm2),
@@ -83,5 +83,7 @@ function platePanel(piece) {
   if (!piece) return panel("Latest plate", "", text("empty", "No finished plate has been measured yet."));
   const ends = Object.entries(piece.ends).map(([name, { finished, predicted }]) =>
     contourChart(piece, finished, predicted, { toScale: false, classes: "low", name: named(name) }));
-  return panel("Latest plate", [pieceLink(piece), `, crop ${figure(piece.crop_kg, 1, "kg")}`], ends, contourLegend(false));
+  const notices = Object.entries(piece.ends).map(([name, { finished }]) => widthNotice(`The ${name}`, finished));
+  const aside = [pieceLink(piece), `, crop ${figure(piece.crop_kg, 1, "kg")}`];
+  return panel("Latest plate", aside, notices, ends, contourLegend(false, piece));
 }

@@ -1,6 +1,6 @@
 // Piece: find one, and see everything that is known of it.
 
-import { contourChart, contourLegend } from "../parts/contours.js";
+import { contourChart, contourLegend, widthNotice } from "../parts/contours.js";
 import { box, button, facts, fill, html, panel, table, text } from "../parts/elements.js";
 import { loader } from "../parts/loader.js";
 import { secondsIn, timeField } from "../parts/period.js";
@@ -9,6 +9,7 @@ import { settingsFigures } from "../parts/settings.js";
 import * as words from "../parts/words.js";
 
 const { figure, named, sentence, squareMetres } = words;
+const ROUTES = { broadsided: "Broadsided", straight: "Straight", cross: "Cross-rolled" };
 
 export function piecePage(signal, row) {
   let toScale = true;
@@ -66,34 +67,57 @@ function pieceDetail({ piece, toScale }, scales) {
   const origin = settings.code && `${named(settings.code)}, set ${settings.sequence}, ${words.MODES[settings.mode]}`;
   return [
     summary(piece),
-    panel("Contours", box("buttons", contourLegend(toScale), choices), box("columns ends", ends)),
+    panel("Contours", box("buttons", contourLegend(toScale, piece), choices), box("columns ends", ends)),
     box("columns wider-left",
       panel("Frames", "The clearest of each end", frames(piece.sightings)),
-      panel("Settings", origin, text("quiet", sentence(settings.reason)), settingsFigures(settings))),
+      panel("Settings", origin, !settings.unadvised && text("quiet", sentence(settings.reason)), settingsFigures(settings))),
   ];
 }
 
 function summary(piece) {
-  const { slab, settings, forecast_model } = piece;
+  const { slab, settings } = piece;
   const notices = [
     piece.doubt && `Level 2 contradicted itself: ${piece.doubt}.`,
     piece.unfamiliar && `The prediction lies outside the model's history: ${piece.unfamiliar}.`,
     piece.followed === false && "The mill did not roll the recommended settings.",
   ];
   const state = `${named(piece.stage)}. Announced ${words.dateAndTime(piece.created_at)}`;
-  const turn = piece.turned_deg ? `. Turned ${piece.turned_deg}° between the cameras` : "";
+  const turn = piece.turned_deg ? `. Turned ${piece.turned_deg}° after roughing` : "";
   return box("panel",
     box("heading", html("h1", {}, piece.piece_id), html("small", {}, state + turn)),
     facts([
       slab && ["Slab, mm", [slab.thickness_mm, slab.width_mm, slab.length_mm].map((mm) => figure(mm)).join(" × ")],
-      ["Plate, mm", words.plateSize(piece)],
+      ["Plate as rolled, mm", words.plateSize(piece)],
+      ...orderFacts(piece),
       ["Crop", piece.area_mm2 == null ? words.UNKNOWN : `${squareMetres(piece.area_mm2, "m²")}, ${figure(piece.crop_kg, 1, "kg")}`],
-      ["Predicted crop", squareMetres(piece.predicted_area_mm2, "m²")],
-      ["Prediction error", figure(piece.prediction_error_mm, 1, "mm")],
-      ["Model", settings.model ?? "None"],
-      forecast_model && forecast_model !== settings.model && ["Predicted by", forecast_model],
+      ...(settings.unadvised ? [] : modelFacts(piece)),
     ]),
-    notices.filter(Boolean).map((notice) => text("notice", notice)));
+    notices.filter(Boolean).map((notice) => text("notice", notice)),
+    Object.entries(piece.ends).map(([name, end]) => [
+      widthNotice(`The ${name} after roughing`, end.intermediate),
+      widthNotice(`The ${name} after finishing`, end.finished),
+    ]));
+}
+
+function orderFacts({ order, route, trim_mm }) {
+  const ordered = [order.ordered_width_mm, order.ordered_length_mm];
+  return [
+    ordered.some(Boolean) && ["Ordered, mm", ordered.map((mm) => figure(mm)).join(" × ")],
+    order.grade && ["Grade", order.grade],
+    order.temperature_c && ["Furnace", figure(order.temperature_c, 0, "°C")],
+    route && ["Route", ROUTES[route], !order.route && "inferred"],
+    order.broadsiding_thickness_mm && ["Broadsided to", figure(order.broadsiding_thickness_mm, 1, "mm")],
+    ["Side trim", trim_mm ? figure(trim_mm, 0, "mm") : "Mill edge", order.trim_mm == null && "the default"],
+  ];
+}
+
+function modelFacts({ predicted_area_mm2, prediction_error_mm, settings, forecast_model }) {
+  return [
+    ["Predicted crop", squareMetres(predicted_area_mm2, "m²")],
+    ["Prediction error", figure(prediction_error_mm, 1, "mm")],
+    ["Model", settings.model ?? "None"],
+    forecast_model && forecast_model !== settings.model && ["Predicted by", forecast_model],
+  ];
 }
 
 function endColumn(piece, name, { intermediate, predicted, finished }, toScale) {
@@ -101,7 +125,7 @@ function endColumn(piece, name, { intermediate, predicted, finished }, toScale) 
     const area = shape && `${squareMetres(shape.area_mm2, "m²")}, symmetry ${figure(shape.symmetry_ratio, 2)}`;
     const figures = shape ? `${area}, width ${figure(shape.width_mm, 0, "mm")}` : forecast && "Predicted only";
     return [
-      box("", html("strong", {}, `${named(name)} ${title}`), text("quiet", figures)),
+      box("", html("strong", {}, `${named(name)} ${title}`), shape?.off_width && [" ", html("span", { class: "warning" }, "Off width")], text("quiet", figures)),
       contourChart(piece, shape, forecast, { toScale, classes: "end" }),
     ];
   };
@@ -116,6 +140,7 @@ function frames(sightings) {
     fill(link, html("img", { src: seen.frame, alt: title, onerror: () => link.replaceWith(gone()) }));
     const lines = [
       `${words.timeOfDay(seen.seen_at)}, ${seen.frame_count} frames`,
+      seen.camera !== seen.stand && `Camera: ${seen.camera}`,
       `Calibration ${seen.calibration}`,
       seen.code !== "attributed" && `Not used: ${seen.reason || named(seen.code)}`,
     ];
