@@ -6,11 +6,11 @@ import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from platevision.calibration.camera import Calibration
 from platevision.core.errors import InputError
-from platevision.core.messages import Reply, Request, refuse
+from platevision.core.messages import Mode, Reply, Request, refuse
 from platevision.edge.advice import registry
 from platevision.edge.capture.supervisor import probe
 from platevision.edge.dashboard.config import DashboardConfig
@@ -22,6 +22,7 @@ from platevision.edge.links.factory import ListeningLink, make_links
 from platevision.edge.service.choices import was_edited
 from platevision.edge.service.config import MetricsConfig, ServiceConfig
 from platevision.edge.service.metrics import Metrics
+from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.tabular.predictor import TableModel
 
 
@@ -93,12 +94,18 @@ def _history(config: ServiceConfig) -> str:
 
 
 def _mode(config: ServiceConfig) -> str:
+    mode, who = mode_in_force(config)
+    return f"{mode}, set by {who}" if who else mode
+
+
+def mode_in_force(config: ServiceConfig) -> tuple[Mode, str]:
+    """The mode that the service will run in, and who chose it; nobody, if the file has the last word."""
     if (config.data_folder / DATABASE_FILE).exists():
         with opened_as_stored(config.data_folder) as connection:
             if not was_edited(connection, config, "mode"):
                 latest = changes.changes_of(connection, "mode")[-1]
-                return f"{latest.value}, set by {latest.who}"
-    return config.mode
+                return cast(Mode, latest.value), latest.who
+    return config.mode, ""
 
 
 def _model(config: ServiceConfig) -> str:
@@ -116,7 +123,7 @@ def _model(config: ServiceConfig) -> str:
         if config.mode != "shadow":
             raise InputError(f"there is none, so in {config.mode} mode the mill would still keep its own settings")
         return "none: the service will measure and build a history"
-    model = registry.load_model(bundle, config.trim_mm)
+    model = PlanViewModel.load(bundle)
     if not is_active:
         registry.require_ready(model, bundle)
     if model.simulated:

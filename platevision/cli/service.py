@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -55,17 +56,21 @@ def check(
         bool, typer.Option("--files-only", help="Leave the ports and cameras alone, so that the service may run.")
     ] = False,
 ) -> None:
-    """Test a configuration against its files, ports and cameras. Stop the service first: it holds them.
+    """Test a configuration against its files, ports and cameras, and say what the next step is.
+
+    Stop the service first, as it holds the ports and cameras, or give --files-only.
 
     Example: platevision check platevision.yaml
     """
     from platevision.edge.service import checks
+    from platevision.edge.service.readiness.outlook import outlook
 
-    failed = False
-    for finding in checks.check(_load(config), files_only):
+    mill, findings = _load(config), []
+    for finding in checks.check(mill, files_only):
         typer.echo(f"{'ok' if finding.ok else 'FAILED':7} {finding.subject:17} {finding.detail}")
-        failed |= not finding.ok
-    if failed:
+        findings.append(finding)
+    typer.echo("\n".join(["", *outlook(mill, findings, _holds_example_limits(mill.limits))]))
+    if not all(finding.ok for finding in findings):
         raise typer.Exit(CHECK_FAILED)
 
 
@@ -90,6 +95,15 @@ def _load(config: Path) -> "ServiceConfig":
     if holds_simulated_limits(mill.limits):
         logging.getLogger(__name__).warning("%s holds the simulator's limits; a real mill needs its own", mill.limits)
     return mill
+
+
+def _holds_example_limits(path: Path) -> bool:
+    """Whether the limits are the simulator's, or just as `init` wrote them."""
+    from platevision.simulator.rolling import holds_simulated_limits
+
+    with suppress(OSError):
+        return holds_simulated_limits(path) or path.read_bytes() == _template(LIMITS_FILE).encode()
+    return False
 
 
 def _template(name: str) -> str:

@@ -63,6 +63,7 @@ def shift(tmp_path_factory, platevision, bundle):
         second = platevision("run", config, exit_code=2)
         with urllib.request.urlopen(f"http://127.0.0.1:{metrics_port}/metrics") as page:
             metrics = page.read().decode()
+        checked = platevision("check", "--files-only", config)
         exit_code, log = service.stop(), service.log
     return SimpleNamespace(**locals())
 
@@ -73,6 +74,11 @@ def test_the_service_runs_and_stops_cleanly(shift):
     assert "another platevision service" in shift.second.stderr
     assert 'platevision_ends_total{code="attributed",stand="roughing"} 4.0' in shift.metrics
     assert len(list(shift.folder.glob("data/key-frames/*/*.jpg"))) == 8
+
+
+def test_check_reads_the_history_of_a_running_service(shift):
+    assert "in its latest 2 pieces" in shift.checked.stdout
+    assert shift.checked.stdout.endswith("pass (finishing, before the last), left.\n")
 
 
 def test_export_writes_what_train_reads(shift, platevision, tmp_path):
@@ -122,12 +128,15 @@ def test_init_writes_a_file_that_check_finds_fault_with(platevision, tmp_path):
         lines = platevision("check", config, exit_code=1).stdout.splitlines()
     failed = [line.split()[1] for line in lines if line.startswith("FAILED")]
     assert failed == ["limits", "json", "roughing", "finishing"]
+    assert lines[-1].startswith("Next step: calibrate the camera: roughing, finishing")
     assert not (tmp_path / "data").exists()
 
 
 def test_check_passes_a_sound_configuration(platevision, tmp_path):
     result = platevision("check", plant.write_config(tmp_path))
     assert "FAILED" not in result.stdout and "holds the simulator's limits" in result.stderr
+    assert "needed: slab or slab_order, applied, pass (roughing" in result.stdout
+    assert result.stdout.endswith("Next step: start the service with `platevision run`, and connect Level 2.\n")
 
 
 def test_init_keeps_a_mills_own_limits_and_takes_a_data_folder(platevision, tmp_path):

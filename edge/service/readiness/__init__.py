@@ -1,0 +1,1 @@
+"""How far commissioning has come: what `platevision check` says after its findings."""
