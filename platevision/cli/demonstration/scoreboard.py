@@ -189,7 +189,7 @@ def _row(outcome: SimulatedPiece, score: _Score | None) -> str:
     predicted = _m2(prediction.head_area_mm2 + prediction.tail_area_mm2) if prediction else "-"
     measured, saving = "refused ", "-"
     if score:
-        measured, saving = _m2(score.crop_mm2) + ("*" if score.skewed else " "), f"{_saving([score]):.0%}"
+        measured, saving = _m2(score.crop_mm2) + ("*" if score.skewed else " "), f"{_saving([score]):z.0%}"
     if outcome.setup.code == "held_out":
         saving = "held"
     settings, table = SETTINGS.format(*rolled.broadsiding.as_array()), _m2(_true_crop_mm2(outcome.twin))
