@@ -80,8 +80,8 @@ class ModelAdviser:
         if not (context.learning or self._model()):
             return None
         try:
-            self.take_up_model(steady_s, context)
             self.controller.limits = limits
+            self.take_up_model(steady_s, context)
             self._first_at_fault_s = min(self._first_at_fault_s, steady_s) if self.controller.fault else inf
             answer = self.controller.recommend(replace(slab, time_s=steady_s + context.skipped_s), context.learning)
             np.asarray_chkfinite([*answer.settings.as_array(), answer.expected_saving_mm2])  # JSON cannot keep a NaN

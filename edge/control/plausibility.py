@@ -9,7 +9,7 @@ from math import inf, isclose
 
 from platevision.core.contours import LEAST_LENGTH_MM
 from platevision.core.messages import Applied, Pass, PieceMessage, SlabOrder, SlabRequest
-from platevision.core.pieces import POSSIBLE_SLABS, VOLUME_RATIO, Slab, likely_route
+from platevision.core.pieces import POSSIBLE_SLABS, POSSIBLE_THICKNESS_SHARES, VOLUME_RATIO, Slab, likely_route
 from platevision.core.profiles import ThicknessProfile
 from platevision.core.records.ends import PassEvent
 from platevision.core.records.pieces import PieceRecord
@@ -69,11 +69,8 @@ def _order_faults(message: SlabOrder) -> Iterator[str]:
     }
     if (message.order.route or likely_route(slab, message.settings)) == "broadsided":
         unsized_mm = slab.thickness_mm / slab.width_ratio  # with no sizing passes
-        least_mm, most_mm = (
-            max(slab.target_thickness_mm, unsized_mm / SLACK),
-            min(slab.thickness_mm, SLACK * unsized_mm),
-        )
-        ranges_mm["broadsiding_thickness_mm"] = least_mm, most_mm
+        least, most = POSSIBLE_THICKNESS_SHARES
+        ranges_mm["broadsiding_thickness_mm"] = least * unsized_mm, most * unsized_mm
     for name, (low_mm, high_mm) in ranges_mm.items():
         if value_mm := getattr(message, name):
             yield from _outside(name, value_mm, low_mm, high_mm, "for this slab")

@@ -34,6 +34,11 @@ class PlacedCamera(CameraConfig):
     side: Literal["exit", "entry"] = "exit"
     least_travel_s: float = Field(default=0.0, ge=0, le=300)  # from a bite until its piece can first be in view
 
+    @property
+    def main_stand(self) -> Stand:
+        """The stand whose pieces it must measure. On one stand, roughed plates may wait short of an exit camera."""
+        return self.stands[0 if self.side == "entry" else -1]
+
 
 class MetricsConfig(Section):
     """The `metrics:` section."""

@@ -49,7 +49,7 @@ class Station:
     ) -> None:
         camera = config.cameras[name]
         self.name, self.stands, self._is_on_entry_side = name, camera.stands, camera.side == "entry"
-        self._trims_mm = deque([config.trim_mm], PASSES_ON_THEIR_WAY)
+        self._main_stand, self._trims_mm = camera.main_stand, deque([config.trim_mm], PASSES_ON_THEIR_WAY)
         self.camera = CameraSupervisor(name, camera, config.data_folder, config.trim_mm)
         self.busy_since_s: float | None = None  # by time.monotonic()
         calibration = self.camera.calibration
@@ -66,8 +66,8 @@ class Station:
 
     @property
     def missed_in_a_row(self) -> int:
-        """Of the pieces that must pass this camera. On one stand, a roughed batch may wait short of it."""
-        return self.tracker.missed_in_a_row[self.stands[0 if self._is_on_entry_side else -1]]
+        """How many of the latest pieces that must pass this camera lack an end."""
+        return self.tracker.missed_in_a_row[self._main_stand]
 
     def tell(self, event: TrackingEvent) -> None:
         """Queue a pass, a departure or an interruption for the tracker."""

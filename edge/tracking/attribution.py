@@ -21,6 +21,9 @@ GUESSED_THICKNESS_MM = 50.0  # for keeping the shape of an end that no pass expl
 MOST_OFF_WIDTH = 0.1  # of the pass's width: no plate misses it by more
 AT_THE_BORDER_S = 3.0  # steel is in view for up to this long before its head is made out, and after its tail
 
+HELD_OPPOSITE = "roughing", "reverse"  # such a last pass leaves its piece waiting on the stand's other side
+
+FOLLOWS = "it may be of a piece that had waited on the stand's other side"
 CAME_BACK = "a piece had come back up the table"
 STILL_ON_ITS_WAY = "an earlier piece of this width had not yet come past"
 
@@ -65,6 +68,8 @@ class Attributor:
         if is_new:
             self._parking = self._parking.after_bite(event.event.piece, previous_s)
         self._unseen = [each for each in self._unseen if each.opens_s < previous_s] + [event] * event.final
+        others = (each.event for each in self._latest.values())
+        event.may_be_followed = any(each.last and (each.stand, each.direction) == HELD_OPPOSITE for each in others)
         self._latest[event.event.piece] = event
         self._open.append(event)
 
@@ -152,6 +157,7 @@ class Attributor:
         self._unseen = [each for each in self._unseen if each.opens_s > window.opens_s]
         if end.end == "tail":
             window.clear()
+            window.disturbance = FOLLOWS * window.may_be_followed
         attribution = Attribution("attributed", "", event.piece, event.stand, event.number, shape)
         if isinstance(measured, Refusal):
             return replace(attribution, code=measured.code, reason=measured.reason)
@@ -192,10 +198,14 @@ class Attributor:
 
     def _review(self, window: Window, left_s: float) -> None:
         """Take back what the window as a whole does not bear out."""
-        for end in _unconfirmed(window, self._config.least_gap_s):
-            if self.attributions[end.id].code == "attributed" and end.seen_s > left_s:
+        doubted = _too_late(window, self._config.least_gap_s)
+        for end in (end for end in doubted if self.attributions[end.id].code == "attributed"):
+            shape = self.attributions[end.id].shape
+            if window.may_be_followed:
+                self.attributions[end.id] = Attribution("ambiguous", FOLLOWS, shape=shape)
+            elif window.next_opens_s == inf and end.seen_s > left_s:
                 reason = "it could be another piece's, until this one has left or the next bite is reported"
-                self.attributions[end.id] = Attribution("unconfirmed", reason, shape=self.attributions[end.id].shape)
+                self.attributions[end.id] = Attribution("unconfirmed", reason, shape=shape)
         if any((first.end, second.end) == ("tail", "head") for first, second in pairwise(window.ends)):
             window.contradiction = "a head followed a tail within one pass"
         for end in window.ends if window.contradiction else ():
@@ -203,17 +213,18 @@ class Attributor:
             self.attributions[end.id] = Attribution("ambiguous", window.contradiction, shape=shape)
 
 
-def _unconfirmed(window: Window, least_gap_s: float) -> list[SeenEnd]:
-    """The ends that may be the next piece's, if the camera has missed this one's and Level 2 is behind.
+def _too_late(window: Window, least_gap_s: float) -> list[SeenEnd]:
+    """The ends that may be the next piece's, if the camera has missed this one's.
 
-    The next piece is at least `least_gap_s` behind this one: its head follows our bite, and its tail our head, by more.
+    A piece that is rolled next is at least `least_gap_s` behind this one: its head follows our bite, and its tail our
+    head, by more. One that only runs through the stand may follow at once.
     """
-    if window.next_opens_s < inf:
-        return []
-    head = window.head  # a tail with no head before it may also be a stray one, from an earlier piece
-    if not head or not (window.head_came_first or head.seen_s <= window.opens_s + least_gap_s):
+    if not (head := window.head):  # a tail with no head before it may also be a stray one, from an earlier piece
         return window.ends
-    late = (end for end in window.ends if end.seen_s > head.seen_s + least_gap_s)
+    gap_s = 0.0 if window.may_be_followed and head.crossing.empty_before_s else least_gap_s
+    if not (window.head_came_first or head.seen_s <= window.opens_s + gap_s):
+        return window.ends
+    late = (end for end in window.ends if end.seen_s > head.seen_s + gap_s)
     return [end for end in late if not (window.is_due(end) or window.is_joined(end))]
 
 

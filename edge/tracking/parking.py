@@ -30,13 +30,14 @@ class Parking:
     ends: tuple[ParkedEnd, ...] = ()
 
     def recognise(self, end: SeenEnd, behind: Attribution | None) -> ParkedEnd | None:
-        """The latest parked end that this one looks like. It follows the head `behind`, if one has just gone by."""
+        """The parked end that this one looks most like. It follows the head `behind`, if one has just gone by."""
         candidates = [each for each in reversed(self.ends) if each.end == end.end]
         if end.goes_forward and end.end == "head":
             candidates = [each for each in candidates if each.may_be_back]
         elif end.goes_forward and behind:
             candidates = [each for each in candidates if each.attribution.piece == behind.piece]
-        return next((each for each in candidates if end.looks_like(each.attribution.shape)), None)
+        nearest = min(candidates, key=lambda each: end.differs_mm(each.attribution.shape), default=None)
+        return nearest if nearest and end.looks_like(nearest.attribution.shape) else None
 
     def after(self, end: SeenEnd, known: ParkedEnd | None, attribution: Attribution) -> Self:
         """With an end that has been judged, and that was recognised as `known`."""

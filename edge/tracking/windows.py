@@ -75,11 +75,15 @@ class SeenEnd:
         measured = self.measure(like.thickness_mm, like.trim_mm)
         return measured if isinstance(measured, EndShape) else None
 
+    def differs_mm(self, known: EndShape | None) -> float:
+        """How far it lies from this shape, beyond both their uncertainties. Infinite if it is refused."""
+        if known is None or (shape := self.shape_as(known)) is None:
+            return inf
+        return known.distance_mm(shape) - known.uncertainty_mm - shape.uncertainty_mm
+
     def looks_like(self, known: EndShape | None) -> bool:
         """Whether it could be another sighting of the end that had this shape."""
-        if known is None or (shape := self.shape_as(known)) is None:
-            return False
-        return known.distance_mm(shape) <= SAME_END_MM + known.uncertainty_mm + shape.uncertainty_mm
+        return self.differs_mm(known) <= SAME_END_MM
 
     def fits_width(self, event: PassEvent, tolerance_mm: float) -> bool:
         """An end that cannot be measured might be any piece's."""
@@ -103,6 +107,7 @@ class Window:
     shapes: dict[EndName, EndShape] = field(default_factory=dict)
     contradiction: str = ""
     head_came_first: bool = False  # the camera saw that no other steel went by ahead of it
+    may_be_followed: bool = False  # by a piece that waits on the stand's other side, and runs through it with no bite
 
     @property
     def head(self) -> SeenEnd | None:

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from platevision.core import contours
+from platevision.core.profiles import ThicknessProfile
 
 CONTOURS = arrays(float, 101, elements=st.floats(0, 900)).map(contours.from_shear_line)
 
@@ -28,3 +29,9 @@ def test_a_wedge_has_the_area_and_ratio_of_its_triangle():
     assert contours.irregular_area_mm2(wedge_mm, 2050) == pytest.approx(2000 * 100 / 2)
     assert contours.symmetry_ratio(wedge_mm) == pytest.approx(3)
     assert contours.symmetry_ratio(wedge_mm / 100) == 1
+
+
+@pytest.mark.parametrize(("plateau_mm", "centre_mm"), [(100, 1), (1200, 4)])
+def test_ramps_that_are_too_long_for_the_plate_meet_at_its_centre(plateau_mm, centre_mm):
+    positions_mm, extras_mm = np.transpose(ThicknessProfile(plateau_mm, 1200, 4, 0.5).curve(2000))
+    assert (np.diff(positions_mm) >= 0).all() and extras_mm[2:5] == pytest.approx([centre_mm] * 3)

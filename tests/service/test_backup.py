@@ -21,7 +21,7 @@ NO_RESERVE = HistoryConfig(keep_free_gb=0)
 
 
 def activate(desk, bundle):
-    bundle_id = registry.shelve(desk.folder, bundle, 25).bundle_id
+    bundle_id = registry.shelve(desk.folder, bundle).bundle_id
     changes.log_change(desk.history.connection, "model", bundle_id, "operator")
     return bundle_id
 

@@ -11,8 +11,8 @@ from platevision.core.profiles import ThicknessProfile
 from platevision.core.records.ends import EndShape
 from platevision.core.records.setups import Advice
 from platevision.edge.control.plausibility import scale_fault
-from platevision.edge.tracking.windows import SeenEnd, TrackingConfig
 from platevision.edge.tracking.tracker import Tracker
+from platevision.edge.tracking.windows import SeenEnd, TrackingConfig
 from platevision.simulator.level2 import slab_request
 from tests.service import plant
 

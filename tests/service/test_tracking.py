@@ -198,6 +198,16 @@ def test_a_piece_that_has_waited_short_of_the_camera_is_not_taken_for_the_one_th
     assert outcome(bite(A, 0), bite(B, 200), *camera.watch(A, 203, 5), *camera.watch(B, 212, 5)) == ["ambiguous"] * 4
 
 
+def test_a_piece_that_waited_on_the_other_side_may_follow_through_the_open_stand():
+    def story(missed):
+        camera = Camera()
+        own, following = camera.watch(B, 102, 3), camera.watch(A, 108, 3)
+        return outcome(bite(A, 0, direction="reverse"), bite(B, 100), *own[missed:], *following, bite(A, 130, 7, False))
+
+    assert story(missed=0) == [B, B, "ambiguous", "ambiguous"]
+    assert story(missed=2) == ["ambiguous"] * 2
+
+
 FATE = st.fixed_dictionaries(
     {
         "swings": st.integers(0, 12),

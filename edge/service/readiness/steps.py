@@ -58,14 +58,12 @@ class Progress:
     def _measuring(self) -> Iterator[str]:
         over = self._over()
         for name, camera in self.config.cameras.items():
-            towards = "forward" if camera.side == "exit" else "reverse"
-            lasts = [(each, last) for each in over for stand in camera.stands if (last := each.last_pass(stand))]
-            for stand in camera.stands:
-                passing = [each for each, last in lasts if (last.stand, last.direction) == (stand, towards)]
-                if count := _failures([len(each.shapes(stand)) == len(END_NAMES) for each in passing]):
-                    cause = self.evidence.commonest_refusal(name)
-                    hint = f"Its commonest refusal is: {cause}" if cause else "It has refused none, so check its view"
-                    yield f"find out why the {name} camera missed an end of {count} after {stand}. {hint}"
+            stand, towards = camera.main_stand, "forward" if camera.side == "exit" else "reverse"
+            passing = [each for each in over if (last := each.last_pass(stand)) and last.direction == towards]
+            if count := _failures([len(each.shapes(stand)) == len(END_NAMES) for each in passing]):
+                cause = self.evidence.commonest_refusal(name)
+                hint = f"Its commonest refusal is: {cause}" if cause else "It has refused none, so check its view"
+                yield f"find out why the {name} camera missed an end of {count} after {stand}. {hint}"
         broadsided = [record for record in over if record.route == "broadsided"]
         if count := _failures([record.as_piece() is not None for record in broadsided]):
             causes = Counter(_why_not_learned(each) for each in broadsided[-JUDGED_PIECES:] if not each.as_piece())

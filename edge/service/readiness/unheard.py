@@ -11,14 +11,14 @@ APPLIED = "applied"
 
 
 def unheard_messages(pieces: Sequence[PieceRecord], config: ServiceConfig) -> list[str]:
-    """Those that are needed in every mode. A stand that no camera watches needs no passes."""
+    """Those that are needed in every mode. A stand whose pieces need not pass a camera needs no passes."""
     passes = {(event.stand, event.last) for record in pieces for event in record.passes}
     heard = {
         "slab or slab_order": any(record.slab for record in pieces),
         APPLIED: any(record.broadsiding.applied for record in pieces if record.route == "broadsided"),
     }
     for stand in STANDS:
-        if any(stand in camera.stands for camera in config.cameras.values()):
+        if any(stand == camera.main_stand for camera in config.cameras.values()):
             heard[f"pass ({stand}, before the last)"] = (stand, False) in passes
             heard[f"pass ({stand}, last)"] = (stand, True) in passes
     heard["left"] = any(record.left_s is not None for record in pieces)
