@@ -73,9 +73,9 @@ class CameraSupervisor:
         if self._child:
             self._child.ask_to_stop()
 
-    def expect(self, thickness_mm: float, trim_mm: float) -> None:
-        """Give the next piece's likeliest thickness and least side trim. A sighting is measured afterwards."""
-        if (settings := replace(self._settings, thickness_mm=thickness_mm, trim_mm=trim_mm)) != self._settings:
+    def expect(self, **sizes_mm: float) -> None:
+        """Give the next piece's likeliest `thickness_mm`, or least `trim_mm`. A sighting is measured afterwards."""
+        if (settings := replace(self._settings, **sizes_mm)) != self._settings:
             self._send_settings(settings)
 
     def preview(self) -> Preview | None:

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from itertools import takewhile
 
-from platevision.core.contours import END_NAMES
+from platevision.core.contours import END_NAMES, EndName
 from platevision.core.records.ends import Attribution, EndRecord, PassEvent
 from platevision.edge.capture.messages import EndSeen
 from platevision.edge.capture.supervisor import CameraSupervisor
@@ -27,7 +27,7 @@ from platevision.edge.tracking.windows import Departure, SeenEnd, departure_of
 RESTORED_S = 900.0  # after a restart, late messages can still change attributions of this age
 KEPT_SIGHTINGS = 16  # a late pass message can still have this many ends measured
 WAITING_FRAMES = 6
-PASSES_ON_THEIR_WAY = 4  # the camera traces edges for the least side trim among so many of the latest last passes
+DOUBTS = ("ambiguous", "wrong_width")
 QUEUE_S = 1.0  # a `left` that was held up is followed within this time by the passes that waited behind it
 MAX_UNSAVED_ENDS = 500  # while the disk is full
 
@@ -49,7 +49,7 @@ class Station:
     ) -> None:
         camera = config.cameras[name]
         self.name, self.stands, self._is_on_entry_side = name, camera.stands, camera.side == "entry"
-        self._main_stand, self._trims_mm = camera.main_stand, deque([config.trim_mm], PASSES_ON_THEIR_WAY)
+        self._main_stand = camera.main_stand
         self.camera = CameraSupervisor(name, camera, config.data_folder, config.trim_mm)
         self.busy_since_s: float | None = None  # by time.monotonic()
         calibration = self.camera.calibration
@@ -60,6 +60,7 @@ class Station:
         self._inbox: list[TrackingEvent] = []
         self._records: dict[int, EndRecord] = {}  # the ends whose attributions may still change
         self._measurers: deque[Measurer] = deque()
+        self._doubts_at_start: dict[int, Attribution] | None = None
         self._unsaved: dict[int, EndRecord] = {}
         self._unwritten: dict[int, EndSeen] = {}
         self.tracker = self._restore(config)
@@ -74,8 +75,7 @@ class Station:
         if isinstance(event, PassEvent):
             if event.stand not in self.stands:
                 return
-            self._trims_mm += [event.trim_mm] * event.last
-            self.camera.expect(event.thickness_mm, min(self._trims_mm))
+            self.camera.expect(thickness_mm=event.thickness_mm)
         if isinstance(event, Departure):
             asyncio.get_running_loop().call_later(QUEUE_S, self._queue, event)
         else:
@@ -127,14 +127,18 @@ class Station:
         if self._is_on_entry_side and isinstance(event, PassEvent):
             return replace(event, direction="forward" if event.direction == "reverse" else "reverse")
         if self._is_on_entry_side and isinstance(event, SeenEnd):
-            return replace(event, end=END_NAMES[event.end == "head"], travel_mm=-event.travel_mm)
+            return replace(event, end=self._as_tracked(event.end), travel_mm=-event.travel_mm)
         return event
+
+    def _as_tracked(self, end: EndName) -> EndName:
+        return END_NAMES[end == "head"] if self._is_on_entry_side else end
 
     def _changed_ends(self, events: list[TrackingEvent], new: tuple[int, EndSeen] | None) -> list[EndRecord]:
         if new:
             end_id, seen = new
             events = [*events, self._seen_end(end_id, seen)]
         whose = self.tracker.update([self._as_from_exit_side(event) for event in events])
+        whose |= self._as_before_the_restart(whose)
         before = self._records
         self._records = {key: replace(old, attribution=whose[key]) for key, old in before.items() if key in whose}
         if new:
@@ -142,6 +146,19 @@ class Station:
             self._unwritten[end_id] = seen
         self._write_frames()
         return [record for key, record in self._records.items() if record != before.get(key)]
+
+    def _as_before_the_restart(self, whose: dict[int, Attribution]) -> dict[int, Attribution]:
+        """The stored verdicts that the tracker doubts only because a restart has lost what they rested on.
+
+        It can no longer measure an old end at another thickness, and has forgotten the plates that were parked.
+        """
+        if self._doubts_at_start is None:
+            attributed = (key for key, record in self._records.items() if record.attribution.code == "attributed")
+            self._doubts_at_start = {
+                key: whose[key] for key in attributed if key in whose and whose[key].code in DOUBTS
+            }
+        unchanged = (key for key, doubt in self._doubts_at_start.items() if whose.get(key) == doubt)
+        return {key: self._records[key].attribution for key in unchanged if key in self._records}
 
     def _first_record(self, end_id: int, seen: EndSeen, whose: Attribution) -> EndRecord:
         sighting = seen.sighting
@@ -177,8 +194,7 @@ class Station:
         ends = find_ends(connection, latest, self.name, now_s - 2 * RESTORED_S, KEPT_ENDS + SPARE_ENDS)
         old = [end for rank, end in enumerate(ends) if rank >= KEPT_ENDS or end.seen_s < now_s - RESTORED_S]
         fallback = Horizon(old[0].seen_s if old else now_s - RESTORED_S)
-        last_end = "head" if self._is_on_entry_side else "tail"
-        cleared = (end for end in old if (end.end, end.attribution.code) == (last_end, "attributed"))
+        cleared = (end for end in old if end.attribution.clears(self._as_tracked(end.end)))
         horizon = next((Horizon(end.seen_s, True) for end in cleared), fallback)
         since_s = horizon.time_s - config.tracking.window_s
         for record in find_pieces(connection, "touched_s >= ? AND pass_count", since_s):

@@ -12,7 +12,7 @@ from itertools import pairwise
 from math import inf
 
 from platevision.core.contours import DEFAULT_TRIM_MM
-from platevision.core.records.ends import Attribution, EndShape
+from platevision.core.records.ends import Attribution, EndShape, PassEvent
 from platevision.edge.gauge.readings import Refusal
 from platevision.edge.tracking.parking import ParkedEnd, Parking
 from platevision.edge.tracking.windows import Departure, SeenEnd, TrackingConfig, Window
@@ -37,10 +37,8 @@ class Attributor:
         self._config, self._parking = config, parking
         self._open: list[Window] = []
         self._latest: dict[int, Window] = {}  # by piece, of those still on the line
-        self._unseen: list[Window] = []  # final ones whose pieces may still lie between the stand and the camera
-        self._next_in_line: Window | None = None  # the one that the piece ahead has kept from its ends
         self._leading: Attribution | None = None  # of the head that has gone by, until a tail does
-        self._cleared_s = -inf  # when the last attributed tail left the view
+        self._doubted: tuple[SeenEnd, Window] | None = None  # a tail that may be that of a piece which had caught up
 
     def run(
         self, windows: Sequence[Window], ends: Sequence[SeenEnd], departures: Sequence[Departure], since_s: float
@@ -60,14 +58,11 @@ class Attributor:
     def _take(self, event: Window | Departure, is_new: bool) -> None:
         if isinstance(event, Departure):
             self._latest.pop(event.piece, None)
-            self._unseen = [each for each in self._unseen if each.event.piece != event.piece]
             self._parking = self._parking.without(event.piece)
             return
         previous = self._latest.pop(event.event.piece, None)
-        previous_s = previous.opens_s if previous else inf
         if is_new:
-            self._parking = self._parking.after_bite(event.event.piece, previous_s)
-        self._unseen = [each for each in self._unseen if each.opens_s < previous_s] + [event] * event.final
+            self._parking = self._parking.after_bite(event, previous.event.bite_s if previous else inf)
         others = (each.event for each in self._latest.values())
         event.may_be_followed = any(each.last and (each.stand, each.direction) == HELD_OPPOSITE for each in others)
         self._latest[event.event.piece] = event
@@ -75,21 +70,32 @@ class Attributor:
 
     def _see(self, end: SeenEnd) -> None:
         self._open = [window for window in self._open if window.covers(end.seen_s)]
+        self._parking = self._parking.awaiting_after(_unexplained_until_s(end, self._parking.last_seen_s))
         known = self._parking.recognise(end, self._leading)
+        is_new_head = end.end == "head" and end.goes_forward and not known
+        if (doubted := self._doubted) and (end.goes_forward or end.goes_back):
+            self._doubted = None
+            if is_new_head:  # so the piece behind had not come past with it
+                self.attributions[doubted[0].id] = self._claim(*doubted)
         if end.goes_back:
             for window in self._open:
                 if window.final and (window.cleared or not known):
                     window.disturbance = CAME_BACK
         attribution = self.attributions[end.id] = _seen_again(end, known) if known else self._judge(end)
+        if is_new_head and (ahead := self._awaited_like(end)) and attribution.piece is None:
+            self._parking = self._parking.awaiting_after(ahead[0].bite_s)
         self._parking = self.parking_after[end.id] = self._parking.after(end, known, attribution)
         if end.goes_forward or (end.goes_back and end.end == "head"):
             self._leading = attribution if end.goes_forward and end.end == "head" else None
-        if attribution.clears(end.end):
-            self._cleared_s = end.seen_s + end.crossing.duration_s
 
     def _judge(self, end: SeenEnd) -> Attribution:
-        if window := self._owner_of_tail(end):
-            return self._claim(end, window)
+        if (window := self._window_of_head_before(end)) and (window.is_due(end) or window.is_joined(end)):
+            # A piece that has caught up with a standing one may look like the same steel.
+            behind = [each for each in self._latest.values() if each.final and each.opens_s > window.opens_s]
+            if window.is_due(end) or not any(self._fits(end, each) for each in behind):
+                return self._claim(end, window)
+            self._doubted = (end, window) if len(behind) == 1 else None
+            return Attribution("ambiguous", "the next piece may have caught up", shape=end.shape_as(window.event))
         if not self._open:
             guessed = end.measure(GUESSED_THICKNESS_MM, DEFAULT_TRIM_MM)
             shape = guessed if isinstance(guessed, EndShape) else None
@@ -100,43 +106,40 @@ class Attributor:
         if not end.goes_forward:
             return _wrong_direction(end, shape)
         if not (fitting := [window for window in self._open if self._fits(end, window)]):
-            if self._has_no_other_owner(end):
-                return self._claim(end, finals[0])
+            if window := self._only_explanation(end):
+                return self._claim(end, window)
             assert shape
             reason = f"Level 2 gave a width of {finals[-1].event.width_mm:.0f} mm, but it measures {shape.width_mm:.0f}"
             return Attribution("wrong_width", reason, shape=shape)
         *older, newest = fitting
         if not all(_follows_its_piece(end, window) for window in older):
-            if end.end == "head" and older[0] in self._still_on_their_way(end, newest):
-                self._hold_back(newest)
+            if end.end == "head" and older[0].event in self._awaited_like(end):
+                newest.disturbance = STILL_ON_ITS_WAY
             return Attribution("ambiguous", "it fits the passes of two pieces", shape=shape)
         for window in older:
             window.clear()
         return self._claim(end, newest)
 
-    def _owner_of_tail(self, end: SeenEnd) -> Window | None:
-        """The window whose head this tail follows on the same steel, however long that took and whatever bit since."""
+    def _window_of_head_before(self, end: SeenEnd) -> Window | None:
+        """That of the head which this end follows, if it is a tail of about that width, whatever has bitten since."""
         piece = self._leading.piece if self._leading and end.end == "tail" and end.goes_forward else None
         if piece is None or not (window := self._latest.get(piece)) or window.cleared:
             return None
-        if not end.fits_width(window.event, MOST_OFF_WIDTH * window.event.width_mm):
-            return None
-        rivals = [each for each in self._open if each is not window and self._fits(end, each)]
-        if rivals and not self._fits(end, window):
-            return None
-        # A piece that has caught up with a standing one may look like the same steel.
-        is_caught_up = any(each.final and each.opens_s > window.opens_s for each in self._latest.values())
-        return window if window.is_due(end) or (window.is_joined(end) and not is_caught_up) else None
+        fits_another = any(self._fits(end, each) for each in self._open if each is not window)
+        return window if self._fits(end, window) or (_is_near(end, window.event) and not fits_another) else None
 
-    def _has_no_other_owner(self, end: SeenEnd) -> bool:
-        """Whether an end that fits no open window can only be the one piece that is expected, rolled off its width."""
-        window, *others = self._open
-        if others or window.cleared or (end.end == "head") == bool(window.head):
-            return False
+    def _only_explanation(self, end: SeenEnd) -> Window | None:
+        """For an end that fits no open window: the one that it can only be of, rolled off its width."""
+        expected = (each for each in self._open if each.event.direction == "forward" and not each.cleared)
+        near = [each for each in expected if _is_near(end, each.event)]
+        if len(near) != 1 or (end.end == "head") == bool(near[0].head):
+            return None
         back = {each.attribution.piece for each in self._parking.ends if each.may_be_back}
         on_the_table = (each for piece, each in self._latest.items() if not each.cleared or piece in back)
-        is_near = end.fits_width(window.event, MOST_OFF_WIDTH * window.event.width_mm)
-        return is_near and not any(self._fits(end, each) for each in on_the_table)
+        return None if any(self._fits(end, each) for each in on_the_table) else near[0]
+
+    def _awaited_like(self, head: SeenEnd) -> list[PassEvent]:
+        return [each for each in self._parking.awaited if _is_near(head, each)]
 
     def _claim(self, end: SeenEnd, window: Window) -> Attribution:
         """Give an end to the only pass that it fits, unless a piece may have gone by unnoticed, or be ahead of it."""
@@ -147,17 +150,17 @@ class Attributor:
         if end.seen_s >= window.blind_from_s:
             reason = "the camera or the service was away for a time since this pass"
             return Attribution("interrupted", reason, shape=shape)
-        if end.end == "head" and self._still_on_their_way(end, window):
-            self._hold_back(window)
+        if end.end == "head" and any(each.bite_s < event.bite_s for each in self._awaited_like(end)):
+            window.disturbance = STILL_ON_ITS_WAY
         if window.disturbance:
             return Attribution("ambiguous", window.disturbance, shape=shape)
         if not window.ends:
-            window.head_came_first = end.end == "head" and self._nothing_has_passed(end, window.opens_s)
+            window.head_came_first = end.end == "head" and event in self._parking.awaited
         window.ends.append(end)
-        self._unseen = [each for each in self._unseen if each.opens_s > window.opens_s]
+        self._parking = self._parking.awaiting_after(event.bite_s)
         if end.end == "tail":
             window.clear()
-            window.disturbance = FOLLOWS * window.may_be_followed
+            window.disturbance = FOLLOWS if window.may_be_followed else ""
         attribution = Attribution("attributed", "", event.piece, event.stand, event.number, shape)
         if isinstance(measured, Refusal):
             return replace(attribution, code=measured.code, reason=measured.reason)
@@ -170,28 +173,6 @@ class Attributor:
             return attribution
         reason = f"it measures {measured.width_mm:.0f} mm wide, where Level 2 gave {event.width_mm:.0f}"
         return replace(attribution, reason=reason, off_width=True)
-
-    def _still_on_their_way(self, head: SeenEnd, window: Window) -> list[Window]:
-        """The earlier windows that this head fits, and whose pieces the camera knows not to have come past."""
-
-        def is_owed(earlier: Window) -> bool:
-            is_next = earlier is self._next_in_line and head.seen_s < earlier.event.bite_s + self._config.window_s
-            return is_next or self._nothing_has_passed(head, earlier.opens_s)
-
-        earlier = (each for each in self._unseen if each.opens_s < window.opens_s)
-        return [each for each in earlier if is_owed(each) and self._fits(head, each)]
-
-    def _hold_back(self, window: Window) -> None:
-        """The piece ahead is passing in this window, so this window's own may pass in the next."""
-        window.disturbance, self._next_in_line = STILL_ON_ITS_WAY, window
-        self._unseen = [each for each in self._unseen if each.opens_s >= window.opens_s]
-
-    def _nothing_has_passed(self, head: SeenEnd, since_s: float) -> bool:
-        """Whether the camera watched an empty table before this head: since that time, or since the last known tail."""
-        crossing = head.crossing
-        empty_from_s = head.seen_s - crossing.steel_before_s - crossing.empty_before_s
-        was_watched = crossing.empty_before_s > 0 and crossing.steel_before_s < AT_THE_BORDER_S
-        return was_watched and empty_from_s <= max(since_s, self._cleared_s + AT_THE_BORDER_S)
 
     def _fits(self, end: SeenEnd, window: Window) -> bool:
         return end.fits_width(window.event, self._config.width_tolerance_mm)
@@ -226,6 +207,25 @@ def _too_late(window: Window, least_gap_s: float) -> list[SeenEnd]:
         return window.ends
     late = (end for end in window.ends if end.seen_s > head.seen_s + gap_s)
     return [end for end in late if not (window.is_due(end) or window.is_joined(end))]
+
+
+def _unexplained_until_s(end: SeenEnd, last_seen_s: float) -> float:
+    """Until when a piece may have gone by without showing an end. The previous end left at `last_seen_s`."""
+    crossing = end.crossing
+    steel_from_s = end.seen_s - crossing.steel_before_s
+    empty_from_s = steel_from_s - crossing.empty_before_s
+    if not crossing.empty_before_s:  # the camera was not watching
+        return end.seen_s
+    if steel_from_s <= last_seen_s:  # it is the same steel
+        return -inf
+    if crossing.steel_before_s > AT_THE_BORDER_S:
+        return end.seen_s
+    return empty_from_s if empty_from_s > last_seen_s + AT_THE_BORDER_S else -inf
+
+
+def _is_near(end: SeenEnd, event: PassEvent) -> bool:
+    """Whether the end could be of this pass's piece, even if that is far off its width."""
+    return end.fits_width(event, MOST_OFF_WIDTH * event.width_mm)
 
 
 def _follows_its_piece(end: SeenEnd, window: Window) -> bool:

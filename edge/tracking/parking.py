@@ -1,11 +1,12 @@
-"""The ends that have passed the camera and may come by again, as held plates swing and return to the stand."""
+"""What waits on the table: ends that have passed the camera and may come by again, and pieces that have yet to."""
 
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Self
 
 from platevision.core.contours import EndName
-from platevision.core.records.ends import Attribution
-from platevision.edge.tracking.windows import SeenEnd
+from platevision.core.records.ends import Attribution, PassEvent
+from platevision.edge.tracking.windows import SeenEnd, Window
 
 MOST_ENDS = 16  # a batch is of six plates at the most
 
@@ -22,15 +23,17 @@ class ParkedEnd:
 
 @dataclass(frozen=True)
 class Parking:
-    """Recognises those ends by their shapes. It never changes, so that tracking can start again from any moment.
-
-    Like slabs have like ends. So an end that goes forwards is compared only with those that could be where it is.
-    """
+    """It never changes, so that tracking can start again from any moment."""
 
     ends: tuple[ParkedEnd, ...] = ()
+    awaited: tuple[PassEvent, ...] = ()  # last passes, oldest first, since which nothing that could be their piece came
+    last_seen_s: float = -inf  # when the latest end left the view
 
     def recognise(self, end: SeenEnd, behind: Attribution | None) -> ParkedEnd | None:
-        """The parked end that this one looks most like. It follows the head `behind`, if one has just gone by."""
+        """The parked end that this one looks most like. It follows the head `behind`, if one has just gone by.
+
+        Like slabs have like ends. So an end that goes forwards is compared only with those that could be where it is.
+        """
         candidates = [each for each in reversed(self.ends) if each.end == end.end]
         if end.goes_forward and end.end == "head":
             candidates = [each for each in candidates if each.may_be_back]
@@ -50,13 +53,23 @@ class Parking:
             return replace(parked, may_be_back=True) if could_be else parked
 
         new = [ParkedEnd(end.end, end.seen_s, attribution)] if attribution.code == "attributed" else []
-        return replace(self, ends=(*map(moved, self.ends), *new)[-MOST_ENDS:])
+        last_seen_s = max(self.last_seen_s, end.seen_s + end.crossing.duration_s)
+        return replace(self, ends=(*map(moved, self.ends), *new)[-MOST_ENDS:], last_seen_s=last_seen_s)
+
+    def awaiting_after(self, bite_s: float) -> Self:
+        """Once the pieces of all last passes up to this bite have come past, or may have."""
+        return replace(self, awaited=tuple(each for each in self.awaited if each.bite_s > bite_s))
 
     def without(self, piece: int) -> Self:
         """Once this piece has left the line."""
-        return replace(self, ends=tuple(each for each in self.ends if each.attribution.piece != piece))
+        ends = tuple(each for each in self.ends if each.attribution.piece != piece)
+        return replace(self, ends=ends, awaited=tuple(each for each in self.awaited if each.piece != piece))
 
-    def after_bite(self, piece: int, previous_bite_s: float) -> Self:
-        """A piece that is rolled again has come back, and so have all that were parked behind it."""
-        since_s = min([previous_bite_s, *(each.seen_s for each in self.ends if each.attribution.piece == piece)])
-        return replace(self, ends=tuple(each for each in self.ends if each.seen_s < since_s))
+    def after_bite(self, window: Window, previous_bite_s: float) -> Self:
+        """A piece that is rolled again has come back, and so have all that waited behind it."""
+        piece = window.event.piece
+        own_s = [each.seen_s for each in self.ends if each.attribution.piece == piece]
+        since_s = min([previous_bite_s, *own_s, *(each.bite_s for each in self.awaited if each.piece == piece)])
+        awaited = [each for each in self.awaited if each.bite_s < since_s] + [window.event] * window.final
+        ends = tuple(each for each in self.ends if each.seen_s < since_s)
+        return replace(self, ends=ends, awaited=tuple(awaited[-MOST_ENDS:]))

@@ -120,16 +120,16 @@ def replay(
     if output:
         _require_table_name(output)
     calibrations: dict[Stand, Path | None] = {"roughing": roughing_calibration, "finishing": finishing_calibration}
-    for stand, path in calibrations.items():
-        if path and not any(stand in camera.stands for camera in mill.cameras.values()):
-            raise InputError(f"--{stand}-calibration: {config} has no {stand} camera")
+    gauges = {}
+    for stand, path in ((stand, path) for stand, path in calibrations.items() if path):
+        # With a camera on each side of one stand, the entry side's goes by roughing, and the exit side's by finishing.
+        serving = sorted(mill.cameras.items(), key=lambda item: item[1].main_stand != stand)
+        name, camera = next(((name, each) for name, each in serving if stand in each.stands), ("", None))
+        if not camera or name in gauges:
+            problem = "has one camera for both stands; give one option" if camera else f"has no {stand} camera"
+            raise InputError(f"--{stand}-calibration: {config} {problem}")
+        gauges[name] = Gauge(Calibration.load(path), region_px=camera.region_px)
     with database.opened(mill.data_folder) as connection:
-        gauges = {
-            name: Gauge(Calibration.load(path), region_px=camera.region_px)
-            for name, camera in mill.cameras.items()
-            for stand in camera.stands
-            if (path := calibrations[stand])
-        }
         records, pieces = reading.pieces_in(connection, period), reading.count_pieces(connection, period)
         if not (first := next(records, None)):
             raise InputError("the history has no pieces in that time")

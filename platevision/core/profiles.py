@@ -61,7 +61,7 @@ class ThicknessProfile:
         centre_mm = -self.addition_mm if addition == "centre_dip" else 0.0
         half = [(0.0, top_mm), (self.plateau_mm, top_mm), (self.plateau_mm + self.ramp_mm, 0.0)]
         if half[-1][0] > span_mm / 2:  # only a mill's own settings can be so long: the two ramps meet
-            centre_mm = float(np.interp(span_mm / 2, *zip(*half, strict=True)))
+            centre_mm = float(np.interp(span_mm / 2, np.array(half)[:, 0], np.array(half)[:, 1]))
             half = [corner if corner[0] < span_mm / 2 else (span_mm / 2, centre_mm) for corner in half]
         mirrored = [(span_mm - position, extra) for position, extra in reversed(half)]
         return [*half, (span_mm / 2, centre_mm), *mirrored]

@@ -101,8 +101,19 @@ class Mill:
 
 
 @asynccontextmanager
-async def running(folder, cameras, **keys):
-    """`cameras` gives each one's place. It fails if any end is published beyond those that the story has taken."""
+async def running(folder, cameras, behind_s=0.0, **keys):
+    """`cameras` gives each one's place. It fails if any end is published beyond those that the story has taken.
+
+    A story that a restart will follow starts `behind_s` in the past, so that it does not end in the future.
+    """
+    at = SteadyClock.at
+    with patch.object(SteadyClock, "at", lambda clock, time_s: at(clock, time_s - behind_s)):
+        async with _running(folder, cameras, keys) as mill:
+            yield mill
+
+
+@asynccontextmanager
+async def _running(folder, cameras, keys):
     fed = {"calibration": "camera.yaml", "timeout_s": plant.PATIENCE_S}
     cameras = {name: fed | {"feed": name} | place for name, place in cameras.items()}
     config = ServiceConfig.load(plant.write_config(folder, cameras=cameras, mode="closed_loop", dashboard=None, **keys))

@@ -124,6 +124,24 @@ def test_a_finishing_camera_alone_on_a_long_table(tmp_path, pieces):
     asyncio.run(story())
 
 
+def test_a_restart_takes_back_no_end_for_want_of_what_it_has_forgotten(tmp_path, pieces):
+    piece, slab = pieces[0], replace(pieces[1], piece_id="next")
+
+    async def story():
+        async with running(tmp_path, {"stand": BOTH}, behind_s=100) as mill:
+            await announce(mill, piece)
+            await mill.send(plant.last_pass(piece, "finishing"))
+            first_pass = plant.last_pass(slab, "roughing", number=1, last=False, width_mm=1900.0)
+            await mill.send(first_pass.model_copy(update={"thickness_mm": 200.0}))  # only its width tells them apart
+            await mill.run_past(plate_of(piece, "finishing"), 6000)
+            await mill.measured(piece, "finishing")
+        async with running(tmp_path, {"stand": BOTH}) as mill:
+            await mill.service.stations["stand"].decide()
+            assert mill.pieces_learned == 1
+
+    asyncio.run(story())
+
+
 def test_routes_orders_and_a_rejected_slab(tmp_path, pieces):
     piece = pieces[0]
     straight = replace(

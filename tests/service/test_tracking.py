@@ -180,7 +180,9 @@ def test_a_head_that_is_the_first_steel_in_view_since_its_bite_does_not_wait():
 
 def test_a_plate_that_stands_under_the_camera_keeps_its_tail_unless_another_has_caught_up():
     assert outcome(bite(A, 0), bite(B, 30, 1, last=False), *Camera().watch(A, 3, 90)) == [A, A]
-    assert outcome(bite(A, 0), bite(B, 30), *Camera().watch(A, 3, 95)) == [A, "no_pass"]
+    assert outcome(bite(A, 0), bite(B, 30), *Camera().watch(A, 3, 95)) == [A, "ambiguous"]
+    camera = Camera()
+    assert outcome(bite(A, 0), bite(B, 50), *camera.watch(A, 3, 65), *camera.watch(B, 72, 5)) == [A, A, B, B]
 
 
 def test_like_pieces_in_line_on_a_long_table_are_told_apart_only_by_their_least_travel():
@@ -196,6 +198,33 @@ def test_like_pieces_in_line_on_a_long_table_are_told_apart_only_by_their_least_
 def test_a_piece_that_has_waited_short_of_the_camera_is_not_taken_for_the_one_that_pushes_it_on():
     camera = Camera()
     assert outcome(bite(A, 0), bite(B, 200), *camera.watch(A, 203, 5), *camera.watch(B, 212, 5)) == ["ambiguous"] * 4
+
+
+def test_a_queue_short_of_the_camera_never_shifts_its_ends_to_the_next_pieces():
+    camera, pieces = Camera(), range(2, KEPT_ENDS)
+    events = [
+        each for piece in pieces for each in (bite(piece, 70 * piece), *camera.watch(piece - 1, 70 * piece + 3, 5))
+    ]
+    assert set(outcome(bite(A, 70), *events)) == {"ambiguous"}
+
+
+def test_a_piece_stays_awaited_through_another_s_swing_and_though_it_is_off_its_width():
+    camera = Camera()
+    parked, swing = camera.watch(3, -97, 5), seen(3, "tail", 30, 300, crossing=(2.0, 0.0, 121.0))
+    camera.empty_since_s = 32
+    events = [
+        bite(3, -99),
+        *parked,
+        bite(A, 0),
+        swing,
+        bite(B, 75, width_mm=2460),
+        *camera.watch(A, 78, 5, width_mm=2460),
+    ]
+    assert outcome(*events) == [3, 3, "repeat", "ambiguous", "ambiguous"]
+
+
+def test_a_plate_off_its_width_is_flagged_though_a_pass_that_ran_away_is_still_open():
+    assert outcome(bite(B, 0, direction="reverse", width_mm=2900), bite(A, 5), *plate(A, 7, width_mm=2460)) == [A, A]
 
 
 def test_a_piece_that_waited_on_the_other_side_may_follow_through_the_open_stand():
