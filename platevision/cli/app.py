@@ -1,5 +1,7 @@
 """The `platevision` command: gathers the commands, and turns errors into one plain line."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -12,6 +14,8 @@ from platevision.cli.environment import in_service_environment
 from platevision.cli.measure import measure
 from platevision.cli.terminal import BAD_INPUT, say
 from platevision.core.errors import InputError
+
+NEW_OBJECTS_PER_COLLECTION = 10_000  # at Python's 700, the collector searches the libraries over and over as they load
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 # In the order in which --help lists them.
@@ -51,6 +55,8 @@ def _platevision(
 
 def main() -> None:
     """Run the command line. Bad input and system errors end it with a message and exit code 2."""
+    gc.set_threshold(NEW_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # the system takes the memory back much faster than the collector would
     try:
         app(prog_name="platevision")
     except InputError as error:

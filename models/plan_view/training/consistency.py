@@ -1,7 +1,6 @@
 """Refuses a history whose columns do not belong together, where the data shows it."""
 
 import numpy as np
-from scipy.stats import rankdata
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
@@ -59,7 +58,7 @@ def _ends_swapped(expected: Array, finished: Array) -> str:
 
 
 def _ends_of_other_pieces(expected: Array, finished: Array) -> str:
-    ranks = rankdata([expected[..., 0], finished[..., 0]], axis=1)  # of tongues, for the head and for the tail
+    ranks = _ranked(expected[..., 0]), _ranked(finished[..., 0])  # of tongues, for the head and for the tail
     if np.corrcoef(ranks[0].ravel(), ranks[1].ravel())[0, 1] >= LEAST_END_CORRELATION:
         return ""
     return (
@@ -107,8 +106,11 @@ def _slope(points: Array) -> tuple[float, float]:
 
 
 def _ranked(columns: Array) -> Array:
-    """Ranks within each column, so that no wild row decides."""
-    return np.asarray(rankdata(columns, axis=0) / len(columns))
+    """Ranks within each column, so that no wild row decides. Equal values share their mean rank."""
+    # This is scipy.stats.rankdata, whose import would add half a second to each training.
+    pairs = zip(np.sort(columns.T), columns.T, strict=True)
+    ranks = [(ordered.searchsorted(each) + 1 + ordered.searchsorted(each, "right")) / 2 for ordered, each in pairs]
+    return np.column_stack(ranks) / len(columns)
 
 
 def _residuals(clues: Array, targets: Array) -> Array:

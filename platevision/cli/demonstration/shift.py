@@ -23,7 +23,6 @@ from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.service import Service
 from platevision.edge.status.alarms import Alarms
 from platevision.files.yaml_files import write_yaml
-from platevision.models.plan_view.training.train import train
 from platevision.simulator.control_room import LineStoppedError
 from platevision.simulator.examples import example_history, write_examples, write_line_files
 from platevision.simulator.filming import Camera
@@ -98,6 +97,8 @@ def _prepare(folder: Path, layout: Layout, seed: int, first_day: bool) -> Servic
 
 
 def _train(folder: Path, layout: Layout, seed: int) -> None:
+    from platevision.models.plan_view.training.train import train  # slow to import, and a first day has no use for it
+
     history = example_history(layout.mill, seed)
     with progress() as report:
 
