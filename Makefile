@@ -3,6 +3,10 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 # The tests start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
+# Otherwise malloc hands each large array back to the kernel, which must clear new pages for the next.
+KEEP_MEMORY := MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456
+# tests/conftest.py puts the longest files first.
+PYTEST := pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test lint node-opcua
 
@@ -10,7 +14,7 @@ demo: .venv/product
 	$(BIN)/platevision demo $(ARGS)
 
 test: .venv/test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(KEEP_MEMORY) $(BIN)/$(PYTEST) $(ARGS)
 
 lint: .venv/lint
 	$(BIN)/ruff check .
@@ -58,11 +62,13 @@ lower-bounds:
 	build/oldest/bin/pip install --quiet uv
 	build/oldest/bin/uv pip install --python build/oldest --resolution lowest-direct --requirement pyproject.toml
 	build/oldest/bin/pip install --quiet --editable '.[test]'
-	build/oldest/bin/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(KEEP_MEMORY) build/oldest/bin/$(PYTEST) $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
 
 # Each stamp records that one set of packages is installed.
-.venv/product: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/product: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
 	touch $@
 

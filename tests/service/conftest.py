@@ -7,19 +7,19 @@ from tests.service.desk import Desk
 
 
 @pytest.fixture(scope="session")
-def bundle(tmp_path_factory):
-    return plant.train_bundle(tmp_path_factory.mktemp("model") / "bundle")
+def bundle(made_once):
+    return made_once("bundle", lambda folder: plant.train_bundle(folder / "bundle"))
 
 
 @pytest.fixture(scope="session")
-def simulated_bundle(tmp_path_factory):
-    return plant.train_bundle(tmp_path_factory.mktemp("model") / "bundle", seed=1, simulated=True, count=80)
+def simulated_bundle(made_once):
+    return made_once("simulated", lambda folder: plant.train_bundle(folder / "bundle", 1, simulated=True, count=80))
 
 
 @pytest.fixture(scope="session")
-def unready_bundle(tmp_path_factory):
+def unready_bundle(made_once):
     reversed_mill = replace(plant.MILL, response_drift=-1.0)
-    return plant.train_bundle(tmp_path_factory.mktemp("model") / "bundle", count=80, mill=reversed_mill)
+    return made_once("unready", lambda folder: plant.train_bundle(folder / "bundle", count=80, mill=reversed_mill))
 
 
 @pytest.fixture

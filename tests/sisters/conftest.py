@@ -16,14 +16,14 @@ def trained(platevision, folder, kind, columns, *options):
 
 
 @pytest.fixture(scope="session")
-def flatness(platevision, tmp_path_factory):
+def flatness(platevision, made_once):
     coils = simulate_coils(300, np.random.default_rng(1))
     coils["<b>$x$</b>"] = coils.pop("F7_force_mn")
-    return trained(platevision, tmp_path_factory.mktemp("flatness"), "flatness", coils, "--channels", "flat_*")
+    return made_once("flatness", lambda folder: trained(platevision, folder, "flatness", coils, "--channels", "flat_*"))
 
 
 @pytest.fixture(scope="session")
-def oxygen(platevision, tmp_path_factory):
+def oxygen(platevision, made_once):
     heats = simulate_heats(300, np.random.default_rng(1))
     options = "--target", "oxygen_m3", "--model", "divided", "--family", "svr"
-    return trained(platevision, tmp_path_factory.mktemp("oxygen"), "oxygen", heats, *options)
+    return made_once("oxygen", lambda folder: trained(platevision, folder, "oxygen", heats, *options))

@@ -22,8 +22,8 @@ def learn(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def history():
-    return RollingMill().history(800, np.random.default_rng(0))
+def history(made_once):
+    return made_once("history", lambda _: RollingMill().history(800, np.random.default_rng(0)))
 
 
 @pytest.fixture(scope="session")
