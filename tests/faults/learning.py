@@ -26,8 +26,9 @@ from tests.faults.past import roll_past
 from tests.service import plant
 
 PAST_PIECES = 200
-# Worn finishing rolls leave waves too fine for the estimator. The networks learn them, and so are sure to be promoted.
-WAVES_MM = 5 * np.cos(np.linspace(-10 * np.pi, 10 * np.pi, LANES))
+# Worn finishing rolls leave waves too fine for the estimator. The networks learn them, and so are sure to be promoted:
+# the waves are higher than anything that the estimator gains from seeing the drill's few shapes again and again.
+WAVES_MM = 12 * np.cos(np.linspace(-10 * np.pi, 10 * np.pi, LANES))
 GLANCE_S = 0.001  # a file is written, and a bundle shelved, within a few of these
 GONE_WITHIN_S = 10.0
 VERDICT_LINE = r"(?m)^(\S+ \S+) info +(\w+ \w+ \d+) (belongs|is not used)"
