@@ -110,7 +110,7 @@ def _ranked(columns: Array) -> Array:
     # This is scipy.stats.rankdata, whose import would add half a second to each training.
     pairs = zip(np.sort(columns.T), columns.T, strict=True)
     ranks = [(ordered.searchsorted(each) + 1 + ordered.searchsorted(each, "right")) / 2 for ordered, each in pairs]
-    return np.column_stack(ranks) / len(columns)
+    return np.asarray(np.column_stack(ranks) / len(columns))
 
 
 def _residuals(clues: Array, targets: Array) -> Array:
