@@ -6,6 +6,7 @@ A pass sets each strip's thickness and length, and its width follows from its vo
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -80,14 +81,20 @@ def spread_coefficient(thickness_mm: float, width_mm: float | Array, draft_mm: f
     return 0.61 * math.exp(-0.32 * thickness_mm / contact_mm) * (thickness_mm / width_mm) ** 1.3
 
 
+@lru_cache(maxsize=16)  # a piece keeps its width through a dozen passes
+def _side_zone(slab_thickness_mm: float, span_mm: float) -> Array:
+    """How far each strip takes part in the spread, (2, STRIPS): 1 at a side, and falling to 0 inwards."""
+    zone_mm = SIDE_ZONE_THICKNESSES * slab_thickness_mm
+    near_side = np.exp(-(((STRIP_POSITIONS + 1) * (span_mm / 2 / zone_mm)) ** 2))
+    return np.asarray(near_side + near_side[:, ::-1])
+
+
 def lengthwise_pass(stock: Stock, gauge_mm: float, steel: Steel) -> Stock:
     """Roll the strips side by side. Those near a side spread and fall behind, and thicker ones run ahead."""
     give = ROLL_FLATTENING * steel.flow_stress
     left_over = give / (1 + give) * gauge_mm / stock.gauge_mm  # of a strip's extra thickness, for the next pass
     thickness_mm = gauge_mm + left_over * (stock.thickness_mm - stock.thickness_mm @ _MEAN)
-    zone_mm = SIDE_ZONE_THICKNESSES * stock.slab_thickness_mm
-    near_side = np.exp(-(((STRIP_POSITIONS + 1) * (stock.span_mm / 2 / zone_mm)) ** 2))
-    side_zone = near_side + near_side[:, ::-1]
+    side_zone = _side_zone(stock.slab_thickness_mm, stock.span_mm)
     mean_spread = spread_coefficient(stock.gauge_mm, stock.span_mm, stock.gauge_mm - gauge_mm)
     spread = mean_spread * steel.lengthwise_spread * side_zone / (side_zone @ _MEAN)
     unhindered = (np.log(stock.thickness_mm / thickness_mm) * (1 - spread)) @ _SIDEWAYS_FLOW

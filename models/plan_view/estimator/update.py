@@ -53,6 +53,7 @@ ODD, RESIZE, JUMP, REVERSAL, UPHEAVAL, WILD = range(2, 8)
 _CHANGES = np.zeros((len(_EXPLANATIONS), len(prior.MEANS)))  # what each adds to the weights' variances
 _CHANGES[RESIZE, prior.SIZE_WEIGHT] = prior.JUMP_VARIANCES[prior.SIZE_WEIGHT]
 _CHANGES[JUMP:WILD] = prior.JUMP_VARIANCES, prior.REVERSAL_VARIANCES, prior.UPHEAVAL_VARIANCES
+_CHANGED = np.asarray(_CHANGES.any(axis=1))
 _TOGETHER = np.array([[1, ENDS_SCATTER_TOGETHER], [ENDS_SCATTER_TOGETHER, 1]])
 _RIPPLE_SCALES, _SCATTER_SCALES = _EXPLANATIONS.T[2:, :, None, None]
 _DIAGONAL = np.diag_indices(len(prior.MEANS))
@@ -113,17 +114,22 @@ def _one_piece_later(posterior: Posterior, piece: Piece) -> Posterior:
 
 def _from_ends(posterior: Posterior, evidence: EndsEvidence, chances: Array) -> Posterior:
     design = designs(posterior, [evidence.piece], evidence.factors[None])[0][0]
-    expected, cross = design @ posterior.mean, design @ posterior.covariance
+    expected = design @ posterior.mean
     # The derivatives are taken where the piece has no say. Otherwise size and shape, of which only the product shows,
     # would creep apart with every piece.
     model = linearised(posterior, evidence, expected)
     residual, observation = evidence.modes - model.modes, model.jacobian @ design
-    crosses = model.jacobian @ cross + observation * _CHANGES[:, None]
-    known = crosses @ observation.T + _RIPPLE_SCALES * np.diag(model.ripples)
+    cross = observation @ posterior.covariance  # between the residual and the weights, if the mill has not changed
+    known = cross @ observation.T + _RIPPLE_SCALES * np.diag(model.ripples)
+    known[_CHANGED] += (observation * _CHANGES[_CHANGED, None]) @ observation.T
     known[WILD] += known[UPHEAVAL] - known[0]
+
+    def steps_of(fit: _Fit) -> Array:
+        return np.asarray(fit.pulls @ cross + (fit.pulls @ observation) * _CHANGES)
+
     # The scatter lies along the natural shape, which for the first pieces, or after a change, only this piece shows.
     fit = _weigh(residual, known + _SCATTER_SCALES * model.scatter, chances)
-    step = design @ ((fit.chances[:, None] * fit.pulls).ravel() @ crosses.reshape(-1, len(posterior.mean)))
+    step = design @ (fit.chances @ steps_of(fit))
     model = model._replace(scatter=linearised(posterior, evidence, expected + step).scatter)
     fit = _weigh(residual, known + _SCATTER_SCALES * model.scatter, chances)
     # A step of expectation-maximisation for the noise. A wild piece says nothing of it.
@@ -136,8 +142,11 @@ def _from_ends(posterior: Posterior, evidence: EndsEvidence, chances: Array) -> 
     lopsided_mm = (usual_mm + LEAST_RIPPLE_MM) * _growth(
         posterior, np.sign(evidence.lopsided_mm - usual_mm)
     ) - LEAST_RIPPLE_MM
+    narrowing = [_narrowing(fit, ~_CHANGED, cross)] if fit.chances[~_CHANGED].any() else []
+    for each in np.flatnonzero(fit.chances * _CHANGED):
+        narrowing.append(_narrowing(fit, slice(each, each + 1), cross + observation * _CHANGES[each]))
     return replace(
-        _merged(posterior, crosses, fit, fit.chances @ _CHANGES),
+        _merged(posterior, fit.chances, steps_of(fit), np.vstack(narrowing), fit.chances @ _CHANGES),
         ripple_variances=posterior.ripple_variances * _growth(posterior, of_ripples),
         scatter_variance=max(float(posterior.scatter_variance * _growth(posterior, of_scatter)), LEAST_SCATTER**2),
         unexplained=posterior.unexplained + (wild - posterior.unexplained) / UNEXPLAINED_MEMORY_PIECES,
@@ -170,7 +179,7 @@ def _from_finishing(posterior: Posterior, evidence: FinishingEvidence) -> Poster
     surprises = fit.pulls**2 - np.einsum("emm->em", fit.inverses)
     surprise = ((fit.chances * scales)[:-1] @ surprises[:-1] * variances).reshape(2, MODES).mean(axis=0)
     return replace(
-        _merged(posterior, np.broadcast_to(cross, (len(scales), *cross.shape)), fit, 0.0),
+        _merged(posterior, fit.chances, fit.pulls @ cross, _narrowing(fit, slice(None), cross), 0.0),
         finishing_variances=posterior.finishing_variances * _growth(posterior, surprise),
         finished_pieces=posterior.finished_pieces + 1,
     )
@@ -191,17 +200,24 @@ def _weigh(residual: Array, covariances: Array, chances: Array) -> _Fit:
     return _Fit(chances / chances.sum(), inverses, pulls)
 
 
-def _merged(posterior: Posterior, crosses: Array, fit: _Fit, added_variances: Array | float) -> Posterior:
+def _narrowing(fit: _Fit, explanations: Array | slice, cross: Array) -> Array:
+    """Rows N, (modes, weights), such that these explanations together take NᵀN off the weights' covariance.
+
+    They share `cross`, the covariance between the residual and the weights, so one product serves them all.
+    """
+    precision = (fit.chances[:, None, None] * fit.inverses)[explanations].sum(axis=0)
+    return np.asarray(np.linalg.cholesky(precision, upper=True) @ cross)
+
+
+def _merged(
+    posterior: Posterior, chances: Array, steps: Array, narrowing: Array, added_variances: Array | float
+) -> Posterior:
     """The Gaussian with the mean and covariance of the mixture of each explanation's Kalman update.
 
-    `crosses`, (explanations, modes, weights), is the covariance between the residual and the weights.
+    `steps`, (explanations, weights), is how far each moves the mean. `narrowing` stacks the rows of `_narrowing`.
     """
-    kept = np.flatnonzero(fit.chances)
-    chances, crosses = fit.chances[kept], crosses[kept]
-    steps = (fit.pulls[kept, None] @ crosses)[:, 0]
-    apart = (steps - chances @ steps) * np.sqrt(chances)[:, None]
-    narrowing = np.linalg.cholesky(chances[:, None, None] * fit.inverses[kept], upper=True) @ crosses
-    covariance = np.vstack([apart, *narrowing]).T @ np.vstack([apart, *-narrowing])
+    apart = ((steps - chances @ steps) * np.sqrt(chances)[:, None])[chances > 0]
+    covariance = np.vstack([apart, narrowing]).T @ np.vstack([apart, -narrowing])
     covariance += posterior.covariance
     covariance[_DIAGONAL] += added_variances
     return replace(posterior, mean=posterior.mean + chances @ steps, covariance=covariance)
