@@ -9,13 +9,17 @@ from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 from tests.models.plan_view.shifts import MILL, Shift
 
 
+def train_quickly(pieces, folder, **options):
+    return train(pieces, EXAMPLE_LIMITS, folder, report=False, quick=True, **options)
+
+
 @pytest.fixture(scope="session")
 def learn(tmp_path_factory):
     """Train quickly, and return the model and the summary."""
 
     def run(pieces, **options):
         folder = tmp_path_factory.mktemp("model")
-        summary = train(pieces, EXAMPLE_LIMITS, folder, report=False, quick=True, **options)
+        summary = train_quickly(pieces, folder, **options)
         return PlanViewModel.load(folder), summary
 
     return run
@@ -27,8 +31,9 @@ def history(made_once):
 
 
 @pytest.fixture(scope="session")
-def trained(learn, history):
-    return learn(history)
+def trained(made_once, history):
+    folder, summary = made_once("trained", lambda folder: (folder, train_quickly(history, folder)))
+    return PlanViewModel.load(folder), summary
 
 
 @pytest.fixture(scope="session")
