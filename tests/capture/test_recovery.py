@@ -1,6 +1,7 @@
 """Cameras and processes that fail."""
 
 import asyncio
+import os
 import subprocess
 import sys
 import time
@@ -96,7 +97,9 @@ def test_a_hung_camera_does_not_hold_up_a_stop(tmp_path, rig):
 def test_even_a_hung_camera_process_dies_when_the_service_is_killed(tmp_path, rig):
     rig.camera(0).load([picture()])
     config = camera_config(tmp_path, **rig.camera(0).config).model_dump_json()
-    with subprocess.Popen([sys.executable, "-c", SERVICE, config, tmp_path], stdout=subprocess.PIPE) as service:
+    command = [sys.executable, "-c", SERVICE, config, tmp_path]
+    as_on_a_mill = {name: value for name, value in os.environ.items() if "THREADS" not in name}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=as_on_a_mill) as service:
         try:
             assert b"running\n" in service.stdout
             (process,) = psutil.Process(service.pid).children()
