@@ -1,7 +1,8 @@
 """Turns a driver's errors into messages that keep its own text.
 
-The genicam binding raises UnicodeDecodeError in place of any error whose text is not UTF-8, as with Hikrobot's drivers.
-That error still holds the text, and in it the GenTL error code.
+An error whose text is not UTF-8, as with Hikrobot's drivers, comes through the genicam binding in one of two ways. Most
+Pythons raise UnicodeDecodeError in its place, which still holds the text, and in it the GenTL error code. Debian 12's
+Python 3.11.2 keeps the error's type, and loses its text.
 """
 
 import re
@@ -31,12 +32,12 @@ def error_text(error: Exception) -> str:
     text = error.object.decode(errors="backslashreplace") if isinstance(error, UnicodeDecodeError) else str(error)
     if isinstance(error, genapi.GenericException):
         text = re.split(r" : \w+ thrown", text)[0]  # the rest is a place in GenApi's source
-    return printable(text.removeprefix("GenTL exception: "))
+    return printable(text.removeprefix("GenTL exception: ")) or type(error).__name__
 
 
 def is_timeout(error: Exception) -> bool:
-    """Whether the error is GenTL's GC_ERR_TIMEOUT, judged by its text since its type may be lost."""
-    return error_text(error).endswith(TIMEOUT_MARK)
+    """Whether the error is GenTL's GC_ERR_TIMEOUT. Either its type or its text may be lost."""
+    return isinstance(error, gentl.TimeoutException) or error_text(error).endswith(TIMEOUT_MARK)
 
 
 def printable(text: str) -> str:
