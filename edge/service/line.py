@@ -180,6 +180,8 @@ class Line:
             self.track(departure)
         if after.conflict != before.conflict:
             log.warning("piece %s will not be learned from: %s", after.piece_id, after.conflict)
+        for end in (end for end in before.ends if end not in after.ends):
+            log.info("%s %s %d is taken back from piece %s", end.camera, end.end, end.id, after.piece_id)
         for end in (end for end in after.ends if end not in before.ends):
             log.info("%s %s %d belongs to piece %s", end.camera, end.end, end.id, after.piece_id)
         for message in _news(before, after, now):

@@ -27,7 +27,7 @@ from platevision.edge.tracking.windows import Departure, SeenEnd, departure_of
 RESTORED_S = 900.0  # after a restart, late messages can still change attributions of this age
 KEPT_SIGHTINGS = 16  # a late pass message can still have this many ends measured
 WAITING_FRAMES = 6
-DOUBTS = ("ambiguous", "wrong_width")
+DOUBTS = ("ambiguous", "wrong_width", "repeat")
 QUEUE_S = 1.0  # a `left` that was held up is followed within this time by the passes that waited behind it
 MAX_UNSAVED_ENDS = 500  # while the disk is full
 

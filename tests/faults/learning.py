@@ -31,7 +31,7 @@ PAST_PIECES = 200
 WAVES_MM = 12 * np.cos(np.linspace(-10 * np.pi, 10 * np.pi, LANES))
 GLANCE_S = 0.001  # a file is written, and a bundle shelved, within a few of these
 GONE_WITHIN_S = 10.0
-VERDICT_LINE = r"(?m)^(\S+ \S+) info +(\w+ \w+ \d+) (belongs|is not used)"
+VERDICT_LINE = r"(?m)^(\S+ \S+) info +(\w+ \w+ \d+) (belongs|is taken back)"
 ADVICE = ("L1_b", "L2_b", "Dh_b", "G_b", "expected_saving_mm2", "reason")
 
 

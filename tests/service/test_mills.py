@@ -142,6 +142,26 @@ def test_a_restart_takes_back_no_end_for_want_of_what_it_has_forgotten(tmp_path,
     asyncio.run(story())
 
 
+def test_a_restart_does_not_take_a_piece_for_an_earlier_one_of_the_same_shape(tmp_path, pieces):
+    first, held = pieces[:2]
+
+    async def story():
+        async with running(tmp_path, {"stand": BOTH}, behind_s=200) as mill:
+            for piece in (first, replace(first, piece_id="twin")):
+                await announce(mill, piece)
+                await mill.send(plant.last_pass(piece, "finishing"))
+                await mill.run_past(plate_of(piece, "finishing"), 6000)
+                await mill.measured(piece, "finishing")
+                if piece is first:  # once its edges are forgotten, what comes back here could be the first piece
+                    await mill.send(plant.last_pass(held, "roughing", last=False, width_mm=1900.0))
+                    await mill.run_past(plate_of(held, "roughing"), -4000)
+        async with running(tmp_path, {"stand": BOTH}) as mill:
+            await mill.service.stations["stand"].decide()
+            assert mill.pieces_learned == 2
+
+    asyncio.run(story())
+
+
 def test_routes_orders_and_a_rejected_slab(tmp_path, pieces):
     piece = pieces[0]
     straight = replace(
