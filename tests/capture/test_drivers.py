@@ -25,9 +25,7 @@ def test_frames_arrive_whatever_the_driver_leaves_out(rig, text):
 
 def test_errors_are_given_in_the_drivers_words_even_when_not_utf8(rig):
     rig.take_on(Quirk.FOREIGN_ERROR_TEXT | Quirk.DEAD_INTERFACE)
-    words = (
-        r"(Communication error.*\\xb4\\xed\\xce\\xf3 0x8007|IoException$)"  # Python 3.11.2 keeps only the type
-    )
+    words = r"(Communication error.*\\xb4\\xed\\xce\\xf3 0x8007|IoException$)"  # Python 3.11.2 keeps only the type
     (found,) = discover(rig.producer)
     assert [camera.serial for camera in found.cameras] == ["PV0001", "PV0002"] and found.cameras[0].vendor.isascii()
     assert re.search(f"dead: {words}", found.problems[0])
