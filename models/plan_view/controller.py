@@ -14,7 +14,7 @@ import numpy as np
 from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
 from platevision.core.errors import InputError
 from platevision.core.pieces import Piece
-from platevision.core.profiles import SETTING_COLUMNS, AdditionMeaning, Limits
+from platevision.core.profiles import SETTING_COLUMNS, Limits
 from platevision.files.limits import read_limits
 from platevision.models.plan_view.answers import PredictedPlate, Recommendation
 from platevision.models.plan_view.batches import Batch
@@ -172,7 +172,7 @@ class Controller:
             is_recalibrated = model and model.details.by_service and model.bundle_id in self.basis.split()
             if fitting and not is_recalibrated:
                 start, until_s = replace(fitting.posterior, time_s=history_until_s), history_until_s + SAME_PIECE_S
-            left_out = max(_places_left_out(self._window, until_s, calibrations, addition), default=-inf)
+            left_out = max(_places_left_out(self._window, until_s, calibrations), default=-inf)
             self._window = Window(start, left_out, fitting.leftover if fitting else Leftover(), self._window.pieces)
             self.basis, self._bundle_pieces = basis, start.pieces
         self.resume(model)
@@ -246,14 +246,11 @@ def _find_fault(window: Window) -> Fault | None:
     return find_fault(window.posterior, [each for each in latest if isinstance(each, EndsEvidence)])
 
 
-def _places_left_out(
-    window: Window, until_s: float, calibrations: Collection[str], addition: AdditionMeaning
-) -> Iterator[float]:
+def _places_left_out(window: Window, until_s: float, calibrations: Collection[str]) -> Iterator[float]:
     """The views that must not be added to a posterior whose history ended at `until_s`."""
     latest = window.latest(PIECES_AFTER_A_BUNDLE)
     for key, (piece, first, second) in window.pieces.items():
-        is_recalibrated = calibrations and not set(piece.calibration.split("+")) <= set(calibrations)
-        if is_recalibrated or piece.addition not in (None, addition):
+        if calibrations and not set(piece.calibration.split("+")) <= set(calibrations):
             yield second if piece.intermediate and piece.finished else first
         elif key not in latest or (piece.time_s or 0) <= until_s:
             yield first

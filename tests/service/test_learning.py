@@ -235,6 +235,20 @@ def test_with_learning_off_it_keeps_to_the_bundle_s_slabs_and_never_explores(des
     assert not desk.request(replace(strange, piece_id="again")).reason.startswith("unfamiliar")
 
 
+def test_a_slab_that_was_set_up_before_the_addition_changed_its_meaning_teaches_nothing(tmp_path):
+    desk, rng = Desk(tmp_path, None, calibrations={"finishing": "b"}), np.random.default_rng(0)
+    with closing(desk.history):
+        before, after = orders(3, 2)
+        desk.request(before)
+        desk.change(limits=replace(EXAMPLE_LIMITS, addition="added_at_ends"))
+        desk.request(after)
+        for learned, order in enumerate((before, after)):
+            desk.send(plant.applied(piece := plant.MILL.roll(order, rng)))
+            desk.see(piece, "finishing")
+            assert desk.adviser.controller.posterior.pieces == learned
+            desk.wait(60)
+
+
 def roll_past_a_finishing_camera(folder, saving):
     """16 slabs, of which each fourth is straight. After 8, a restart changes the trim and the addition's meaning."""
     desk, rng = Desk(folder, None, calibrations={"finishing": "b"}), np.random.default_rng(0)

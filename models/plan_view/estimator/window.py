@@ -66,6 +66,8 @@ class Window:
 
     def _filter(self) -> None:
         by_key = sorted(self.pieces.items())  # so that not even a tie is settled by the order of arrival
+        # A piece that was set up under another meaning of the addition was rolled with another curve.
+        by_key = [item for item in by_key if item[1].piece.addition in (None, self.settled.conventions.addition)]
         views = [view for key, each in by_key for view in zip(each[1:], self.evidence[key], strict=False)]
         views = sorted((view for view in views if view[0] > self.settled_until), key=lambda view: view[0])
         pairs = zip(views, self._filtered, strict=False)
