@@ -27,7 +27,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.timing import print_markdown
-from platevision.core.messages import Health, Measurement, PieceLeft
+from platevision.core.messages import STANDS, Health, Measurement, PieceLeft
 from platevision.edge.history.database import opened_as_stored
 from platevision.edge.history.reading import read_fact
 from platevision.edge.service.learning import TRAINER
@@ -37,7 +37,6 @@ from tests.faults.past import roll_past
 from tests.gentl.rig import CameraRig
 from tests.service import plant
 
-STANDS = ("roughing", "finishing")
 CAMERA = mill_camera((2448, 2048))
 FRAMES_PER_S = 20
 WEATHER = ImagingConditions(steam=0.4, scale=0.05)
