@@ -9,12 +9,14 @@ import numpy as np
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
 from platevision.simulator.silhouettes import Plate, coverage
+from platevision.simulator.temperatures import Temperatures
 
 __all__ = ["ImagingConditions", "Plate", "Renderer", "mill_camera"]
 
 ROLL_PITCH_MM, ROLL_DIAMETER_MM = 700.0, 400.0
 TEXTURE_CELLS, TEXTURE_CELL_MM = 1024, 5.0
 SMOOTH_FIELD_WIDTH_PX = 160  # glow and steam are worked out this small, then enlarged
+EDDIES_ACROSS_VIEW = 40  # of the hot air that makes the image shimmer
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class ImagingConditions:
     travel_mm: float = 0.0  # during the exposure
     defocus_px: float = 0.8
     bits: int = 8
+    temperatures: Temperatures | None = None  # they set the glow by Planck's law; with None, edges are a little dimmer
+    shimmer_px: float = 0.0  # standard deviation of how far hot air moves the image along each axis, anew in each frame
+    white_level: float = 256.0  # where the sensor clips, if that is below full scale
+    beam_x_mm: tuple[float, float] | None = None  # a dark beam across the view hides the table between these
 
 
 def mill_camera(
@@ -90,15 +96,30 @@ class Renderer:
         x_range_mm = (float(self._x_mm.min()) - 300, float(self._x_mm.max()) + 300)
         for plate in plates:
             top, side = coverage(self.calibration, plate, x_range_mm)
-            edge_cooling = 0.6 + 0.4 * self._blur(top + side, 0.015)  # edges cool first
+            cooling = self._cooling(plate, top + side, conditions.temperatures)
             faces = top * self._surface_transmission(plate, conditions) + side * conditions.side_face
-            light += conditions.glow * edge_cooling * faces
+            light += conditions.glow * cooling * faces
             covered += top + side
         behind = self._lit_table(light, plates, conditions)
         if conditions.travel_mm:
             light, covered = (self._motion_blur(each, conditions.travel_mm) for each in (light, covered))
         image = self._add_steam_and_sparks(light + (1 - covered) * behind, conditions, rng)
+        if conditions.shimmer_px:
+            image = self._shimmer(image, conditions.shimmer_px, rng)
+        if conditions.beam_x_mm:
+            image = self._add_beam(image, conditions.beam_x_mm, level=0.6 * conditions.ambient)
         return self._expose(image, conditions, rng)
+
+    def _cooling(self, plate: Plate, covered: Array, temperatures: Temperatures | None) -> Array:
+        """The share of the glow that is left where the plate is colder. A side face is as cold as the edge above it."""
+        if temperatures is None:
+            return np.asarray(0.6 + 0.4 * self._blur(covered, 0.015))  # edges cool first
+        on_plate, camera_mm = covered > 1e-3, self.calibration.position_mm
+        behind_mm = np.c_[self._x_mm[on_plate], self._y_mm[on_plate]]
+        on_top_mm = behind_mm + (camera_mm[:2] - behind_mm) * plate.thickness_mm / camera_mm[2]
+        brightness = np.zeros_like(covered)
+        brightness[on_plate] = temperatures.brightness(plate, on_top_mm)
+        return brightness
 
     def _surface_transmission(self, plate: Plate, conditions: ImagingConditions) -> Array | float:
         """The share of the glow that scale and water let through."""
@@ -132,6 +153,16 @@ class Renderer:
             cv2.line(image, start.astype(int).tolist(), stop.astype(int).tolist(), 400.0, int(rng.integers(1, 4)))
         return image
 
+    def _shimmer(self, image: Array, std_px: float, rng: np.random.Generator) -> Array:
+        v, u = np.indices(image.shape, np.float32)
+        du, dv = (std_px * _random_field(rng, self._size, self._size[0] / EDDIES_ACROSS_VIEW) for _ in range(2))
+        return np.asarray(cv2.remap(image, u + du, v + dv, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE))
+
+    def _add_beam(self, image: Array, x_range_mm: tuple[float, float], level: float) -> Array:
+        inside_mm = np.minimum(self._x_mm - min(x_range_mm), max(x_range_mm) - self._x_mm)
+        hidden = np.clip(inside_mm / 5 + 0.5, 0, 1)  # nearer than the table, it is a little out of focus
+        return np.asarray(image + hidden * (level - image))
+
     def _expose(self, image: Array, conditions: ImagingConditions, rng: np.random.Generator) -> Array:
         """Add the window's dirt, vignetting, defocus, sensor noise and hot pixels, and quantise."""
         if conditions.dirt or conditions.vignetting:
@@ -143,7 +174,8 @@ class Renderer:
         read_and_shot_noise: Array = cv2.sqrt(0.6 + 0.03 * np.abs(image))
         image = image + read_and_shot_noise * self._sensor_noise[start : start + image.size].reshape(image.shape)
         image.flat[self._bad_pixels[: conditions.hot_pixels]] = 256
-        levels = np.clip(np.rint(image * 2 ** (conditions.bits - 8)), 0, 2**conditions.bits - 1)
+        gain = 2 ** (conditions.bits - 8)
+        levels = np.clip(np.rint(image * gain), 0, min(round(conditions.white_level * gain), 2**conditions.bits - 1))
         return np.asarray(levels, np.uint8 if conditions.bits == 8 else np.uint16)
 
     def _motion_blur(self, image: Array, travel_mm: float) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.contours import END_NAMES, LANE_POSITIONS, EndName, from_shear_line
 from platevision.simulator.frames import ImagingConditions, Plate
+from platevision.simulator.temperatures import Temperatures
 
 CONDITIONS = {
     "clear": ImagingConditions(),
@@ -23,9 +24,19 @@ CONDITIONS = {
     "dark wall": ImagingConditions(side_face=0.5),
     "bright wall": ImagingConditions(glow=150, side_face=1.5),
     "mixed": ImagingConditions(glow=120, scale=0.08, reflection=0.3, steam=1.2, travel_mm=6, sparks=30, vignetting=0.3),
+    "cold edges": ImagingConditions(ambient=8, temperatures=Temperatures(middle_c=900, edge_drop_k=90)),
+    "marked": ImagingConditions(ambient=8, temperatures=Temperatures(stripe_drop_k=60, skid_drop_k=50)),
+    "shimmer": ImagingConditions(shimmer_px=0.5),
+    "clipped early": ImagingConditions(glow=650, white_level=232),
+    "soft lens": ImagingConditions(defocus_px=2.0),
+    "black wall": ImagingConditions(side_face=0.12),
+    "beam": ImagingConditions(beam_x_mm=(-1350, -1100)),  # across the plate behind a head, and just beyond a tail
     "thick steam": ImagingConditions(steam=12),
 }
-SHAPES = ("tongue", "fishtail", "ears", "square", "notched", "rounded")
+END_SHAPES = ("tongue", "fishtail", "ears", "square", "notched", "rounded")  # in plan view, on a plain body
+BODY_SHAPES = ("necked", "bulged", "tapered")  # each with any of END_SHAPES
+SHAPES = END_SHAPES + BODY_SHAPES
+LENS_BLUR_PX = (0.5, 1.6)  # from a sharp lens to a poor one
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +49,7 @@ class Scene:
     @property
     def contour_mm(self) -> Array:
         """The true contour (101,) of the end in view."""
-        return self.plate.head_mm if self.end == "head" else self.plate.tail_mm
+        return self.plate.contour_mm(self.end)
 
     def moved(self, travel_mm: float) -> "Scene":
         """The same scene with the plate `travel_mm` further downstream."""
@@ -46,8 +57,14 @@ class Scene:
 
 
 def random_scene(rng: np.random.Generator, shape: str | None = None) -> Scene:
-    """Draw a plate of random size, place and skew with one end near the table's origin. `shape` is one of SHAPES."""
-    contour_mm = random_contour(rng, shape or SHAPES[rng.integers(len(SHAPES))])
+    """Draw a plate of random size, place and skew with one end near the table's origin.
+
+    `shape` is one of SHAPES. Without it, one of END_SHAPES is drawn.
+    """
+    if shape in BODY_SHAPES:
+        scene = random_scene(rng)
+        return Scene(_with_random_body(scene.plate, shape, rng), scene.end)
+    contour_mm = random_contour(rng, shape or END_SHAPES[rng.integers(len(END_SHAPES))])
     end, length_mm, skew_deg = END_NAMES[rng.integers(2)], 12_000.0, rng.uniform(-3, 3)
     shear_x_mm = rng.uniform(-200, 400)
     plate = Plate(
@@ -64,8 +81,22 @@ def random_scene(rng: np.random.Generator, shape: str | None = None) -> Scene:
     return Scene(plate, end)
 
 
+def with_random_lens(conditions: ImagingConditions, rng: np.random.Generator) -> ImagingConditions:
+    """The same conditions through a lens whose blur is drawn from LENS_BLUR_PX. Defocus beyond the default stays."""
+    extra_px2 = max(conditions.defocus_px**2 - ImagingConditions.defocus_px**2, 0)
+    return replace(conditions, defocus_px=float(np.sqrt(rng.uniform(*LENS_BLUR_PX) ** 2 + extra_px2)))
+
+
+def _with_random_body(plate: Plate, shape: str, rng: np.random.Generator) -> Plate:
+    return {
+        "necked": replace(plate, neck_mm=rng.uniform(30, 70), neck_length_mm=rng.uniform(250, 1200)),
+        "bulged": replace(plate, bulge_mm=rng.uniform(0.05, 0.15) * plate.thickness_mm),
+        "tapered": replace(plate, taper_mm_per_m=rng.choice([-1, 1]) * rng.uniform(0.5, 2)),
+    }[shape]
+
+
 def random_contour(rng: np.random.Generator, shape: str) -> Array:
-    """Draw a contour (101,) in mm of one of SHAPES, with some asymmetry and waviness."""
+    """Draw a contour (101,) in mm of one of END_SHAPES, with some asymmetry and waviness."""
     lanes, from_side = LANE_POSITIONS, 1 - np.abs(LANE_POSITIONS)
     arch = 1 - np.abs(lanes) ** rng.uniform(2, 3.2)
     ears = np.exp(-(((from_side - rng.uniform(0.1, 0.2)) / 0.22) ** 2))

@@ -1,4 +1,4 @@
-"""A plate as a prism, and exactly how much of each pixel it covers."""
+"""A plate's shape, and exactly how much of each pixel it covers."""
 
 from dataclasses import dataclass
 
@@ -7,16 +7,24 @@ from scipy.interpolate import CubicSpline
 
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
-from platevision.core.contours import DEFAULT_TRIM_MM, LANE_POSITIONS, usable_width_mm
+from platevision.core.contours import DEFAULT_TRIM_MM, LANE_POSITIONS, EndName, from_shear_line, usable_width_mm
 
 OUTLINE_STEP_MM = 2.0
-NECK_LENGTH_MM = 150.0
+NECK_FADE_MM = 150.0
 RASTER_STEP_PX = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Plate:
-    """A plate on the roller table. Its contours have 101 points, which span its width less the side trim."""
+    """A plate on the roller table. Its contours have 101 points, which span its width less the side trim.
+
+    `width_mm` is the body's, without the necks. A neck deeper than the trim cuts the outer lanes short of `head_mm`
+    and `tail_mm`, and `contour_mm` gives what is left.
+
+    The plate is a prism unless it has a bulge. With one, each edge is a parabola in section. The outline, the width
+    and the contours are then those of the outermost steel in plan view, which lies at half the thickness; the top
+    and bottom faces are smaller by `bulge_mm` all round.
+    """
 
     width_mm: float
     thickness_mm: float
@@ -28,30 +36,81 @@ class Plate:
     skew_deg: float = 0.0
     neck_mm: float = 0.0  # how far each side draws in at the ends; below 0, it barrels out
     trim_mm: float = DEFAULT_TRIM_MM
+    neck_length_mm: float | None = None  # the neck is a parabola this long; with None, it fades exponentially
+    taper_mm_per_m: float = 0.0  # how the width grows from each shear line, where it is `width_mm`, to mid-length
+    bulge_mm: float = 0.0
 
     def table_from_plate(self, points_mm: Array) -> Array:
         """Transform points (n, 2) to the table frame from the plate's axes, centred on the head's shear line."""
-        skew = np.radians(self.skew_deg)
-        rotation = np.array([[np.cos(skew), np.sin(skew)], [-np.sin(skew), np.cos(skew)]])
-        return np.asarray(points_mm @ rotation + [self.head_x_mm, self.offset_y_mm + self.head_x_mm * np.tan(skew)])
+        rotation, origin_mm = self._pose()
+        return np.asarray(points_mm @ rotation + origin_mm)
+
+    def plate_from_table(self, points_mm: Array) -> Array:
+        """The inverse of `table_from_plate`."""
+        rotation, origin_mm = self._pose()
+        return np.asarray((points_mm - origin_mm) @ rotation.T)
 
     def outline_mm(self) -> Array:
         """The outline (n, 2) in the table frame, anticlockwise seen from above."""
+        right, head, left, tail = self._edges_mm()
+        return self.table_from_plate(np.r_[right, head, left[::-1], tail[::-1]])
+
+    def contour_mm(self, end: EndName) -> Array:
+        """The true contour (101,) of an end. A lane that passes outside a necked corner ends on the side."""
+        reach_mm = (self.head_mm if end == "head" else self.tail_mm).astype(float)
+        right, _, left, _ = self._edges_mm()
+        for side, lanes_mm in ((right * [1, -1], -self._lanes_mm()), (left, self._lanes_mm())):
+            outward_mm = side[:, 0] if end == "head" else -self.length_mm - side[:, 0]
+            for lane in np.flatnonzero(lanes_mm > self.width_mm / 2 - self.neck_mm):
+                reach_mm[lane] = _outermost_crossing(outward_mm, side[:, 1] - lanes_mm[lane])
+        return from_shear_line(reach_mm)
+
+    def depths_mm(self, along_mm: Array, across_mm: Array) -> Array:
+        """How far points (n,) in the plate's axes lie inside the nearer side and the nearer end: (2, n), 0 outside."""
+        right, head, left, tail = self._edges_mm()
+        inside_sides = np.interp(along_mm, *left.T) - across_mm, across_mm - np.interp(along_mm, *right.T)
+        inside_ends = np.interp(across_mm, *head.T[::-1]) - along_mm, along_mm - np.interp(across_mm, *tail.T[::-1])
+        return np.asarray(np.maximum([np.minimum(*inside_sides), np.minimum(*inside_ends)], 0))
+
+    def _pose(self) -> tuple[Array, Array]:
+        skew = np.radians(self.skew_deg)
+        rotation = np.array([[np.cos(skew), np.sin(skew)], [-np.sin(skew), np.cos(skew)]])
+        return rotation, np.array([self.head_x_mm, self.offset_y_mm + self.head_x_mm * np.tan(skew)])
+
+    def _edges_mm(self) -> tuple[Array, Array, Array, Array]:
+        """The right side, head, left side and tail, each (n, 2) in the plate's axes. Sides run to +x, ends to +y."""
         half_mm = self.width_mm / 2 - self.neck_mm
         across = np.linspace(-half_mm, half_mm, int(self.width_mm / OUTLINE_STEP_MM))
         head, tail = self._reach_mm(self.head_mm, across), -self.length_mm - self._reach_mm(self.tail_mm, across)
         right, left = self._side_mm(tail[0], head[0]) * [1, -1], self._side_mm(tail[-1], head[-1])
-        return self.table_from_plate(np.r_[right, np.c_[head, across], left[::-1], np.c_[tail, across][::-1]])
+        return right, np.c_[head, across], left, np.c_[tail, across]
+
+    def _lanes_mm(self) -> Array:
+        return np.asarray(LANE_POSITIONS * usable_width_mm(self.width_mm, self.trim_mm) / 2)
 
     def _reach_mm(self, contour_mm: Array, across_mm: Array) -> Array:
-        lanes_mm = LANE_POSITIONS * usable_width_mm(self.width_mm, self.trim_mm) / 2
+        lanes_mm = self._lanes_mm()
         spline, inside_mm = CubicSpline(lanes_mm, contour_mm), np.clip(across_mm, lanes_mm[0], lanes_mm[-1])
         return np.asarray(spline(inside_mm) + spline(inside_mm, 1) * (across_mm - inside_mm))
 
     def _side_mm(self, start_mm: float, stop_mm: float) -> Array:
         along = np.linspace(start_mm, stop_mm, int((stop_mm - start_mm) / (10 * OUTLINE_STEP_MM)))
         from_corner = np.minimum(along - start_mm, stop_mm - along)
-        return np.asarray(np.c_[along, self.width_mm / 2 - self.neck_mm * np.exp(-from_corner / NECK_LENGTH_MM)])
+        if self.neck_length_mm is None:
+            necking = np.exp(-from_corner / NECK_FADE_MM)
+        else:
+            necking = np.maximum(1 - from_corner / self.neck_length_mm, 0) ** 2
+        from_shear_line_m = np.minimum(-along, self.length_mm + along).clip(0) / 1000
+        body_mm = self.width_mm + self.taper_mm_per_m * from_shear_line_m
+        return np.asarray(np.c_[along, body_mm / 2 - self.neck_mm * necking])
+
+
+def _outermost_crossing(outward_mm: Array, past_lane_mm: Array) -> float:
+    """Where a side, whose points (n,) lie `past_lane_mm` outside a lane, last crosses that lane."""
+    order = outward_mm.argsort()
+    last = np.flatnonzero(past_lane_mm[order] >= 0)[-1]
+    pair = order[[last + 1, last]]
+    return float(np.interp(0, past_lane_mm[pair], outward_mm[pair]))
 
 
 def coverage(calibration: Calibration, plate: Plate, x_range_mm: tuple[float, float]) -> tuple[Array, Array]:
@@ -59,6 +118,8 @@ def coverage(calibration: Calibration, plate: Plate, x_range_mm: tuple[float, fl
 
     The plate is cut off at `x_range_mm`, out of sight: far from the view, the lens model means nothing.
     """
+    if plate.bulge_mm:
+        return _bulged_coverage(calibration, plate, x_range_mm)
     outline = plate.outline_mm()
     outline[:, 0] = outline[:, 0].clip(*x_range_mm)
     top, bottom = (
@@ -71,12 +132,35 @@ def coverage(calibration: Calibration, plate: Plate, x_range_mm: tuple[float, fl
     # Each stretch of visible side face is one loop: down a corner, along the bottom, up a corner, back along the top.
     side_starts = np.r_[top[opens], bottom[faces_camera], next_bottom[closes], next_top[faces_camera]]
     side_stops = np.r_[bottom[opens], next_bottom[faces_camera], next_top[closes], top[faces_camera]]
-    top_share = _rasterise(top, next_top, calibration.image_size)
-    return top_share, np.minimum(_rasterise(side_starts, side_stops, calibration.image_size), 1 - top_share)
+    top_share = np.abs(_rasterise(top, next_top, calibration.image_size)).clip(0, 1)
+    return top_share, np.minimum(np.abs(_rasterise(side_starts, side_stops, calibration.image_size)), 1 - top_share)
+
+
+def _bulged_coverage(calibration: Calibration, plate: Plate, x_range_mm: tuple[float, float]) -> tuple[Array, Array]:
+    """`coverage` for rounded edges, whose silhouette lies where the camera's rays graze the bulge."""
+    outline, half_mm = plate.outline_mm(), plate.thickness_mm / 2
+    forward = np.roll(outline, -1, axis=0) - np.roll(outline, 1, axis=0)
+    outward = forward[:, ::-1] * [1, -1] / np.linalg.norm(forward, axis=1, keepdims=True)
+
+    def share_inside(level: Array) -> Array:
+        """Rasterise the loop round the edge at `level` (n,): -1 at the bottom face, 1 at the top."""
+        loop = outline - plate.bulge_mm * level[:, None] ** 2 * outward
+        loop_px = calibration.pixels_from_table(np.c_[loop[:, 0].clip(*x_range_mm), loop[:, 1], half_mm * (1 + level)])
+        # Moved inwards, two edges cross near their corner. The small loop beyond runs clockwise, and is not steel.
+        return np.asarray(_rasterise(loop_px, np.roll(loop_px, -1, axis=0), calibration.image_size).clip(0, 1))
+
+    camera_mm = calibration.position_mm
+    ray_slope = ((camera_mm[:2] - outline) * outward).sum(axis=1) / (camera_mm[2] - half_mm)
+    grazed_level = np.clip(-ray_slope * half_mm / (2 * plate.bulge_mm), -1, 1)
+    top_share = share_inside(np.ones(len(outline)))
+    return top_share, np.maximum(share_inside(grazed_level) - top_share, 0)
 
 
 def _rasterise(starts_px: Array, stops_px: Array, size: tuple[int, int]) -> Array:
-    """The area of each pixel inside closed loops of segments, by summing their signed heights along each row."""
+    """The area of each pixel inside closed loops of segments, by summing their signed heights along each row.
+
+    It is negative inside a loop that runs clockwise.
+    """
     width, height = size
     corner = np.array([width, height]) - 1e-6
     starts, stops = (starts_px + 0.5).clip(-50, corner + 50), (stops_px + 0.5).clip(-50, corner + 50)
@@ -93,4 +177,4 @@ def _rasterise(starts_px: Array, stops_px: Array, size: tuple[int, int]) -> Arra
     for rows, rise in ((row, in_first_row), (row + 1, high - low - in_first_row)):
         np.add.at(changes, (rows, column), (sign * rise * (column + 1 - x)).astype(np.float32))
         np.add.at(changes, (rows, column + 1), (sign * rise * (x - column)).astype(np.float32))
-    return np.asarray(np.abs(changes.cumsum(axis=1)[:height, :width]).clip(0, 1))
+    return np.asarray(changes.cumsum(axis=1)[:height, :width])
