@@ -22,7 +22,7 @@ from benchmarks import textbook_gauge
 from benchmarks.timing import print_markdown
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
-from platevision.edge.gauge import outlines
+from platevision.edge.gauge import looks, outlines
 from platevision.edge.gauge.fusion import EndFollower
 from platevision.edge.gauge.gauge import Gauge
 from platevision.edge.gauge.readings import EndMeasurement
@@ -42,7 +42,7 @@ HEADER = ["Measured", "Contour, mm", "Width, mm", "Wrong"]
 WITHOUT = {
     "Gamma": {"enhance": lambda grey, table, top: cv2.convertScaleAbs(grey, alpha=255 / top)},
     "The adaptive threshold": {"bright_parts": lambda enhanced: cv2.threshold(enhanced, 0, 255, cv2.THRESH_OTSU)[1]},
-    "Canny": {"sharp_edges": np.zeros_like, "LEAST_SHARP_SHARE": {False: -1, True: -1}},
+    "Canny": {"sharp_edges": np.zeros_like, "_is_sharp": lambda *_: True},
 }
 
 
@@ -228,7 +228,7 @@ def _wrong_lines(source: str, answers: list[Errors]) -> list[str]:
 def _without(stage: str) -> ExitStack:
     patches = ExitStack()
     for name, stand_in in WITHOUT.get(stage, {}).items():
-        patches.enter_context(mock.patch.object(outlines, name, stand_in))
+        patches.enter_context(mock.patch.object(looks if name == "enhance" else outlines, name, stand_in))
     return patches
 
 

@@ -25,7 +25,7 @@ class Inspector:
         config = start.config
         self.status: CameraStatus = start.status
         self._calibration = start.calibration
-        self._follower = EndFollower(Gauge(self._calibration, region_px=config.region_px))
+        self._follower = EndFollower(Gauge(self._calibration, start.trim_mm, config.region_px))
         background_path = start.state_folder / f"{self.status.camera}.background.npz"
         self._monitor = KnockMonitor(self._calibration, config.calibration, background_path)
         self._readout_path = start.state_folder / f"{self.status.camera}.readout.yaml"
@@ -48,11 +48,10 @@ class Inspector:
             self.update(state="wrong_size", problem=str(error), refused_frames=refused, plate_in_view=False)
             return Reading(), self.finish()
         thickness_mm = self._clamp_thickness(settings.thickness_mm)
-        gauge = self._follower.gauge = self._follower.gauge.with_trim(settings.trim_mm)
         if follow:
             reading, sightings = self._follower.add(frame.pixels, frame.time_s, thickness_mm)
         else:
-            reading, sightings = gauge.measure(frame.pixels, thickness_mm), []
+            reading, sightings = self._follower.gauge.measure(frame.pixels, thickness_mm), []
         # No end is reported before the background has been checked since it was seen.
         if sightings or frame.time_s - self._checked_s >= CHECK_MOUNTING_EVERY_S:
             self._check_mounting(frame, reading)

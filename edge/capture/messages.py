@@ -77,6 +77,7 @@ class StartMessage:
     calibration: Calibration
     state_folder: Path
     status: CameraStatus  # where the previous process left off
+    trim_mm: float  # the usual one; a sighting can be measured at any
     is_trial: bool  # then the camera's readout is not stored
 
 
@@ -85,7 +86,6 @@ class LiveSettings:
     """The settings that may change while a process runs. Every later message is one of these."""
 
     thickness_mm: float
-    trim_mm: float  # edges are traced out to this, and can then be measured at any larger one
     previews_until_s: float = 0.0
 
 

@@ -46,8 +46,8 @@ class CameraSupervisor:
         self.status = CameraStatus(name)
         # Read once: a process that restarts must not trust a newer file than the one the service measures with.
         self.calibration = Calibration.load(config.calibration)
-        self._start = messages.StartMessage(config, self.calibration, state_folder, self.status, is_trial)
-        self._settings = LiveSettings(DEFAULT_THICKNESS_MM, trim_mm)
+        self._start = messages.StartMessage(config, self.calibration, state_folder, self.status, trim_mm, is_trial)
+        self._settings = LiveSettings(DEFAULT_THICKNESS_MM)
         self._preview: Preview | None = None
         self._child: ChildProcess | None = None
         self._stopping = asyncio.Event()
@@ -73,9 +73,9 @@ class CameraSupervisor:
         if self._child:
             self._child.ask_to_stop()
 
-    def expect(self, **sizes_mm: float) -> None:
-        """Give the next piece's likeliest `thickness_mm`, or least `trim_mm`. A sighting is measured afterwards."""
-        if (settings := replace(self._settings, **sizes_mm)) != self._settings:
+    def expect(self, thickness_mm: float) -> None:
+        """Give the next piece's likeliest thickness. A sighting is measured afterwards, at its true one."""
+        if (settings := replace(self._settings, thickness_mm=thickness_mm)) != self._settings:
             self._send_settings(settings)
 
     def preview(self) -> Preview | None:

@@ -1,8 +1,7 @@
 """A plate's own axes: along it towards one end, and across it from -y to +y."""
 
-import math
+import cmath
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -12,19 +11,21 @@ from platevision.core.contours import EndName
 
 @dataclass(frozen=True)
 class PlateAxes:
+    """Points in the table frame are complex numbers, x + iy, in mm."""
+
     end: EndName  # `along` grows towards this end
     skew_rad: float
     centre_mm: float  # the plate's axis passes this far to the left of the table's origin
 
+    @property
+    def outward(self) -> int:
+        """The sign of x in which `along` grows."""
+        return 1 if self.end == "head" else -1
+
     def plate_from_table(self, points_mm: Array) -> tuple[Array, Array]:
-        along, across = self.rotation @ points_mm.T
-        return along, across - self.centre_mm
+        """Along and across."""
+        turned = points_mm * cmath.rect(1, -self.skew_rad)
+        return self.outward * turned.real, turned.imag - self.centre_mm
 
-    def table_from_plate(self, along_mm: Array, across_mm: Array) -> Array:
-        return np.asarray((self.rotation.T @ np.array([along_mm, across_mm + self.centre_mm])).T)
-
-    @cached_property
-    def rotation(self) -> Array:
-        """Its rows are the unit vectors along and across, in the table frame."""
-        cos, sin, outward = math.cos(self.skew_rad), math.sin(self.skew_rad), 1 if self.end == "head" else -1
-        return np.array([[outward * cos, outward * sin], [-sin, cos]])
+    def table_from_plate(self, along_mm: Array | float, across_mm: Array | float) -> Array:
+        return np.asarray((self.outward * along_mm + 1j * (across_mm + self.centre_mm)) * cmath.rect(1, self.skew_rad))

@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.edge.gauge.lighting import is_full_scale
 
 MOSAIC_CONTRAST = 0.04  # the four pixels of a cell differ by more than this on average only under filters
 MOSAIC_BIAS = 0.04  # of all cells: how many more have one pixel above another than below it, likewise
@@ -16,31 +15,23 @@ def grey_from_bayer(raw: Array) -> Array:
     return np.asarray(cv2.GaussianBlur(raw, (3, 3), 0))
 
 
-def colour_from_bayer(raw: Array) -> Array:
-    """BGR from any pattern. The two pixels of a cell that agree best are green, and the brighter of the others red."""
-    top_left, top_right, bottom_left, bottom_right = (pixels.astype(int) for pixels in _cells(raw, MANY_ROWS))
-    if np.abs(top_right - bottom_left).sum() < np.abs(top_left - bottom_right).sum():
-        code = cv2.COLOR_BayerRGGB2BGR if top_left.sum() > bottom_right.sum() else cv2.COLOR_BayerBGGR2BGR
-    else:
-        code = cv2.COLOR_BayerGRBG2BGR if top_right.sum() > bottom_left.sum() else cv2.COLOR_BayerGBRG2BGR
-    return np.asarray(cv2.cvtColor(raw, code))
-
-
 def is_mosaic(frame: Array) -> bool:
     if frame.ndim != 2:
         return False
     cells = _cells(frame, FEW_ROWS)
-    sums = [int(pixels.sum()) for pixels in cells]
+    sums = cells.sum(axis=1).tolist()
     if max(sums) - min(sums) > MOSAIC_CONTRAST * max(sums):
         return True
-    if not is_full_scale(int(cells[0].max())):
+    if np.count_nonzero(cells[0] == cells[0].max()) < cells.shape[1] // 20:
         return False
     # Steel that clips under every filter hides the pattern, but its glow on the table still shows it.
-    first, *others = _cells(frame, MANY_ROWS)
-    return any(abs(np.mean(first > other) - np.mean(first < other)) > MOSAIC_BIAS for other in others)
+    cells = _cells(frame, MANY_ROWS).astype(int)
+    return bool(np.abs(np.sign(cells[1:] - cells[0]).mean(axis=1)).max() > MOSAIC_BIAS)
 
 
-def _cells(raw: Array, rows: int) -> list[Array]:
-    """The four pixels, in reading order, of about that many rows of cells spread over the frame."""
-    stride = 2 * max(1, len(raw) // (2 * rows))
-    return [pixels[::stride, ::stride] for pixels in (raw[:-1, :-1], raw[:-1, 1:], raw[1:, :-1], raw[1:, 1:])]
+def _cells(raw: Array, rows: int) -> Array:
+    """The four pixels, in reading order, of about that many rows of cells spread over the frame: (4, n)."""
+    height, width = (side // 2 for side in raw.shape)
+    every = max(1, height // rows)
+    cells = raw[: 2 * height, : 2 * width].reshape(height, 2, width, 2)[::every, :, ::every]
+    return cells.transpose(1, 3, 0, 2).reshape(4, -1)

@@ -9,11 +9,12 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.contours import EndName
 from platevision.core.records.ends import Crossing
+from platevision.edge.gauge.empty_table import EmptyTable
 from platevision.edge.gauge.gauge import Gauge, View
-from platevision.edge.gauge.lanes import Evidence, evidence_from
+from platevision.edge.gauge.lanes import EndEdge, end_edge
 from platevision.edge.gauge.merging import merge
 from platevision.edge.gauge.readings import EndMeasurement, Reading, Refusal
-from platevision.edge.gauge.traces import Trace
+from platevision.edge.gauge.silhouette import Silhouette
 from platevision.edge.gauge.verdicts import judge
 
 GONE_AFTER_S = 0.6
@@ -24,7 +25,9 @@ TOP_SPEED_MM_S = 8000.0
 POSITION_SLACK_MM = 1000.0  # a half-hidden end's rough position wanders this much
 LEAST_TRAVEL_MM = 200.0
 LEAST_BLIND_TRAVEL_MM = 1500.0  # for an end that never shows its edges: more than it spends cut off by the border
-MOST_TRACES = 32
+SAME_PLACE_MM = 50.0  # frames of an end that has moved less count once, so that what stands still is outvoted
+STANDING_FRAMES = 3  # an end that shows in so many frames at one place is a beam, or light
+MOST_FRAMES = 32
 MOST_TRACKS = 8
 
 
@@ -38,14 +41,16 @@ class Sighting:
     frame_count: int
     travel_mm: float  # along x, from first to last seen
     key_frame: Array  # the clearest
-    traces: tuple[Trace, ...] = ()
+    silhouettes: tuple[Silhouette, ...] = ()
     refusal: Refusal | None = None  # the commonest among its frames
     crossing: Crossing = field(default_factory=Crossing)
 
     def measure(self, gauge: Gauge, thickness_mm: float) -> EndMeasurement | Refusal:
         gauge.require_thickness(thickness_mm)
-        results = [evidence_from(trace, gauge.calibration, thickness_mm, gauge.trim_mm) for trace in self.traces]
-        frames = [result for result in results if isinstance(result, Evidence)]
+        results = [
+            end_edge(each, self.end, gauge.calibration, thickness_mm, gauge.trim_mm) for each in self.silhouettes
+        ]
+        frames = [result for result in results if isinstance(result, EndEdge)]
         if not frames:
             return self.refusal or Refusal(self.end, "hidden", "no frame showed its edges")
         merged = merge(frames)
@@ -69,7 +74,8 @@ class _Track:
     frames_missed: int = 0
     best_clarity: float = -1.0
     is_handed_over: bool = False
-    traces: list[tuple[float, Trace]] = field(default_factory=list)
+    furthest_mm: float = 0.0  # from where it was first seen
+    silhouettes: dict[int, tuple[float, Silhouette]] = field(default_factory=dict)  # the clearest at each place
     refusals: Counter[Refusal] = field(default_factory=Counter)
 
     @property
@@ -78,7 +84,7 @@ class _Track:
 
     def could_be(self, view: View, time_s: float) -> bool:
         reach_mm = POSITION_SLACK_MM + TOP_SPEED_MM_S * (time_s - self.last_seen_s)
-        is_alike = view.verdict.end == self.end and bool(view.trace) == self.shows_edges
+        is_alike = view.verdict.end == self.end and bool(view.silhouette) == self.shows_edges
         return is_alike and abs(view.position_mm - self.last_mm) < reach_mm
 
     def add(self, view: View, frame: Array, time_s: float) -> None:
@@ -87,10 +93,13 @@ class _Track:
         if self.is_handed_over:
             return
         self.frame_count += 1
+        self.furthest_mm = max(self.furthest_mm, abs(view.position_mm - self.first_mm))
         clarity = 0.0
-        if view.trace and view.evidence:
-            clarity = float(np.mean(1 / (1 + view.evidence.errors_mm / view.evidence.pixel_mm)))
-            self.traces = sorted([*self.traces, (clarity, view.trace)], key=lambda each: -each[0])[:MOST_TRACES]
+        if view.silhouette and view.edge:
+            clarity = float(np.mean(1 / (1 + view.edge.errors_mm / view.edge.pixel_mm)))
+            place = round(view.position_mm / SAME_PLACE_MM)
+            if place not in self.silhouettes or clarity > self.silhouettes[place][0]:
+                self.silhouettes[place] = clarity, view.silhouette
         if isinstance(view.verdict, Refusal):
             self.refusals[view.verdict] += 1
         else:
@@ -99,17 +108,22 @@ class _Track:
             self.best_clarity, self.key_frame = clarity, frame
 
     def hand_over(self) -> list[Sighting]:
-        """Nothing for what neither measured nor moved as a plate does: that is a patch of light or a cloud."""
+        """Nothing for what has not moved as a plate does: that is a beam, a patch of light or a cloud."""
         travel_mm = self.last_mm - self.first_mm
         least_travel_mm = LEAST_TRAVEL_MM if self.shows_edges else max(LEAST_BLIND_TRAVEL_MM, 0.6 * self.path_mm)
-        if self.is_handed_over or not (self.was_measured or abs(travel_mm) > least_travel_mm):
+        stands_still = self.frame_count >= STANDING_FRAMES and self.furthest_mm < SAME_PLACE_MM
+        if self.is_handed_over or stands_still or not (self.was_measured or abs(travel_mm) > least_travel_mm):
             return []
         self.is_handed_over = True
-        traces = tuple(trace for _, trace in self.traces)
+        silhouettes = tuple(
+            each for _, each in sorted(self.silhouettes.values(), key=lambda each: -each[0])[:MOST_FRAMES]
+        )
         refusal = self.refusals.most_common(1)[0][0] if self.refusals else None
         seen_s = (self.first_seen_s, self.last_seen_s)
         crossing = replace(self.crossing, duration_s=self.last_seen_s - self.first_seen_s)
-        return [Sighting(self.end, *seen_s, self.frame_count, travel_mm, self.key_frame, traces, refusal, crossing)]
+        return [
+            Sighting(self.end, *seen_s, self.frame_count, travel_mm, self.key_frame, silhouettes, refusal, crossing)
+        ]
 
 
 class _Occupancy:
@@ -138,18 +152,20 @@ class EndFollower:
         self.gauge = gauge
         self._tracks: list[_Track] = []
         self._occupancy = _Occupancy()
+        self._table = EmptyTable()
 
     def add(self, frame: Array, time_s: float, thickness_mm: float) -> tuple[Reading, list[Sighting]]:
         """Take a frame, which the caller must not write to again. The thickness need only be about right."""
-        reading, views = self.gauge.inspect(frame, thickness_mm)
+        reading, views = self.gauge.inspect(frame, thickness_mm, self._table.frame)
         unseen, crossing = list(self._tracks), self._occupancy.add(bool(reading.outlines_px), time_s)
+        self._table.add(frame, time_s, reading, views, self.gauge.region_px)
         for view in views:
             position_mm, end = view.position_mm, view.verdict.end
             if candidates := [track for track in unseen if track.could_be(view, time_s)]:
                 track = min(candidates, key=lambda each: abs(each.last_mm - position_mm))
                 unseen.remove(track)
             else:
-                track = _Track(end, bool(view.trace), time_s, position_mm, frame, time_s, position_mm, crossing)
+                track = _Track(end, bool(view.silhouette), time_s, position_mm, frame, time_s, position_mm, crossing)
                 self._tracks.append(track)
             track.add(view, frame, time_s)
         for track in unseen:

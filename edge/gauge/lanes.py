@@ -1,4 +1,4 @@
-"""Carries a trace through the calibration: the plate's axis and width, and how far its steel reaches on each lane."""
+"""Carries a silhouette through the calibration: the plate's axis and width, and how far it reaches on each lane."""
 
 import math
 from dataclasses import dataclass
@@ -7,125 +7,155 @@ import numpy as np
 
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
-from platevision.core.contours import LANES
-from platevision.edge.gauge.axes import PlateAxes
+from platevision.core.contours import LANES, EndName
+from platevision.edge.gauge.nodes import Nodes, Points, at_nodes
+from platevision.edge.gauge.parameters import PARAMETERS as P
+from platevision.edge.gauge.picture import as_complex
 from platevision.edge.gauge.readings import Refusal
-from platevision.edge.gauge.rims import DARK, DOUBTFUL
-from platevision.edge.gauge.side_fits import fit_sides
-from platevision.edge.gauge.sides import SIDE_SCANS
-from platevision.edge.gauge.small_arrays import as_complex, as_points, indices
-from platevision.edge.gauge.smoothing import without_spikes
-from platevision.edge.gauge.traces import Trace
+from platevision.edge.gauge.scores import DARK, DOUBTFUL
+from platevision.edge.gauge.sides import Sides, fit_sides
+from platevision.edge.gauge.silhouette import Silhouette
+from platevision.edge.gauge.smoothing import spikes
 
 NODES_PER_LANE = 3
-NODES_IN_TRIM = 2  # on each side, to steady the outermost lanes
-NODES = NODES_PER_LANE * (LANES - 1) + 1 + 2 * NODES_IN_TRIM
-USABLE_NODES = slice(NODES_IN_TRIM, -NODES_IN_TRIM)
-LANE_NODES = slice(NODES_IN_TRIM, -NODES_IN_TRIM, NODES_PER_LANE)
-LEAST_WIDTH_PX = 150
+NODES = NODES_PER_LANE * (LANES - 1) + 1
 _NODE_NUMBERS = np.arange(NODES) - NODES // 2
-_ON_LEFT = np.repeat([False, True], SIDE_SCANS)
+_INNER_NODES, _IS_OUTER = NODES // 2 + _NODE_NUMBERS - np.sign(_NODE_NUMBERS), np.abs(_NODE_NUMBERS) > 0.425 * NODES
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    """What one frame, or several, showed of an end. Its nodes lie evenly across the plate, three to a lane."""
+class EndEdge:
+    """What one frame, or several, showed of an end. Its nodes lie evenly across the usable width, three to a lane."""
 
-    axes: PlateAxes
-    width_mm: float
-    side_error_mm: float  # of a side's place, at the rim
+    sides: Sides
     node_mm: float
     reach_mm: Array  # (NODES,), along the plate
     errors_mm: Array  # (NODES,): infinite where no edge showed
-    doubt: Array  # (NODES,): rims.SURE, DOUBTFUL or DARK
+    slopes: Array  # (NODES,): how steeply the edge runs there, as mm along for each mm across, without a sign
+    edge_quality: Array  # (NODES,): as in a Silhouette
     pixel_mm: float
-    shared_error_mm: float
-    is_cut_off: bool
-    outline_px: Array
+    shared_errors_mm: tuple[float, float]  # on the end, and on the sides
+    outline_px: Array  # (n, 2): the points that were found
 
 
-def evidence_from(trace: Trace, calibration: Calibration, thickness_mm: float, trim_mm: float) -> Evidence | Refusal:
-    width_px = math.dist(trace.points_px[SIDE_SCANS // 2], trace.points_px[SIDE_SCANS + SIDE_SCANS // 2])
-    if width_px < LEAST_WIDTH_PX:
-        return Refusal(trace.end, "implausible", f"only {width_px:.0f} pixels wide: too few for {LANES} lanes")
-    x_mm, y_mm, height_mm = calibration.position_mm.tolist()
-    slopes = as_complex(calibration.ray_slopes(trace.points_px))
-    tops, feet = (as_points(complex(x_mm, y_mm) + slopes * (height_mm - z_mm)) for z_mm in (thickness_mm, 0))
-    pixel_mm = math.dist(tops[SIDE_SCANS // 2], tops[SIDE_SCANS + SIDE_SCANS // 2]) / width_px
-    errors_mm, count = trace.errors_px * pixel_mm, 2 * SIDE_SCANS
-
-    # A ray that grazes the plate touches its top edge or its foot: whichever lies further in.
-    top_is_inner = (tops[:count, 1] < feet[:count, 1]) == _ON_LEFT
-    xs_mm, ys_mm = np.where(top_is_inner[:, None], tops[:count], feet[:count]).T.reshape(2, 2, SIDE_SCANS)
-    sides = fit_sides(trace.end, xs_mm, ys_mm, errors_mm[:count].reshape(2, SIDE_SCANS), pixel_mm)
-    if isinstance(sides, Refusal):
+def end_edge(
+    silhouette: Silhouette, end: EndName, calibration: Calibration, thickness_mm: float, trim_mm: float
+) -> EndEdge | Refusal:
+    """One end of a plate's silhouette."""
+    if silhouette.shared_errors_px.max() == np.inf:
+        return Refusal(end, "hidden", "the plate is so overexposed that its edge has spread")
+    (seen,) = (silhouette.errors_px < np.inf).nonzero()
+    if len(seen) < P.least_points:
+        return Refusal(end, "hidden", "the end shows no sharp edge")
+    points_px = silhouette.points_px.take(seen, axis=0)
+    tops, feet = faces = silhouette.on_table(seen, calibration, thickness_mm)
+    pixel_mm = _length(tops) / _length(as_complex(points_px))
+    errors_mm = silhouette.errors_px[seen] * pixel_mm
+    if isinstance(sides := fit_sides(end, tops, feet, errors_mm), Refusal):
         return sides
-    axes, width_mm, side_error_mm, neck_mm = sides
-    if width_mm < 2.2 * trim_mm:
-        return Refusal(trace.end, "implausible", f"a width of {width_mm:.0f} mm leaves nothing after the side trim")
+    if (width_px := sides.width_mm / pixel_mm) < P.least_width_px:
+        return Refusal(end, "implausible", f"only {width_px:.0f} pixels wide: too few for {LANES} lanes")
+    if sides.width_mm < 2.2 * trim_mm:
+        return Refusal(end, "implausible", f"a width of {sides.width_mm:.0f} mm leaves nothing after the side trim")
 
-    seen = indices(errors_mm[count:] < np.inf)
-    if len(seen) < 4 * NODES_PER_LANE:
-        return Refusal(trace.end, "hidden", "the end shows no sharp edge")
-    node_mm = (width_mm - 2 * trim_mm) / (NODES_PER_LANE * (LANES - 1))
-    rim, corner_mm = np.array([seen, errors_mm[count + seen]]), width_mm / 2 - neck_mm - 2 * pixel_mm
-    along_mm, across_mm = axes.plate_from_table(tops[count:])
-    doubt = np.interp(_NODE_NUMBERS * node_mm, np.maximum.accumulate(across_mm), trace.doubt).round()
-    top, foot = (along_mm[seen], across_mm[seen]), axes.plate_from_table(feet.take(count + seen, axis=0))
-    faces_camera = _faces_camera(top, foot)
-    if np.count_nonzero(faces_camera) in (0, len(faces_camera)):
-        reach_mm, errors_mm = _at_nodes(*(foot if faces_camera[0] else top), rim, node_mm, corner_mm)
-    else:
-        at_top, at_foot = _at_nodes(*top, rim, node_mm, corner_mm), _at_nodes(*foot, rim, node_mm, corner_mm)
-        reach_mm, errors_mm = np.where(at_top[0] < at_foot[0], at_top, at_foot)
-        doubt[_hidden_by_a_wall(at_top[0], at_foot[0], node_mm)] = DARK
-    errors_mm = without_spikes(reach_mm, errors_mm, pixel_mm)
-    return Evidence(
-        axes=axes,
-        width_mm=width_mm,
-        side_error_mm=side_error_mm,
-        node_mm=node_mm,
-        reach_mm=reach_mm,
-        errors_mm=errors_mm,
-        doubt=np.maximum(doubt, DOUBTFUL * (errors_mm == np.inf)),
-        pixel_mm=pixel_mm,
-        shared_error_mm=trace.shared_error_px * pixel_mm,
-        is_cut_off=trace.is_cut_off,
-        outline_px=trace.outline_px,
+    # With no trim the outer lanes would run along the sides themselves, where no end can be told.
+    node_mm, outermost_mm = (sides.width_mm - 2 * trim_mm) / (NODES - 1), sides.width_mm / 2 - 3 * pixel_mm
+    nodes_mm, order = (_NODE_NUMBERS * node_mm).clip(-outermost_mm, outermost_mm), slice(None, None, sides.axes.outward)
+    points = Points(*sides.axes.plate_from_table(faces[:, order]), errors_mm[order], seen[order])
+    if not (nodes := at_nodes(nodes_mm, points)):
+        return Refusal(end, "hidden", "the end shows no sharp edge")
+    quality = silhouette.edge_quality[nodes.nearest]
+    quality[_hidden_by_a_face(nodes, node_mm)] = DARK
+    has_gaps = len(seen) + P.least_points / 2 < len(silhouette.errors_px)
+    if not all(
+        _settle_corner(corner, nodes_mm[corner], nodes, quality, points, trim_mm, has_gaps) for corner in (0, -1)
+    ):
+        return Refusal(end, "implausible", "light runs on past a corner, and cannot be told from the steel")
+    _mark_gaps(nodes, quality, pixel_mm)
+    shared_errors_mm = _shared_errors_mm(silhouette.shared_errors_px * pixel_mm, nodes, points, sides.width_mm)
+    return EndEdge(
+        sides, node_mm, nodes.reach_mm, nodes.errors_mm, nodes.slopes, quality, pixel_mm, shared_errors_mm, points_px
     )
 
 
-def _faces_camera(top: tuple[Array, Array], foot: tuple[Array, Array]) -> Array:
-    """Whether the foot lies inside the top edge, along the rim. Each is where the rays meet that level."""
-    (along_mm, across_mm), ahead_mm, aside_mm = top, foot[0] - top[0], foot[1] - top[1]
-    return np.asarray(
-        ahead_mm[1:-1] * (across_mm[2:] - across_mm[:-2]) < aside_mm[1:-1] * (along_mm[2:] - along_mm[:-2])
+def on_a_side(reach_mm: Array, slopes: Array) -> Array:
+    """Which nodes end on a side that necks: outer ones, where the edge falls back steeply."""
+    return np.asarray((slopes >= P.steepest_end) & (reach_mm < reach_mm[_INNER_NODES]) & _IS_OUTER)
+
+
+def _length(points: Array) -> float:
+    return float(np.abs(points[1:] - points[:-1]).sum())
+
+
+def _settle_corner(
+    corner: int, lane_mm: float, nodes: Nodes, quality: Array, points: Points, trim_mm: float, has_gaps: bool
+) -> bool:
+    """Check the first or the last nodes against the side, and change them to suit. False if the edge runs past it."""
+    face, outer = (
+        int(nodes.foot_ahead_mm[corner] <= 0),
+        slice(-3 * NODES_PER_LANE, None) if corner else slice(3 * NODES_PER_LANE),
     )
+    outside_mm = (points.across_mm[face] - lane_mm) * (1 if corner else -1)
+    past_mm = points.along_mm[face] - nodes.reach_mm[corner]
+    flare_mm = P.doubtful_flare_mm if quality[corner] else P.past_the_corner_mm
+    if np.count_nonzero((outside_mm > trim_mm + flare_mm) & (np.abs(past_mm) < P.corner_reach_mm)) > P.least_points / 3:
+        return False
+    if nodes.slopes[corner] >= P.steepest_end:
+        fitted = _on_a_neck(past_mm, outside_mm, points.errors_mm, P.neck_fit_mm * nodes.slopes[corner])
+        nodes.errors_mm[corner], further_mm = min(fitted, (1.2 * nodes.errors_mm[corner], 0.0))
+        nodes.reach_mm[corner] += further_mm
+    if has_gaps or nodes.errors_mm[corner] == np.inf:
+        is_behind = (past_mm < -P.past_the_corner_mm) & (past_mm > -P.side_behind_mm)
+        side_mm = outside_mm[is_behind & (np.abs(outside_mm) < trim_mm + P.neck_fit_mm)]
+        if len(side_mm) < (3 if quality[outer].any() else 1):
+            quality[outer] = DARK  # an edge that no side comes up to meet may be a roll's, or the sun's
+        elif nodes.errors_mm[corner] == np.inf and side_mm.min() < min(trim_mm, P.neck_fit_mm) / 3:
+            nodes.errors_mm[outer] = np.inf  # a lane cannot follow its neighbours if the side may have crossed it
+    return True
 
 
-def _at_nodes(along_mm: Array, across_mm: Array, rim: Array, node_mm: float, corner_mm: float) -> Array:
-    """The rim's reach and its error at each node, (2, NODES). `rim` has each point's number and error."""
-    order = across_mm.argsort()
-    points = np.array([along_mm, across_mm, *rim]).take(order, axis=1)
-    nodes_mm = _NODE_NUMBERS * node_mm
-    after = points[1, 1:-1].searchsorted(nodes_mm) + 1
-    before, after = points.take(after - 1, axis=1), points.take(after, axis=1)
-    rise_mm, gap_mm, points_apart = after[:3] - before[:3]
-    past_mm = nodes_mm - before[1]
-    is_seen = (np.abs(points_apart) < 2.5) | (np.hypot(gap_mm, rise_mm) < NODES_PER_LANE * node_mm)
-    is_seen &= (np.abs(past_mm - gap_mm / 2) < (gap_mm + 0.3 * node_mm) / 2) & (np.abs(nodes_mm) < corner_mm)
-    slope = rise_mm / np.maximum(gap_mm, 0.05 * node_mm)
-    # Errors lie square to the rim, and lanes do not.
-    errors_mm = np.maximum(before[3], after[3]) * np.hypot(1, rise_mm / np.maximum(gap_mm, 0.5 * node_mm))
-    reach_mm = before[0] + slope * past_mm.clip(-node_mm, gap_mm + node_mm)
-    return np.array([reach_mm, np.where(is_seen, errors_mm, np.inf)])
+def _mark_gaps(nodes: Nodes, quality: Array, pixel_mm: float) -> None:
+    """Make gaps of the spikes too. What hides an edge also pulls at the nodes beside the gap."""
+    if len(off := spikes(nodes.reach_mm, quality > 0, pixel_mm)):
+        nodes.errors_mm[off[~on_a_side(nodes.reach_mm, nodes.slopes)[off]]] = np.inf
+    if (is_gap := nodes.errors_mm == np.inf).any():
+        quality[is_gap & (quality < DOUBTFUL)] = DOUBTFUL
+        nodes.errors_mm[6:-6] += pixel_mm * (np.convolve(is_gap, np.ones(5))[8:-8] > 0)
 
 
-def _hidden_by_a_wall(top_mm: Array, foot_mm: Array, node_mm: float) -> list[int]:
-    """Nodes in a notch so narrow that one wall hides its bottom: there the top edge and the foot cross steeply."""
-    ahead_mm, reach_mm, span = top_mm - foot_mm, np.minimum(top_mm, foot_mm), 3 * NODES_PER_LANE
-    crosses = (ahead_mm[1:] * ahead_mm[:-1] < 0) & (np.abs(ahead_mm[1:] - ahead_mm[:-1]) > node_mm)
-    nodes = (span + indices(crosses[span:-span])).tolist()
-    in_notch = [node for node in nodes if min(reach_mm[node - span], reach_mm[node + span]) > reach_mm[node]]
+def _shared_errors_mm(shared_mm: Array, nodes: Nodes, points: Points, width_mm: float) -> tuple[float, float]:
+    """From each point's: those on the end, where the lane that sets the shear line counts most, and on the sides."""
+    shear, on_sides_mm = (
+        nodes.reach_mm.argmin(),
+        shared_mm[points.numbers[np.abs(points.across_mm[0]) > 0.48 * width_mm]],
+    )
+    at_shear_mm = shared_mm[nodes.nearest[shear]] * math.hypot(1, min(nodes.slopes[shear], P.steepest_end))
+    on_end_mm = max(shared_mm[nodes.nearest].sum() / NODES, 0.6 * at_shear_mm)
+    return float(on_end_mm), float(on_sides_mm.sum() / max(len(on_sides_mm), 1))
+
+
+def _on_a_neck(past_mm: Array, outside_mm: Array, errors_mm: Array, reach_mm: float) -> tuple[float, float]:
+    """The error of where a side crosses a lane, and that place. It crosses at a shallow angle, so many points must say.
+
+    The points are given by how far they lie past the rough crossing, and outside the lane.
+    """
+    is_lengthwise = P.steepest_end * np.abs(np.diff(outside_mm)) < 2 * np.abs(np.diff(past_mm))
+    past_mm, outside_mm, errors_mm = past_mm[1:-1], outside_mm[1:-1], errors_mm[1:-1]
+    rows = (
+        is_lengthwise[1:] & is_lengthwise[:-1] & (np.abs(past_mm) < reach_mm) & (np.abs(outside_mm) < 2 * P.neck_fit_mm)
+    )
+    if np.count_nonzero(rows) < P.least_points or not past_mm[rows].min() < 0 < past_mm[rows].max():
+        return np.inf, 0.0
+    weights = 1 / (errors_mm[rows] * (1 + (past_mm[rows] / reach_mm) ** 2))
+    (_, slope, off_mm), covariance = np.polyfit(past_mm[rows], outside_mm[rows], 2, w=weights, cov=True)
+    return 1.5 * covariance[2, 2] ** 0.5 / abs(slope), -off_mm / slope
+
+
+def _hidden_by_a_face(nodes: Nodes, node_mm: float) -> list[int]:
+    """Nodes in a notch so narrow that one face hides its bottom: there the top edge and the foot cross steeply."""
+    span, reach_mm, ahead_mm = 3 * NODES_PER_LANE, nodes.reach_mm, nodes.foot_ahead_mm
+    crossings = (span + (ahead_mm[1:] * ahead_mm[:-1] < 0)[span:-span].nonzero()[0]).tolist()
+    steep = [node for node in crossings if abs(ahead_mm[node + 1] - ahead_mm[node]) > node_mm]
+    in_notch = [node for node in steep if min(reach_mm[node - span], reach_mm[node + span]) > reach_mm[node]]
     deep = [node for node in in_notch if min(abs(ahead_mm[node - 4]), abs(ahead_mm[node + 4])) > 2.5 * node_mm]
     return [node + step for node in deep for step in range(-span // 2, span // 2 + 1)]

@@ -7,6 +7,7 @@ from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
 from platevision.core.contours import LANE_POSITIONS, usable_width_mm
 from platevision.edge.gauge.axes import PlateAxes
+from platevision.edge.gauge.picture import as_pairs
 from platevision.edge.gauge.readings import EndMeasurement, Reading
 from platevision.files.images import viewable
 
@@ -47,7 +48,7 @@ def draw_top_view(frame: Array, end: EndMeasurement, calibration: Calibration, t
     """The end to scale, +x up and +y to the left, with its shear line and its crop shaded."""
     skew_rad, (shear_x, shear_y) = np.radians(end.skew_deg), end.shear_point_mm
     axes = PlateAxes(end.end, skew_rad, shear_y * np.cos(skew_rad) - shear_x * np.sin(skew_rad))
-    shear_mm = float(axes.plate_from_table(np.array([end.shear_point_mm]))[0][0])
+    shear_mm = float(axes.plate_from_table(np.array([complex(*end.shear_point_mm)]))[0][0])
     pixel_mm, margin_mm = 1.2 * end.width_mm / TOP_VIEW_WIDTH_PX, 0.15 * end.width_mm
     upward = 1 if end.end == "head" else -1
     span_mm = upward * np.array([-margin_mm, end.contour_mm.max() + margin_mm])
@@ -57,7 +58,7 @@ def draw_top_view(frame: Array, end: EndMeasurement, calibration: Calibration, t
     # The lens bends lines so gently that a coarse grid, enlarged, maps every pixel.
     grid_rows, grid_columns = (cv2.resize(each.astype(np.float32), (60, 60)) for each in (rows, columns))
     along_mm, across_mm = shear_mm + upward * (top_mm - grid_rows * pixel_mm), left_mm - grid_columns * pixel_mm
-    table_mm = axes.table_from_plate(along_mm.ravel(), across_mm.ravel())
+    table_mm = as_pairs(axes.table_from_plate(along_mm.ravel(), across_mm.ravel()))
     source_px = calibration.pixels_from_table(np.c_[table_mm, np.full(len(table_mm), thickness_mm)])
     source_px = cv2.resize(source_px.reshape(60, 60, 2).astype(np.float32), rows.shape[::-1])
     picture = cv2.remap(viewable(frame), source_px[..., 0], source_px[..., 1], cv2.INTER_LINEAR)

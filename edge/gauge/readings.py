@@ -16,6 +16,7 @@ class EndMeasurement:
     skew_deg: float
     shear_point_mm: tuple[float, float]  # where the shear line crosses the plate's axis, in the table frame
     uncertainty_mm: float  # the contour's mean error lies below this for 95% of ends
+    width_uncertainty_mm: float  # likewise, for the width
     bridged_lanes: tuple[int, ...]  # counted from 0: lanes that showed no edge and follow their neighbours
     outline_px: Array  # (n, 2): along one side, round the end and back along the other
 

@@ -1,118 +1,155 @@
-"""Follows the two sides near one end, and tells them from side guides and from streaks on the plate."""
+"""A plate's axis and width near one end, from the points of its silhouette that lie on its two sides."""
+
+import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.edge.gauge.choices import SIDE_TOLERANCE, WALL_TOP, straightest_edge
+from platevision.core.contours import EndName
+from platevision.edge.gauge.axes import PlateAxes
+from platevision.edge.gauge.parameters import PARAMETERS as P
+from platevision.edge.gauge.picture import median
 from platevision.edge.gauge.readings import Refusal
-from platevision.edge.gauge.rough_ends import RoughEnd
-from platevision.edge.gauge.scans import SEARCH_SPACING, Steps
-from platevision.edge.gauge.searches import Search, Searcher
-from platevision.edge.gauge.small_arrays import moved
-from platevision.edge.gauge.subpixel import Edge, Guesses, refine
 
-SIDE_SCANS = 28
-SIDE_NAMES = ("-y", "+y")
-MOST_OVEREXPOSURE = 8.0
-CROWDED = 0.7 * SIDE_SCANS  # this many steps beside a line may be a second line
-DARKEST_STREAK = 0.4  # of the steel's level
-MOST_SPILL = 0.03  # of the width: no side barrels out so far
-UNDIMMED = 0.95  # of the level inside an edge
-CORNER_SCANS = 8
-_SCAN_NUMBERS = np.arange(SIDE_SCANS)
-_ALONG_A_SIDE = (_SCAN_NUMBERS + 0.5) / SIDE_SCANS
-_OUTWARD = np.repeat([-1.0, 1.0], SIDE_SCANS)
-_PAST_THE_END = np.linspace(0.06, 0.2, 8)  # of the width
+LEAST_POINTS = 6
+STATIONS = 48
+_BEHIND = (np.arange(STATIONS) + 0.5) / STATIONS  # each station's place, from the end (0) to the rear (1)
+_POWERS = np.array([_BEHIND**0, _BEHIND, _BEHIND**2])
 
 
-def follow_sides(searcher: Searcher, rough: RoughEnd) -> tuple[Edge, float, float] | Refusal:
-    """Both sides, for up to a width's length from the end, and where across the plate each meets the rim."""
-    stops_mm = rough.sides_mm[:, 1:]
-    starts_mm = np.maximum(rough.sides_mm[:, :1], stops_mm - rough.width_mm)
-    along_mm = (starts_mm + (stops_mm - starts_mm) * _ALONG_A_SIDE).ravel()
-    search = searcher.search(along_mm, _OUTWARD * rough.width_mm / 2, _OUTWARD[:, None] * rough.axes.rotation[1])
-    split = search.steps.scan.searchsorted(SIDE_SCANS)
-    furthest_step = search.steps.offset.max(initial=-np.inf)
-    spill_strides = MOST_SPILL * rough.width_mm / search.stride_mm[0]
-    offsets = np.empty((2, SIDE_SCANS))
-    for side, part in enumerate((slice(split), slice(split, None))):
-        if (line := _side_line(searcher, rough, search, along_mm, side, part)) is None:
-            return Refusal(rough.axes.end, "hidden", f"the {SIDE_NAMES[side]} side shows no sharp edge")
-        if furthest_step > line[-1] + spill_strides and _spills_out(search.steps, part, line, spill_strides):
-            return Refusal(rough.axes.end, "implausible", f"light spills past the {SIDE_NAMES[side]} corner")
-        offsets[side] = line
+class Sides(NamedTuple):
+    """The result of `fit_sides`."""
 
-    normals = search.strides_px / (SEARCH_SPACING * searcher.picture.spacing_px)
-    points_px = moved(search.centres_px, offsets.ravel(), search.strides_px)
-    guesses = Guesses(points_px, normals, np.vecdot(search.walls_px, normals))
-    edge = refine(searcher.picture, guesses, search.noise, is_rim=False)
-    if edge.overexposure > MOST_OVEREXPOSURE:
-        return Refusal(rough.axes.end, "hidden", "the plate is so overexposed that its edge has spread")
-    if _glows_on(searcher.picture.frame, edge.points_px, search.strides_px):
-        return Refusal(
-            rough.axes.end, "implausible", "one colour stays as bright past a side, which may be cooler steel"
-        )
-    right_mm, left_mm = (rough.width_mm / 2 + offsets[:, -1] * search.stride_mm[SIDE_SCANS - 1 :: SIDE_SCANS]).tolist()
-    return edge, -right_mm, left_mm
+    axes: PlateAxes
+    width_mm: float
+    width_error_mm: float  # these are standard errors
+    centre_error_mm: float  # of the axis, at the end
+    skew_error_rad: float
+    wobble_mm: float  # by which the sides stray over short lengths beyond their points' errors, as under heat shimmer
 
 
-def _side_line(
-    searcher: Searcher, rough: RoughEnd, search: Search, along_mm: Array, side: int, part: slice
-) -> Array | None:
-    """The side's offset on each of its scans, in strides. `part` picks out its steps."""
-    scan, offset, merit = search.steps.scan[part] % SIDE_SCANS, search.steps.offset[part], search.merit[part]
-    if len(scan) < SIDE_SCANS + CROWDED:
-        return _straightest(scan, offset, merit)
-    merit = np.where(_is_streak(search.steps)[part], 0, merit)
-    if (line := _straightest(scan, offset, merit)) is None:
-        return None
-    is_inside = offset < line[scan] - 2 * SIDE_TOLERANCE
-    if np.count_nonzero(is_inside & (merit != WALL_TOP)) < CROWDED:
-        return line
-    own = slice(side * SIDE_SCANS, (side + 1) * SIDE_SCANS)
-    out_mm = rough.width_mm / 2 + line * search.stride_mm[own]
-    if _runs_past_the_end(searcher, rough, along_mm[own], out_mm, _OUTWARD[own][0]):
-        return _straightest(scan[is_inside], offset[is_inside], merit[is_inside])
-    return line
+def fit_sides(end: EndName, tops: Array, feet: Array, errors_mm: Array) -> Sides | Refusal:
+    """From points in order anticlockwise, carried to the top face and to the table: complex, in the table frame.
+
+    Sides may neck, barrel and curve. The width is that of the body, which is furthest from the end within one width.
+    The axis is the centre line's direction at the end.
+    """
+    chords = tops[2:] - tops[:-2]
+    is_lengthwise = np.abs(chords.imag) < math.tan(math.radians(P.steepest_side_deg)) * np.abs(chords.real)
+    right, left = (1 + (is_lengthwise & runs).nonzero()[0] for runs in (chords.real > 0, chords.real < 0))
+    if min(len(right), len(left)) < LEAST_POINTS:
+        return Refusal(end, "hidden", f"the {'-y' if len(right) < len(left) else '+y'} side shows no sharp edge")
+    chords = chords[is_lengthwise]  # necks on both sides cancel in their median
+    rough = PlateAxes(end, math.atan(median(chords.imag / chords.real)), 0.0)
+    (along_mm, _), (at_top_mm, at_foot_mm) = rough.plate_from_table(np.array([tops, feet]))
+    # A ray that grazes the plate touches its top edge or its foot: whichever lies further in.
+    sides_mm = np.maximum(at_top_mm, at_foot_mm)[right], np.minimum(at_top_mm, at_foot_mm)[left]
+    usual_mm = [median(each) for each in sides_mm]
+    rough_width_mm, sides = usual_mm[1] - usual_mm[0], []
+    for rows, across_mm, middle_mm in zip((right, left), sides_mm, usual_mm, strict=True):
+        side = np.array([along_mm[rows], across_mm, errors_mm[rows]])
+        side = side[:, np.abs(across_mm - middle_mm) <= P.deepest_neck_share * abs(rough_width_mm)]
+        sides.append(side[:, side[0].argsort()])
+
+    # Use the stretch in which both sides show. Under steam that may be short, and then take in what either shows.
+    starts_mm, stops_mm = ([float(side[0, index]) for side in sides] for index in (0, -1))
+    rear_mm, front_mm = max(starts_mm), min(stops_mm)
+    if front_mm - rear_mm < (max(stops_mm) - min(starts_mm)) / 2:
+        rear_mm, front_mm = min(starts_mm), max(stops_mm)
+    length_mm = min(front_mm - rear_mm, rough_width_mm)
+    if not length_mm > P.least_side_share * rough_width_mm > 0:
+        return Refusal(end, "hidden", "too little of the sides shows")
+
+    stations_mm = front_mm - length_mm * _BEHIND
+    (right_mm, right_variances, right_count), (left_mm, left_variances, left_count) = (
+        _at(stations_mm, *side) for side in sides
+    )
+    wobble_mm, stations_a_point = _wobble_mm(*np.concatenate(sides, axis=1)), STATIONS / min(right_count, left_count)
+    # Stations that share a point, or a wobble, are not independent.
+    variances = (right_variances + left_variances) * max(1, stations_a_point)
+    variances += 2 * wobble_mm**2 * P.wobble_points * stations_a_point
+    width_mm, width_error_mm, departures_mm, still_changing_mm = _body_width(left_mm - right_mm, variances, length_mm)
+    if still_changing_mm > P.most_taper_mm:
+        return Refusal(end, "hidden", "the width is still changing where the sides are last seen")
+
+    # Two necks need not be alike, so the centre line counts for less where the width departs from the body's.
+    variances = variances / 4 + (P.uneven_necks * departures_mm) ** 2
+    (centre_mm, turn_mm), (centre_error_mm, turn_error_mm), misses_mm = _centre_line(
+        (left_mm + right_mm) / 2, variances
+    )
+    # Where one side alone moves, it has jumped to something else, such as a guide.
+    is_one_sided = misses_mm > P.most_taper_mm + P.most_uneven_necks * departures_mm
+    is_crooked = median(misses_mm**2 / variances) > 5**2 or turn_error_mm > P.most_skew_error_rad * length_mm
+    if is_crooked or np.count_nonzero(is_one_sided) > STATIONS / 6:
+        if stations_a_point > 2:
+            return Refusal(end, "hidden", "too little of the sides shows")
+        return Refusal(end, "implausible", "the sides are not straight and parallel")
+    turn_rad = math.atan(turn_mm / length_mm)
+    axes = PlateAxes(
+        end, rough.skew_rad - turn_rad * rough.outward, centre_mm * math.cos(turn_rad) + front_mm * math.sin(turn_rad)
+    )
+    return Sides(
+        axes, width_mm * math.cos(turn_rad), width_error_mm, centre_error_mm, turn_error_mm / length_mm, wobble_mm
+    )
 
 
-def _spills_out(steps: Steps, part: slice, line: Array, spill_strides: float) -> bool:
-    """Whether the bright area runs on far outside a side near its corner, as when sun lies across the end."""
-    scan, offset = steps.scan[part] % SIDE_SCANS, steps.offset[part]
-    is_far_out = offset > line[scan] + spill_strides
-    if np.count_nonzero(np.bincount(scan[is_far_out])) >= CROWDED:
-        return False  # a guide, all along the side
-    is_spill = is_far_out & (steps.strength[part] == 1) & (scan >= SIDE_SCANS - CORNER_SCANS)
-    shows_side = np.bincount(scan, np.abs(offset - line[scan]) < 2 * SIDE_TOLERANCE, SIDE_SCANS) > 0
-    return 2 * int(np.count_nonzero(is_spill & ~shows_side[scan])) >= CORNER_SCANS
+def _at(stations_mm: Array, along_mm: Array, across_mm: Array, errors_mm: Array) -> tuple[Array, Array, float]:
+    """A side's place at each station; its variance, which grows away from a point; and how many points they span."""
+    rank = np.interp(stations_mm, along_mm, np.arange(len(along_mm)))
+    nearest = (rank + 0.5).astype(int)
+    variances = errors_mm[nearest] ** 2 + (P.steepest_taper * (stations_mm - along_mm[nearest])) ** 2
+    return np.interp(stations_mm, along_mm, across_mm), variances, float(rank[0] - rank[-1] + 1)
 
 
-def _glows_on(frame: Array, points_px: Array, strides_px: Array) -> bool:
-    """Whether a colour frame's brightest channel hardly falls across most of a side. Both arrays are (n, 2)."""
-    if frame.ndim == 2:
-        return False
-    across_px = (points_px + np.array([-2, 2])[:, None, None] * strides_px).astype(np.float32)
-    inside, outside = cv2.remap(frame, across_px[..., 0], across_px[..., 1], cv2.INTER_LINEAR).max(axis=2)
-    return bool((outside > UNDIMMED * inside).reshape(2, SIDE_SCANS).mean(axis=1).max() > 0.5)
+def _wobble_mm(along_mm: Array, across_mm: Array, errors_mm: Array) -> float:
+    """By how much more than their own errors the sides' points scatter about a smooth curve."""
+    lag = P.wobble_points
+    if len(along_mm) < 3 * lag + 2 * P.least_points:
+        return 0.0
+    before, own, after = slice(-2 * lag), slice(lag, -lag), slice(2 * lag, None)
+    share = (along_mm[own] - along_mm[before]) / (along_mm[after] - along_mm[before] + 1e-9)
+    bends_mm = across_mm[own] - across_mm[before] - share * (across_mm[after] - across_mm[before])
+    scatter_mm = median(np.abs(bends_mm[lag:] - bends_mm[:-lag])) / 0.675 / math.sqrt(5)  # a neck bends evenly
+    return math.sqrt(max(scatter_mm**2 - 1.5 * median(errors_mm) ** 2, 0))
 
 
-def _is_streak(steps: Steps) -> Array:
-    """Steps into a dark streak on the plate: they fall only part of the way, and the steel brightens again beyond."""
-    next_level = np.append(steps.inside[1:] * (steps.scan[1:] == steps.scan[:-1]), 0)
-    recovers = next_level > np.maximum(1.15 * steps.outside, 0.7 * steps.inside)
-    return np.asarray(recovers & (steps.outside > DARKEST_STREAK * steps.inside))
+def _body_width(widths_mm: Array, variances: Array, length_mm: float) -> tuple[float, float, Array, float]:
+    """The body's width, its error, each station's departure from it, and by how much it surely changes at the rear."""
+    third, noise_mm = STATIONS // 3, math.sqrt(median(variances))
+    # A gentle, even taper goes on to the end. Anything else that narrows or widens the plate there is not its body.
+    gain_mm = 3 * (median(widths_mm[third:-third]) - median(widths_mm[-third:]))  # from the rear to the end
+    if 12 * noise_mm / math.sqrt(third) < abs(gain_mm) < P.steepest_taper * length_mm:
+        tapered_mm = widths_mm + gain_mm * _BEHIND
+        if np.count_nonzero((tapered_mm - median(tapered_mm)) ** 2 < 4 * variances) > 0.7 * STATIONS:
+            widths_mm = tapered_mm
+    departures_mm = np.abs(widths_mm - median(widths_mm[-third:]))
+    weights = variances / (variances + departures_mm**2 / 2) ** 2
+    change_mm = abs(median(widths_mm[-third // 2 :]) - median(widths_mm[-third : -third // 2]))
+    taper_mm = min(3 * max(change_mm - noise_mm, 0), P.most_taper_mm / 3)  # that change may go on, under a neck
+    width_mm, error_mm = (
+        weights @ widths_mm / (total := weights.sum()),
+        math.hypot(total**-0.5, change_mm / 3, taper_mm),
+    )
+    return float(width_mm), error_mm, departures_mm, change_mm - 1.5 * noise_mm
 
 
-def _straightest(scan: Array, offset: Array, merit: Array) -> Array | None:
-    line = straightest_edge(scan, offset, merit)
-    return None if line is None else line[0] + line[1] * _SCAN_NUMBERS
+def _centre_line(centres_mm: Array, variances: Array) -> tuple[list[float], list[float], Array]:
+    """The centre line's place at the end and its rise to the rear; their errors; and each station's miss.
 
-
-def _runs_past_the_end(searcher: Searcher, rough: RoughEnd, along_mm: Array, out_mm: Array, outward: float) -> bool:
-    """A lit guide's edge carries on where the plate has ended. `out_mm` is the edge's distance from the axis."""
-    past_mm = max(rough.tip_mm, along_mm[-1]) + _PAST_THE_END * rough.width_mm
-    slope = (out_mm[-1] - out_mm[0]) / max(along_mm[-1] - along_mm[0], 1e-6)
-    across_mm = outward * (out_mm[-1] + slope * (past_mm - along_mm[-1]))
-    steps = searcher.search(past_mm, across_mm, outward * rough.axes.rotation[1]).steps
-    return 2 * int(np.count_nonzero(np.abs(steps.offset) < 2 * SIDE_TOLERANCE)) > len(past_mm)
+    A robust least-squares line, with a bow if the plate's camber is beyond doubt.
+    """
+    weights = 1 / (variances + median(variances))
+    for _ in range(3):
+        weighted = _POWERS * weights
+        covariance = cv2.invert(weighted @ _POWERS.T)[1]
+        terms = covariance @ (weighted @ centres_mm)
+        squares = (centres_mm - terms @ _POWERS) ** 2
+        misfit = max(median(squares / variances), 0.5)
+        weights = variances / (variances + squares / (4 * max(misfit, 1))) ** 2
+    term_variances = covariance.diagonal()
+    if terms[2] ** 2 < 16 * misfit * covariance[2, 2]:  # then take the bow out again
+        with_bow = covariance[2] / covariance[2, 2]
+        terms, term_variances = terms - with_bow * terms[2], term_variances - with_bow * covariance[2]
+    return terms[:2].tolist(), np.sqrt(misfit * term_variances[:2]).tolist(), np.sqrt(squares)

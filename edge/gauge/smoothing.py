@@ -1,4 +1,4 @@
-"""Calms the noise on a rim and bridges its gaps, without smoothing real shape away."""
+"""Calms the noise on an end's edge and bridges its gaps, without smoothing real shape away."""
 
 from functools import cache
 
@@ -7,50 +7,53 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg.lapack import dpbsv
 
 from platevision.core.arrays import Array
+from platevision.edge.gauge.parameters import PARAMETERS as P
 
-RIM_WAVINESS = 0.002  # a typical third difference of a rim, in node spacings
-MOST_MOVE = 2.5  # of a node's own error
 SHARP_TIP = 0.001  # a stiffness this low marks a corner, which smoothing could only blunt
 SUPPLE = 0.001  # the stiffness of the first run
+SPIKE_WINDOW = 7  # nodes
 _THIRD_DIFFERENCE, _FIVE_NODES, _THREE_ZEROS = np.array([-1.0, 3, -3, 1]), np.full(5, 0.04), np.zeros(3)
 # Row k: the third difference's factors times themselves, shifted by k.
 _PRODUCTS = np.array([[1, 9, 9, 1], [-3, -9, -3, 0], [3, 3, 0, 0], [-1, 0, 0, 0]], float)
 
 
 def smooth(reach_mm: Array, errors_mm: Array, node_mm: float) -> Array:
-    """A Whittaker smoother, run twice: the second time it is supple wherever the first found the rim to bend.
+    """A Whittaker smoother, run twice: the second time it is supple wherever the first found the edge to bend.
 
     Nodes with an infinite error follow their neighbours.
     """
-    weights = (RIM_WAVINESS * node_mm / errors_mm) ** 2
+    weights = (P.waviness_nodes * node_mm / errors_mm) ** 2
     targets = weights * (reach_mm - reach_mm[0])
     supple_mm = _solve(_supple_bands(len(weights)), weights, targets)
-    waviness = np.correlate(supple_mm, _THIRD_DIFFERENCE) / (RIM_WAVINESS * node_mm)
+    waviness = np.correlate(supple_mm, _THIRD_DIFFERENCE) / (P.waviness_nodes * node_mm)
     stiffness = 1 / (1 + np.correlate(waviness**2, _FIVE_NODES, "same"))
     smooth_mm = _solve(_bands(stiffness), weights, targets) + reach_mm[0]
-    most_mm = np.where(np.convolve(stiffness < SHARP_TIP, np.ones(4)) > 0, 0.3, MOST_MOVE) * errors_mm
-    return np.asarray(reach_mm + (smooth_mm - reach_mm).clip(-most_mm, most_mm))
+    most_mm = P.most_smoothing_errors * errors_mm
+    if stiffness.min() < SHARP_TIP:
+        most_mm[np.convolve(stiffness < SHARP_TIP, np.ones(4)) > 0] /= 8
+    return np.asarray(np.minimum(np.maximum(smooth_mm, reach_mm - most_mm), reach_mm + most_mm))
 
 
-def without_spikes(reach_mm: Array, errors_mm: Array, pixel_mm: float) -> Array:
-    """The errors, made infinite for up to three nodes in a row that leave the rim and come back, as at a spark."""
-    rises_mm = reach_mm[1:] - reach_mm[:-1]
-    if np.abs(rises_mm[1:] - rises_mm[:-1]).max() < 1.5 * pixel_mm:
-        return errors_mm
+def spikes(reach_mm: Array, is_doubtful: Array, pixel_mm: float) -> Array:
+    """The nodes, up to three in a row, that leave the edge and come back, as at a spark."""
+    rises_mm, least_mm = reach_mm[1:] - reach_mm[:-1], P.least_spike_px * pixel_mm
+    if np.abs(rises_mm[1:] - rises_mm[:-1]).max() < least_mm:
+        return np.zeros(0, int)
     usual_mm = _running_median(rises_mm)
     level_mm = np.concatenate([[0], np.cumsum(rises_mm - usual_mm)])
-    most_mm = 1.5 * pixel_mm + 0.5 * np.abs(np.append(usual_mm, 0))
-    return np.where(np.abs(level_mm - _running_median(level_mm)) > most_mm, np.inf, errors_mm)
+    is_off = np.abs(level_mm - _running_median(level_mm)) > least_mm + 0.5 * np.abs(np.append(usual_mm, 0))
+    is_off[[0, 1, -2, -1]] &= is_doubtful[[0, 1, -2, -1]]  # the last nodes may leave for good, round a corner
+    return np.flatnonzero(is_off)
 
 
 def _running_median(values: Array) -> Array:
-    """Of seven, mirrored at the ends."""
-    return np.asarray(np.sort(values.take(_windows(len(values))))[:, 3])
+    """Mirrored at the ends."""
+    return np.asarray(np.sort(values.take(_windows(len(values))))[:, SPIKE_WINDOW // 2])
 
 
 @cache
 def _windows(count: int) -> Array:
-    return sliding_window_view(np.pad(np.arange(count), 3, "reflect"), 7).copy()
+    return sliding_window_view(np.pad(np.arange(count), SPIKE_WINDOW // 2, "reflect"), SPIKE_WINDOW).copy()
 
 
 def _bands(stiffness: Array) -> Array:

@@ -1,129 +1,160 @@
-"""Judges an end from its evidence: a contour with its uncertainty, or a refusal with its reason."""
+"""Judges an end from its edge: a contour with its uncertainty, or a refusal with its reason."""
 
 import math
 
-import cv2
 import numpy as np
 
+from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
 from platevision.core.contours import LANES, from_shear_line
-from platevision.edge.gauge.lanes import LANE_NODES, NODES_PER_LANE, USABLE_NODES, Evidence
+from platevision.edge.gauge.lanes import NODES, NODES_PER_LANE, EndEdge, on_a_side
+from platevision.edge.gauge.looks import Look
+from platevision.edge.gauge.parameters import PARAMETERS as P
+from platevision.edge.gauge.picture import as_complex, median
 from platevision.edge.gauge.readings import EndMeasurement, Refusal
-from platevision.edge.gauge.rims import DARK
-from platevision.edge.gauge.small_arrays import indices
+from platevision.edge.gauge.scores import DARK, DOUBTFUL, INNER
 from platevision.edge.gauge.smoothing import smooth
+from platevision.edge.gauge.uncertainty import Gap, contour_uncertainty_mm, width_uncertainty_mm
 
-MOST_BRIDGED = 25  # lanes in all
-WIDEST_BRIDGE = 11  # lanes out of any twenty in a row
-WIDEST_DARK_BRIDGE = 2.5  # lanes; half that where the rim turns by more than
-STRAIGHT_RAD = 0.3
-WIDEST_OVERHANG = 1.4  # lanes at a corner, where a bridge has only one foot
-SHARPEST_DOUBTFUL_BEND_RAD = 0.65  # from one lane to the next
-SHARPEST_HIDDEN_TURN_RAD = 0.65  # over a gap and two lanes either side
-MOST_UNCERTAIN_MM, MOST_UNCERTAIN_PX = 2.0, 0.75  # whichever is more
-LONGEST_CROP = 1.0  # of the width
-
-_FOUR_LANES = np.ones((1, 4 * NODES_PER_LANE + 1), np.uint8)
-
-Gap = tuple[int, int]  # its first node within the usable width, and the one after its last
+LANE = NODES_PER_LANE
+# `false_side` reads profiles across each side, at three places behind its corner and three beyond it.
+_SIDE, _PAST, _OUTWARDS = np.meshgrid([-1.0, 1], [-5.0, -3.5, -2, 1, 1.5, 2], [0.0, 1], indexing="ij")
+STRIDE_PX, _STRIDES = 3.0, np.arange(-1, 48)
 
 
-def judge(evidence: Evidence, trim_mm: float) -> EndMeasurement | Refusal:
-    end, is_seen = evidence.axes.end, evidence.errors_mm[USABLE_NODES] < np.inf
-    gaps = _gaps(is_seen)
-    if reason := _too_hidden(gaps, is_seen):
-        if evidence.is_cut_off:
-            return Refusal(end, "clipped", "part of the end is out of view")
+def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
+    end, is_seen = edge.sides.axes.end, edge.errors_mm < np.inf
+    gaps = [] if is_seen.all() else _gaps(is_seen)
+    if gaps and (reason := _too_hidden(is_seen)):
         return Refusal(end, "hidden", reason)
 
-    reach_mm = smooth(evidence.reach_mm, evidence.errors_mm, evidence.node_mm)
-    contour_mm = from_shear_line(reach_mm[LANE_NODES])
-    if reason := _implausible(evidence, reach_mm, contour_mm, gaps):
+    is_on_side = is_seen & on_a_side(edge.reach_mm, edge.slopes)
+    end_mm = smooth(edge.reach_mm, np.where(is_on_side, np.inf, edge.errors_mm), edge.node_mm)
+    reach_mm = np.where(is_on_side, edge.reach_mm, end_mm)
+    contour_mm = from_shear_line(reach_mm[::LANE])
+    within_mm, shear_within_mm = contour_uncertainty_mm(edge, reach_mm, contour_mm, gaps)
+    width_within_mm = width_uncertainty_mm(edge)
+    allowance = max(1, P.most_uncertainty_px * edge.pixel_mm / P.most_uncertainty_mm)  # for coarse pixels
+    is_sure = (
+        within_mm < allowance * P.most_uncertainty_mm and shear_within_mm < allowance * P.most_shear_uncertainty_mm
+    )
+    if not (is_sure and width_within_mm < max(P.most_uncertainty_mm, P.most_width_uncertainty_px * edge.pixel_mm)):
+        worst_mm = max(within_mm, width_within_mm)
+        return Refusal(end, "hidden", f"the edge is too faint, broken or overexposed: uncertain by {worst_mm:.1f} mm")
+    if contour_mm.max() > edge.sides.width_mm:
+        return Refusal(end, "implausible", f"a crop {contour_mm.max():.0f} mm long is more than the plate's width")
+    if edge.edge_quality.any() and (reason := _jump(edge, end_mm, is_on_side) or _bite(edge, end_mm)):
         return Refusal(end, "implausible", reason)
-    uncertainty_mm = _uncertainty_mm(evidence, reach_mm, contour_mm, gaps)
-    if not uncertainty_mm < max(MOST_UNCERTAIN_MM, MOST_UNCERTAIN_PX * evidence.pixel_mm):
-        return Refusal(end, "hidden", f"the edge is too faint or broken: uncertain by {uncertainty_mm:.1f} mm")
 
-    shear_x, shear_y = evidence.axes.table_from_plate(reach_mm[LANE_NODES].min(keepdims=True), np.zeros(1))[0].tolist()
+    shear = edge.sides.axes.table_from_plate(reach_mm[::LANE].min(), 0.0)
     return EndMeasurement(
         end=end,
-        width_mm=evidence.width_mm,
+        width_mm=edge.sides.width_mm,
         contour_mm=contour_mm,
         trim_mm=trim_mm,
-        skew_deg=math.degrees(evidence.axes.skew_rad),
-        shear_point_mm=(shear_x, shear_y),
-        uncertainty_mm=uncertainty_mm,
-        bridged_lanes=tuple(indices(~is_seen[::NODES_PER_LANE]).tolist()),
-        outline_px=evidence.outline_px,
+        skew_deg=math.degrees(edge.sides.axes.skew_rad),
+        shear_point_mm=(float(shear.real), float(shear.imag)),
+        uncertainty_mm=within_mm,
+        width_uncertainty_mm=width_within_mm,
+        bridged_lanes=tuple((~is_seen[::LANE]).nonzero()[0].tolist()),
+        outline_px=edge.outline_px,
     )
 
 
 def _gaps(is_seen: Array) -> list[Gap]:
     padded = np.concatenate([[True], is_seen, [True]])
-    changes = indices(padded[1:] != padded[:-1]).tolist()
+    changes = np.flatnonzero(padded[1:] != padded[:-1]).tolist()
     return list(zip(changes[::2], changes[1::2], strict=True))
 
 
-def _too_hidden(gaps: list[Gap], is_seen: Array) -> str | None:
-    if not gaps:
-        return None
-    hidden_lanes = np.count_nonzero(~is_seen) / NODES_PER_LANE
-    if hidden_lanes > MOST_BRIDGED:
+def _too_hidden(is_seen: Array) -> str | None:
+    if (hidden_lanes := np.count_nonzero(~is_seen) / LANE) > P.most_bridged_lanes:
         return f"{hidden_lanes:.0f} of {LANES} lanes show no sharp edge"
-    for side, (start, stop), at_corner in (("-y", gaps[0], not is_seen[0]), ("+y", gaps[-1], not is_seen[-1])):
-        if at_corner and stop - start > WIDEST_OVERHANG * NODES_PER_LANE:
+    for side, outer in (("-y", is_seen[: 5 * LANE]), ("+y", is_seen[::-1][: 5 * LANE])):
+        if not outer[0] and np.count_nonzero(~outer) > P.widest_overhang_lanes * LANE:
             return f"the {side} corner shows no sharp edge"
     # A few points between two gaps are too little to rest two bridges on.
-    close_together = np.convolve(~is_seen, np.ones(20 * NODES_PER_LANE), "same").max() / NODES_PER_LANE
-    return f"{close_together:.0f} lanes close together show no sharp edge" if close_together > WIDEST_BRIDGE else None
-
-
-def _implausible(evidence: Evidence, reach_mm: Array, contour_mm: Array, gaps: list[Gap]) -> str | None:
-    if contour_mm.max() > LONGEST_CROP * evidence.width_mm:
-        return f"a crop {contour_mm.max():.0f} mm long is more than the plate's width"
-    if not np.count_nonzero(evidence.doubt[USABLE_NODES]):
-        return None
-    usable_mm, lane = reach_mm[USABLE_NODES], NODES_PER_LANE
-    headings = np.arctan((usable_mm[lane:] - usable_mm[:-lane]) / (lane * evidence.node_mm))
-    is_dark = np.convolve(evidence.doubt[USABLE_NODES] == DARK, np.ones(4 * lane), "same") / lane
-    darkest = int(is_dark.argmax())
-    runs_straight = np.ptp(headings[max(darkest - 5 * lane, 0) : darkest + 4 * lane]) < STRAIGHT_RAD
-    if is_dark[darkest] > (WIDEST_DARK_BRIDGE if runs_straight else WIDEST_DARK_BRIDGE / 2):
-        return f"a dark bite near lane {darkest // lane + 1} could be scale, or a notch that cannot be seen into"
-    for start, stop in gaps:
-        around = headings[max(start - 3 * lane, 0) : stop + 2 * lane]
-        if stop - start > lane and np.ptp(around) > SHARPEST_HIDDEN_TURN_RAD:
-            return f"the edge turns sharply near lane {(start + stop) // 2 // lane + 1}, where it cannot be seen"
-    # Steel can have a kink, but where scale or light could have made it, that is the likelier cause.
-    is_doubtful = np.convolve(evidence.doubt[USABLE_NODES], np.ones(2 * lane + 1), "valid") > 0
-    bends = headings[lane:] - headings[:-lane]
-    bends[lane:-lane] -= (bends[: -2 * lane] + bends[2 * lane :]) / 2  # an ear bends gradually; a kink all at once
-    bends = np.abs(bends) * is_doubtful
-    if bends.max() > SHARPEST_DOUBTFUL_BEND_RAD:
-        return f"the edge breaks at lane {bends.argmax() // lane + 2}, where scale, water or light may lie on it"
+    if (close_together := _lanes_within(10, ~is_seen).max()) > P.widest_bridge_lanes:
+        return f"{close_together:.0f} lanes close together show no sharp edge"
     return None
 
 
-def _uncertainty_mm(evidence: Evidence, reach_mm: Array, contour_mm: Array, gaps: list[Gap]) -> float:
-    """A bound on the contour's mean error. Its factors were set so that it holds for at least 95% of simulated ends."""
-    slopes = np.abs(reach_mm[2:] - reach_mm[:-2])[1:-1] / (2 * evidence.node_mm)
-    # Noise, which all nodes share, mostly averages out. A poorer node is carried by good ones within a lane or two.
-    own_mm = evidence.errors_mm[USABLE_NODES]
-    noise_mm = np.minimum(_least_nearby(own_mm), evidence.width_mm)
-    errors_mm = 0.4 * noise_mm + np.minimum(0.6 * (own_mm - noise_mm), 0.19 * evidence.pixel_mm * np.hypot(1, slopes))
-    for start, stop in gaps:
-        length_mm, at_corner = (stop - start) * evidence.node_mm, start == 0 or stop == len(slopes)
-        growth = 0.02 + 0.03 * slopes[start:stop].max() if at_corner else 0.006
-        errors_mm[start:stop] = 0.15 * evidence.pixel_mm + growth * length_mm
-    sideways_mm = evidence.side_error_mm + evidence.shared_error_mm / 4 + 0.02 * evidence.pixel_mm
-    # A tip, which bends more than the rim around it, is blunted by the lens and may lie between two points.
-    bends_mm = np.abs(reach_mm[1:-3] - 2 * reach_mm[2:-2] + reach_mm[3:-1])
-    corners_mm = 0.35 * (bends_mm - _least_nearby(bends_mm))
-    errors_mm = np.sqrt(errors_mm**2 + (slopes * sideways_mm) ** 2 + corners_mm**2)[::NODES_PER_LANE]
-    # An error on the lane that sets the shear line moves every lane.
-    shear_error_mm = float((2 * errors_mm - contour_mm).max())
-    return float(0.03 * evidence.pixel_mm + evidence.shared_error_mm + errors_mm.sum() / LANES + shear_error_mm)
+def _lanes_within(lanes: int, is_marked: Array) -> Array:
+    """At each node, how many lanes' worth of nodes are marked within so many lanes either way."""
+    return np.convolve(is_marked, np.full(2 * lanes * LANE + 1, 1 / LANE), "same")
 
 
-def _least_nearby(values: Array) -> Array:
-    return np.asarray(cv2.erode(values[None], _FOUR_LANES, borderType=cv2.BORDER_REPLICATE)[0])
+def _jump(edge: EndEdge, end_mm: Array, is_on_side: Array) -> str | None:
+    """Steel may run steeply, but where the edge is doubtful it has more likely jumped to that of something else."""
+    quality, reason = edge.edge_quality, "the edge jumps at lane {}, where scale, water or light may lie on it"
+    for corner, inner in ((0, 2), (-1, -3)):  # a sliver of scale on a side looks like a slight neck
+        if is_on_side[corner] and quality[corner] >= (INNER if is_on_side[inner] else DOUBTFUL):
+            return reason.format(corner % LANES + 1)
+    is_side, is_seen = is_on_side[1:] | is_on_side[:-1], edge.errors_mm[1:] + edge.errors_mm[:-1] < np.inf
+    rises_mm = np.where(is_seen, edge.reach_mm[1:] - edge.reach_mm[:-1], end_mm[1:] - end_mm[:-1])
+    steepest = P.steepest_jump + np.where(is_side, np.maximum(edge.slopes[1:], edge.slopes[:-1]), P.steepest_end)
+    is_jump = (np.abs(rises_mm) > steepest * edge.node_mm) & (quality[1:] + quality[:-1] > 0)
+    return reason.format(is_jump.argmax() // LANE + 1) if is_jump.any() else None
+
+
+def _bite(edge: EndEdge, end_mm: Array) -> str | None:
+    """Steel may have a notch or a kink, but where scale or water could have made it, that is the likelier cause."""
+    quality, lane_mm = edge.edge_quality, LANE * edge.node_mm
+    if np.count_nonzero(quality) <= P.least_doubtful_lanes * LANE and quality.max() < DARK:
+        return None
+    headings = np.arctan((end_mm[LANE:] - end_mm[:-LANE]) / lane_mm)
+    darkest = int((dark_lanes := _lanes_within(2, quality == DARK)).argmax())
+    has_two_sides = quality[0 if darkest < NODES / 2 else -1] < DARK
+    runs_straight = (
+        has_two_sides and np.ptp(headings[max(darkest - 5 * LANE, 0) : darkest + 4 * LANE]) < P.straight_within_rad
+    )
+    if dark_lanes[darkest] > P.widest_dark_bridge_lanes / (1 if runs_straight else 2):
+        return f"a dark bite near lane {darkest // LANE + 1} could be scale, or a notch that cannot be seen into"
+
+    bends = headings[LANE:] - headings[:-LANE]
+    bends[LANE:-LANE] -= (bends[: -2 * LANE] + bends[2 * LANE :]) / 2  # an ear bends gradually; a kink all at once
+    bends[_lanes_within(2, quality > 0)[LANE:-LANE] <= P.least_doubtful_lanes] = 0
+    # A slight dent matters less away from the corners and the shear line, where it moves no other lane.
+    is_harmless = end_mm[LANE:-LANE] > end_mm.min() + P.harmless_beyond_lanes * lane_mm
+    bends[8 * LANE : -8 * LANE] /= 1 + is_harmless[8 * LANE : -8 * LANE]
+    if abs(bends[sharpest := np.abs(bends).argmax()]) > P.sharpest_doubtful_kink_rad:
+        return f"the edge breaks at lane {sharpest // LANE + 2}, where scale, water or light may lie on it"
+
+    hollows_mm = (end_mm[: -6 * LANE] + end_mm[6 * LANE :]) / 2 - end_mm[3 * LANE : -3 * LANE]
+    hollows_mm[_lanes_within(3, np.minimum(quality, INNER))[3 * LANE : -3 * LANE] <= INNER * P.least_doubtful_lanes] = 0
+    if hollows_mm.max() > P.deepest_doubtful_hollow_lanes * lane_mm:
+        return f"a notch at lane {hollows_mm.argmax() // LANE + 4} could be scale or water, or have light in it"
+    return None
+
+
+def is_dead_straight(edge: EndEdge) -> bool:
+    """No rolled end is, but the edge of a beam or a pipe in front of a plate is."""
+    seen = np.flatnonzero(edge.errors_mm < np.inf)
+    if len(seen) < NODES / 2:
+        return False
+    misses_mm = edge.reach_mm[seen] - np.polyval(np.polyfit(seen, edge.reach_mm[seen], 1), seen)
+    return median(np.abs(misses_mm)) < P.dead_straight_px * edge.pixel_mm + edge.sides.wobble_mm
+
+
+def false_side(look: Look, edge: EndEdge, calibration: Calibration, thickness_mm: float) -> str | None:
+    """Why one of these sides is not a plate's. That stops at its corner, and has no second edge beside it that does."""
+    along_mm = np.where(_SIDE < 0, edge.reach_mm[0], edge.reach_mm[-1]) + P.past_the_corner_mm * _PAST
+    across_mm = _SIDE * (edge.sides.width_mm / 2 + STRIDE_PX * edge.pixel_mm * _OUTWARDS)
+    table_mm = edge.sides.axes.table_from_plate(along_mm, across_mm).ravel()
+    # The silhouette is a side's foot if the camera stands beyond that side, and its top edge if not.
+    z_mm = np.where(_SIDE.ravel() * (calibration.position_mm[1] - table_mm.imag) > 0, 0.0, thickness_mm)
+    points = as_complex(calibration.pixels_from_table(np.array([table_mm.real, table_mm.imag, z_mm]).T))
+    levels = (
+        look.picture.profiles(points[::2], points[1::2] - points[::2], _STRIDES).reshape(4, 3, -1) / look.lighting.top
+    )
+    falls = (levels[..., :-2] - levels[..., 2:]).min(axis=1)  # that all three places show
+    beside, beyond = falls[::2], falls[1::2]
+    if ((beside[:, 0] > P.least_guide_share) & (beyond[:, 0] > beside[:, 0] / 2)).any():
+        return "light runs on past a corner, so that side may be a lit guide"
+    if (is_an_edge := (beside[:, 3:] > P.least_guide_share) & (beyond[:, 3:] < beside[:, 3:] / 4)).any():
+        # A guide mirrors the plate too, but dimly, and with the table between them.
+        between = levels[::2, 0, 2:-2]
+        is_steel = (between > P.least_steel_share) | (np.minimum.accumulate(between, axis=1) > 0.8 * between)
+        if (is_an_edge & is_steel[:, 1:]).any():
+            return "steel seems to go on beside the plate, so that side may be a dark streak"
+    return None

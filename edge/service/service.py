@@ -237,10 +237,8 @@ class Service:
             self._track(Interruption(now.steady_s))
         self._line.review(now)
         self._line.probe_storage(now)
-        trims_mm = [record.trim_mm for record in self._line.latest.values() if record.left_s is None]
         for station in self.stations.values():
             station.save()
-            station.camera.expect(trim_mm=min([self.config.trim_mm, *trims_mm]))
         self._alarms.update([alarm for source in self.alarm_sources for alarm in source()], now.wall_s)
 
     def _beat(self, heartbeat: int) -> None:

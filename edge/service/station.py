@@ -75,7 +75,7 @@ class Station:
         if isinstance(event, PassEvent):
             if event.stand not in self.stands:
                 return
-            self.camera.expect(thickness_mm=event.thickness_mm)
+            self.camera.expect(event.thickness_mm)
         if isinstance(event, Departure):
             asyncio.get_running_loop().call_later(QUEUE_S, self._queue, event)
         else:

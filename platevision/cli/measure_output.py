@@ -11,12 +11,22 @@ from platevision.edge.gauge.readings import EndMeasurement, Reading
 from platevision.files.footage import FileFrame
 from platevision.files.images import write_image
 
-_COLUMNS = "{:<4}  {:>8}  {:>7}  {:>9}  {:>8}  {:>8}  {:>9}  {:>7}"
+_COLUMNS = "{:<4}  {:>8}  {:>7}  {:>9}  {:>8}  {:>8}  {:>9}  {:>7}  {:>15}"
 
 
 def table_header(name_width: int) -> str:
     """The line of headings. `name_width` is the width of the first column, in characters."""
-    titles = ("End", "Width mm", "Crop mm", "Crop mm2", "Symmetry", "Skew deg", "Within mm", "Bridged")
+    titles = (
+        "End",
+        "Width mm",
+        "Crop mm",
+        "Crop mm2",
+        "Symmetry",
+        "Skew deg",
+        "Within mm",
+        "Bridged",
+        "Width within mm",
+    )
     return f"{'Source':<{name_width}}  {_COLUMNS.format(*titles)}"
 
 
@@ -69,7 +79,7 @@ class Overlays:
 def _table_row(end: EndMeasurement) -> str:
     sizes = (f"{end.width_mm:.1f}", f"{end.contour_mm.max():.1f}", f"{end.area_mm2:,.0f}")
     checks = (f"{end.symmetry_ratio:.3f}", f"{end.skew_deg:.2f}", f"{end.uncertainty_mm:.2f}", len(end.bridged_lanes))
-    return _COLUMNS.format(end.end, *sizes, *checks)
+    return _COLUMNS.format(end.end, *sizes, *checks, f"{end.width_uncertainty_mm:.2f}")
 
 
 def _json_fields(end: EndMeasurement) -> dict[str, object]:
@@ -81,6 +91,7 @@ def _json_fields(end: EndMeasurement) -> dict[str, object]:
         "skew_deg": round(end.skew_deg, 4),
         "shear_point_mm": [round(value, 2) for value in end.shear_point_mm],
         "uncertainty_mm": round(end.uncertainty_mm, 3),
+        "width_uncertainty_mm": round(end.width_uncertainty_mm, 3),
         "bridged_lanes": end.bridged_lanes,
         "contour_mm": end.contour_mm.round(3).tolist(),
         "symmetric_contour_mm": end.symmetric_contour_mm.round(3).tolist(),

@@ -36,6 +36,7 @@ CONDITIONS = {
 END_SHAPES = ("tongue", "fishtail", "ears", "square", "notched", "rounded")  # in plan view, on a plain body
 BODY_SHAPES = ("necked", "bulged", "tapered")  # each with any of END_SHAPES
 SHAPES = END_SHAPES + BODY_SHAPES
+BULGE_MM = (0.5, 2.0)  # one camera cannot see how deep a bulge is, and reads up to twice that too narrow
 LENS_BLUR_PX = (0.5, 1.6)  # from a sharp lens to a poor one
 
 
@@ -90,7 +91,7 @@ def with_random_lens(conditions: ImagingConditions, rng: np.random.Generator) ->
 def _with_random_body(plate: Plate, shape: str, rng: np.random.Generator) -> Plate:
     return {
         "necked": replace(plate, neck_mm=rng.uniform(30, 70), neck_length_mm=rng.uniform(250, 1200)),
-        "bulged": replace(plate, bulge_mm=rng.uniform(0.05, 0.15) * plate.thickness_mm),
+        "bulged": replace(plate, bulge_mm=rng.uniform(*BULGE_MM)),
         "tapered": replace(plate, taper_mm_per_m=rng.choice([-1, 1]) * rng.uniform(0.5, 2)),
     }[shape]
 

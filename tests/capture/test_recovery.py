@@ -40,7 +40,7 @@ def test_a_camera_recovers_by_itself_and_keeps_its_counts(tmp_path, rig, fault, 
         async with running(config, tmp_path) as camera:
             await camera.until(lambda: camera.status.healthy)
             config.calibration.write_text("replaced, which must not matter until the service restarts")
-            camera.expect(thickness_mm=60_000)  # nor must a mistake of the mill's
+            camera.expect(60_000)  # nor must a mistake of the mill's
             getattr(device, fault)()
             await camera.until(lambda: camera.status.state == "lost")
             assert cause in camera.status.problem

@@ -11,6 +11,11 @@ def renderer():
 
 
 @pytest.fixture(scope="session")
+def fine_renderer():
+    return Renderer(mill_camera((2448, 2048)))
+
+
+@pytest.fixture(scope="session")
 def gauge(renderer):
     return Gauge(renderer.calibration)
 

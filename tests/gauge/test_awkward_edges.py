@@ -64,6 +64,14 @@ def test_a_dark_streak_is_not_a_side(renderer, gauge, rng):
     assert_measured(gauge, frame * (1 - 0.5 * streaks))
 
 
+@pytest.mark.parametrize("thickness_mm", [20.0, 100.0])
+def test_a_side_that_is_only_the_edge_of_a_wide_dark_band_is_refused(thickness_mm, renderer, gauge, rng):
+    frame = renderer.render([replace(PLATE, thickness_mm=thickness_mm)], ImagingConditions(), rng)
+    reading = gauge.measure((frame * (1 - 0.55 * band(gauge, 1000, 1260))).astype(np.uint8), thickness_mm)
+    assert reading.ends == ()
+    assert "dark streak" in reading.refusals[0].reason
+
+
 @pytest.mark.parametrize(("wall", "thickness_mm"), [(0.35, 75.0), (0.55, 55.0), (0.55, 75.0), (0.55, 100.0)])
 def test_a_dark_wall_is_measured_at_its_foot(wall, thickness_mm, renderer, gauge, rng):
     plate = replace(PLATE, thickness_mm=thickness_mm, head_x_mm=-200.0)

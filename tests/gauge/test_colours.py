@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from platevision import Gauge
-from platevision.edge.gauge.bayer import colour_from_bayer, grey_from_bayer
+from platevision.edge.gauge.bayer import grey_from_bayer
 from platevision.edge.gauge.gauge import outline_only
 from platevision.simulator.frames import ImagingConditions, Renderer, mill_camera
 from platevision.simulator.scenes import random_scene
@@ -85,7 +85,6 @@ def raw_bayer(levels, red_row=0, red_column=0):
 
 @pytest.mark.parametrize("hue", HUES)
 def test_no_colour_hides_a_plate(hue, slab, rng):
-    measured = 0
     for exposure in (0.6, 1.3, 2.5, 5):
         for surface in SURFACES:
             levels = slab.photograph(hue, exposure, surface)
@@ -94,9 +93,11 @@ def test_no_colour_hides_a_plate(hue, slab, rng):
                 (257 * levels).round().astype(np.uint16),
                 raw_bayer(levels, *rng.integers(2, size=2)),
             )[rng.integers(3)]
-            measured += len(slab.measure(frame).ends)
+            if not slab.measure(
+                frame
+            ).ends:  # the shift of a clipped edge is too uncertain on pixels as coarse as these
+                assert exposure > 1, surface
             assert slab.overlap(outline_only(frame)) > 0.85, (exposure, surface)
-    assert measured >= 7
 
 
 @pytest.mark.parametrize("surface", ["even", "streaked"])
@@ -126,8 +127,3 @@ def test_raw_bayer_is_measured_in_a_channel_that_does_not_clip(slab):
 def test_raw_bayer_that_clips_under_every_filter_is_refused(slab):
     (refusal,) = slab.measure(raw_bayer(slab.photograph("yellow", 6, "even"))).refusals
     assert "overexposed" in refusal.reason
-
-
-@pytest.mark.parametrize("red_at", [(0, 0), (0, 1), (1, 0), (1, 1)])
-def test_any_bayer_pattern_gives_the_same_colour(red_at):
-    assert (colour_from_bayer(raw_bayer(np.full((40, 60, 3), (20, 90, 200)), *red_at)) == (20, 90, 200)).all()

@@ -6,7 +6,7 @@ import pytest
 from platevision.edge.gauge.fusion import EndFollower
 from platevision.edge.gauge.readings import Refusal
 from platevision.simulator.frames import ImagingConditions
-from platevision.simulator.scenes import CONDITIONS, random_scene
+from platevision.simulator.scenes import CONDITIONS, Scene, random_scene
 
 
 def follow(follower, renderer, scene, conditions, rng, count=12, thickness_mm=None, start_s=0.0):
@@ -58,17 +58,53 @@ def test_an_end_is_handed_over_once_and_takes_its_thickness_later(renderer, gaug
     assert follower.flush() == []
 
 
-def test_a_standing_end_is_handed_over_once(renderer, gauge, rng):
-    frame, follower = renderer.render([random_scene(rng).plate], ImagingConditions(), rng), EndFollower(gauge)
+def test_an_end_that_comes_to_a_stand_is_handed_over_once(renderer, gauge, rng):
+    scene, follower = random_scene(rng), EndFollower(gauge)
+    follower.add(renderer.render([scene.moved(-200).plate], ImagingConditions(), rng), -0.1, 30)
+    frame = renderer.render([scene.plate], ImagingConditions(), rng)
     assert [len(follower.add(frame, time_s, 30)[1]) for time_s in (0, 6, 12, 18, 24)] == [0, 0, 1, 0, 0]
     assert follower.flush() == []
+
+
+def test_what_never_moves_is_no_end(renderer, gauge, rng):
+    frame, follower = renderer.render([random_scene(rng).plate], ImagingConditions(), rng), EndFollower(gauge)
+    results = [follower.add(frame, time_s, 30) for time_s in (0, 6, 12, 18)]
+    assert all(reading.ends and not sightings for reading, sightings in results)
+    assert follower.flush() == []
+
+
+def test_a_beam_at_the_border_is_outvoted_by_the_end_that_went_under_it(renderer, gauge, rng):
+    scene, follower, beam = random_scene(rng, "tongue"), EndFollower(gauge), ImagingConditions(beam_x_mm=(900, 3000))
+    scene = Scene(replace(scene.plate, head_x_mm=0.0), "head")
+    for index, moved_mm in enumerate(range(-1000, 300, 160)):
+        follower.add(renderer.render([scene.moved(moved_mm).plate], beam, rng), index / 20, 30)
+    covered = renderer.render([scene.moved(2000).plate], beam, rng)
+    assert all(follower.add(covered, 0.5 + index / 20, 30)[0].ends for index in range(20))
+    (sighting,) = follower.flush()
+    assert error_mm(sighting.measure(gauge, scene.plate.thickness_mm), scene) < 1
+
+
+def test_sun_that_was_on_the_empty_table_is_not_steel(renderer, gauge, rng):
+    sunny, measured = ImagingConditions(daylight=72), {True: 0, False: 0}
+    empty = renderer.render([], sunny, rng)
+    for _ in range(6):
+        scene, follower = random_scene(rng, "tongue"), EndFollower(gauge)
+        frame, thickness_mm = renderer.render([scene.plate], sunny, rng), scene.plate.thickness_mm
+        for time_s in (0, 1):
+            follower.add(empty, time_s, thickness_mm)
+        for is_known, reading in {
+            True: follower.add(frame, 2, thickness_mm)[0],
+            False: gauge.measure(frame, thickness_mm),
+        }.items():
+            measured[is_known] += sum(error_mm(end, scene) < 3 for end in reading.ends)
+    assert measured[True] >= 4 > measured[False]  # the rest have a corner in the sun, and just as bright
 
 
 def test_two_plates_taken_for_one_are_refused(renderer, gauge, rng):
     scene, follower = random_scene(rng, "tongue"), EndFollower(gauge)
     other = replace(scene, plate=replace(scene.plate, head_mm=scene.contour_mm / 2, tail_mm=scene.contour_mm / 2))
     follow(follower, renderer, scene, ImagingConditions(), rng, count=3)
-    follow(follower, renderer, other, ImagingConditions(), rng, count=3, start_s=0.2)
+    follow(follower, renderer, other.moved(130), ImagingConditions(), rng, count=3, start_s=0.2)
     (sighting,) = follower.flush()
     verdict = sighting.measure(gauge, scene.plate.thickness_mm)
     assert isinstance(verdict, Refusal)
@@ -82,7 +118,9 @@ def test_an_end_that_stops_where_it_cannot_be_measured_is_followed_on_when_it_mo
         frames = (renderer.render([scene.moved(moved_mm).plate], CONDITIONS["thick steam"], rng) for _ in range(30))
         views = ((frame, gauge.inspect(frame, 30)[1]) for frame in frames)
         return next(
-            frame for frame, seen in views if [bool(v.trace) and isinstance(v.verdict, Refusal) for v in seen] == [True]
+            frame
+            for frame, seen in views
+            if [bool(v.silhouette) and isinstance(v.verdict, Refusal) for v in seen] == [True]
         )
 
     steamy = [half_hidden(-400), half_hidden(0)]

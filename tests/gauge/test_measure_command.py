@@ -26,6 +26,7 @@ def test_json_for_a_folder_in_natural_order(platevision, shoot):
     first, second = map(json.loads, platevision("measure", folder / "frames", *options, "--json").stdout.splitlines())
     assert first["source"].endswith("frame2.png")
     assert np.abs(first["ends"][0]["contour_mm"] - scene.contour_mm).mean() < 0.5
+    assert abs(first["ends"][0]["width_mm"] - scene.plate.width_mm) < first["ends"][0]["width_uncertainty_mm"] < 1
     assert (second["plates"], second["ends"], second["refusals"], second["outlines_px"]) == (0, [], [], [])
 
 

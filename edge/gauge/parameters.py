@@ -1,0 +1,136 @@
+"""Every threshold of the gauge, in one place. docs/measurement.md explains the stages.
+
+A *cell* is a pixel of the reduced frame, about a hundredth of a plate's width. A *share* is a plain ratio.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class GaugeParameters:
+    """The defaults hold for every camera that has been tried. They are not part of the configuration."""
+
+    # The rough outline. Its levels are those after gamma, where the brightest steel is 255.
+    reduced_side_cells: int = 190
+    aiming_side_cells: int = 280  # finer, where the rough outline is the result
+    table_below_share: float = 0.6  # of the brightest steel
+    vivid_ratio: float = 3.0  # steel over table: a lit roll or steam never reaches this
+    white_end_ratio: float = 2.2  # of an end face to the rest of its plate
+    clipped_share: float = 0.0005  # of a channel's pixels at its top level, above which it counts as clipped
+    table_level: int = 51
+    dimmest_plate_level: int = 110
+    plate_above_share: float = 0.7  # of the brightest level within nearby_cells
+    nearby_cells: int = 17
+    canny_levels: tuple[int, int] = (50, 100)
+    widest_streak_cells: int = 4
+    steamy_below_share: float = 0.6  # of the outlines, that is sharp
+    notch_cells: int = 11  # narrower notches are closed, since scale on an edge makes most of them
+    unchanged_ratio: float = 1.3  # what is no brighter than this, against the empty table, is not steel
+    least_area_share: float = 0.0005  # of the frame
+    least_sharp_shares: tuple[float, float] = (0.3, 0.04)  # of an outline, in a dim frame and in a vivid one
+    least_solidities: tuple[float, float] = (0.78, 0.65)  # likewise: its area over its convex hull's
+    least_glaring_share: float = 0.1  # of a plate, in a colour frame that clips: the rest is daylight
+    most_plates: int = 4
+    most_light_share: float = 0.08  # of the view: a larger glow may be a plate's body, so the table is not empty
+    empty_after_s: float = 0.6  # steam may hide a plate for less
+
+    # Edge candidates. A height is a share of that of the plate's usual edge.
+    side_spacing_cells: float = 2.0  # between profiles on a side; on an end it is 1
+    profiles_a_turn: float = 6.0  # for each radian that the rough outline turns outwards
+    profile_reach_cells: float = 7.0  # each way from the rough outline
+    least_squareness: float = 0.3  # the cosine of the angle between a profile and an edge's normal
+    least_step_noises: float = 4.4  # a candidate's height, in standard deviations of the noise
+    least_step_share: float = 0.07  # of the highest step on its profile
+    standing_share: float = 0.5  # of a step's height, which the empty table must have shown for it to be the table's
+    spark_ratio: float = 1.3  # over the brightest steel: such a step counts as the lowest there can be
+    least_foot_share: float = 0.25  # of the step at its top edge, for a side face's foot to be followed
+    least_moved_face_px: float = 6.0  # a narrower face is left to the sub-pixel fit
+    least_points: int = 12  # of any stretch of edge that is judged by itself
+    least_patch_share: float = 0.2  # the height of a step that counts as that of scale or water
+    faintest_patch_share: float = 0.12  # the height of a step that could be the plate's edge under them
+    sure_share: float = 0.6  # scale, water or light make no higher step, unless the plate shows that they do
+    sure_level_share: float = 0.7  # of the usual level inside the edge: a dimmer patch may be light on the table
+    cold_rise: float = 1.06  # of the level's square root, over a cell inwards from a cold edge
+    roll_within_rad: float = 0.12  # of square to the table: a dim step there could be a roll's edge
+    square_within_rad: float = 0.02  # and least_points of them in such a line are taken for one
+
+    # The best path. Scores and costs are on one scale.
+    full_score: float = 6.0  # of a step that only bare steel can make
+    doubtful_score: float = 1.8  # the most for one that scale, water or light could have made
+    faint_share: float = 0.33  # the height below which such a step scores less
+    inner_share: float = 0.91  # of that, for the inner of two steps on one profile
+    lit_share: float = 0.6  # of its score, for a step that could be a lit roll's or guide's
+    break_cost: float = 4.0  # of a kink or a jump in the path
+    jump_cost: float = 2.0  # more, for each cell by which it jumps along the profiles
+    junction_cost: float = 6.0  # more, for leaving an edge that runs on, and again for joining one
+    smooth_link_cost: float = 1.5  # an edge runs on over a link that costs less
+    turn_cost: float = 7.0  # for a turn of one radian between neighbours
+    sideways_px: float = 1.0  # a link that misses a smooth arc by this, plus sideways_share of its length, costs 1
+    sideways_share: float = 0.12
+    widest_link_profiles: float = 2.5  # candidates that lie further apart have a gap between them
+    least_corner_rad: float = 0.4  # a link that turns less is an arc
+
+    # The sub-pixel fit.
+    points_a_profile: float = 2.3
+    least_edge_noises: float = 7.5  # an edge's height, in standard deviations of the noise and misfit
+    faintest_edge_share: float = 0.05  # of the usual edge's height
+    most_extra_blur_share: float = 0.7  # an edge that is so much softer than the rest is steam or scale
+    least_error_px: float = 0.04
+    clear_error_px: float = 0.5  # a point with more is doubtful
+    candidate_error_px: float = 0.7
+    side_face_prior: float = 0.025  # the share of an edge's energy that a side face must explain, to be believed
+    least_face_blurs: float = 1.3  # a narrower face does not show how bright it is
+    unknown_foot_share: float = 0.3  # the standard deviation of its share of the edge then
+    least_dark_face_px: float = 1.5  # a narrower face is lost in the blur
+    most_dark_face_pattern: float = 0.5  # the share of the table's pattern that may show where a dark face stands
+    most_shared_error_px: float = 1.0
+    most_overexposure: float = 6.0  # times the level at which the camera clips
+
+    # The sides. A slope is in mm along the plate for each mm across it.
+    steepest_side_deg: float = 25.0  # so skews of up to about 20 degrees are measured
+    least_width_px: float = 150.0
+    least_side_share: float = 0.15  # of the width: how much of both sides must show
+    deepest_neck_share: float = 0.05  # of the width: anything further in belongs to the end
+    steepest_taper: float = 0.003  # mm of width for each mm of length: anything steeper is a neck or a barrel
+    most_taper_mm: float = 3.0  # by which the width may still be changing where the sides leave the view
+    wobble_points: int = 5  # so many points in a row share one eddy of hot air
+    uneven_necks: float = 0.3  # of their depth: by how much the two sides' necks usually differ
+    most_uneven_necks: float = 0.35  # of the change in width: how far the centre line may move with it
+    most_skew_error_rad: float = 0.003
+
+    # The lanes.
+    steepest_end: float = 3.0  # a slope: anything steeper is a side that necks
+    steepest_neck: float = 25.0  # anything steeper cannot be placed on a lane
+    neck_fit_mm: float = 25.0  # a side is fitted while it lies about this close to the outer lane that it crosses
+    least_lane_corner_rad: float = 0.65  # between the chords on either side of two points
+    least_spike_px: float = 1.5
+    waviness_nodes: float = 0.002  # a typical third difference of an end's edge, in node spacings
+    most_smoothing_errors: float = 2.5  # of a node's own error: how far smoothing may move it
+    drift_share: float = 0.15  # of the distance: the error of carrying an edge on from a neighbour
+
+    # The verdict.
+    most_bridged_lanes: int = 25
+    widest_bridge_lanes: int = 11  # out of any twenty in a row
+    widest_overhang_lanes: float = 2.5  # at a corner, where a bridge has only one foot
+    widest_dark_bridge_lanes: float = 2.5  # and half as many unless the edge runs straight across
+    straight_within_rad: float = 0.33
+    least_doubtful_lanes: float = 1.5  # near a kink or a notch, for it to be refused
+    sharpest_doubtful_kink_rad: float = 0.6  # from one lane to the next
+    harmless_beyond_lanes: float = 1.0  # so far past the shear line, a kink may be twice as sharp
+    deepest_doubtful_hollow_lanes: float = 0.8  # below the chord over six lanes
+    steepest_jump: float = 2.5  # a slope, beyond that of the steepest end or of the side there
+    past_the_corner_mm: float = 60.0  # how far beside or beyond a corner an edge may still be the plate's
+    doubtful_flare_mm: float = 20.0  # likewise, beside a doubtful corner
+    side_behind_mm: float = 180.0  # a side must show within this behind a corner
+    corner_reach_mm: float = 250.0  # along the plate, either way: where an edge counts as beside a corner
+    least_guide_share: float = 0.07  # of the brightest steel: the step at a side that could be a lit guide's
+    least_steel_share: float = 0.65  # likewise: a brighter strip beside the plate is steel
+    dead_straight_px: float = 0.3  # an end that usually lies this close to a straight line was not rolled
+    wobble_share: float = 0.72  # of the sides' wobble: what smoothing leaves of it on the end
+    most_shear_uncertainty_mm: float = 3.3  # two standard errors of the shear line, which moves every lane
+    most_uncertainty_mm: float = 4.6  # or most_uncertainty_px, whichever is more
+    most_uncertainty_px: float = 1.0
+    most_width_uncertainty_px: float = 0.75
+
+
+PARAMETERS = GaugeParameters()

@@ -1,0 +1,159 @@
+"""The tracer: from a rough outline to points on the plate's silhouette, whatever its shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from platevision.calibration.camera import Calibration
+from platevision.core.arrays import Array
+from platevision.edge.gauge.candidates import Candidates, find_candidates
+from platevision.edge.gauge.dark_faces import is_a_top_edge
+from platevision.edge.gauge.edge_model import NARROW_FACE_PX, Guesses, fit_points, fit_shape
+from platevision.edge.gauge.looks import Look
+from platevision.edge.gauge.outlines import Outline
+from platevision.edge.gauge.overexposure import undo_overexposure
+from platevision.edge.gauge.parameters import PARAMETERS as P
+from platevision.edge.gauge.path import best_path
+from platevision.edge.gauge.perspective import Perspective
+from platevision.edge.gauge.picture import as_complex, as_pairs, median, unit
+from platevision.edge.gauge.scores import DARK, DOUBTFUL, Scores, score_candidates
+
+_BEHIND_CELLS = np.array([-1.5, -2.5, -3.5])
+_SMOOTH = (np.hanning(15)[1:-1] / np.hanning(15).sum()).astype(complex)
+
+
+@dataclass(frozen=True, eq=False)
+class Silhouette:
+    """A plate's edge in one frame, in order round it. Being in pixels, it holds for any calibration and thickness."""
+
+    points_px: Array  # (n, 2)
+    errors_px: Array  # (n,): standard errors; infinite where no edge showed, and the point is only a guess
+    edge_quality: Array  # (n,): SURE, DOUBTFUL, INNER or DARK
+    shared_errors_px: Array  # (n,): more error, which is common to neighbours and does not average out
+    follows_top: bool = False  # where a side face shows, these are of its top edge: it was too dark to show its foot
+
+    def on_table(self, rows: Array, calibration: Calibration, thickness_mm: float) -> Array:
+        """Some of the points, as x + iy in mm, (2, n): if they lie on the top face, and if they lie at its foot."""
+        x_mm, y_mm, height_mm = calibration.position_mm.tolist()
+        drops_mm = np.array([[height_mm - thickness_mm], [height_mm - thickness_mm * self.follows_top]])
+        slopes = as_complex(calibration.ray_slopes(self.points_px.take(rows, axis=0)))
+        return np.asarray(complex(x_mm, y_mm) + slopes * drops_mm)
+
+
+def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette | None:
+    """Follow one plate's visible edge. None if next to none of it is sharp. The thickness need only be about right."""
+    picture, lighting = look.picture, look.lighting
+    centres, normals = _profile_lines(outline, perspective.downstream, look.cell_px)
+    if len(centres) < P.least_points:
+        return None
+    if not (candidates := find_candidates(look, centres, normals, perspective)):
+        return None
+    scores = score_candidates(candidates, lighting.top, perspective.downstream)
+    if len(path := best_path(candidates, scores.score)) < P.least_points:
+        return None
+    quality = _path_quality(candidates, scores, path, perspective)
+    guesses, heights, nearest, is_gap = _along_path(candidates, path, perspective, look.cell_px)
+    if len(heights) < P.least_points:
+        return None
+
+    shape = fit_shape(picture, guesses, heights)
+    if lighting.clips:  # then a side face is as white as the top
+        shape = shape._replace(foot_share=1.0, foot_share_std=0.0)
+    points, errors_px, inside, extra_blur_px = fit_points(picture, guesses, shape)
+    is_spark = inside > P.spark_ratio * lighting.top
+    if np.count_nonzero(is_spark) < P.least_patch_share * len(points):  # more of them are a bright side face
+        errors_px[is_spark] = np.inf
+    is_found = errors_px < np.inf
+    if np.count_nonzero(is_found) < P.least_points:
+        return None
+
+    # A face that is too narrow to show by itself still pulls the edge, by as much as its brightness is unknown.
+    narrow_px = np.where(guesses.faces_px < NARROW_FACE_PX, guesses.faces_px, 0)
+    shared_errors_px = shape.foot_share_std * narrow_px
+    fitted = guesses._replace(points=np.where(is_found, points, guesses.points))
+    if lighting.clips:
+        fitted, clipping_errors_px = undo_overexposure(
+            picture, fitted, is_found & (inside >= 0.97 * lighting.top), extra_blur_px
+        )
+        shared_errors_px += clipping_errors_px
+    follows_top = abs(shape.foot_share - 1) <= 0.2 and is_a_top_edge(picture, fitted, is_found)
+
+    dark_below = P.sure_share * median(inside[is_found])
+    is_dark = ~is_found & (inside < dark_below)
+    is_bridged = is_gap & ((errors_px > P.clear_error_px) | (extra_blur_px > shape.lens_px / 4))
+    if is_bridged.any():  # there the path may have cut across the mouth of a notch
+        behind = picture.profiles(guesses.points[is_bridged], look.cell_px * guesses.normals[is_bridged], _BEHIND_CELLS)
+        is_dark[is_bridged] |= behind.min(axis=1) < dark_below
+    # Under scale a thin, bright face does not fit the model. The candidates still say roughly where it is.
+    is_rough = is_dark & (heights > P.least_patch_share)
+    errors_px[is_rough] = P.candidate_error_px + np.minimum(narrow_px[is_rough], shape.lens_px) / 2
+    quality = quality[nearest]
+    quality[((errors_px > P.clear_error_px) | is_gap) & (quality < DOUBTFUL)] = DOUBTFUL
+    quality[is_dark & ~is_rough] = DARK
+    return Silhouette(as_pairs(fitted.points), errors_px, quality, shared_errors_px, follows_top)
+
+
+def _profiles_in(chords: Array, downstream: complex, cell_px: float) -> Array:
+    """How many profiles each chord takes: one for each cell across the table, and fewer along it."""
+    cells = chords / (downstream * cell_px)
+    return np.asarray(np.hypot(cells.real / P.side_spacing_cells, cells.imag))
+
+
+def _profile_lines(outline: Outline, downstream: complex, cell_px: float) -> tuple[Array, Array]:
+    """Centres and directions of the profiles across the outline. They start at the border, or half way along a side."""
+    from_middle = np.abs(((outline.points - outline.points.sum() / len(outline.points)) / downstream).real)
+    first, reach = np.where(outline.on_border, from_middle, -from_middle).argmax(), len(_SMOOTH) // 2 + 1
+    order = np.arange(first - reach, first + len(outline.points) + reach)
+    points = outline.points.take(order, mode="wrap")
+    smooth = np.convolve(points, _SMOOTH, "valid")
+    centres, chords = 0.5 * (smooth[1:-1] + points[reach:-reach]), 0.5 * (smooth[2:] - smooth[:-2])
+    # Round a corner the profiles fan out, so more of them are needed there.
+    turns = np.maximum(np.angle(chords * np.concatenate([chords[1:], chords[:1]]).conj()), 0)
+    counts = np.hypot(_profiles_in(chords, downstream, cell_px), P.profiles_a_turn * turns)
+    counts[outline.on_border.take(order[reach:-reach], mode="wrap")] = 1e-6
+    counts = counts.cumsum()
+    wanted = np.arange(0.5, counts[-1])
+    return np.interp(wanted, counts, centres), 1j * unit(np.interp(wanted, counts, chords))
+
+
+def _path_quality(candidates: Candidates, scores: Scores, path: Array, perspective: Perspective) -> Array:
+    """The edge quality along the path. It is DARK where the path follows what can only be a lit roll."""
+    quality, could_be_a_roll, span = scores.edge_quality[path], scores.could_be_a_roll[path], P.least_points
+    if np.count_nonzero(could_be_a_roll) >= span:
+        points_mm = perspective.on_table(candidates.points[path])
+        chords_mm = points_mm[span - 1 :] - points_mm[: 1 - span]
+        is_square = np.abs(chords_mm.real) < P.square_within_rad * np.abs(chords_mm.imag)
+        is_roll = is_square & (np.convolve(could_be_a_roll, np.ones(span), "valid") >= span - 1)
+        quality[span // 2 : 1 - span // 2][is_roll] = DARK
+    return np.asarray(quality)
+
+
+def _along_path(
+    candidates: Candidates, path: Array, perspective: Perspective, cell_px: float
+) -> tuple[Guesses, Array, Array, Array]:
+    """Guesses along the path, a few for each profile.
+
+    Also, for each: the height of the step, which is 0 at a corner and in a gap between candidates; the nearest
+    candidate's place in the path; and whether it lies in such a gap.
+    """
+    points, normals, heights = candidates.points[path], candidates.normals[path], candidates.height[path]
+    chords, turns = points[1:] - points[:-1], np.angle(normals[:-1] / normals[1:])
+    is_gap = _profiles_in(chords, perspective.downstream, cell_px) > P.widest_link_profiles
+    # Between two candidates the edge bows out as a parabola does. At a corner, both run on straight.
+    to_middles = chords * (0.5 + 0.125j * turns)
+    runs_px = (chords / normals[1:]).real / np.sin(np.maximum(turns, P.least_corner_rad))
+    backs_px = -(chords / normals[:-1]).real
+    is_corner = (turns > P.least_corner_rad) & (np.minimum(runs_px, backs_px) > 0) & (runs_px < 2 * np.abs(chords))
+    knots = points.repeat(2)[:-1]
+    knots[1::2] += np.where(is_corner, -1j * normals[:-1] * runs_px, to_middles)
+
+    counts = np.zeros(len(knots))
+    counts[1:] = _profiles_in(knots[1:] - knots[:-1], perspective.downstream, cell_px).cumsum()
+    wanted = np.arange(0, counts[-1], 1 / P.points_a_profile)
+    dense, next_knot = np.interp(wanted, counts, knots), counts.searchsorted(wanted[1:-1])
+    link, nearest = (next_knot - 1) // 2, next_knot // 2
+    points, normals = dense[1:-1], 1j * unit(dense[2:] - dense[:-2])
+    ahead = np.abs((normals / perspective.downstream).real)
+    guesses = Guesses(points, normals, perspective.faces_px(points, normals) if len(points) else ahead, ahead)
+    link_heights = np.where(is_gap | is_corner, 0, np.minimum(heights[1:], heights[:-1]))
+    return guesses, link_heights[link], nearest, is_gap[link]

@@ -1,0 +1,78 @@
+"""How far an end's contour and width may be out. The factors were set on simulated ends."""
+
+import math
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.edge.gauge.lanes import NODES, NODES_PER_LANE, EndEdge
+from platevision.edge.gauge.parameters import PARAMETERS as P
+
+Gap = tuple[int, int]  # its first node, and the one after its last
+
+
+def width_uncertainty_mm(edge: EndEdge) -> float:
+    """A bound on the width's error."""
+    return 2.2 * math.hypot(edge.sides.width_error_mm, 1.5 * edge.shared_errors_mm[1], P.least_error_px * edge.pixel_mm)
+
+
+def contour_uncertainty_mm(edge: EndEdge, reach_mm: Array, contour_mm: Array, gaps: list[Gap]) -> tuple[float, float]:
+    """Bounds on the errors of the contour's mean and of its shear line. `reach_mm` is the edge after smoothing."""
+    sides, errors_mm, slopes = edge.sides, _smoothed_errors_mm(edge, reach_mm), edge.slopes.copy()
+    for start, stop in gaps:
+        slopes[start:stop] = np.abs(np.diff(reach_mm[max(start - 1, 0) : stop + 1])).max() / edge.node_mm
+        errors_mm[start:stop] = 0.2 * edge.pixel_mm + _bridge_error_mm(reach_mm, start, stop, edge.node_mm)
+    for corner in (0, -1):  # a corner may round off unseen, as far as the chord between the points on either side
+        errors_mm[corner] = max(errors_mm[corner], (reach_mm[corner] - edge.reach_mm[corner]) / 3)
+
+    # Where the edge is steep, a lane that lies too far sideways ends at the wrong place. An error that all of a side
+    # shares does not move the place where its own neck crosses a lane.
+    slopes, sideways_mm = (
+        slopes[::NODES_PER_LANE],
+        math.hypot(sides.centre_error_mm, sides.width_error_mm / 2),
+    )
+    slid_mm = slopes * np.where(
+        slopes < P.steepest_end, math.hypot(sideways_mm, edge.shared_errors_mm[1] / 2), 1.25 * sideways_mm
+    )
+    lanes_mm = np.sqrt(
+        errors_mm[::NODES_PER_LANE] ** 2 + slid_mm**2 + (P.wobble_share * sides.wobble_mm) ** 2 * (1 + slopes**2)
+    )
+    shear_error_mm = (2 * lanes_mm - contour_mm).max()  # an error on the lane that sets the shear line moves every lane
+    shared_mm = (
+        P.least_error_px * edge.pixel_mm + (max(edge.shared_errors_mm) + sides.skew_error_rad * sides.width_mm) / 2
+    )
+    return float(max(shared_mm + lanes_mm.sum() / len(lanes_mm) + shear_error_mm, lanes_mm.max() / 2)), float(
+        shear_error_mm
+    )
+
+
+def _smoothed_errors_mm(edge: EndEdge, reach_mm: Array) -> Array:
+    """Smoothing averages a lane's nodes, and lets good neighbours carry a poor one, unless they disagree with it."""
+    drift_mm = P.drift_share * edge.node_mm * np.arange(NODES)
+    from_before_mm = np.minimum.accumulate(edge.errors_mm - drift_mm) + drift_mm
+    from_after_mm = np.minimum.accumulate((edge.errors_mm + drift_mm)[::-1])[::-1] - drift_mm
+    averaged = np.where(edge.edge_quality > 0, 0.8, NODES_PER_LANE**-0.5)  # the errors of doubtful nodes are alike
+    carried_mm = averaged * np.minimum(from_before_mm, from_after_mm)
+    errors_mm = np.where(edge.slopes < P.steepest_end, carried_mm, edge.errors_mm)
+    return np.asarray(np.maximum(errors_mm, np.abs(reach_mm - edge.reach_mm) / 1.5))
+
+
+def _bridge_error_mm(reach_mm: Array, start: int, stop: int, node_mm: float) -> float:
+    """The standard error of the nodes in a gap: it grows with the gap, and with how the edge turns across it."""
+    if start < 2 or stop > NODES - 2:  # with one foot, a bridge is as doubtful as it is curved and steep
+        inwards_mm, count = (reach_mm, stop) if start < 2 else (reach_mm[::-1], NODES - start)
+        tip_mm, foot_mm, behind_mm = inwards_mm[[0, count + 1, 2 * count + 2]].tolist()
+        return float(
+            0.02 * count * node_mm + 0.15 * abs(tip_mm - 2 * foot_mm + behind_mm) + 0.04 * abs(tip_mm - foot_mm)
+        )
+    count, before, after = (
+        stop - start,
+        max(start - 1 - 2 * NODES_PER_LANE, 0),
+        min(stop + 2 * NODES_PER_LANE, NODES - 1),
+    )
+    before_mm, first_mm, last_mm, after_mm = reach_mm[[before, start - 1, stop, after]].tolist()
+    # How far the edge would rise over the gap, if it ran on as it went in, or as it came out.
+    into_mm = (count + 1) * (first_mm - before_mm) / (start - 1 - before)
+    out_mm = (count + 1) * (after_mm - last_mm) / (after - stop)
+    sidestep_mm, hollow_mm = abs((into_mm + out_mm) / 2 - (last_mm - first_mm)), out_mm - into_mm
+    return float(0.008 * count * node_mm + sidestep_mm / 3 + max(hollow_mm / 4, -hollow_mm / 12))  # a notch may go deep
