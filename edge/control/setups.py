@@ -13,7 +13,8 @@ from platevision.core.records.setups import Advice, AdviceContext, Ending, Issue
 
 ENDINGS = {
     "expired": "the settings have expired",
-    "withdrawn": "withdrawn: the mode, model or limits changed, a camera or feedback failed, or the piece was rolled",
+    "withdrawn": "withdrawn: the mode, model or limits changed, or a camera or feedback failed",
+    "rolled": "withdrawn: the piece was rolled",
 }
 
 LEAST_STEP_S = 60.0  # a smaller difference between the clocks is their drift
@@ -69,7 +70,10 @@ def _judge(record: PieceRecord, advice: Advice | None, conditions: Conditions) -
         return "withdrawn", "the slab was announced after it had been rolled"
     if conditions.obstacle or advice is None:
         return conditions.obstacle or ("no_model", "no model is active")
+    problems = "; ".join(violations(record, advice, conditions.limits)) if advice.settings else ""
     if conditions.mode == "shadow":
+        if problems:  # people read shadow advice, and may copy it
+            return "out_of_limits", problems
         return "shadow", "in shadow mode, advice is only recorded"
     if reason := UNADVISED_ROUTES.get(record.route):
         return "declined", reason
@@ -77,9 +81,7 @@ def _judge(record: PieceRecord, advice: Advice | None, conditions: Conditions) -
         return "held_out", "drawn at random to stay on the mill's own settings, to measure the saving"
     if advice.settings is None:
         return "declined", advice.reason
-    if problems := violations(record, advice, conditions.limits):
-        return "out_of_limits", "; ".join(problems)
-    return "recommended", advice.reason
+    return ("out_of_limits", problems) if problems else ("recommended", advice.reason)
 
 
 def violations(record: PieceRecord, advice: Advice | None, limits: Limits) -> list[str]:
@@ -98,8 +100,9 @@ def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceR
     changed = (setup.mode, setup.model) != (conditions.mode, conditions.model) or conditions.obstacle
     is_suspect = changed or setup.issued_s < conditions.trusted_from_s
     breaks_limits = setup.addition != conditions.limits.addition or violations(record, setup.advice, conditions.limits)
-    outdated = (is_suspect and not setup.acknowledged) or breaks_limits
-    return ended(record, "withdrawn") if outdated or record.is_past_setup else record
+    if (is_suspect and not setup.acknowledged) or breaks_limits:
+        return ended(record, "withdrawn")
+    return ended(record, "rolled") if record.is_past_setup else record
 
 
 def ended(record: PieceRecord, how: Ending) -> PieceRecord:
@@ -123,7 +126,7 @@ def setup_message(record: PieceRecord, now: Moment, fresh: bool = False, request
         apply=advice is not None and setup.mode == "closed_loop",
         fresh=fresh,
         mode=setup.mode,
-        code=setup.ended or setup.code,
+        code="withdrawn" if setup.ended == "rolled" else setup.ended or setup.code,
         reason=(ENDINGS[setup.ended] if setup.ended else setup.reason)[:MAX_REASON_LENGTH],
         valid_for_s=left_s if advice else 0.0,
         expires_at_s=now.wall_s + left_s,

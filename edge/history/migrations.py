@@ -84,6 +84,26 @@ def _from_version1(connection: sqlite3.Connection) -> None:
     connection.execute("CREATE INDEX learnable_pieces ON pieces (id) WHERE learnable")
     connection.execute("ALTER TABLE pieces ADD COLUMN gives_feedback INTEGER NOT NULL DEFAULT 0")
     connection.execute("UPDATE pieces SET gives_feedback = intermediate_area_mm2 IS NOT NULL")
+    _add_outcomes(connection)
+
+
+def _add_outcomes(connection: sqlite3.Connection) -> None:
+    """Each piece's row gains its route and what became of its advice, and deleted ends leave the counts."""
+    for column in ("route TEXT NOT NULL DEFAULT 'broadsided'", "outcome TEXT", "expected_saving_mm2 REAL"):
+        connection.execute(f"ALTER TABLE pieces ADD COLUMN {column}")
+    connection.execute("UPDATE pieces SET route = 'straight' WHERE width_ratio < 1.03")
+    connection.execute(
+        "UPDATE pieces SET followed = iif(lapse IS NULL, followed, nullif(followed, 0)),"
+        " outcome = iif(lapse IS NULL OR followed, setup_code, lapse), expected_saving_mm2 = saving_mm2"
+        " FROM (SELECT id AS row, nullif(json_extract(setup, '$.ended'), 'rolled') AS lapse,"
+        "  iif(json_type(setup, '$.advice.settings') = 'object', json_extract(setup, '$.advice.expected_saving_mm2'),"
+        "  NULL) AS saving_mm2 FROM (SELECT id, iif(json_valid(record),"
+        "  json_extract(record, '$.profiles.broadsiding.setup'), NULL) AS setup FROM piece_records)) WHERE id = row"
+    )
+    connection.execute(
+        "CREATE TRIGGER uncount_end AFTER DELETE ON ends BEGIN UPDATE end_counts SET count = count - 1"
+        " WHERE (hour, camera, code) = (CAST(old.seen_at / 3600 AS INTEGER), old.camera, old.code); END"
+    )
 
 
 def _setup_from_version1(setup: Json, clock_offset_s: float) -> Json:
@@ -91,6 +111,8 @@ def _setup_from_version1(setup: Json, clock_offset_s: float) -> Json:
     setup["context"] = (setup.pop("basis", None) or context) | {"learning": False}
     setup["advice"] = setup["advice"] and setup["advice"] | {"exploring": False}
     setup["addition"] = "centre_dip"
+    if setup["acknowledged"] and setup["ended"] == "withdrawn":  # in version 1, only rolling did that
+        setup["ended"] = "rolled"
     return setup
 
 

@@ -1,7 +1,7 @@
 -- Format version 2; migrations.py leads to it. record_schema.py gives the keys of the JSON records.
 -- Columns ending in _at are seconds since 1970; those in _s are on the service's steady clock.
 
--- The clock's offset, and what the configuration last said of mode and model.
+-- The clock's offset, the standing alarms, and what the configuration last said of mode and model.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
 
 -- One narrow row for each piece, for searches, trends and reports. All of it follows from the piece's record.
@@ -25,7 +25,7 @@ CREATE TABLE pieces (
     model TEXT,
     setup_code TEXT,
     live INTEGER NOT NULL,  -- its settings are valid, unless they have just expired
-    followed INTEGER,  -- the mill rolled what was recommended
+    followed INTEGER,  -- the mill rolled what was recommended; never 0 for a set that had lapsed by then
     intermediate_area_mm2 REAL,  -- areas are of head and tail together
     predicted_area_mm2 REAL,
     area_mm2 REAL,
@@ -33,7 +33,10 @@ CREATE TABLE pieces (
     prediction_error_mm REAL,
     head_symmetry REAL,  -- of the finished plate, as it lay on the table
     tail_symmetry REAL,
-    gives_feedback INTEGER NOT NULL DEFAULT 0  -- the controller may learn from it, if only by one stand's ends
+    gives_feedback INTEGER NOT NULL DEFAULT 0,  -- the controller may learn from it, if only by one stand's ends
+    route TEXT NOT NULL DEFAULT 'broadsided',
+    outcome TEXT,  -- as setup_code, but expired or withdrawn if the set lapsed before the mill had rolled it
+    expected_saving_mm2 REAL  -- of the advice, whether or not it was sent
 );
 CREATE INDEX pieces_by_name ON pieces (piece_id);
 CREATE INDEX pieces_by_time ON pieces (created_at);
@@ -79,6 +82,10 @@ CREATE TRIGGER recount_end AFTER UPDATE ON ends BEGIN
     WHERE (hour, camera, code) = (CAST(old.seen_at / 3600 AS INTEGER), old.camera, old.code);
     INSERT INTO end_counts VALUES (CAST(new.seen_at / 3600 AS INTEGER), new.camera, new.code, 1)
     ON CONFLICT (hour, camera, code) DO UPDATE SET count = count + 1;
+END;
+CREATE TRIGGER uncount_end AFTER DELETE ON ends BEGIN
+    UPDATE end_counts SET count = count - 1
+    WHERE (hour, camera, code) = (CAST(old.seen_at / 3600 AS INTEGER), old.camera, old.code);
 END;
 
 CREATE TABLE calibrations (id TEXT PRIMARY KEY, yaml TEXT NOT NULL) WITHOUT ROWID;

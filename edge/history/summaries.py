@@ -1,7 +1,6 @@
 """A piece's narrow row in the history."""
 
 from platevision.core.messages import Stand
-from platevision.core.profiles import is_followed
 from platevision.core.records.pieces import PieceRecord
 
 HOT_STEEL_KG_MM3 = 7.6e-6  # 7.85 cold, and hot lengths are about 1.2% longer
@@ -11,7 +10,7 @@ def summarise(record: PieceRecord) -> dict[str, str | float | None]:
     """The piece's row in the table `pieces`, by column. schema.sql describes the columns."""
     slab, setup, forecast = record.slab_at_draw or record.slab, record.broadsiding.setup, record.forecast
     piece, finished, area_mm2 = record.as_piece(), record.shapes("finishing"), _area_mm2(record, "finishing")
-    finishing = record.last_pass("finishing")
+    finishing, advice = record.last_pass("finishing"), record.broadsiding.advice
     return {
         "id": record.id,
         "piece_id": record.piece_id,
@@ -33,7 +32,10 @@ def summarise(record: PieceRecord) -> dict[str, str | float | None]:
         "model": setup.model if setup else None,
         "setup_code": setup.code if setup else None,
         "live": bool(setup and setup.is_live),
-        "followed": _followed(record),
+        "outcome": record.broadsiding.outcome,
+        "followed": record.broadsiding.followed,
+        "route": record.route,
+        "expected_saving_mm2": advice.expected_saving_mm2 if advice and advice.settings else None,
         "intermediate_area_mm2": _area_mm2(record, "roughing"),
         "predicted_area_mm2": forecast.head.area_mm2 + forecast.tail.area_mm2 if forecast else None,
         "area_mm2": area_mm2,
@@ -47,8 +49,3 @@ def summarise(record: PieceRecord) -> dict[str, str | float | None]:
 def _area_mm2(record: PieceRecord, stand: Stand) -> float | None:
     shapes = record.shapes(stand)
     return sum(shape.area_mm2 for shape in shapes.values()) if len(shapes) == 2 and not record.conflict else None
-
-
-def _followed(record: PieceRecord) -> bool | None:
-    profile = record.broadsiding
-    return is_followed(profile.sent, profile.applied) if profile.sent and profile.applied else None

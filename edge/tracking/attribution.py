@@ -237,9 +237,8 @@ def _follows_its_piece(end: SeenEnd, window: Window) -> bool:
 def _seen_again(end: SeenEnd, known: ParkedEnd) -> Attribution:
     first = known.attribution
     assert first.shape
-    again = Attribution("repeat", "this end had been measured already", shape=end.shape_as(first.shape))
-    verdict = again if end.goes_forward else _wrong_direction(end, again.shape)
-    return replace(verdict, piece=first.piece, stand=first.stand, pass_number=first.pass_number)
+    reason = "this end had been measured already"
+    return Attribution("repeat", reason, first.piece, first.stand, first.pass_number, end.shape_as(first.shape))
 
 
 def _wrong_direction(end: SeenEnd, shape: EndShape | None) -> Attribution:

@@ -289,3 +289,25 @@ def test_a_plate_that_ends_a_quarter_turn_round_is_cross_rolled_unless_level_2_s
         desk.send(plant.applied(rolled))
         desk.see(rolled, "roughing", turned_deg=90)
         assert bool(desk.record(rolled).as_piece()) == bool(desk.record(rolled).forecast) == bool(route)
+
+
+def test_the_mill_is_not_blamed_for_advice_that_had_lapsed(desk, piece):
+    ignored, withdrawn, expired = (replace(piece, piece_id=name) for name in "ABC")
+    for each, meanwhile in (
+        (ignored, lambda: None),
+        (withdrawn, lambda: desk.change(mode="advisory")),
+        (expired, lambda: desk.wait(301)),
+    ):
+        assert desk.request(each).valid
+        meanwhile()
+        desk.send(plant.applied(each))
+    rows = desk.history.connection.execute("SELECT outcome, followed FROM pieces").fetchall()
+    assert rows == [("recommended", 0), ("withdrawn", None), ("expired", None)]
+    assert [told.code for told in desk.published if not told.valid] == ["withdrawn", "withdrawn", "expired"]
+
+
+def test_shadow_advice_meets_the_limits_too(desk, piece):
+    desk.change(mode="shadow")
+    desk.adviser.advise = lambda *_: Advice(replace(piece.broadsiding, height_mm=30), "")
+    setup = desk.request(piece)
+    assert (setup.code, setup.settings) == ("out_of_limits", piece.broadsiding) and "Dh_b is outside" in setup.reason

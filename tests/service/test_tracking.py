@@ -118,7 +118,7 @@ def test_doubtful_ends_are_not_attributed(story, expected):
 
 def test_an_oscillating_piece_keeps_its_ends():
     there_and_back = [seen(A, "head", 2), seen(A, "head", 4, -2000), *plate(A, 6), seen(A, "tail", 20, -2000)]
-    assert outcome(bite(A, 0), *there_and_back, *plate(A, 30))[:4] == [A, "wrong_direction", "repeat", A]
+    assert outcome(bite(A, 0), *there_and_back, *plate(A, 30))[:4] == [A, "repeat", "repeat", A]
 
 
 def test_a_held_piece_that_swings_into_view_spoils_nothing():

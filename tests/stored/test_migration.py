@@ -62,9 +62,10 @@ def test_the_service_upgrades_once_and_keeps_a_backup(data):
     assert upgrades == [before] and dump(data / "history.version1.sqlite") == before
     assert dump(data)[0] == migrations.FORMAT_VERSION and records(data) == read_before
     untouched = re.compile(r'INSERT INTO "(pieces|facts|changes|calibrations|end_counts|sqlite_sequence)"')
-    # The side trim has moved into the records, and each piece has gained a last column: it gives feedback.
-    kept = [re.sub(r'("pieces" VALUES.*)\);', r"\1,1);", line) for line in before[1] if "VALUES('trim_mm'" not in line]
-    assert list(filter(untouched.match, dump(data)[1])) == list(filter(untouched.match, kept))
+    # The side trim has moved into the records, and each piece has gained columns, which test_versions.py checks.
+    kept = [line.removesuffix(");") for line in before[1] if untouched.match(line) and "VALUES('trim_mm'" not in line]
+    for old, new in zip(kept, filter(untouched.match, dump(data)[1]), strict=True):
+        assert new.startswith(f"{old},") if '"pieces"' in old else new == f"{old});"
 
 
 def test_each_upgraded_piece_keeps_the_side_trim_of_its_history(data):

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from platevision.core.messages import Mode, SetupCode
-from platevision.core.profiles import AdditionMeaning, ThicknessProfile
+from platevision.core.profiles import AdditionMeaning, ThicknessProfile, is_followed
 from platevision.core.records.ends import Calibrations
 
-Ending = Literal["expired", "withdrawn"]
+Ending = Literal["expired", "withdrawn", "rolled"]  # `rolled`: it stood until its slab was rolled
 
 
 class Moment(NamedTuple):
@@ -84,3 +84,17 @@ class ProfileRecord:
     def sent(self) -> ThicknessProfile | None:
         """What the mill was given in place of its own, if anything."""
         return self.proposed if self.setup and self.setup.code == "recommended" else None
+
+    @property
+    def followed(self) -> bool | None:
+        """Whether the mill rolled what it was sent. None if that is not known, or the set had lapsed by then."""
+        if not (self.setup and self.sent and self.applied):
+            return None
+        return is_followed(self.sent, self.applied) or (False if self.setup.ended == "rolled" else None)
+
+    @property
+    def outcome(self) -> SetupCode | None:
+        """The set's code; or `expired` or `withdrawn`, if it lapsed before the mill had rolled it."""
+        if not (setup := self.setup):
+            return None
+        return setup.code if setup.ended is None or setup.ended == "rolled" or self.followed else setup.ended
