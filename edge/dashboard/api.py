@@ -33,6 +33,7 @@ PARTIAL = f"Only the latest {KEPT_PIECES:,} pieces are taken in here. For older 
 
 Time = Annotated[float | None, Query(allow_inf_nan=False)]
 Row = Annotated[int, InAddress(ge=0, lt=2**63)]
+Name = Annotated[str, Query(max_length=200)]
 Text = Annotated[str, Body(embed=True, max_length=200)]
 
 
@@ -82,7 +83,9 @@ def _history_routes(backend: Backend) -> APIRouter:
     routes, service, columns = APIRouter(), backend.service, backend.columns
 
     @routes.get("/pieces")
-    async def search(period: Within, piece_id: Annotated[str, Query(max_length=200)] = "") -> Response:
+    async def search(period: Within, piece_id: Name = "", named: Name = "") -> Response:
+        if named:
+            return _json(await backend.query(lambda history: pieces.named(history, named)))
         return _json(await backend.query(lambda history: pieces.search(history, piece_id.strip(), period)))
 
     @routes.get("/pieces/{row}")
@@ -103,7 +106,7 @@ def _history_routes(backend: Backend) -> APIRouter:
 
     @routes.get("/proof")
     async def proof(period: Within) -> Response:
-        return overview(await backend.query(lambda _: prove(columns.within(period))))
+        return overview(await backend.query(lambda _: prove(columns.within(period), service.is_share_set)))
 
     def overview(result: object) -> Response:
         backend.release_memory()
@@ -119,7 +122,8 @@ def _control_routes(backend: Backend, access: Access) -> APIRouter:
     @routes.get("/controls")
     async def controls(period: Within) -> Response:
         changes = await backend.query(lambda history: latest_changes(history, period))
-        return _json({"models": shelved_ids(service.data_folder), "changes": [each._asdict() for each in changes]})
+        logged = [each._asdict() | {"in_words": each.in_words} for each in changes]
+        return _json({"models": shelved_ids(service.data_folder), "changes": logged})
 
     @routes.post("/mode", status_code=204)
     async def set_mode(mode: Annotated[Mode, Body(embed=True)], who: Annotated[str, operator]) -> None:

@@ -25,6 +25,7 @@ class Operable(Protocol):
     """All that the dashboard knows of the service. `who` is the name under which a change is logged."""
 
     data_folder: Path
+    is_share_set: bool  # the configuration has a hold_out_share
 
     def snapshot(self) -> Snapshot: ...
     def preview(self, camera: str) -> Preview | None: ...

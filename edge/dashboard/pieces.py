@@ -1,5 +1,6 @@
 """Finding pieces in the history, and describing one."""
 
+import re
 import sqlite3
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -20,23 +21,40 @@ from platevision.edge.history.summaries import summarise
 FOUND_PIECES = 50
 LISTED_COLUMNS = (
     *("id", "piece_id", "created_at", "plate_thickness_mm", "plate_width_mm", "plate_length_mm", "setup_code"),
-    *("followed", "predicted_area_mm2", "area_mm2", "crop_kg", "prediction_error_mm"),
+    *("outcome", "followed", "predicted_area_mm2", "area_mm2", "crop_kg", "prediction_error_mm"),
 )
-AFTER_ANY_LETTER = "\x7f"  # piece ids are printable ASCII
 
 
-def search(connection: sqlite3.Connection, id_start: str, period: Period) -> dict[str, Any]:
-    """List pieces: newest first or, by the start of an id, highest id first. Either way SQLite never sorts."""
-    condition, values = "created_at >= ? AND created_at < ? ORDER BY created_at DESC", list[Any](period)
-    if id_start:
-        condition = "+created_at >= ? AND +created_at < ? AND piece_id >= ? AND piece_id < ?"
-        condition += " ORDER BY piece_id DESC, id DESC"
-        values += [id_start, id_start + AFTER_ANY_LETTER]
-    query = f"SELECT {', '.join(LISTED_COLUMNS)} FROM pieces WHERE {condition} LIMIT {FOUND_PIECES + 1}"
-    rows = [dict(zip(LISTED_COLUMNS, row, strict=True)) for row in connection.execute(query, values)]
-    if not rows and id_start != id_start.upper():
-        return search(connection, id_start.upper(), period)
+def search(connection: sqlite3.Connection, text: str, period: Period) -> dict[str, Any]:
+    """List the period's pieces, newest first, or those whose id holds `text` in either case.
+
+    Ids that end in it come first, the lowest leading, so that 117 finds S00117. The others follow, highest first.
+    """
+    if not text:
+        rows = _listed(connection, "created_at >= ? AND created_at < ? ORDER BY created_at DESC", *period)
+    else:
+        # The + makes SQLite go through the index of ids, which holds them in order.
+        matching = r"+created_at >= ?1 AND +created_at < ?2 AND piece_id LIKE ?3 ESCAPE '\'"
+        ending = "%" + re.sub(r"[%_\\]", r"\\\g<0>", text)
+        rows = _listed(connection, f"{matching} ORDER BY piece_id, id", *period, ending)
+        holding = _listed(connection, f"{matching} ORDER BY piece_id DESC, id DESC", *period, f"{ending}%")
+        rows += [row for row in holding if row not in rows]
+    return _first_of(rows)
+
+
+def named(connection: sqlite3.Connection, piece_id: str) -> dict[str, Any]:
+    """List the pieces that have just this id, newest first. Failing that, those that have it in capitals."""
+    spellings = (_listed(connection, "piece_id = ? ORDER BY id DESC", each) for each in (piece_id, piece_id.upper()))
+    return _first_of(next(filter(None, spellings), []))
+
+
+def _first_of(rows: list[dict[str, Any]]) -> dict[str, Any]:
     return {"pieces": rows[:FOUND_PIECES], "more": len(rows) > FOUND_PIECES}
+
+
+def _listed(connection: sqlite3.Connection, condition: str, *values: str | float) -> list[dict[str, Any]]:
+    query = f"SELECT {', '.join(LISTED_COLUMNS)} FROM pieces WHERE {condition} LIMIT {FOUND_PIECES + 1}"
+    return [dict(zip(LISTED_COLUMNS, row, strict=True)) for row in connection.execute(query, values)]
 
 
 def describe_piece(connection: sqlite3.Connection, row: int) -> dict[str, Any] | None:
@@ -98,6 +116,8 @@ def describe_settings(record: PieceRecord) -> dict[str, Any]:
     return {
         **{name: getattr(setup, name, None) for name in told},
         **{name: _with_curve(settings, record) if settings else None for name, settings in sets.items()},
+        "outcome": profile.outcome,
+        "advice_reason": advice.reason if advice else None,
         "unadvised": _why_unadvised(record),
         "exploring": bool(advice and advice.exploring),
         "expected_saving_mm2": advice.expected_saving_mm2 if advice and advice.settings else None,

@@ -15,8 +15,22 @@ class Change(NamedTuple):
 
     changed_at: float
     kind: ChangeKind
-    value: str  # a mode, the id of the bundle that is now active (empty for none), or an alarm's name
+    value: str  # a mode, the id of the bundle that is now active (empty for none), or `NAME: problem` of an alarm
     who: str
+
+    @property
+    def in_words(self) -> str:
+        """What was done, for people."""
+        model = f"model {self.value}" if self.value else "no bundle"
+        name, _, problem = self.value.partition(": ")
+        return {
+            "mode": f"Set the mode to {self.value.replace('_', ' ')}",
+            "model": f"Activated {model}" if self.value else "Chose to run with no bundle",
+            "rollback": f"Rolled back to {model}",
+            "promotion": f"Promoted {model}",
+            "release": f"Released {model if self.value else 'the choice of no bundle'}",
+            "acknowledgement": f"Acknowledged the alarm: {problem or name.replace('_', ' ')}",
+        }[self.kind]
 
 
 def log_change(connection: sqlite3.Connection, kind: ChangeKind, value: str, who: str) -> None:

@@ -13,10 +13,10 @@ from platevision.edge.history.reading import Period
 
 Columns = Mapping[str, Array]  # named as in the table `pieces`; its NULL is NaN, or -1 in a flag
 
-SETUP_CODES: tuple[SetupCode, ...] = get_args(SetupCode)  # the column `setup_code` holds a position in this
+SETUP_CODES: tuple[SetupCode, ...] = get_args(SetupCode)  # the column `outcome` holds a position in this
 PRODUCT_MIX = ("slab_thickness_mm", "plate_thickness_mm", "plate_width_mm", "plate_length_mm", "width_ratio")
 OUTCOMES = ("area_mm2", "crop_kg", "prediction_error_mm", "head_symmetry", "tail_symmetry")
-KEPT_PIECES = 250_000  # 15 MB, and about a year of rolling
+KEPT_PIECES = 250_000  # 16 MB, and about a year of rolling
 ROWS_AT_ONCE = 500  # converting them holds Python's lock, which a slab request may be waiting for
 ROWS_A_QUERY = 20_000  # the first reading would otherwise need its memory twice over
 
@@ -25,13 +25,14 @@ _FLAGS = {
     "simulated": "simulated",
     "held_out": "held_out",
     "followed": "coalesce(followed, -1)",
-    "setup_code": f"CASE setup_code {_CODE_NUMBERS} ELSE -1 END",
+    "outcome": f"CASE outcome {_CODE_NUMBERS} ELSE -1 END",
+    "broadsided": "route = 'broadsided'",
 }
 _TYPES = {
     "id": "i4",
     "created_at": "f8",
     **dict.fromkeys(_FLAGS, "i1"),
-    **dict.fromkeys(("hold_out_share", *PRODUCT_MIX, *OUTCOMES), "f4"),
+    **dict.fromkeys(("hold_out_share", "expected_saving_mm2", *PRODUCT_MIX, *OUTCOMES), "f4"),
 }
 
 
@@ -53,7 +54,7 @@ class ColumnCache:
         """The period's pieces. They hold until the next call."""
         self.refresh()
         created_at = self._columns["created_at"]
-        return _Selection(self._columns, (created_at >= period[0]) & (created_at < period[1]))
+        return Selection(self._columns, (created_at >= period[0]) & (created_at < period[1]))
 
     def refresh(self) -> None:
         """Read the rows that have changed."""
@@ -67,6 +68,15 @@ class ColumnCache:
         else:
             self._merge(first_id, "touched_s >= ? AND +id >= ?", self._read_until_s, first_id)
         self._read_until_s = touched_s
+        self._drop_deleted(first_id)
+
+    def _drop_deleted(self, first_id: int) -> None:
+        """A deleted row leaves no trace but in the count."""
+        count = "SELECT (SELECT count(*) FROM pieces) - count(*) FROM pieces WHERE id < ?"
+        if self._connection.execute(count, [first_id]).fetchone()[0] != len(self._columns["id"]):
+            rows = self._connection.execute("SELECT id FROM pieces WHERE id >= ?", [first_id])
+            stays = np.isin(self._columns["id"], np.fromiter((row for (row,) in rows), int))
+            self._columns = {name: values[stays] for name, values in self._columns.items()}
 
     def _merge(self, first_id: int, condition: str, *values: float) -> None:
         known, changed = self._columns, _read(self._connection, condition, *values)
@@ -76,7 +86,7 @@ class ColumnCache:
 
 
 @dataclass(frozen=True, eq=False)
-class _Selection(Mapping[str, Array]):
+class Selection(Mapping[str, Array]):
     """Some of the rows. A column is copied only while it is in use."""
 
     columns: Columns

@@ -20,12 +20,13 @@ METHOD = (
     "thickness, broadening and plate size. Crop is the steel beyond the shear line at both ends, within the side trim. "
     "The interval holds for a period that was chosen before looking at the result."
 )
+GROUPS = {"advised": "with the advice", "other": "other settings", "unprofiled": "not broadsided"}
 
 
-def shift_report(connection: sqlite3.Connection, period: Period) -> tuple[str, Proof]:
-    """The report's HTML, and the proof in it."""
+def shift_report(connection: sqlite3.Connection, period: Period, is_share_set: bool) -> tuple[str, Proof]:
+    """The report's HTML, and the proof in it. `is_share_set` says whether the configuration has a hold_out_share."""
     pieces = read_columns(connection, period)
-    proof, trend = prove(pieces), trends(connection, pieces, period)
+    proof, trend = prove(pieces, is_share_set), trends(connection, pieces, period)
     page = Page("Crop report", f"Slabs announced from {_time(period[0])} until {_time(period[1])}")
     if trend.simulated:
         page.warning("These plates are simulated. The figures say nothing about a real mill.")
@@ -37,8 +38,7 @@ def shift_report(connection: sqlite3.Connection, period: Period) -> tuple[str, P
     _add_counts(page, [why_refused, "Ends"], trend.refusals, "No end was refused.")
     if changes := latest_changes(connection, period):
         page.heading("Latest changes")
-        rows = [(kind, value or "none", who, _time(at)) for at, kind, value, who in changes]
-        page.table(["Change", "To", "By", "Time"], rows)
+        page.table(["Change", "By", "Time"], [(each.in_words, each.who, _time(each.changed_at)) for each in changes])
     return page.html(), proof
 
 
@@ -81,7 +81,7 @@ def _add_trends(page: Page, trend: Trends) -> None:
     caption = f"Each point is a mean over {trend.step_s / 60:.4g} min. These are not adjusted for product mix."
     with page.chart(caption, columns=2, rows=2, height_in=5.6) as (area, weight, error, symmetry):
         for plot, title, name, scale in ((area, "Crop area, m²", "area_mm2", 1e-6), (weight, "Crop, kg", "crop_kg", 1)):
-            _plot(plot, title, trend, {f"advised_{name}": "with the advice", f"other_{name}": "other settings"}, scale)
+            _plot(plot, title, trend, {f"{group}_{name}": label for group, label in GROUPS.items()}, scale)
             plot.set_ylim(bottom=0)
         _plot(error, "Prediction error, mm", trend, {"prediction_error_mm": "both ends"})
         error.set_ylim(bottom=0)
@@ -93,12 +93,14 @@ def _plot(plot: Any, title: str, trend: Trends, labels: dict[str, str], scale: f
     from matplotlib.dates import ConciseDateFormatter
 
     times = [datetime.fromtimestamp(at) for at in trend.times_at]
-    for (name, label), colour in zip(labels.items(), (BLUE, GREY), strict=False):
-        plot.plot(times, scale * np.array(trend.series[name]), ".-", color=colour, label=label, linewidth=1)
+    for (name, label), colour, style in zip(labels.items(), (BLUE, GREY, GREY), (".-", ".-", "x"), strict=False):
+        if np.isfinite(trend.means[name]):
+            plot.plot(times, scale * np.array(trend.series[name]), style, color=colour, label=label, linewidth=1)
     short_dates = ConciseDateFormatter(plot.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
     plot.xaxis.set_major_formatter(short_dates)
     plot.set_title(title)
-    plot.legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 0.98), borderpad=0, handlelength=1.2, columnspacing=1)
+    if plot.get_legend_handles_labels()[0]:
+        plot.legend(ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.14), handlelength=1.2, columnspacing=1)
 
 
 def _key_figure(label: str, interval: Interval, form: str, unit: str) -> KeyFigure:

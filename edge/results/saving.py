@@ -60,19 +60,18 @@ class Proof:
     least_plates: int = LEAST_PLATES
 
 
-def prove(pieces: Columns) -> Proof:
+def prove(pieces: Columns, is_share_set: bool = True) -> Proof:
     """Estimate the saving by intention to treat, with a regression adjustment for the product mix.
 
     Each slab counts in the group that it was drawn for, whatever the model then said or the mill then rolled.
+    `is_share_set` says whether the configuration has a hold_out_share. Only the notes depend on it.
     """
     in_trial, measured = pieces["hold_out_share"] > 0, np.isfinite(pieces["crop_kg"])
     is_held_out, is_advised = in_trial & (pieces["held_out"] == 1), in_trial & (pieces["held_out"] == 0)
     advised, held_out = _group(pieces, is_advised), _group(pieces, is_held_out)
     simulated = bool(pieces["simulated"][in_trial].any())
     if not in_trial.any():
-        statement = "No slab took part in the draw in this period, so there is nothing to compare with."
-        how = "Set hold_out_share in the configuration, and run in advisory or closed-loop mode."
-        return Proof("no_trial", statement, [how], advised, held_out, simulated)
+        return Proof("no_trial", *_without_trial(len(in_trial), is_share_set), advised, held_out, simulated)
     warnings = _bias_warnings(advised, held_out)
     notes = warnings + _notes(pieces, in_trial, advised, held_out)
     if statement := _shortage(advised, held_out, _odds(pieces, is_held_out & measured)):
@@ -86,6 +85,18 @@ def prove(pieces: Columns) -> Proof:
     percent = Interval(*(100 * (1 - crop_kg / each_kg) for each_kg in bounds_kg))
     tonnes = Interval(*((each_kg - crop_kg) * advised.measured / 1000 for each_kg in bounds_kg))
     return Proof(*_verdict(percent, warnings), notes, advised, held_out, simulated, table_kg, percent, tonnes)
+
+
+def _without_trial(slabs: int, is_share_set: bool) -> tuple[str, list[str]]:
+    """The statement and the notes for a period in which nothing was drawn."""
+    what = "took part in the draw" if slabs else "was announced"
+    if not is_share_set:
+        note = "Set hold_out_share in the configuration, and run in advisory or closed-loop mode."
+    elif slabs:
+        note = "Only broadsided slabs are drawn, in advisory or closed-loop mode, and while no alarm stops advice."
+    else:
+        note = "Choose another period."
+    return f"No slab {what} in this period, so there is nothing to compare with.", [note]
 
 
 def _group(pieces: Columns, members: Array) -> Group:

@@ -94,18 +94,19 @@ def _steps(created_at: Array) -> tuple[int, list[float], Array]:
 
 
 def _figures(pieces: Columns) -> Iterator[tuple[str, Array]]:
-    followed = pieces["followed"] == 1
+    broadsided, followed = pieces["broadsided"] == 1, pieces["followed"] == 1
+    groups = {"advised": broadsided & followed, "other": broadsided & ~followed, "unprofiled": ~broadsided}
     for name in ("area_mm2", "crop_kg"):
         yield name, (values := pieces[name])
-        yield f"advised_{name}", np.where(followed, values, np.nan)
-        yield f"other_{name}", np.where(followed, np.nan, values)
+        for group, members in groups.items():
+            yield f"{group}_{name}", np.where(members, values, np.nan)
     yield "prediction_error_mm", pieces["prediction_error_mm"]
     for name in ("head_symmetry", "tail_symmetry"):
         yield name, np.log(pieces[name].clip(*SYMMETRY_RANGE))  # averaged as logarithms, 2 and 1/2 cancel
 
 
 def _setups(pieces: Columns) -> list[Count]:
-    numbers = pieces["setup_code"]
+    numbers = pieces["outcome"]
     counts = {code: int(np.count_nonzero(numbers == number)) for number, code in enumerate(SETUP_CODES)}
     found = [Count(code, SETUP_REASONS.get(code, code), count) for code, count in counts.items() if count]
     return sorted(found, key=lambda each: -each.count)

@@ -59,7 +59,7 @@ class Controls:
         self._config.check_mode(mode, self.limits)
         on_disk = as_on_disk(self._config)
         try:
-            self._log("mode", mode, who, on_disk)
+            self._log("mode", mode, who, on_disk, is_news=mode != self.mode or bool(self._unsaved_mode))
         except sqlite3.Error as error:
             if MODES.index(mode) > MODES.index(self.mode):
                 raise InputError(f"the change cannot be stored ({error}), so the mode stays {self.mode}") from error
@@ -79,7 +79,9 @@ class Controls:
     async def activate(self, bundle: Path, who: str) -> None:
         """Copy a bundle into the registry, and use it."""
         model = await asyncio.to_thread(registry.shelve, self._config.data_folder, bundle)
-        self._log("model", model.bundle_id, who, as_on_disk(self._config))
+        chosen = registry.active_model(self._connection) == model.bundle_id and registry.is_pinned(self._connection)
+        is_news = not (chosen and self.model) or bool(self.model_problem)  # activating it again mends a damaged copy
+        self._log("model", model.bundle_id, who, as_on_disk(self._config), is_news)
         await self.follow_changes()
 
     async def roll_back(self, who: str) -> None:
@@ -144,23 +146,20 @@ class Controls:
         if held and held != active and not edited:
             log.warning("%s holds model %s, which is not active; see platevision model --help", config.model, held)
         is_news = held != active or (bool(held) and not registry.is_pinned(self._connection))
-        self._take_from_file("model", held, edited and is_news)
+        self._log("model", held, BY_CONFIGURATION, config, edited and is_news)
 
     def _starting_mode(self) -> Mode:
-        self._take_from_file("mode", self._config.mode, was_edited(self._connection, self._config, "mode"))
+        config = self._config
+        self._log("mode", config.mode, BY_CONFIGURATION, config, was_edited(self._connection, config, "mode"))
         mode = cast(Mode, changes.changes_of(self._connection, "mode")[-1].value)
         if mode == "closed_loop" and self.limits.max_step is None:
             mode = "shadow"
-            self._log("mode", mode, "limits file, which has no max_step", self._config)
+            self._log("mode", mode, "limits file, which has no max_step", config)
         return mode
 
-    def _take_from_file(self, key: Key, value: str, counts: bool) -> None:
+    def _log(self, key: Key, value: str, who: str, config: ServiceConfig, is_news: bool = True) -> None:
+        """A choice that changes nothing gets no line in the log, but it still outranks the file as it is now."""
         with self._history.writing():
-            if counts:
-                changes.log_change(self._connection, key, value, BY_CONFIGURATION)
-            note_file(self._connection, self._config, key)
-
-    def _log(self, key: Key, value: str, who: str, config: ServiceConfig) -> None:
-        with self._history.writing():
-            changes.log_change(self._connection, key, value, who)
+            if is_news:
+                changes.log_change(self._connection, key, value, who)
             note_file(self._connection, config, key)

@@ -72,6 +72,7 @@ class Service:
 
     def __init__(self, config: ServiceConfig, simulated_mill: bool = False, seed: int | None = None) -> None:
         self.config, self.data_folder = config, config.data_folder
+        self.is_share_set = config.hold_out_share > 0
         self.links: list[ListeningLink] = []
         self.stations: dict[str, Station] = {}  # by camera
         self.alarm_sources: list[Callable[[], Iterable[Alarm]]] = [self._own_alarms]  # each is asked every tick
@@ -154,10 +155,11 @@ class Service:
         await self._controls.release(who)
 
     def acknowledge_alarm(self, name: str, who: str) -> None:
-        self._alarms.acknowledge(name, who)
+        if not (alarm := self._alarms.acknowledge(name, who)):
+            return
         log.info("alarm %s acknowledged by %s", name, who)
         with suppress(sqlite3.Error):  # the alarm may be that the disk is full
-            changes.log_change(self._history.connection, "acknowledgement", name, who)
+            changes.log_change(self._history.connection, "acknowledgement", f"{name}: {alarm.problem}", who)
 
     async def _open(self, exits: AsyncExitStack) -> None:
         config = self.config

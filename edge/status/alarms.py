@@ -49,7 +49,11 @@ class Alarms:
         for name in sorted({name for name, *_ in standing} - {alarm.name for alarm in self.active}):
             log.info("alarm %s has cleared", name)
 
-    def acknowledge(self, name: str, who: str) -> None:
-        if all(alarm.name != name for alarm in self.active):
+    def acknowledge(self, name: str, who: str) -> Alarm | None:
+        """Returns the alarm, unless someone had acknowledged it already."""
+        if not (named := next((alarm for alarm in self.active if alarm.name == name), None)):
             raise InputError(f"no alarm named {name} is active")
-        self.active = [replace(alarm, acknowledged_by=who) if alarm.name == name else alarm for alarm in self.active]
+        if named.acknowledged_by:
+            return None
+        self.active = [replace(alarm, acknowledged_by=who) if alarm is named else alarm for alarm in self.active]
+        return named

@@ -83,8 +83,8 @@ def log(config: Config) -> None:
     with database.opened_as_stored(load_config(config).data_folder) as connection:
         made, active = changes.changes_of(connection, *changes.MODEL_CHANGES, "mode"), registry.active_model(connection)
         is_pinned = registry.is_pinned(connection)
-    rows = [(f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}", kind, to or "none", who) for at, kind, to, who in made]
-    print_table(["Time", "Change", "To", "By"], rows)
+    rows = [(f"{datetime.fromtimestamp(each.changed_at):%Y-%m-%d %H:%M:%S}", each.in_words, each.who) for each in made]
+    print_table(["Time", "Change", "By"], rows)
     if is_pinned:
         typer.echo("A person's choice pins the model.")
     typer.echo(f"Active model: {active or 'none'}")

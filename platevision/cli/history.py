@@ -17,6 +17,7 @@ from platevision.cli.terminal import CHECK_FAILED, print_table, progress, say
 from platevision.core.errors import InputError
 
 FIRST_YEAR, LAST_YEAR = 1900, 2999  # local time cannot be worked out at the calendar's very ends
+SHIFT_HOURS, MOST_HOURS = 8, 366 * 24
 TIME_FORMATS = ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]
 Since = Annotated[
     datetime | None, typer.Option(formats=TIME_FORMATS, metavar="TIME", help="Such as '2027-03-01 06:00'.")
@@ -32,7 +33,12 @@ def report(
     shift: Annotated[
         datetime | None, typer.Option(formats=TIME_FORMATS, metavar="TIME", help="When the shift began, in local time.")
     ] = None,
-    hours: Annotated[int, typer.Option(min=1, max=24, help="The length of a shift.")] = 8,
+    hours: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=MOST_HOURS, help=f"The period's length. A shift has {SHIFT_HOURS}, unless this is given."
+        ),
+    ] = None,
     since: Since = None,
     until: Until = None,
 ) -> None:
@@ -46,9 +52,9 @@ def report(
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output}: give the report a name that ends in .html")
-    period = _report_period(shift, hours * 3600, since, until)
-    with database.opened(load_config(config).data_folder) as connection:
-        html, proof = shift_report(connection, period)
+    period, mill = _report_period(shift, hours, since, until), load_config(config)
+    with database.opened(mill.data_folder) as connection:
+        html, proof = shift_report(connection, period, mill.hold_out_share > 0)
     write_file(output, html)
     typer.echo(("Simulated. " if proof.simulated else "") + proof.statement)
     if (percent := proof.percent) and (tonnes := proof.tonnes):
@@ -181,15 +187,18 @@ def _period(since: datetime | None, until: datetime | None) -> tuple[float, floa
 
 
 def _report_period(
-    shift: datetime | None, shift_s: float, since: datetime | None, until: datetime | None
+    shift: datetime | None, hours: int | None, since: datetime | None, until: datetime | None
 ) -> tuple[float, float]:
-    if shift:
-        if since or until:
-            raise InputError("give either --shift, or --since and --until")
-        start_at = _seconds_at(shift, "--shift")
-        return start_at, start_at + shift_s
+    if shift and (since or until):
+        raise InputError("give either --shift, or --since and --until")
+    if since and until and hours:
+        raise InputError("give only two of --since, --until and --hours")
+    length_s = 3600 * (hours or SHIFT_HOURS)
+    if start := shift or (since if hours else None):
+        start_at = _seconds_at(start, "--shift" if shift else "--since")
+        return start_at, start_at + length_s
     until_at = _seconds_at(until, "--until") if until else time.time()
-    since_at = _seconds_at(since, "--since") if since else until_at - shift_s
+    since_at = _seconds_at(since, "--since") if since else until_at - length_s
     if since_at >= until_at:
         raise InputError(f"--since must lie before {'--until' if until else 'now'}")
     return since_at, until_at

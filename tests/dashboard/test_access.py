@@ -53,8 +53,9 @@ def test_changes_take_effect_and_are_logged_by_name(client, mill, bundle, unread
     assert client.get("live").json()["learning"] == "on" and client.post("release").status_code == 400
     assert "Not ready" in client.post("model", json={"model": "unready"}).json()["detail"]
     assert client.post("model", json={"model": str(bundle)}).status_code == 400
-    client.post("model", json={"model": "copied"}).raise_for_status()
-    for mode in ("shadow", "advisory"):
+    for _ in range(2):  # the second changes nothing, and is not logged
+        client.post("model", json={"model": "copied"}).raise_for_status()
+    for mode in ("shadow", "shadow", "advisory"):
         client.post("mode", json={"mode": mode}).raise_for_status()
         assert client.get("live").json().items() >= {"mode": mode, "model": model}.items()
     logged = client.get("controls").json()["changes"][:5]

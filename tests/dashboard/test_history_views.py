@@ -1,6 +1,7 @@
 """Trends, searches, alarms and the report, on a history that the service's own decisions wrote."""
 
 import random
+import re
 from dataclasses import replace
 from datetime import datetime
 from itertools import cycle
@@ -44,9 +45,18 @@ def test_the_cache_follows_new_changed_and_removed_pieces(desk, monkeypatch):
     desk.roll(third)
     assert_current()
     assert not cache.is_partial
+    desk.request(replace(first, piece_id="between"))
+    desk.request(replace(first, piece_id="last"))
+    assert_current()
+    connection.execute("DELETE FROM pieces WHERE piece_id = 'between'")
+    assert_current()
     monkeypatch.setattr(columns_module, "KEPT_PIECES", 2)
     desk.roll(fourth)
-    assert (sorted(cache.within(ALL_TIME)["id"]), cache.is_partial) == ([3, 4], True)
+    assert (sorted(cache.within(ALL_TIME)["id"]), cache.is_partial) == ([5, 6], True)
+    connection.execute("DELETE FROM pieces")
+    connection.execute("DELETE FROM ends")
+    assert_current()
+    assert connection.execute("SELECT sum(count) FROM end_counts").fetchone() == (0,)
 
 
 def test_trends_agree_with_plain_sql(desk):
@@ -67,22 +77,23 @@ def test_trends_agree_with_plain_sql(desk):
     assert [(each.code, each.count) for each in trend.refusals] == [("roughing.hidden", 5)]
 
 
-def test_a_search_takes_the_start_of_an_id_literally_and_never_sorts_or_scans(desk):
+def test_a_search_finds_any_part_of_an_id_literally_and_its_ending_first(desk, piece):
     connection, statements = desk.history.connection, []
-    for piece in (*rolled(2, "A%"), *rolled(2, "AB")):
-        desk.request(piece)
+    for piece_id in ("S00117", "S01170", "S10117", "A%1", "A_1", "AB1"):
+        desk.request(replace(piece, piece_id=piece_id))
         desk.wait(100)
 
-    def found(start, period=ALL_TIME):
-        return [piece["piece_id"] for piece in search(connection, start, period)["pieces"]]
+    def found(text, period=(0, 2e9)):
+        return [piece["piece_id"] for piece in search(connection, text, period)["pieces"]]
 
     connection.set_trace_callback(statements.append)
-    assert found("A%", (0, 2e9)) == ["A%000002", "A%000001"]
-    assert found("ab", (0, desk.now.wall_s - 150)) == ["AB000001"]
-    assert found("", (desk.now.wall_s - 250, 2e9)) == ["AB000002", "AB000001"]
+    assert found("117") == ["S00117", "S10117", "S01170"]
+    assert (found("a%"), found("_"), found("\\")) == (["A%1"], ["A_1"], [])
+    assert found("s", (0, desk.now.wall_s - 450)) == ["S01170", "S00117"]
+    assert found("", (desk.now.wall_s - 250, 2e9)) == ["AB1", "A_1"]
     connection.set_trace_callback(None)
     plans = [step[-1] for statement in statements for step in connection.execute(f"EXPLAIN QUERY PLAN {statement}")]
-    assert plans and all(plan.startswith("SEARCH pieces USING INDEX") for plan in plans)
+    assert plans and all("USING INDEX" in plan for plan in plans), plans
 
 
 def test_a_turned_piece_shows_the_same_steel_as_its_head_at_both_cameras(desk):
@@ -158,7 +169,8 @@ def test_the_report_covers_a_shift_or_a_range_in_one_file(desk, platevision, tmp
     assert "lost less crop" in platevision("report", config, "--shift", start, "-o", output).stdout
     html = output.read_text()
     assert "95% interval" in html and "data:image/png" in html and "http" not in html.replace("http-equiv", "")
-    assert "Too few plates" in platevision("report", config, "--shift", start, "--hours", 1, "-o", output).stdout
+    hour = platevision("report", config, "--since", start, "--hours", 1, "-o", output).stdout
+    assert "Too few plates" in hour and sum(map(int, re.findall(r"(\d+) (?:advised|held out)", hour))) == 12
     assert "nothing to compare" in platevision("report", config, "--until", "2001-01-01", "-o", output).stdout
     backwards = ["--since", "2002-01-01", "--until", "2001-01-01"]
     assert "must lie before" in platevision("report", config, *backwards, "-o", output, exit_code=2).stderr
@@ -188,6 +200,8 @@ def test_a_straight_piece_shows_no_curve_and_no_prediction(desk, piece):
     shown = describe_piece(desk.history.connection, 1)
     assert "rolled straight" in shown["settings"]["unadvised"] and shown["settings"]["own"]["curve"] == []
     assert shown["ends"]["head"]["finished"] and shown["ends"]["head"]["predicted"] is None
+    means = trends(desk.history.connection, read_columns(desk.history.connection, ALL_TIME), ALL_TIME).means
+    assert np.isnan(means["other_crop_kg"]) and means["unprofiled_crop_kg"] == pytest.approx(shown["crop_kg"], 1e-4)
 
 
 @pytest.fixture

@@ -35,6 +35,7 @@ def assert_fits(page):
     for width in (1920, 1280):
         page.set_viewport_size({"width": width, "height": 720})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate("[...document.querySelectorAll('.scroll')].every((e) => e.scrollWidth <= e.clientWidth)")
     assert not re.search(r"\b(NaN|undefined|null|false)\b", page.locator("body").inner_text())
 
 
@@ -46,7 +47,7 @@ def test_a_newcomer_tours_the_demo_while_its_usual_port_is_taken(browser, tmp_pa
         address = next(line for line in demo.stdout if line.startswith("Dashboard:")).split()[1]
         password = demo.stdout.readline().split()[-1]
         page = exits.enter_context(opened(browser, address))
-        for visit in (see_live, see_a_piece, see_trends_and_proof):
+        for visit in (see_live, see_a_piece, follow_addresses, see_trends_and_proof, choose_periods):
             visit(page)
         change_the_mode(page, password)
         release_the_model(page)
@@ -66,7 +67,10 @@ def see_live(page):
 
 def see_a_piece(page):
     go_to(page, "Piece")
-    page.get_by_label("Piece id starts with").fill("s00001")
+    expect(page.get_by_text("Choose a piece from the list.")).to_be_visible()
+    page.get_by_label("Piece id, or a part of it").fill("00001")
+    expect(panel(page, "Find a piece").get_by_role("link").first).to_have_text("S00001")
+    page.get_by_label("Piece id, or a part of it").fill("s00001")
     expect(panel(page, "Find a piece").get_by_role("link")).to_have_text(["S00001"])
     panel(page, "Find a piece").get_by_role("link").click()
     expect(page.get_by_role("heading", name="S00001")).to_be_visible()
@@ -82,8 +86,36 @@ def see_a_piece(page):
     # A nearly square end is under a pixel high, and is drawn to a tenth of one.
     assert drawn == pytest.approx(max(contour_mm) / (width_mm - 50), rel=0.03, abs=3e-4)
     assert_fits(page)
-    page.get_by_label("Announced from").fill("2200-01-01T00:00")
+    page.get_by_label("From, date").fill("2200-01-01")
     expect(page.get_by_text("No piece matches.")).to_be_visible()
+
+
+def follow_addresses(page):
+    for address, words in (
+        ("piece/s00002", "S00002"),
+        ("piece/1", "no piece with the id 1."),
+        ("piece/S00001?row=2", "This S00001 is not in the history."),
+        ("piece/100%", "no piece with the id 100%."),
+        ("piece", "Choose a piece"),
+    ):
+        page.goto(f"{page.url.split('#')[0]}#{address}")
+        expect(page.locator(".with-list > .stack")).to_contain_text(words, use_inner_text=True)
+        expect(page.locator("h1")).to_have_count(int(words == "S00002"))
+
+
+def choose_periods(page):
+    page.get_by_label("From, date").fill("2001-02-03")
+    page.get_by_label("Until, date").fill("2001-02-03")
+    page.reload()
+    expect(page.locator(".period")).to_have_text("Slabs announced from 2001-02-03 00:00 until 2001-02-04 00:00")
+    expect(panel(page, "The saving")).to_contain_text("No slab was announced in this period")
+    expect(page.get_by_text("Choose another period.")).to_be_visible()
+    page.get_by_role("button", name="7 days").click()
+    page.reload()
+    expect(page.get_by_role("button", name="7 days")).to_have_attribute("aria-pressed", "true")
+    page.get_by_label("From, time").fill("06:00")
+    expect(page.get_by_text('"From" needs a whole date.')).to_be_visible()
+    expect(panel(page, "The saving")).to_be_hidden()
 
 
 def see_trends_and_proof(page):
@@ -98,13 +130,14 @@ def see_trends_and_proof(page):
 
 def change_the_mode(page, password):
     go_to(page, "Control")
-    page.get_by_role("button", name="Shadow").click()
-    page.get_by_role("button", name="Confirm").click()
+    page.get_by_role("button", name="Shadow").dblclick()
+    page.get_by_role("button", name="Confirm").dblclick()
     fill_login(page, "demo", "a wrong password")
     expect(page.get_by_text("The name or the password is wrong.")).to_be_visible()
     fill_login(page, "demo", password)
     expect(page.locator("#state")).to_contain_text("Shadow")
-    expect(panel(page, "Log of changes")).to_contain_text("demo (dashboard)")
+    expect(panel(page, "Log of changes")).to_contain_text("Set the mode to shadowdemo (dashboard)")
+    expect(panel(page, "Log of changes").get_by_text("demo (dashboard)")).to_have_count(1)
     assert_fits(page)
 
 
@@ -114,7 +147,7 @@ def release_the_model(page):
     page.get_by_role("button", name="Confirm").click()
     expect(panel(page, "Model")).to_contain_text("promotes those that are better")
     expect(page.get_by_role("button", name="Release")).to_have_count(0)
-    expect(panel(page, "Log of changes")).to_contain_text("Release")
+    expect(panel(page, "Log of changes")).to_contain_text("Released model")
     assert_fits(page)
 
 
@@ -152,6 +185,8 @@ def test_text_stays_text_and_nothing_stale_looks_live(browser, mill, client):
 
         panel(page, "Pieces").get_by_role("link", name=MARKUP).click()
         expect(page.get_by_text("No camera has seen this piece.")).to_be_visible()
+        expect(panel(page, "Settings")).to_contain_text("The advice was withdrawn")
+        expect(page.locator("main")).not_to_contain_text(re.compile("Recommended|Proposed"))
         assert page.locator("img").count() == 0
         assert_fits(page)
 
@@ -177,4 +212,4 @@ def test_an_empty_mill_shows_its_alarm_and_how_to_set_a_login(browser, tmp_path)
         expect(alarm).to_contain_text("Acknowledged by pulpit")
         go_to(page, "Control")
         expect(panel(page, "Model")).to_contain_text("Learning is off")
-        expect(panel(page, "Log of changes").get_by_role("row").nth(1)).to_contain_text("no_modelpulpit (dashboard)")
+        expect(panel(page, "Log of changes")).to_contain_text("Acknowledged the alarm: no model is active")

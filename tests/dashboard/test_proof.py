@@ -39,8 +39,10 @@ def test_the_verdict_follows_the_interval_and_tonnes_follow_percent(saving, verd
 def test_with_too_few_plates_or_no_draw_there_is_no_figure():
     few, pieces = prove(columns_of(plates=40, saving=0.4)), columns_of()
     assert (few.verdict, few.percent, few.tonnes) == ("too_few", None, None)
-    assert prove(pieces | {"hold_out_share": np.zeros(600)}).verdict == "no_trial"
-    assert prove({name: values[:0] for name, values in pieces.items()}).verdict == "no_trial"
+    for undrawn in (pieces | {"hold_out_share": np.zeros(600)}, {name: values[:0] for name, values in pieces.items()}):
+        for is_share_set in (True, False):
+            proof = prove(undrawn, is_share_set)
+            assert (proof.verdict, "Set hold_out_share" in proof.notes[0]) == ("no_trial", not is_share_set)
 
 
 def test_slabs_outside_the_draw_change_nothing():

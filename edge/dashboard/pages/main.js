@@ -1,5 +1,6 @@
 // What every page shares: the state and alarms at the top, the watch on the service's silence, and the navigation.
 
+import { readAddress } from "./parts/address.js";
 import { change, logIn } from "./parts/dialogs.js";
 import { box, button, facts, fill, html, region, text } from "./parts/elements.js";
 import { get, repeat, request } from "./parts/server.js";
@@ -22,14 +23,13 @@ let live = null, heardMs = Date.now(), lockedOut = "";
 let page = null, pageName = "", leaving = new AbortController();
 
 function navigate() {
-  const [asked, row] = location.hash.slice(1).split("/"), name = Object.hasOwn(PAGES, asked) ? asked : "live";
-  const chosen = Number(row) || null;
+  const asked = readAddress().page, name = Object.hasOwn(PAGES, asked) ? asked : "live";
   for (const link of document.querySelectorAll("nav a")) link.setAttribute("aria-current", link.hash === `#${name}`);
-  if (name === pageName) return page.open?.(chosen);
+  if (name === pageName) return page.open?.();
   leaving.abort();
   leaving = new AbortController();
   pageName = lockedOut ? "" : name;
-  page = lockedOut ? lockedPage() : PAGES[name](leaving.signal, chosen);
+  page = lockedOut ? lockedPage() : PAGES[name](leaving.signal);
   fill(main, page);
   if (live) page.showLive?.(live);
 }
@@ -87,6 +87,12 @@ function watchSilence() {
 
 account.onclick = () => (live?.user ? request("session", { method: "DELETE" }) : logIn()).then(poll);
 addEventListener("hashchange", navigate);
+addEventListener("click", (event) => {
+  // A double click counts once, even if the first click has put another button under the pointer.
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
 document.addEventListener("visibilitychange", () => {
   watchSilence();
   if (!document.hidden) poll();

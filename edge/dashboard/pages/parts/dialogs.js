@@ -4,7 +4,9 @@ import { get, post } from "./server.js";
 
 const login = document.querySelector("#login"), question = document.querySelector("#question");
 
-function opened(dialog) {
+/** Resolves to whether the answer was yes. A dialog that is open already answers only its first caller. */
+async function opened(dialog) {
+  if (dialog.open) return false;
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((done) => dialog.addEventListener("close", () => done(dialog.returnValue === "yes"), { once: true }));

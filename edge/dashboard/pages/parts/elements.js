@@ -32,10 +32,10 @@ export function facts(list, classes = "") {
 }
 
 /** Columns from number `firstFigure` on are set to the right. */
-export function table(header, rows, { firstFigure = header.length, rowClass = () => null } = {}) {
+export function table(header, rows, { firstFigure = header.length, rowClass = () => null, classes = "" } = {}) {
   const cells = (tag, row) => row.map((cell, index) => html(tag, { class: index >= firstFigure && "figure" }, cell));
   const body = rows.map((row, index) => html("tr", { class: rowClass(index) }, cells("td", row)));
-  return box("scroll", html("table", {}, html("thead", {}, html("tr", {}, cells("th", header))), html("tbody", {}, body)));
+  return box(`scroll ${classes}`, html("table", {}, html("thead", {}, html("tr", {}, cells("th", header))), html("tbody", {}, body)));
 }
 
 /** Each bar is {label, count}, and fills its row at `full`. */

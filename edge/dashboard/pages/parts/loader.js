@@ -1,10 +1,12 @@
 // Keeps part of a page up to date from the history, and marks it when that fails.
 
 import { box, region, text } from "./elements.js";
-import { repeat } from "./server.js";
+import { periodPicker } from "./period.js";
+import { get, repeat } from "./server.js";
 
 const REFRESH_MS = 5000;
 
+/** The node's `reload()` asks the same question again. After `restart()`, the answer to the old one is not shown. */
 export function loader(load, build, signal) {
   const problem = text("notice load-problem", ""), content = region(build, "stack history");
   const node = box("stack", problem, content);
@@ -17,8 +19,26 @@ export function loader(load, build, signal) {
     problem.hidden = !error;
     problem.textContent = error?.message;
     content.classList.toggle("outdated", Boolean(error));
-    if (!error) content.show(data);
+    if (error) return;
+    content.show(data);
+    content.hidden = false;
+  };
+  node.restart = () => {
+    content.hidden = true;
+    node.reload();
   };
   repeat(node.reload, REFRESH_MS, signal);
+  return node;
+}
+
+/** A page that shows what the API's `path` says of a period. */
+export function periodPage(path, usual, build, signal) {
+  const period = periodPicker(usual, () => content.restart());
+  const content = loader(async () => get(path, period.query()), build, signal);
+  const node = box("stack", period, content);
+  node.open = () => {
+    period.open();
+    content.restart();
+  };
   return node;
 }

@@ -2,7 +2,7 @@
 
 import { chart, legend, span } from "./charts.js";
 import { table, text } from "./elements.js";
-import { figure } from "./words.js";
+import { figure, sentence } from "./words.js";
 
 const SETTINGS = [
   ["plateau_mm", "Plateau L1_b", 0],
@@ -11,10 +11,20 @@ const SETTINGS = [
   ["addition_mm", "Addition G_b", 2],
 ];
 const ADDITIONS = { centre_dip: "Centre dip G_b", added_at_ends: "At ends G_b", unused: "Unused G_b" };
+const LAPSES = {
+  withdrawn: "The advice was withdrawn, and the mill was told to keep its own settings.",
+  expired: "The advice expired, and the mill was told to keep its own settings.",
+};
 
-export function settingsFigures({ own, proposed, applied, code, addition, unadvised }) {
+export function settingsReason({ outcome, code, reason, advice_reason, unadvised }) {
+  if (unadvised) return null;
+  if (code === "recommended" && outcome !== code) return text("quiet", LAPSES[outcome]);
+  return text("quiet", sentence(code === "shadow" ? `${reason}: ${advice_reason}` : reason));
+}
+
+export function settingsFigures({ own, proposed, applied, code, outcome, addition, unadvised }) {
   if (unadvised) return text("empty", `It gets no settings: ${unadvised}.`);
-  const proposal = proposed && code !== "recommended" ? "Not sent" : "Proposed";
+  const proposal = !proposed || outcome === "recommended" ? "Proposed" : code === "recommended" ? sentence(outcome) : "Not sent";
   const sets = [["other", "Mill's own", own], ["main", proposal, proposed], ["applied", "Applied", applied]];
   const known = sets.filter(([, , set]) => set?.curve.length);
   const rows = SETTINGS.map(([key, name, digits]) => [

@@ -14,6 +14,9 @@ export const severity = (health) => ({ normal: "", failure: "failure" })[health]
 export const sentence = (words) => (words ? words[0].toUpperCase() + words.slice(1) : "");
 export const named = (code) => (code ? sentence(code.replaceAll("_", " ")) : UNKNOWN);
 
+/** What became of a piece's advice. */
+export const outcomeOf = ({ outcome, followed }) => (followed == null ? named(outcome) : followed ? "Followed" : "Not followed");
+
 export function figure(value, digits = 0, unit = "") {
   if (value == null) return UNKNOWN;
   const options = { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay: "negative" };

@@ -4,7 +4,7 @@ import { ask, change } from "../parts/dialogs.js";
 import { box, button, html, panel, region, table, text } from "../parts/elements.js";
 import { loader } from "../parts/loader.js";
 import { get } from "../parts/server.js";
-import { MODES, dateAndTime, named } from "../parts/words.js";
+import { MODES, dateAndTime } from "../parts/words.js";
 
 const MEANINGS = {
   shadow: "Advice is only recorded. The mill keeps its own settings.",
@@ -68,7 +68,6 @@ function modelPanel({ model, learning, models }, confirmed, reload) {
 }
 
 function logPanel(changes) {
-  const rows = changes.map(({ changed_at, kind, value, who }) =>
-    [dateAndTime(changed_at), named(kind), (kind === "mode" ? MODES[value] : value) || "None", who]);
-  return panel("Log of changes", "Newest first", table(["Time", "Change", "To", "By"], rows));
+  const rows = changes.map(({ changed_at, in_words, who }) => [html("time", {}, dateAndTime(changed_at)), in_words, who]);
+  return panel("Log of changes", "Newest first", table(["Time", "Change", "By"], rows, { classes: "wrapping" }));
 }

@@ -1,17 +1,16 @@
 // Live: the cameras, the next settings, the pieces on the line, and the latest finished plate.
 
+import { pieceLink } from "../parts/address.js";
 import { cameraPanel } from "../parts/camera.js";
 import { contourChart, contourLegend, widthNotice } from "../parts/contours.js";
 import { box, html, panel, region, table, text } from "../parts/elements.js";
 import { get } from "../parts/server.js";
-import { settingsFigures } from "../parts/settings.js";
-import { duration, figure, named, plateSize, sentence, squareMetres, timeOfDay } from "../parts/words.js";
+import { settingsFigures, settingsReason } from "../parts/settings.js";
+import { duration, figure, named, outcomeOf, plateSize, squareMetres, timeOfDay } from "../parts/words.js";
 
 const PAST_STAGES = ["finished", "left", "rejected"];
-// Advice that is out of limits, or for a held-out slab, must not be copied from the screen into the mill.
+// Advice that has lapsed, is out of limits, or is for a held-out slab, must not be copied from the screen into the mill.
 const SHOWN_ADVICE = ["recommended", "shadow"];
-
-const pieceLink = (piece) => html("a", { href: `#piece/${piece.id}` }, piece.piece_id);
 
 export function livePage(signal) {
   const cameras = new Map(), cameraRow = box("columns cameras"), standing = html("span");
@@ -49,16 +48,14 @@ function standingOf({ valid, valid_for_s, acknowledged, rolled, code, waiting })
 
 function settingsPanel(settings, standing) {
   if (!settings) return panel("Next settings", "", text("empty", "No slab has been announced yet."));
-  // Nor may advice that was withdrawn or has expired, while its slab is still to be rolled.
-  const lapsed = settings.code === "recommended" && !settings.valid && !settings.rolled;
-  const code = lapsed ? (settings.ended ?? "expired") : settings.code;
-  const saving = code === "recommended" && `Expected saving ${squareMetres(settings.expected_saving_mm2, "m²")}`;
+  const { outcome } = settings;
+  const saving = outcome === "recommended" && `Expected saving ${squareMetres(settings.expected_saving_mm2, "m²")}`;
   return panel(
     settings.waiting ? "Next settings" : "Latest settings",
     standing,
-    box("heading", html("h1", {}, settings.piece_id), html("strong", {}, saving || named(code))),
-    !settings.unadvised && text("quiet", lapsed ? "The mill keeps its own settings." : sentence(settings.reason)),
-    settingsFigures({ ...settings, proposed: SHOWN_ADVICE.includes(code) ? settings.proposed : null }),
+    box("heading", html("h1", {}, settings.piece_id), html("strong", {}, saving || named(outcome))),
+    settingsReason(settings),
+    settingsFigures({ ...settings, proposed: SHOWN_ADVICE.includes(outcome) ? settings.proposed : null }),
   );
 }
 
@@ -69,14 +66,15 @@ function piecesPanel(pieces) {
     pieceLink(piece),
     timeOfDay(piece.created_at),
     [named(piece.stage), piece.off_width && [" ", html("span", { class: "warning" }, "Off width")]],
-    piece.followed === false ? "Not followed" : named(piece.setup_code),
+    outcomeOf(piece),
     plateSize(piece),
     squareMetres(piece.predicted_area_mm2),
     squareMetres(piece.area_mm2),
     figure(piece.crop_kg, 1),
   ]);
   const rowClass = (index) => (PAST_STAGES.includes(pieces[index].stage) ? "past" : "chosen");
-  return panel("Pieces", "Those in progress are in bold. Crop is of both ends.", table(header, rows, { firstFigure: 4, rowClass }));
+  const listed = table(header, rows, { firstFigure: 4, rowClass, classes: "wrapping" });
+  return panel("Pieces", "Those in progress are in bold. Crop is of both ends.", listed);
 }
 
 function platePanel(piece) {

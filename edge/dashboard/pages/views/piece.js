@@ -1,76 +1,95 @@
 // Piece: find one, and see everything that is known of it.
 
+import { noteInAddress, pieceLink, readAddress } from "../parts/address.js";
 import { contourChart, contourLegend, widthNotice } from "../parts/contours.js";
 import { box, button, facts, fill, html, panel, table, text } from "../parts/elements.js";
 import { loader } from "../parts/loader.js";
-import { secondsIn, timeField } from "../parts/period.js";
+import { periodPicker } from "../parts/period.js";
 import { get } from "../parts/server.js";
-import { settingsFigures } from "../parts/settings.js";
+import { settingsFigures, settingsReason } from "../parts/settings.js";
 import * as words from "../parts/words.js";
 
-const { figure, named, sentence, squareMetres } = words;
+const { figure, named, squareMetres } = words;
 const ROUTES = { broadsided: "Broadsided", straight: "Straight", cross: "Cross-rolled" };
 
-export function piecePage(signal, row) {
-  let toScale = true;
-  const reload = () => found.reload();
-  const name = html("input", { type: "search", maxlength: 32, oninput: reload });
-  const since = timeField(reload), until = timeField(reload);
-  const search = () => get("pieces", { piece_id: name.value, since: secondsIn(since), until: secondsIn(until) });
+export function piecePage(signal) {
+  let toScale = true, shownRow = null;
+  const typed = () => {
+    noteInAddress({ find: field.value });
+    found.reload();
+  };
+  const field = html("input", { type: "search", maxlength: 32, oninput: typed });
+  const period = periodPicker(null, () => found.restart());
   const scales = (wanted) => {
     toScale = wanted;
     detail.reload();
   };
 
-  async function loadPiece() {
-    if (!row) {
-      const { pieces } = await get("pieces");
-      row ??= (pieces.find((piece) => piece.area_mm2 != null) ?? pieces[0])?.id;
-      reload();
-    }
-    return { piece: row && (await get(`pieces/${row}`)), toScale };
+  async function search() {
+    const listed = await get("pieces", { piece_id: field.value, ...period.query() });
+    return { ...listed, shownRow, query: readAddress().query };
   }
 
-  const found = loader(async () => ({ ...(await search()), row }), foundList, signal);
-  const detail = loader(loadPiece, (shown) => pieceDetail(shown, scales), signal);
-  const fields = [["Piece id starts with", name], ["Announced from", since], ["until", until]];
-  const finder = panel("Find a piece", "", fields.map((field) => html("label", {}, field)), found);
+  async function loadPiece() {
+    const { name, query } = readAddress();
+    const { pieces } = name ? await get("pieces", { named: name }) : { pieces: [] };
+    const row = pieces.find(({ id }) => !query.row || String(id) === query.row)?.id;
+    if (row !== shownRow) {
+      shownRow = row;
+      found.reload();
+    }
+    return { name, piece: row && (await get(`pieces/${row}`)), others: pieces.filter(({ id }) => id !== row), toScale };
+  }
+
+  const follow = () => {
+    field.value = readAddress().query.find ?? "";
+    period.open();
+  };
+  follow();
+  const found = loader(search, foundList, signal), detail = loader(loadPiece, (shown) => pieceDetail(shown, scales), signal);
+  const finder = panel("Find a piece", "", html("label", {}, "Piece id, or a part of it", field), period, found);
   const node = box("columns with-list", finder, detail);
-  node.open = (chosen) => {
-    row = chosen;
-    reload();
-    detail.reload();
+  node.open = () => {
+    follow();
+    found.reload();
+    detail.restart();
   };
   return node;
 }
 
-function foundList({ pieces, more, row }) {
-  if (!pieces.length) return text("empty", "No piece matches.");
+function foundList({ pieces, more, shownRow, query }) {
+  if (!pieces.length) return text("empty", query.find || query.from || query.until ? "No piece matches." : "The history holds no piece yet.");
   const rows = pieces.map((piece) => [
-    html("a", { href: `#piece/${piece.id}` }, piece.piece_id),
-    words.dateAndTime(piece.created_at).slice(0, 16),
+    pieceLink(piece, query),
+    html("time", {}, words.dateAndTime(piece.created_at).slice(0, 16)),
     figure(piece.crop_kg, 1),
   ]);
-  const rowClass = (index) => pieces[index].id === row && "chosen";
+  const rowClass = (index) => pieces[index].id === shownRow && "chosen";
   return [
-    table(["Piece", "Announced", "Crop, kg"], rows, { firstFigure: 2, rowClass }),
+    table(["Piece", "Announced", "Crop, kg"], rows, { firstFigure: 2, rowClass, classes: "wrapping" }),
     more && text("quiet", `Only the first ${pieces.length} are listed. Narrow the search.`),
   ];
 }
 
-function pieceDetail({ piece, toScale }, scales) {
-  if (!piece) return panel("Piece", "", text("empty", "The history holds no piece yet."));
+function pieceDetail({ name, piece, others, toScale }, scales) {
+  const namesakes = others.length > 0 && text("notice", [
+    "Other pieces have had this id: ",
+    others.map((other, index) => [index > 0 && ", ", pieceLink(other), ` of ${words.dateAndTime(other.created_at)}`]),
+  ]);
+  const missing = others.length ? `This ${name} is not in the history.` : `The history has no piece with the id ${name}.`;
+  if (!piece) return panel("Piece", "", text("empty", name ? missing : "Choose a piece from the list."), namesakes);
   const { settings } = piece;
   const choices = [["To scale", true], ["Magnified", false]].map(([label, value]) =>
     button(label, () => scales(value), { "aria-pressed": String(value === toScale) }));
   const ends = Object.entries(piece.ends).map(([name, end]) => endColumn(piece, name, end, toScale));
-  const origin = settings.code && `${named(settings.code)}, set ${settings.sequence}, ${words.MODES[settings.mode]}`;
+  const origin = settings.code && `${words.outcomeOf(piece)}, set ${settings.sequence}, ${words.MODES[settings.mode]}`;
   return [
+    namesakes,
     summary(piece),
     panel("Contours", box("buttons", contourLegend(toScale, piece), choices), box("columns ends", ends)),
     box("columns wider-left",
       panel("Frames", "The clearest of each end", frames(piece.sightings)),
-      panel("Settings", origin, !settings.unadvised && text("quiet", sentence(settings.reason)), settingsFigures(settings))),
+      panel("Settings", origin, settingsReason(settings), settingsFigures(settings))),
   ];
 }
 

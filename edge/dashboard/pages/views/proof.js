@@ -2,9 +2,7 @@
 
 import { chart, span } from "../parts/charts.js";
 import { bars, box, facts, html, panel, table, text } from "../parts/elements.js";
-import { loader } from "../parts/loader.js";
-import { periodPicker } from "../parts/period.js";
-import { get } from "../parts/server.js";
+import { periodPage } from "../parts/loader.js";
 import { figure } from "../parts/words.js";
 
 const METHOD = [
@@ -17,11 +15,7 @@ const METHOD = [
 
 const list = (lines) => html("ul", {}, lines.map((line) => html("li", {}, line)));
 
-export function proofPage(signal) {
-  const period = periodPicker("All", () => content.reload());
-  const content = loader(() => get("proof", period.query()), build, signal);
-  return box("stack", period, content);
-}
+export const proofPage = (signal) => periodPage("proof", "All", build, signal);
 
 function build(proof) {
   const groups = [["Advised", proof.advised], ["Held out", proof.held_out]];

@@ -2,20 +2,18 @@
 
 import { chart, legend, span, timeTicks } from "../parts/charts.js";
 import { bars, box, facts, panel, text } from "../parts/elements.js";
-import { loader } from "../parts/loader.js";
-import { periodPicker } from "../parts/period.js";
-import { get } from "../parts/server.js";
+import { periodPage } from "../parts/loader.js";
 import { dateAndTime, duration, figure, squareMetres } from "../parts/words.js";
 
-export function trendsPage(signal) {
-  const period = periodPicker("8 h", () => content.reload());
-  const content = loader(() => get("trends", period.query()), build, signal);
-  return box("stack", period, content);
-}
+export const trendsPage = (signal) => periodPage("trends", "8 h", build, signal);
 
 function build(trends) {
   const { means } = trends;
-  const byAdvice = (name) => ({ main: [`advised_${name}`, "With the advice"], other: [`other_${name}`, "Other settings"] });
+  const byAdvice = (name) => ({
+    main: [`advised_${name}`, "With the advice"],
+    other: [`other_${name}`, "Other settings"],
+    apart: [`unprofiled_${name}`, "Not broadsided"],
+  });
   const ends = { main: ["head_symmetry", "Head"], other: ["tail_symmetry", "Tail"] };
   const counts = (list, otherwise) => (list.length ? bars(list, list[0].count) : text("empty", otherwise));
   return [
@@ -38,14 +36,15 @@ function build(trends) {
 }
 
 /** `lines` gives each kind of mark its series and its label. The axis always takes in `level`. */
-function trendPanel({ times_at, step_s, series }, title, unit, lines, { scale = 1, level = 0 } = {}) {
-  const marks = Object.entries(lines).map(([kind, [name, label]]) => ({
+function trendPanel({ times_at, step_s, series, means }, title, unit, lines, { scale = 1, level = 0 } = {}) {
+  const shown = Object.entries(lines).filter(([, [name]]) => means[name] != null);
+  const marks = shown.map(([kind, [name, label]]) => ({
     kind,
     points: series[name].map((value, index) => [times_at[index] + step_s / 2, value == null ? null : value * scale]),
     dots: (at, value) => `${label}, from ${dateAndTime(at - step_s / 2)}: ${value.toPrecision(3)}`,
   }));
   const values = marks.flatMap((mark) => mark.points.map(([, value]) => value));
-  if (values.every((value) => value == null)) return panel(title, "", text("empty", "Nothing was measured in this period."));
+  if (!shown.length) return panel(title, "", text("empty", "Nothing was measured in this period."));
   const range = [times_at[0], times_at.at(-1) + step_s];
   return panel(title, `Means over ${duration(step_s)}`,
     chart({
@@ -54,5 +53,5 @@ function trendPanel({ times_at, step_s, series }, title, unit, lines, { scale = 
       marks: [{ kind: "reference", points: range.map((at) => [at, level]) }, ...marks],
       classes: "tall",
     }),
-    legend(Object.fromEntries(Object.entries(lines).map(([kind, [, label]]) => [kind, label]))));
+    legend(Object.fromEntries(shown.map(([kind, [, label]]) => [kind, label]))));
 }
