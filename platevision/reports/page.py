@@ -2,6 +2,8 @@
 
 import base64
 import io
+import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
@@ -24,7 +26,11 @@ CHART_STYLE: dict[Any, Any] = {
     "font.size": 9,
     "legend.frameon": False,
     "text.parse_math": False,  # a user's column name may hold dollar signs
+    "svg.fonttype": "none",  # the browser draws the text, so any script that its fonts cover can be read
+    "svg.hashsalt": "platevision",  # the same chart gives the same file
 }
+MAX_VECTOR_POINTS = 1000  # a larger cloud is smaller, and quicker to show, as pixels
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # one of these would blank the whole chart
 
 
 class KeyFigure(NamedTuple):
@@ -65,10 +71,6 @@ class Page:
         numeric = [all(_is_figure(row[column]) for row in cells) for column in range(len(header))]
         self._add("table", header=header, rows=cells, numeric=numeric, highlight=highlight)
 
-    def image(self, content: bytes, caption: str) -> None:
-        """Add a picture from the bytes of a PNG file."""
-        self._add("image", source=f"data:image/png;base64,{base64.b64encode(content).decode()}", caption=caption)
-
     @contextmanager
     def chart(self, caption: str, columns: int = 1, rows: int = 1, height_in: float = 3.2) -> Iterator[list[Any]]:
         """Yield a flat list of matplotlib axes to draw on. The figure joins the page when the block ends."""
@@ -85,9 +87,8 @@ class Page:
                     axis.set_major_formatter(LogFormatter())
                 if isinstance(axis.get_minor_formatter(), LogFormatter):
                     axis.set_minor_formatter(LogFormatter())
-            picture = io.BytesIO()
-            figure.savefig(picture, format="png", dpi=140, metadata={"Software": None})
-        self.image(picture.getvalue(), caption)
+            picture = base64.b64encode(_svg(figure).encode()).decode()
+        self._add("image", source=f"data:image/svg+xml;base64,{picture}", caption=caption)
 
     def html(self) -> str:
         """Render the whole document."""
@@ -97,6 +98,21 @@ class Page:
 
     def _add(self, kind: str, **content: object) -> None:
         self._blocks.append({"kind": kind, **content})
+
+
+def _svg(figure: Any) -> str:
+    """Render a matplotlib figure as SVG in which text stays text."""
+    for plot in figure.axes:
+        for line in plot.lines:
+            line.set_rasterized(len(line.get_xydata()) > MAX_VECTOR_POINTS)
+        for collection in plot.collections:
+            collection.set_rasterized(len(collection.get_offsets()) > MAX_VECTOR_POINTS)
+    picture = io.StringIO()
+    with warnings.catch_warnings():
+        # matplotlib's own font only measures the text, and a letter that it lacks is given the room of a wide one.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        figure.savefig(picture, format="svg", dpi=140, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return _NOT_IN_XML.sub(" ", picture.getvalue())
 
 
 def _is_figure(cell: str) -> bool:

@@ -43,7 +43,7 @@ def test_table_names_the_blunders_and_writes_calibration_report_and_background(c
     assert len(camera.metadata["inputs"]["points"]) == 30
     assert Background.load(folder / "camera.background.npz").fingerprint == camera.fingerprint
     report = (folder / "camera.report.html").read_text()
-    assert report.count("data:image/png") == 4
+    assert report.count("data:image/svg+xml") == 4
     assert "Monte Carlo RMS" in report
 
 

@@ -168,7 +168,7 @@ def test_the_report_covers_a_shift_or_a_range_in_one_file(desk, platevision, tmp
     config, output = plant.write_config(tmp_path), tmp_path / "shift.html"
     assert "lost less crop" in platevision("report", config, "--shift", start, "-o", output).stdout
     html = output.read_text()
-    assert "95% interval" in html and "data:image/png" in html and "http" not in html.replace("http-equiv", "")
+    assert "95% interval" in html and "data:image/svg+xml" in html and "http" not in html.replace("http-equiv", "")
     hour = platevision("report", config, "--since", start, "--hours", 1, "-o", output).stdout
     assert "Too few plates" in hour and sum(map(int, re.findall(r"(\d+) (?:advised|held out)", hour))) == 12
     assert "nothing to compare" in platevision("report", config, "--until", "2001-01-01", "-o", output).stdout

@@ -51,7 +51,7 @@ def test_the_report_compares_models_and_says_that_it_is_simulated(folder):
         "thickness ratio",
     ):
         assert words in report
-    assert report.count("data:image/png") == 3
+    assert report.count("data:image/svg+xml") == 3
     assert "without BWO" not in report
 
 
