@@ -197,7 +197,7 @@ def _measure_passage(case: Case) -> tuple[list[list[Errors]], list[Errors]]:
     """The errors in each frame of a passage, and those of the frames fused."""
     scene, camera, frames = render_passage(*case)
     follower, thickness_mm = EndFollower(Gauge(camera)), scene.plate.thickness_mm
-    singles = [follower.add(frame, index / 20, thickness_mm)[0].ends for index, frame in enumerate(frames)]
+    singles = [follower.add(frame, index / 20, thickness_mm)[0].reading.ends for index, frame in enumerate(frames)]
     verdicts = [sighting.measure(follower.gauge, thickness_mm) for sighting in follower.flush()]
     fused = [each for each in verdicts if isinstance(each, EndMeasurement)]
     return [_gauge_errors(scene, ends) for ends in singles], _gauge_errors(scene, fused)

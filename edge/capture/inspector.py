@@ -49,7 +49,8 @@ class Inspector:
             return Reading(), self.finish()
         thickness_mm = self._clamp_thickness(settings.thickness_mm)
         if follow:
-            reading, sightings = self._follower.add(frame.pixels, frame.time_s, thickness_mm)
+            seen, sightings = self._follower.add(frame.pixels, frame.time_s, thickness_mm)
+            reading = seen.reading
         else:
             reading, sightings = self._follower.gauge.measure(frame.pixels, thickness_mm), []
         # No end is reported before the background has been checked since it was seen.

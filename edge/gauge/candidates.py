@@ -95,4 +95,4 @@ def _top_edges(roots: Array, index: Array, faces: Array, is_wide: Array, is_high
     at_top, own, at_foot = roots.take(places - 1, mode="clip") - roots.take(places + 1, mode="clip")
     feet = np.sort((at_foot / np.maximum(own, 1e-3))[telling])
     shows_feet = feet[len(feet) * 3 // 4] > P.least_foot_share
-    return np.asarray(shows_feet & is_wide & (at_foot > np.maximum(at_top, P.least_foot_share / 2 * own)))
+    return np.asarray(shows_feet & is_wide & (at_top < np.maximum(at_foot, P.least_foot_share / 2 * own)))

@@ -1,10 +1,11 @@
 """Tells the foot of a bright side face from the top edge of one that is as dark as the table.
 
 Both are one plain step. But the table's own pattern, of rolls and grime, reaches right up to a foot, and stops a
-face's width short of a top edge.
+face's width short of a top edge. And the face's other edge often makes a slight step, inside a foot or outside a top.
 """
 
 import math
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -14,27 +15,50 @@ from platevision.edge.gauge.edge_model import Guesses
 from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.picture import Picture, median, smoothed
 
+FaceEdge = Literal["foot", "top", "either"]
+
 CLEAR_OF_BLUR_PX, EVEN_WITHIN_PX = 3.0, 0.7
 SMOOTHED_OVER = 21  # points: the pattern itself moves each point a little
 
 
-def is_a_top_edge(picture: Picture, edge: Guesses, is_found: Array) -> bool:
-    """Whether the fitted points lie on the top edge, where their side face shows."""
+def which_edge(picture: Picture, edge: Guesses, is_found: Array, blur_px: float) -> FaceEdge:
+    """On which edge of the side face the fitted points lie, where that face shows."""
     is_wide = is_found & (edge.faces_px > P.least_dark_face_px)
     if np.count_nonzero(is_wide) < 2 * P.least_points:
-        return False
+        return "foot"  # the top edge is hardly a pixel away
     points = smoothed(edge.points, SMOOTHED_OVER)
     rows = np.flatnonzero(is_wide & (np.abs(((points - edge.points) / edge.normals).real) < EVEN_WITHIN_PX))
     if len(rows) < 2 * P.least_points:
-        return False
+        return "either"
+    edge = edge._replace(points=points).at(rows)
+    told = _by_the_pattern(picture, edge)
+    return _by_a_second_step(picture, edge, blur_px) if told == "either" else told
+
+
+def _by_a_second_step(picture: Picture, edge: Guesses, blur_px: float) -> FaceEdge:
+    """Look a face's width inside the edge and outside it, in the mean of many points."""
+    edge = edge.at(edge.faces_px > 5 * blur_px)
+    if len(edge.points) < 2 * P.least_points:
+        return "either"
+    # In units of the blur: four samples, of which the nearest is clear of the edge's own step.
+    offsets_px = edge.faces_px + blur_px * np.array([[-2.0], [-0.8], [0.8], [2.0]])
+    levels = picture.levels(edge.points + np.concatenate([-offsets_px, offsets_px]) * edge.normals)
+    steps = np.array([-0.4, 1, -1, 0.4]) @ levels.reshape(2, 4, -1)  # it gives nothing on an even slope
+    inner, outer = np.abs(np.median(steps, axis=1)) * math.sqrt(len(edge.points) / 4) / (steps.std(axis=1) + 1e-6)
+    if inner > max(P.least_inner_step_errors, outer):
+        return "foot"
+    return "top" if outer > max(P.least_outer_step_errors, 3 * inner) else "either"
+
+
+def _by_the_pattern(picture: Picture, edge: Guesses) -> FaceEdge:
     # Read the level inside the steel, half way across where the face would be, and twice more at equal steps.
-    half_px = edge.faces_px[rows] / 2
+    half_px = edge.faces_px / 2
     step_px = half_px + CLEAR_OF_BLUR_PX
     offsets_px = np.array([-step_px, half_px, half_px + step_px, half_px + 2 * step_px])
-    steel, near, table, far = picture.levels(points[rows] + offsets_px * edge.normals[rows]).astype(float)
+    steel, near, table, far = picture.levels(edge.points + offsets_px * edge.normals).astype(float)
     # Regress the near and the far level on the table's between them, and on whatever else they share.
     design, targets = (
-        np.array([table, steel, np.ones(len(rows)), 1 / half_px, half_px, edge.ahead[rows]]),
+        np.array([table, steel, np.ones(len(steel)), 1 / half_px, half_px, edge.ahead]),
         np.array([near, far]).T,
     )
     used = design
@@ -47,4 +71,7 @@ def is_a_top_edge(picture: Picture, edge: Guesses, is_found: Array) -> bool:
     # A roll's edge may run beside many points in a row, and then they say no more than one.
     pulls = np.convolve(solver[0] * misses, np.ones(SMOOTHED_OVER))
     error = math.sqrt(pulls @ pulls / SMOOTHED_OVER)
-    return bool(near_share + 3 * error < P.most_dark_face_pattern * min(far_share, 1))
+    dark_share = P.most_dark_face_pattern * min(far_share, 1)
+    if near_share + 3 * error < dark_share:
+        return "top"
+    return "foot" if near_share - error / 2 > 1.15 * dark_share else "either"

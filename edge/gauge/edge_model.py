@@ -39,6 +39,7 @@ _STEPS = np.arange(-SEARCH - WINDOW - 2, SEARCH + WINDOW + 1, dtype=np.float32)
 _TRIAL_STEPS = np.arange(-TRIAL_REACH, TRIAL_REACH + 1, dtype=np.float32)
 _TRIAL_PLACES = np.arange(-TRIAL_REACH + 2, TRIAL_REACH // 2, 0.5)
 _TRIAL_MIDDLE = int(_TRIAL_PLACES.searchsorted(0))
+_FOURTH_DIFFERENCE = np.array([1, -4, 6, -4, 1], np.float32) / 6
 _WINDOW_STEPS = np.arange(2, 2 * WINDOW + 3)
 
 
@@ -70,6 +71,7 @@ class Fit(NamedTuple):
     errors_px: Array  # standard errors; infinite where no sharp edge shows
     inside: Array  # the grey level a little way inside
     extra_blur_px: Array  # beyond the usual
+    noise_ratio: float  # of the steel beside the edge to the table
 
 
 def step_down(spreads: Array) -> Array:
@@ -159,12 +161,20 @@ def fit_points(picture: Picture, guesses: Guesses, shape: EdgeShape) -> Fit:
     pull = np.maximum(np.abs(extra_blur) - 3 * errors - 0.1, 0)
     errors_px = np.sqrt(strides_px**2 * (errors**2 + (1.5 * pull) ** 2) + P.least_error_px**2)
     is_found = is_sharp & (extra_blur < P.most_extra_blur_share * BLUR + errors) & picture.shows(guesses.points, 4)
+    steel_noise, table_noise = (_roughness(each) for each in (levels[:, :5], levels[:, -5:]))
     return Fit(
         centres + strides * offsets,
         np.where(is_found, errors_px, np.inf),
         levels[:, SEARCH + WINDOW - 3],
         extra_blur * strides_px,
+        (steel_noise + 1e-6) / (table_noise + 1e-6),
     )
+
+
+def _roughness(levels: Array) -> float:
+    """How far, in all, the middles of five samples, (n, 5), lie from the parabolas through the others."""
+    misses = np.sort(np.abs(levels @ _FOURTH_DIFFERENCE))
+    return float(misses[: len(misses) * 9 // 10].sum())  # without sparks and the edges of scale
 
 
 def _fit_feet(levels: Array, kinds: Array, foot_share: float) -> Array:

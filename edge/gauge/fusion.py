@@ -10,10 +10,9 @@ from platevision.core.arrays import Array
 from platevision.core.contours import EndName
 from platevision.core.records.ends import Crossing
 from platevision.edge.gauge.empty_table import EmptyTable
-from platevision.edge.gauge.gauge import Gauge, View
-from platevision.edge.gauge.lanes import EndEdge, end_edge
-from platevision.edge.gauge.merging import merge
-from platevision.edge.gauge.readings import EndMeasurement, Reading, Refusal
+from platevision.edge.gauge.gauge import Gauge, Inspection, View
+from platevision.edge.gauge.merging import edges_on_common_lanes, merge
+from platevision.edge.gauge.readings import EndMeasurement, Refusal
 from platevision.edge.gauge.silhouette import Silhouette
 from platevision.edge.gauge.verdicts import judge
 
@@ -47,10 +46,7 @@ class Sighting:
 
     def measure(self, gauge: Gauge, thickness_mm: float) -> EndMeasurement | Refusal:
         gauge.require_thickness(thickness_mm)
-        results = [
-            end_edge(each, self.end, gauge.calibration, thickness_mm, gauge.trim_mm) for each in self.silhouettes
-        ]
-        frames = [result for result in results if isinstance(result, EndEdge)]
+        frames = list(edges_on_common_lanes(self.silhouettes, self.end, gauge, thickness_mm).values())
         if not frames:
             return self.refusal or Refusal(self.end, "hidden", "no frame showed its edges")
         merged = merge(frames)
@@ -148,18 +144,20 @@ class _Occupancy:
 
 
 class EndFollower:
+    """Takes one camera's frames in turn, and hands over each end once it has gone by."""
+
     def __init__(self, gauge: Gauge) -> None:
         self.gauge = gauge
         self._tracks: list[_Track] = []
         self._occupancy = _Occupancy()
-        self._table = EmptyTable()
+        self._table = EmptyTable(gauge)
 
-    def add(self, frame: Array, time_s: float, thickness_mm: float) -> tuple[Reading, list[Sighting]]:
+    def add(self, frame: Array, time_s: float, thickness_mm: float) -> tuple[Inspection, list[Sighting]]:
         """Take a frame, which the caller must not write to again. The thickness need only be about right."""
-        reading, views = self.gauge.inspect(frame, thickness_mm, self._table.frame)
-        unseen, crossing = list(self._tracks), self._occupancy.add(bool(reading.outlines_px), time_s)
-        self._table.add(frame, time_s, reading, views, self.gauge.region_px)
-        for view in views:
+        seen = self.gauge.inspect(frame, thickness_mm, self._table.frame)
+        unseen, crossing = list(self._tracks), self._occupancy.add(bool(seen.plates), time_s)
+        self._table.add(seen, time_s, thickness_mm)
+        for view in seen.views:
             position_mm, end = view.position_mm, view.verdict.end
             if candidates := [track for track in unseen if track.could_be(view, time_s)]:
                 track = min(candidates, key=lambda each: abs(each.last_mm - position_mm))
@@ -181,7 +179,7 @@ class EndFollower:
                 sightings += track.hand_over()
             if not is_gone:
                 self._tracks.append(track)
-        return reading, sightings
+        return seen, sightings
 
     def flush(self) -> list[Sighting]:
         """Hand over every end still in view, as when the camera stops."""

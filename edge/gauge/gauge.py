@@ -10,12 +10,13 @@ from platevision.core.errors import InputError
 from platevision.edge.gauge.bodies import Body
 from platevision.edge.gauge.lanes import EndEdge, end_edge
 from platevision.edge.gauge.looks import best_look
+from platevision.edge.gauge.obstructions import false_side, is_dead_straight, is_uncooled
 from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.perspective import perspective_of
 from platevision.edge.gauge.picture import Picture, Region, as_pairs, checked_region
 from platevision.edge.gauge.readings import EndMeasurement, Reading, Refusal
 from platevision.edge.gauge.silhouette import Silhouette
-from platevision.edge.gauge.verdicts import false_side, is_dead_straight, judge
+from platevision.edge.gauge.verdicts import judge
 
 THICKEST_MM = 550.0  # no caster or roughing mill gives more
 
@@ -28,6 +29,19 @@ class View:
     verdict: EndMeasurement | Refusal
     silhouette: Silhouette | None = None  # these two are there if its sides and some of its edge could be traced
     edge: EndEdge | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    """A frame's reading, and what lay behind it."""
+
+    frame: Array
+    reading: Reading
+    plates: list[tuple[Body, list[View]]]  # largest first, each with its ends
+
+    @property
+    def views(self) -> list[View]:
+        return [view for _, views in self.plates for view in views]
 
 
 class Gauge:
@@ -45,12 +59,10 @@ class Gauge:
 
     def measure(self, frame: Array, thickness_mm: float) -> Reading:
         """`frame` is grey, raw Bayer or BGR, in 8 or 16 bits. `thickness_mm` is the hot plate's."""
-        return self.inspect(frame, thickness_mm)[0]
+        return self.inspect(frame, thickness_mm).reading
 
-    def inspect(
-        self, frame: Array, thickness_mm: float, empty_frame: Array | None = None
-    ) -> tuple[Reading, list[View]]:
-        """The reading, and what lay behind it, for fusing with other frames.
+    def inspect(self, frame: Array, thickness_mm: float, empty_frame: Array | None = None) -> Inspection:
+        """Measure a frame, and keep what is needed to join it with others.
 
         Whatever also shows in `empty_frame`, a recent frame with no plate in it, is not taken for steel.
         """
@@ -66,15 +78,17 @@ class Gauge:
         found = [[self._view(body, *end, thickness_mm) for end in body.ends().items()] for body in bodies]
         # A lit roll or a patch of sun has no two sides. Only the largest thing in a frame, and only if it glows,
         # clips or fills the view, counts as a plate without showing them at each of its ends.
-        plates, views = [], []
+        plates = []
         for body, own in zip(bodies, found, strict=True):
             stands_out = look.lighting.is_vivid or look.lighting.clips or body.outline.fills_view
             if (stands_out and body is bodies[0]) or (own and all(view.edge for view in own)):
-                plates.append(as_pairs(body.outline.points))
-                views += [_unless_a_shadow(view, body, zip(bodies, found, strict=True)) for view in own]
-        verdicts = sorted((view.verdict for view in views), key=lambda verdict: verdict.end)
+                others = [each for each in zip(bodies, found, strict=True) if each[0] is not body]
+                plates.append((body, [self._unless_a_beam(view, body, others, thickness_mm) for view in own]))
+        verdicts = sorted((view.verdict for _, views in plates for view in views), key=lambda verdict: verdict.end)
         ends = tuple(each for each in verdicts if isinstance(each, EndMeasurement))
-        return Reading(ends, tuple(each for each in verdicts if isinstance(each, Refusal)), tuple(plates)), views
+        refusals = tuple(each for each in verdicts if isinstance(each, Refusal))
+        outlines_px = tuple(as_pairs(body.outline.points) for body, _ in plates)
+        return Inspection(frame, Reading(ends, refusals, outlines_px), plates)
 
     def require_thickness(self, thickness_mm: float) -> None:
         """Raise InputError for a thickness that cannot be a plate's, or that the calibration does not hold for."""
@@ -99,6 +113,18 @@ class Gauge:
             verdict = Refusal(end, "clipped", "part of the end, or of a side, is out of view")
         return View(position_mm, verdict, *((body.silhouette, edge) if isinstance(edge, EndEdge) else ()))
 
+    def _unless_a_beam(
+        self, view: View, body: Body, others: Iterable[tuple[Body, list[View]]], thickness_mm: float
+    ) -> View:
+        """Refuse a dead straight end that has more of its plate beyond it, or that is as hot as the plate's body."""
+        if not (view.edge and is_dead_straight(view.edge)):
+            return view
+        end = view.verdict.end
+        if _goes_on_beyond(body, end, others) or is_uncooled(body.look, view.edge, self.calibration, thickness_mm):
+            reason = "the plate seems to go on beyond it: something in front crosses the view"
+            return View(view.position_mm, Refusal(end, "implausible", reason))
+        return view
+
 
 def outline_only(frame: Array, region_px: Region | None = None) -> Reading:
     """What can be said without a calibration: enough to aim a camera."""
@@ -106,17 +132,10 @@ def outline_only(frame: Array, region_px: Region | None = None) -> Reading:
     return Reading(outlines_px=tuple(as_pairs(outline.points) for outline in look.outlines))
 
 
-def _unless_a_shadow(view: View, body: Body, all_bodies: Iterable[tuple[Body, list[View]]]) -> View:
-    """Refuse a dead straight end with more steel beyond it, unless that steel begins with a rolled end of its own."""
-    end = view.verdict.end
-    for other, views in all_bodies:
-        if other is not body and view.edge and other.lies_beyond(body, end) and is_dead_straight(view.edge):
-            facing = [
-                each.edge
-                for each in views
-                if each.edge and isinstance(each.verdict, EndMeasurement) and each.verdict.end != end
-            ]
-            if all(is_dead_straight(edge) for edge in facing):
-                reason = "the same plate goes on beyond it: something in front crosses the view"
-                return View(view.position_mm, Refusal(end, "implausible", reason))
-    return view
+def _goes_on_beyond(body: Body, end: EndName, others: Iterable[tuple[Body, list[View]]]) -> bool:
+    """Whether more steel lies beyond this end, and does not begin with a rolled end of its own."""
+    for other, views in others:
+        facing = [each.edge for each in views if isinstance(each.verdict, EndMeasurement) and each.verdict.end != end]
+        if other.lies_beyond(body, end) and all(edge and is_dead_straight(edge) for edge in facing):
+            return True
+    return False

@@ -37,11 +37,21 @@ class EndEdge:
     shared_errors_mm: tuple[float, float]  # on the end, and on the sides
     outline_px: Array  # (n, 2): the points that were found
 
+    @property
+    def seen_reach_mm(self) -> Array:
+        """`reach_mm`, with NaN where no edge showed."""
+        return np.where(self.errors_mm < np.inf, self.reach_mm, np.nan)
+
 
 def end_edge(
-    silhouette: Silhouette, end: EndName, calibration: Calibration, thickness_mm: float, trim_mm: float
+    silhouette: Silhouette,
+    end: EndName,
+    calibration: Calibration,
+    thickness_mm: float,
+    trim_mm: float,
+    width_mm: float | None = None,
 ) -> EndEdge | Refusal:
-    """One end of a plate's silhouette."""
+    """One end of a plate's silhouette. `width_mm` places the lanes, if other frames have shown it better."""
     if silhouette.shared_errors_px.max() == np.inf:
         return Refusal(end, "hidden", "the plate is so overexposed that its edge has spread")
     (seen,) = (silhouette.errors_px < np.inf).nonzero()
@@ -59,7 +69,8 @@ def end_edge(
         return Refusal(end, "implausible", f"a width of {sides.width_mm:.0f} mm leaves nothing after the side trim")
 
     # With no trim the outer lanes would run along the sides themselves, where no end can be told.
-    node_mm, outermost_mm = (sides.width_mm - 2 * trim_mm) / (NODES - 1), sides.width_mm / 2 - 3 * pixel_mm
+    width_mm = width_mm or sides.width_mm
+    node_mm, outermost_mm = (width_mm - 2 * trim_mm) / (NODES - 1), width_mm / 2 - 3 * pixel_mm
     nodes_mm, order = (_NODE_NUMBERS * node_mm).clip(-outermost_mm, outermost_mm), slice(None, None, sides.axes.outward)
     points = Points(*sides.axes.plate_from_table(faces[:, order]), errors_mm[order], seen[order])
     if not (nodes := at_nodes(nodes_mm, points)):
@@ -71,8 +82,11 @@ def end_edge(
         _settle_corner(corner, nodes_mm[corner], nodes, quality, points, trim_mm, has_gaps) for corner in (0, -1)
     ):
         return Refusal(end, "implausible", "light runs on past a corner, and cannot be told from the steel")
-    _mark_gaps(nodes, quality, pixel_mm)
+    mark_gaps(nodes.reach_mm, nodes.errors_mm, nodes.slopes, quality, pixel_mm)
     shared_errors_mm = _shared_errors_mm(silhouette.shared_errors_px * pixel_mm, nodes, points, sides.width_mm)
+    if silhouette.face_edge == "either":
+        on_end_mm, on_sides_mm = map(max, shared_errors_mm, _if_on_top_edges_mm(nodes, points, sides.width_mm))
+        shared_errors_mm = on_end_mm, on_sides_mm
     return EndEdge(
         sides, node_mm, nodes.reach_mm, nodes.errors_mm, nodes.slopes, quality, pixel_mm, shared_errors_mm, points_px
     )
@@ -114,13 +128,13 @@ def _settle_corner(
     return True
 
 
-def _mark_gaps(nodes: Nodes, quality: Array, pixel_mm: float) -> None:
-    """Make gaps of the spikes too. What hides an edge also pulls at the nodes beside the gap."""
-    if len(off := spikes(nodes.reach_mm, quality > 0, pixel_mm)):
-        nodes.errors_mm[off[~on_a_side(nodes.reach_mm, nodes.slopes)[off]]] = np.inf
-    if (is_gap := nodes.errors_mm == np.inf).any():
+def mark_gaps(reach_mm: Array, errors_mm: Array, slopes: Array, quality: Array, pixel_mm: float) -> None:
+    """Make gaps of the spikes too, in `errors_mm` and `quality`. What hides an edge also pulls at the nodes beside."""
+    if len(off := spikes(reach_mm, quality > 0, pixel_mm)):
+        errors_mm[off[~on_a_side(reach_mm, slopes)[off]]] = np.inf
+    if (is_gap := errors_mm == np.inf).any():
         quality[is_gap & (quality < DOUBTFUL)] = DOUBTFUL
-        nodes.errors_mm[6:-6] += pixel_mm * (np.convolve(is_gap, np.ones(5))[8:-8] > 0)
+        errors_mm[6:-6] += pixel_mm * (np.convolve(is_gap, np.ones(5))[8:-8] > 0)
 
 
 def _shared_errors_mm(shared_mm: Array, nodes: Nodes, points: Points, width_mm: float) -> tuple[float, float]:
@@ -132,6 +146,15 @@ def _shared_errors_mm(shared_mm: Array, nodes: Nodes, points: Points, width_mm: 
     at_shear_mm = shared_mm[nodes.nearest[shear]] * math.hypot(1, min(nodes.slopes[shear], P.steepest_end))
     on_end_mm = max(shared_mm[nodes.nearest].sum() / NODES, 0.6 * at_shear_mm)
     return float(on_end_mm), float(on_sides_mm.sum() / max(len(on_sides_mm), 1))
+
+
+def _if_on_top_edges_mm(nodes: Nodes, points: Points, width_mm: float) -> tuple[float, float]:
+    """Shared errors that cover what would change if the points were top edges, and not feet."""
+    gains_mm = np.maximum(-nodes.foot_ahead_mm, 0)
+    changes_mm = np.abs(gains_mm - gains_mm[nodes.reach_mm.argmin()])
+    wider_mm = np.abs(points.across_mm[0]) - np.abs(points.across_mm[1])
+    on_sides_mm = wider_mm[np.abs(points.across_mm[0]) > 0.48 * width_mm].max(initial=0)
+    return float(max(2 * changes_mm.mean(), changes_mm.max() / 2)), float(on_sides_mm / 3)
 
 
 def _on_a_neck(past_mm: Array, outside_mm: Array, errors_mm: Array, reach_mm: float) -> tuple[float, float]:

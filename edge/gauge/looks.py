@@ -59,7 +59,7 @@ def best_look(picture: Picture, side_cells: int, downstream: complex = 0) -> Loo
 def _gamma_ranges(lighting: Lighting, may_glare: bool) -> list[tuple[float, float]]:
     """The levels to take for the table's and for white."""
     # A white bar may light up its guides so far that only gamma set for the glow parts the two.
-    ranges = [(P.table_below_share * lighting.top - 1, lighting.top)] if may_glare else []
+    ranges = [(0.99 * P.table_below_share * lighting.top, lighting.top)] if may_glare else []
     ranges.append((lighting.typical_table, lighting.top))
     if lighting.top > P.white_end_ratio * lighting.body:  # only gamma set for the rest shows it and a white end too
         ranges.append((lighting.typical_table, lighting.body))

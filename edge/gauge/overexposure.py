@@ -18,7 +18,7 @@ from platevision.edge.gauge.picture import Picture, median, smoothed
 
 OVEREXPOSURES, BLURS_PX = np.geomspace(1, 12, 31), np.geomspace(0.3, 4, 64)
 JITTERS_PX = (0.01, 0.12, 0.18, 0.25)  # of the points, which rounds the mean profile
-DOUBT_PX = 0.25
+MOST_AMBIGUITY_PX = 0.25
 CLEARLY_BETTER = 1.5  # a ratio of misfits
 SHIFT_A_BLUR = 2.0  # by how much less a lightly clipped edge has moved, for each pixel by which it is softer
 BIN_PX, INSIDE_PX, EDGE_PX, OUTSIDE_PX = 0.25, 5, 6, 10  # beyond EDGE_PX there is only the table
@@ -80,7 +80,7 @@ def _overexposure(picture: Picture, points: Array, normals: Array) -> Overexposu
     weights /= weights.sum()
     shift_px = float((weights * shifts_px).sum())
     # A sharp lens with much too much light looks like a softer one with a little, so any shift is in doubt.
-    error_px = float(np.sqrt((weights * (shifts_px - shift_px) ** 2).sum() + min(2 * shift_px, DOUBT_PX) ** 2))
+    error_px = float(np.sqrt((weights * (shifts_px - shift_px) ** 2).sum() + min(2 * shift_px, MOST_AMBIGUITY_PX) ** 2))
     if misfits[:, 0].min() < CLEARLY_BETTER * misfits.min():  # an edge that is not cut off explains it about as well
         return Overexposure(1.0, 0.0, math.hypot(shift_px, error_px))
     return Overexposure(float(weights.sum(axis=(0, 2)) @ OVEREXPOSURES), shift_px - middle_px, error_px)

@@ -1,4 +1,6 @@
-"""Every threshold of the gauge, in one place. docs/measurement.md explains the stages.
+"""The thresholds by which the gauge decides about a frame. docs/measurement.md explains the stages.
+
+The sizes of filters and tables stand beside their code, and the times and speeds of a sequence in fusion.py.
 
 A *cell* is a pixel of the reduced frame, about a hundredth of a plate's width. A *share* is a plain ratio.
 """
@@ -32,7 +34,8 @@ class GaugeParameters:
     least_glaring_share: float = 0.1  # of a plate, in a colour frame that clips: the rest is daylight
     most_plates: int = 4
     most_light_share: float = 0.08  # of the view: a larger glow may be a plate's body, so the table is not empty
-    empty_after_s: float = 0.6  # steam may hide a plate for less
+    steady_light_share: float = 0.003  # of the view: a glow that changes by more is not the table's
+    empty_after_s: float = 0.6  # for so long the table must look the same; steam may hide a plate for less
 
     # Edge candidates. A height is a share of that of the plate's usual edge.
     side_spacing_cells: float = 2.0  # between profiles on a side; on an end it is 1
@@ -41,6 +44,7 @@ class GaugeParameters:
     least_squareness: float = 0.3  # the cosine of the angle between a profile and an edge's normal
     least_step_noises: float = 4.4  # a candidate's height, in standard deviations of the noise
     least_step_share: float = 0.07  # of the highest step on its profile
+    most_spark_share: float = 0.2  # of the points: more that are so bright are a bright side face
     standing_share: float = 0.5  # of a step's height, which the empty table must have shown for it to be the table's
     spark_ratio: float = 1.3  # over the brightest steel: such a step counts as the lowest there can be
     least_foot_share: float = 0.25  # of the step at its top edge, for a side face's foot to be followed
@@ -83,6 +87,13 @@ class GaugeParameters:
     unknown_foot_share: float = 0.3  # the standard deviation of its share of the edge then
     least_dark_face_px: float = 1.5  # a narrower face is lost in the blur
     most_dark_face_pattern: float = 0.5  # the share of the table's pattern that may show where a dark face stands
+    least_inner_step_errors: float = 3.0  # standard errors of the slight step at a bright face's top edge
+    least_outer_step_errors: float = 5.0  # likewise at a dark face's foot, where the table has steps of its own
+    # Of the noise on steel to that on the table, which gamma and clipping lower. Shot noise raises it on bright steel.
+    least_linear_noise_ratios: tuple[float, float] = (0.8, 1.05)  # below and above bright_above_share
+    bright_above_share: float = 0.75  # of the full scale
+    compression_error_blurs: float = 0.25  # by how much they then may have moved an edge
+    white_share: float = 0.92  # of the level at which the camera clips, which its flat-field correction makes uneven
     most_shared_error_px: float = 1.0
     most_overexposure: float = 6.0  # times the level at which the camera clips
 
@@ -91,11 +102,13 @@ class GaugeParameters:
     least_width_px: float = 150.0
     least_side_share: float = 0.15  # of the width: how much of both sides must show
     deepest_neck_share: float = 0.05  # of the width: anything further in belongs to the end
+    longest_neck_mm: float = 2000.0  # or the plate's width, if that is less: the body's width is taken within this
     steepest_taper: float = 0.003  # mm of width for each mm of length: anything steeper is a neck or a barrel
     most_taper_mm: float = 3.0  # by which the width may still be changing where the sides leave the view
     wobble_points: int = 5  # so many points in a row share one eddy of hot air
     uneven_necks: float = 0.3  # of their depth: by how much the two sides' necks usually differ
     most_uneven_necks: float = 0.35  # of the change in width: how far the centre line may move with it
+    least_bow_errors: float = 6.0  # standard errors: a slighter bow of the centre line may be shimmer
     most_skew_error_rad: float = 0.003
 
     # The lanes.
@@ -106,6 +119,7 @@ class GaugeParameters:
     least_spike_px: float = 1.5
     waviness_nodes: float = 0.002  # a typical third difference of an end's edge, in node spacings
     most_smoothing_errors: float = 2.5  # of a node's own error: how far smoothing may move it
+    corner_error_share: float = 0.8  # of a node's own error: the least that smoothing leaves of it on an outer lane
     drift_share: float = 0.15  # of the distance: the error of carrying an edge on from a neighbour
 
     # The verdict.
@@ -125,6 +139,9 @@ class GaugeParameters:
     corner_reach_mm: float = 250.0  # along the plate, either way: where an edge counts as beside a corner
     least_guide_share: float = 0.07  # of the brightest steel: the step at a side that could be a lit guide's
     least_steel_share: float = 0.65  # likewise: a brighter strip beside the plate is steel
+    least_cut_off_lanes: float = 2.5  # a straight stretch so wide, square to the table, may be the edge of a beam
+    least_cut_off_kink_lanes: float = 1.5  # its width, times the slope at which the edge leaves it
+    least_cooling_share: float = 0.03  # by which real edges are dimmer than the steel a few cells further in
     dead_straight_px: float = 0.3  # an end that usually lies this close to a straight line was not rolled
     wobble_share: float = 0.72  # of the sides' wobble: what smoothing leaves of it on the end
     most_shear_uncertainty_mm: float = 3.3  # two standard errors of the shear line, which moves every lane

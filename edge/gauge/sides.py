@@ -23,6 +23,8 @@ class Sides(NamedTuple):
     """The result of `fit_sides`."""
 
     axes: PlateAxes
+    seen_share: float  # of the stretch behind the end from which the width is taken
+    may_be_necked: bool  # not all of that shows, and the width is still changing where the sides are last seen
     width_mm: float
     width_error_mm: float  # these are standard errors
     centre_error_mm: float  # of the axis, at the end
@@ -33,7 +35,7 @@ class Sides(NamedTuple):
 def fit_sides(end: EndName, tops: Array, feet: Array, errors_mm: Array) -> Sides | Refusal:
     """From points in order anticlockwise, carried to the top face and to the table: complex, in the table frame.
 
-    Sides may neck, barrel and curve. The width is that of the body, which is furthest from the end within one width.
+    Sides may neck, barrel and curve. The width is that of the body: as far behind the corners as a neck can reach.
     The axis is the centre line's direction at the end.
     """
     chords = tops[2:] - tops[:-2]
@@ -70,9 +72,15 @@ def fit_sides(end: EndName, tops: Array, feet: Array, errors_mm: Array) -> Sides
     # Stations that share a point, or a wobble, are not independent.
     variances = (right_variances + left_variances) * max(1, stations_a_point)
     variances += 2 * wobble_mm**2 * P.wobble_points * stations_a_point
-    width_mm, width_error_mm, departures_mm, still_changing_mm = _body_width(left_mm - right_mm, variances, length_mm)
-    if still_changing_mm > P.most_taper_mm:
-        return Refusal(end, "hidden", "the width is still changing where the sides are last seen")
+    widths_mm, wanted_mm = left_mm - right_mm, min(P.longest_neck_mm, rough_width_mm)
+    near = slice(math.ceil(STATIONS * min(wanted_mm / length_mm, 1)))
+    width_mm, width_error_mm, change_mm = _body_width(widths_mm[near], variances[near], min(length_mm, wanted_mm))
+    seen_share, noise_mm = min(length_mm / wanted_mm, 1), math.sqrt(median(variances))
+    may_be_necked = seen_share < 1 and change_mm - 1.5 * noise_mm > P.most_taper_mm
+    if seen_share < 1:  # a change at the rear may go on, under a neck
+        unseen_mm = min(3 * max(change_mm - noise_mm, 0), P.most_taper_mm / 3)
+        width_error_mm = math.hypot(width_error_mm, change_mm / 4, unseen_mm)
+    departures_mm = np.abs(widths_mm - width_mm)
 
     # Two necks need not be alike, so the centre line counts for less where the width departs from the body's.
     variances = variances / 4 + (P.uneven_necks * departures_mm) ** 2
@@ -90,9 +98,8 @@ def fit_sides(end: EndName, tops: Array, feet: Array, errors_mm: Array) -> Sides
     axes = PlateAxes(
         end, rough.skew_rad - turn_rad * rough.outward, centre_mm * math.cos(turn_rad) + front_mm * math.sin(turn_rad)
     )
-    return Sides(
-        axes, width_mm * math.cos(turn_rad), width_error_mm, centre_error_mm, turn_error_mm / length_mm, wobble_mm
-    )
+    errors = width_error_mm, centre_error_mm, turn_error_mm / length_mm, wobble_mm
+    return Sides(axes, seen_share, may_be_necked, width_mm * math.cos(turn_rad), *errors)
 
 
 def _at(stations_mm: Array, along_mm: Array, across_mm: Array, errors_mm: Array) -> tuple[Array, Array, float]:
@@ -115,24 +122,19 @@ def _wobble_mm(along_mm: Array, across_mm: Array, errors_mm: Array) -> float:
     return math.sqrt(max(scatter_mm**2 - 1.5 * median(errors_mm) ** 2, 0))
 
 
-def _body_width(widths_mm: Array, variances: Array, length_mm: float) -> tuple[float, float, Array, float]:
-    """The body's width, its error, each station's departure from it, and by how much it surely changes at the rear."""
-    third, noise_mm = STATIONS // 3, math.sqrt(median(variances))
+def _body_width(widths_mm: Array, variances: Array, length_mm: float) -> tuple[float, float, float]:
+    """The width in the rear third of these stations, its error, and by how much it changes within that third."""
+    third, noise_mm = len(widths_mm) // 3, math.sqrt(median(variances))
     # A gentle, even taper goes on to the end. Anything else that narrows or widens the plate there is not its body.
     gain_mm = 3 * (median(widths_mm[third:-third]) - median(widths_mm[-third:]))  # from the rear to the end
     if 12 * noise_mm / math.sqrt(third) < abs(gain_mm) < P.steepest_taper * length_mm:
-        tapered_mm = widths_mm + gain_mm * _BEHIND
-        if np.count_nonzero((tapered_mm - median(tapered_mm)) ** 2 < 4 * variances) > 0.7 * STATIONS:
+        tapered_mm = widths_mm + gain_mm * (np.arange(len(widths_mm)) + 0.5) / len(widths_mm)
+        if np.count_nonzero((tapered_mm - median(tapered_mm)) ** 2 < 4 * variances) > 0.7 * len(widths_mm):
             widths_mm = tapered_mm
-    departures_mm = np.abs(widths_mm - median(widths_mm[-third:]))
-    weights = variances / (variances + departures_mm**2 / 2) ** 2
+    weights = variances / (variances + (widths_mm - median(widths_mm[-third:])) ** 2 / 2) ** 2
     change_mm = abs(median(widths_mm[-third // 2 :]) - median(widths_mm[-third : -third // 2]))
-    taper_mm = min(3 * max(change_mm - noise_mm, 0), P.most_taper_mm / 3)  # that change may go on, under a neck
-    width_mm, error_mm = (
-        weights @ widths_mm / (total := weights.sum()),
-        math.hypot(total**-0.5, change_mm / 3, taper_mm),
-    )
-    return float(width_mm), error_mm, departures_mm, change_mm - 1.5 * noise_mm
+    total = weights.sum()
+    return float(weights @ widths_mm / total), math.hypot(total**-0.5, change_mm / 5), change_mm
 
 
 def _centre_line(centres_mm: Array, variances: Array) -> tuple[list[float], list[float], Array]:
@@ -149,7 +151,7 @@ def _centre_line(centres_mm: Array, variances: Array) -> tuple[list[float], list
         misfit = max(median(squares / variances), 0.5)
         weights = variances / (variances + squares / (4 * max(misfit, 1))) ** 2
     term_variances = covariance.diagonal()
-    if terms[2] ** 2 < 16 * misfit * covariance[2, 2]:  # then take the bow out again
+    if terms[2] ** 2 < P.least_bow_errors**2 * misfit * covariance[2, 2]:  # then take the bow out again
         with_bow = covariance[2] / covariance[2, 2]
         terms, term_variances = terms - with_bow * terms[2], term_variances - with_bow * covariance[2]
     return terms[:2].tolist(), np.sqrt(misfit * term_variances[:2]).tolist(), np.sqrt(squares)

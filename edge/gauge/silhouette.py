@@ -7,7 +7,7 @@ import numpy as np
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
 from platevision.edge.gauge.candidates import Candidates, find_candidates
-from platevision.edge.gauge.dark_faces import is_a_top_edge
+from platevision.edge.gauge.dark_faces import FaceEdge, which_edge
 from platevision.edge.gauge.edge_model import NARROW_FACE_PX, Guesses, fit_points, fit_shape
 from platevision.edge.gauge.looks import Look
 from platevision.edge.gauge.outlines import Outline
@@ -30,12 +30,12 @@ class Silhouette:
     errors_px: Array  # (n,): standard errors; infinite where no edge showed, and the point is only a guess
     edge_quality: Array  # (n,): SURE, DOUBTFUL, INNER or DARK
     shared_errors_px: Array  # (n,): more error, which is common to neighbours and does not average out
-    follows_top: bool = False  # where a side face shows, these are of its top edge: it was too dark to show its foot
+    face_edge: FaceEdge = "foot"  # which edge of a side face they follow. A dark one does not show its foot
 
     def on_table(self, rows: Array, calibration: Calibration, thickness_mm: float) -> Array:
         """Some of the points, as x + iy in mm, (2, n): if they lie on the top face, and if they lie at its foot."""
         x_mm, y_mm, height_mm = calibration.position_mm.tolist()
-        drops_mm = np.array([[height_mm - thickness_mm], [height_mm - thickness_mm * self.follows_top]])
+        drops_mm = np.array([[height_mm - thickness_mm], [height_mm - thickness_mm * (self.face_edge == "top")]])
         slopes = as_complex(calibration.ray_slopes(self.points_px.take(rows, axis=0)))
         return np.asarray(complex(x_mm, y_mm) + slopes * drops_mm)
 
@@ -59,9 +59,9 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
     shape = fit_shape(picture, guesses, heights)
     if lighting.clips:  # then a side face is as white as the top
         shape = shape._replace(foot_share=1.0, foot_share_std=0.0)
-    points, errors_px, inside, extra_blur_px = fit_points(picture, guesses, shape)
+    points, errors_px, inside, extra_blur_px, noise_ratio = fit_points(picture, guesses, shape)
     is_spark = inside > P.spark_ratio * lighting.top
-    if np.count_nonzero(is_spark) < P.least_patch_share * len(points):  # more of them are a bright side face
+    if np.count_nonzero(is_spark) < P.most_spark_share * len(points):
         errors_px[is_spark] = np.inf
     is_found = errors_px < np.inf
     if np.count_nonzero(is_found) < P.least_points:
@@ -71,12 +71,17 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
     narrow_px = np.where(guesses.faces_px < NARROW_FACE_PX, guesses.faces_px, 0)
     shared_errors_px = shape.foot_share_std * narrow_px
     fitted = guesses._replace(points=np.where(is_found, points, guesses.points))
-    if lighting.clips:
-        fitted, clipping_errors_px = undo_overexposure(
-            picture, fitted, is_found & (inside >= 0.97 * lighting.top), extra_blur_px
-        )
+    is_bright = bool(lighting.top > P.bright_above_share * np.iinfo(picture.frame.dtype).max)
+    is_compressed = noise_ratio < P.least_linear_noise_ratios[is_bright]
+    is_white = is_found & (inside >= P.white_share * lighting.top) & lighting.clips
+    if is_compressed and 2 * np.count_nonzero(is_white) < np.count_nonzero(is_found):  # with no one level of white
+        is_white = is_found & (inside > P.sure_level_share * median(inside[is_found]))
+        shared_errors_px += P.compression_error_blurs * shape.lens_px
+    if is_white.any():
+        fitted, clipping_errors_px = undo_overexposure(picture, fitted, is_white, extra_blur_px)
         shared_errors_px += clipping_errors_px
-    follows_top = abs(shape.foot_share - 1) <= 0.2 and is_a_top_edge(picture, fitted, is_found)
+    shows_both_edges = abs(shape.foot_share - 1) > 0.2
+    face_edge = "foot" if shows_both_edges else which_edge(picture, fitted, is_found, shape.lens_px)
 
     dark_below = P.sure_share * median(inside[is_found])
     is_dark = ~is_found & (inside < dark_below)
@@ -90,7 +95,7 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
     quality = quality[nearest]
     quality[((errors_px > P.clear_error_px) | is_gap) & (quality < DOUBTFUL)] = DOUBTFUL
     quality[is_dark & ~is_rough] = DARK
-    return Silhouette(as_pairs(fitted.points), errors_px, quality, shared_errors_px, follows_top)
+    return Silhouette(as_pairs(fitted.points), errors_px, quality, shared_errors_px, face_edge)
 
 
 def _profiles_in(chords: Array, downstream: complex, cell_px: float) -> Array:

@@ -9,6 +9,7 @@ from platevision.edge.gauge.lanes import NODES, NODES_PER_LANE, EndEdge
 from platevision.edge.gauge.parameters import PARAMETERS as P
 
 Gap = tuple[int, int]  # its first node, and the one after its last
+_CORNERS = np.r_[:NODES_PER_LANE, -NODES_PER_LANE:0]
 
 
 def width_uncertainty_mm(edge: EndEdge) -> float:
@@ -53,6 +54,8 @@ def _smoothed_errors_mm(edge: EndEdge, reach_mm: Array) -> Array:
     from_after_mm = np.minimum.accumulate((edge.errors_mm + drift_mm)[::-1])[::-1] - drift_mm
     averaged = np.where(edge.edge_quality > 0, 0.8, NODES_PER_LANE**-0.5)  # the errors of doubtful nodes are alike
     carried_mm = averaged * np.minimum(from_before_mm, from_after_mm)
+    # Towards a cold corner the edge fades. Its errors there are all alike, and it has neighbours on one side only.
+    carried_mm[_CORNERS] = np.maximum(carried_mm, P.corner_error_share * edge.errors_mm)[_CORNERS]
     errors_mm = np.where(edge.slopes < P.steepest_end, carried_mm, edge.errors_mm)
     return np.asarray(np.maximum(errors_mm, np.abs(reach_mm - edge.reach_mm) / 1.5))
 

@@ -4,22 +4,17 @@ import math
 
 import numpy as np
 
-from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
 from platevision.core.contours import LANES, from_shear_line
 from platevision.edge.gauge.lanes import NODES, NODES_PER_LANE, EndEdge, on_a_side
-from platevision.edge.gauge.looks import Look
+from platevision.edge.gauge.obstructions import cut_off_tip
 from platevision.edge.gauge.parameters import PARAMETERS as P
-from platevision.edge.gauge.picture import as_complex, median
 from platevision.edge.gauge.readings import EndMeasurement, Refusal
 from platevision.edge.gauge.scores import DARK, DOUBTFUL, INNER
 from platevision.edge.gauge.smoothing import smooth
 from platevision.edge.gauge.uncertainty import Gap, contour_uncertainty_mm, width_uncertainty_mm
 
 LANE = NODES_PER_LANE
-# `false_side` reads profiles across each side, at three places behind its corner and three beyond it.
-_SIDE, _PAST, _OUTWARDS = np.meshgrid([-1.0, 1], [-5.0, -3.5, -2, 1, 1.5, 2], [0.0, 1], indexing="ij")
-STRIDE_PX, _STRIDES = 3.0, np.arange(-1, 48)
 
 
 def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
@@ -27,6 +22,8 @@ def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
     gaps = [] if is_seen.all() else _gaps(is_seen)
     if gaps and (reason := _too_hidden(is_seen)):
         return Refusal(end, "hidden", reason)
+    if edge.sides.may_be_necked:
+        return Refusal(end, "hidden", "the width is still changing where the sides are last seen")
 
     is_on_side = is_seen & on_a_side(edge.reach_mm, edge.slopes)
     end_mm = smooth(edge.reach_mm, np.where(is_on_side, np.inf, edge.errors_mm), edge.node_mm)
@@ -43,7 +40,9 @@ def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
         return Refusal(end, "hidden", f"the edge is too faint, broken or overexposed: uncertain by {worst_mm:.1f} mm")
     if contour_mm.max() > edge.sides.width_mm:
         return Refusal(end, "implausible", f"a crop {contour_mm.max():.0f} mm long is more than the plate's width")
-    if edge.edge_quality.any() and (reason := _jump(edge, end_mm, is_on_side) or _bite(edge, end_mm)):
+    if edge.edge_quality.any() and (reason := _jump(edge, end_mm, is_on_side) or _notch(edge, end_mm)):
+        return Refusal(end, "implausible", reason)
+    if reason := cut_off_tip(edge, reach_mm):
         return Refusal(end, "implausible", reason)
 
     shear = edge.sides.axes.table_from_plate(reach_mm[::LANE].min(), 0.0)
@@ -97,7 +96,7 @@ def _jump(edge: EndEdge, end_mm: Array, is_on_side: Array) -> str | None:
     return reason.format(is_jump.argmax() // LANE + 1) if is_jump.any() else None
 
 
-def _bite(edge: EndEdge, end_mm: Array) -> str | None:
+def _notch(edge: EndEdge, end_mm: Array) -> str | None:
     """Steel may have a notch or a kink, but where scale or water could have made it, that is the likelier cause."""
     quality, lane_mm = edge.edge_quality, LANE * edge.node_mm
     if np.count_nonzero(quality) <= P.least_doubtful_lanes * LANE and quality.max() < DARK:
@@ -109,7 +108,7 @@ def _bite(edge: EndEdge, end_mm: Array) -> str | None:
         has_two_sides and np.ptp(headings[max(darkest - 5 * LANE, 0) : darkest + 4 * LANE]) < P.straight_within_rad
     )
     if dark_lanes[darkest] > P.widest_dark_bridge_lanes / (1 if runs_straight else 2):
-        return f"a dark bite near lane {darkest // LANE + 1} could be scale, or a notch that cannot be seen into"
+        return f"a dark notch near lane {darkest // LANE + 1} could be scale, or too narrow to see into"
 
     bends = headings[LANE:] - headings[:-LANE]
     bends[LANE:-LANE] -= (bends[: -2 * LANE] + bends[2 * LANE :]) / 2  # an ear bends gradually; a kink all at once
@@ -124,37 +123,4 @@ def _bite(edge: EndEdge, end_mm: Array) -> str | None:
     hollows_mm[_lanes_within(3, np.minimum(quality, INNER))[3 * LANE : -3 * LANE] <= INNER * P.least_doubtful_lanes] = 0
     if hollows_mm.max() > P.deepest_doubtful_hollow_lanes * lane_mm:
         return f"a notch at lane {hollows_mm.argmax() // LANE + 4} could be scale or water, or have light in it"
-    return None
-
-
-def is_dead_straight(edge: EndEdge) -> bool:
-    """No rolled end is, but the edge of a beam or a pipe in front of a plate is."""
-    seen = np.flatnonzero(edge.errors_mm < np.inf)
-    if len(seen) < NODES / 2:
-        return False
-    misses_mm = edge.reach_mm[seen] - np.polyval(np.polyfit(seen, edge.reach_mm[seen], 1), seen)
-    return median(np.abs(misses_mm)) < P.dead_straight_px * edge.pixel_mm + edge.sides.wobble_mm
-
-
-def false_side(look: Look, edge: EndEdge, calibration: Calibration, thickness_mm: float) -> str | None:
-    """Why one of these sides is not a plate's. That stops at its corner, and has no second edge beside it that does."""
-    along_mm = np.where(_SIDE < 0, edge.reach_mm[0], edge.reach_mm[-1]) + P.past_the_corner_mm * _PAST
-    across_mm = _SIDE * (edge.sides.width_mm / 2 + STRIDE_PX * edge.pixel_mm * _OUTWARDS)
-    table_mm = edge.sides.axes.table_from_plate(along_mm, across_mm).ravel()
-    # The silhouette is a side's foot if the camera stands beyond that side, and its top edge if not.
-    z_mm = np.where(_SIDE.ravel() * (calibration.position_mm[1] - table_mm.imag) > 0, 0.0, thickness_mm)
-    points = as_complex(calibration.pixels_from_table(np.array([table_mm.real, table_mm.imag, z_mm]).T))
-    levels = (
-        look.picture.profiles(points[::2], points[1::2] - points[::2], _STRIDES).reshape(4, 3, -1) / look.lighting.top
-    )
-    falls = (levels[..., :-2] - levels[..., 2:]).min(axis=1)  # that all three places show
-    beside, beyond = falls[::2], falls[1::2]
-    if ((beside[:, 0] > P.least_guide_share) & (beyond[:, 0] > beside[:, 0] / 2)).any():
-        return "light runs on past a corner, so that side may be a lit guide"
-    if (is_an_edge := (beside[:, 3:] > P.least_guide_share) & (beyond[:, 3:] < beside[:, 3:] / 4)).any():
-        # A guide mirrors the plate too, but dimly, and with the table between them.
-        between = levels[::2, 0, 2:-2]
-        is_steel = (between > P.least_steel_share) | (np.minimum.accumulate(between, axis=1) > 0.8 * between)
-        if (is_an_edge & is_steel[:, 1:]).any():
-            return "steel seems to go on beside the plate, so that side may be a dark streak"
     return None

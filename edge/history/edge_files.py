@@ -16,7 +16,7 @@ SUFFIX = ".npz"
 FORMAT_VERSION = 2
 # The schema, beside `format_version`, `image_size` and `end`. All frames' points are joined, and `counts` parts them.
 POINT_KEYS = ("points_px", "errors_px", "edge_quality", "shared_errors_px")
-FRAME_KEYS = ("follows_top",)
+FRAME_KEYS = ("face_edge",)
 VERSION1_SIDE_POINTS = 28
 
 
@@ -64,4 +64,4 @@ def _from_version1(stored: dict[str, Array]) -> dict[str, Array]:
         for key, rows in (stored | {"edge_quality": quality}).items()
         if key in POINT_KEYS
     }
-    return stored | points | {"counts": np.full(frames, count), "follows_top": np.zeros(frames, bool), "end": end}
+    return stored | points | {"counts": np.full(frames, count), "face_edge": np.full(frames, "foot"), "end": end}

@@ -21,15 +21,15 @@ CONDITIONS = {
     "daylight": ImagingConditions(daylight=55),
     "dirty window": ImagingConditions(dirt=0.6, vignetting=0.5),
     "motion": ImagingConditions(travel_mm=14),
-    "dark wall": ImagingConditions(side_face=0.5),
-    "bright wall": ImagingConditions(glow=150, side_face=1.5),
+    "dark side face": ImagingConditions(side_face=0.5),
+    "bright side face": ImagingConditions(glow=150, side_face=1.5),
     "mixed": ImagingConditions(glow=120, scale=0.08, reflection=0.3, steam=1.2, travel_mm=6, sparks=30, vignetting=0.3),
     "cold edges": ImagingConditions(ambient=8, temperatures=Temperatures(middle_c=900, edge_drop_k=90)),
     "marked": ImagingConditions(ambient=8, temperatures=Temperatures(stripe_drop_k=60, skid_drop_k=50)),
     "shimmer": ImagingConditions(shimmer_px=0.5),
     "clipped early": ImagingConditions(glow=650, white_level=232),
     "soft lens": ImagingConditions(defocus_px=2.0),
-    "black wall": ImagingConditions(side_face=0.12),
+    "black side face": ImagingConditions(side_face=0.12),
     "beam": ImagingConditions(beam_x_mm=(-1350, -1100)),  # across the plate behind a head, and just beyond a tail
     "thick steam": ImagingConditions(steam=12),
 }

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
-from platevision.simulator.frames import ImagingConditions, Plate
+from platevision import Gauge
+from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
 
 LANES = np.linspace(-1, 1, 101)
 TONGUE_MM = 300 * (1 - LANES**2)
@@ -100,3 +101,41 @@ def test_a_lit_roll_between_two_close_plates_does_not_join_them(gap_mm, renderer
     roll = area(gauge, [(620, -1500), (680, -1500), (680, 1500), (620, 1500)])
     frame = np.maximum(renderer.render([PLATE, ahead], ImagingConditions(), rng), 65 * roll).astype(np.uint8)
     assert [end.width_mm for end in gauge.measure(frame, 20).ends] == pytest.approx([2400, 2500], abs=1.5)
+
+
+def assert_right_or_refused(gauge, frame, plate):
+    for end in gauge.measure(frame, plate.thickness_mm).ends:
+        assert np.abs(end.contour_mm - plate.head_mm).mean() < max(end.uncertainty_mm, 1)
+        assert end.width_mm == pytest.approx(plate.width_mm, abs=max(end.width_uncertainty_mm, 1))
+
+
+@pytest.mark.parametrize("beam_x_mm", [(560, 900), (450, 750), (-200, 4000)])
+def test_a_beam_over_an_end_is_not_that_end(beam_x_mm, renderer, gauge, rng):
+    reading = gauge.measure(renderer.render([PLATE], ImagingConditions(beam_x_mm=beam_x_mm), rng), 20)
+    assert reading.ends == ()
+    assert "something in front" in reading.refusals[0].reason
+
+
+def test_a_black_side_face_on_a_black_table_is_right_or_refused(rng):
+    camera, dark = mill_camera(spin_deg=183, position_mm=(-1500, 1800, 8500)), ImagingConditions(ambient=3)
+    for head_x_mm in (-900.0, 0.0, 900.0):
+        plate = replace(PLATE, thickness_mm=100.0, head_x_mm=head_x_mm)
+        frame = Renderer(camera).render([plate], replace(dark, side_face=0.05, reflection=0.02), rng)
+        assert_right_or_refused(Gauge(camera), frame, plate)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "in_the_camera"),
+    [
+        (ImagingConditions(glow=650, white_level=220), lambda levels: levels * np.linspace(1, 1.1, 1224)),
+        (ImagingConditions(ambient=3, reflection=0.05), lambda levels: 255 * (levels / 255) ** (1 / 2.2)),
+    ],
+    ids=["flat field after clipping", "gamma"],
+)
+def test_a_camera_that_is_not_linear_is_right_or_refused(conditions, in_the_camera, renderer, gauge, rng):
+    frame = np.rint(in_the_camera(renderer.render([PLATE], conditions, rng))).astype(np.uint8)
+    assert_right_or_refused(gauge, frame, PLATE)
+
+
+def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
+    assert gauge.measure(rng.poisson(1, (1024, 1224, 3)).astype(np.uint8), 20).ends == ()

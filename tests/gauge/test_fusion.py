@@ -13,9 +13,9 @@ def follow(follower, renderer, scene, conditions, rng, count=12, thickness_mm=No
     readings = []
     for index in range(count):
         frame = renderer.render([scene.moved((index - count / 2) * 800 / count).plate], conditions, rng)
-        reading, sightings = follower.add(frame, start_s + index / 20, thickness_mm or scene.plate.thickness_mm)
+        seen, sightings = follower.add(frame, start_s + index / 20, thickness_mm or scene.plate.thickness_mm)
         assert sightings == []
-        readings.append(reading)
+        readings.append(seen.reading)
     return readings
 
 
@@ -69,18 +69,18 @@ def test_an_end_that_comes_to_a_stand_is_handed_over_once(renderer, gauge, rng):
 def test_what_never_moves_is_no_end(renderer, gauge, rng):
     frame, follower = renderer.render([random_scene(rng).plate], ImagingConditions(), rng), EndFollower(gauge)
     results = [follower.add(frame, time_s, 30) for time_s in (0, 6, 12, 18)]
-    assert all(reading.ends and not sightings for reading, sightings in results)
+    assert all(seen.reading.ends and not sightings for seen, sightings in results)
     assert follower.flush() == []
 
 
-def test_a_beam_at_the_border_is_outvoted_by_the_end_that_went_under_it(renderer, gauge, rng):
+def test_a_beam_at_the_border_does_not_spoil_the_end_that_went_under_it(renderer, gauge, rng):
     scene, follower, beam = random_scene(rng, "tongue"), EndFollower(gauge), ImagingConditions(beam_x_mm=(900, 3000))
     scene = Scene(replace(scene.plate, head_x_mm=0.0), "head")
     for index, moved_mm in enumerate(range(-1000, 300, 160)):
         follower.add(renderer.render([scene.moved(moved_mm).plate], beam, rng), index / 20, 30)
     covered = renderer.render([scene.moved(2000).plate], beam, rng)
-    assert all(follower.add(covered, 0.5 + index / 20, 30)[0].ends for index in range(20))
-    (sighting,) = follower.flush()
+    (sighting,) = [each for index in range(20) for each in follower.add(covered, 0.5 + index / 20, 30)[1]]
+    assert follower.flush() == []
     assert error_mm(sighting.measure(gauge, scene.plate.thickness_mm), scene) < 1
 
 
@@ -93,11 +93,30 @@ def test_sun_that_was_on_the_empty_table_is_not_steel(renderer, gauge, rng):
         for time_s in (0, 1):
             follower.add(empty, time_s, thickness_mm)
         for is_known, reading in {
-            True: follower.add(frame, 2, thickness_mm)[0],
+            True: follower.add(frame, 2, thickness_mm)[0].reading,
             False: gauge.measure(frame, thickness_mm),
         }.items():
             measured[is_known] += sum(error_mm(end, scene) < 3 for end in reading.ends)
     assert measured[True] >= 4 > measured[False]  # the rest have a corner in the sun, and just as bright
+
+
+def test_a_plate_that_creeps_in_does_not_become_a_part_of_the_table(renderer, gauge, rng):
+    follower, plate = EndFollower(gauge), random_scene(rng, "tongue").plate
+    for index, head_x_mm in enumerate([-9000] * 3 + list(range(-2700, -900, 90))):
+        frame = renderer.render([replace(plate, head_x_mm=head_x_mm)], ImagingConditions(), rng)
+        seen, _ = follower.add(frame, 0.4 * index, plate.thickness_mm)
+    assert [end.width_mm for end in seen.reading.ends] == [pytest.approx(plate.width_mm, abs=1)]
+
+
+def test_a_barrelled_end_has_one_width_however_much_of_its_sides_shows(renderer, gauge, rng):
+    scene, follower = random_scene(rng, "ears"), EndFollower(gauge)
+    plate = replace(scene.plate, width_mm=2900.0, taper_mm_per_m=15.0, neck_mm=0.0, head_x_mm=0.0, length_mm=20_000.0)
+    for index, head_x_mm in enumerate(range(-1200, 1300, 300)):
+        frame = renderer.render([replace(plate, head_x_mm=head_x_mm)], ImagingConditions(), rng)
+        follower.add(frame, index / 20, plate.thickness_mm)
+    (sighting,) = follower.flush()
+    behind_mm = 2000 * 5 / 6 - plate.head_mm[[0, -1]].min()  # the shear line, of the middle of the rear third
+    assert sighting.measure(gauge, plate.thickness_mm).width_mm == pytest.approx(2900 + 0.015 * behind_mm, abs=1.5)
 
 
 def test_two_plates_taken_for_one_are_refused(renderer, gauge, rng):
@@ -116,7 +135,7 @@ def test_an_end_that_stops_where_it_cannot_be_measured_is_followed_on_when_it_mo
 
     def half_hidden(moved_mm):
         frames = (renderer.render([scene.moved(moved_mm).plate], CONDITIONS["thick steam"], rng) for _ in range(30))
-        views = ((frame, gauge.inspect(frame, 30)[1]) for frame in frames)
+        views = ((frame, gauge.inspect(frame, 30).views) for frame in frames)
         return next(
             frame
             for frame, seen in views

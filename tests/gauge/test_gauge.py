@@ -198,7 +198,7 @@ def test_the_width_is_within_its_stated_uncertainty(conditions, fine_renderer, r
     assert sum(abs(end.width_mm - 2400) < end.width_uncertainty_mm for end in ends) >= 3
 
 
-@pytest.mark.parametrize("condition", ["cold edges", "marked", "black wall", "soft lens"])
+@pytest.mark.parametrize("condition", ["cold edges", "marked", "black side face", "soft lens"])
 def test_dark_edges_and_a_soft_lens_are_measured(condition, fine_renderer, rng):
     scene = head(rng, "fishtail", thickness_mm=70.0)
     (end,) = (
