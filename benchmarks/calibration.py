@@ -15,8 +15,8 @@ from benchmarks.timing import median_seconds, print_markdown, time_command
 from platevision.calibration.knock.background import Background
 from platevision.calibration.knock.detector import KnockDetector
 from platevision.calibration.lens.boards import Board
-from platevision.calibration.picker.points_file import read_points
-from platevision.calibration.picker.server import PickerState, picker_app
+from platevision.calibration.picker.job import PickingJob
+from platevision.calibration.picker.server import picker_app
 from platevision.files.images import write_image
 from platevision.simulator.frames import ImagingConditions, Renderer, mill_camera
 from tests.calibration import scenes
@@ -61,8 +61,12 @@ def table_rows(folder, frame, count, rng):
     yield command_row(f"table with report, {count} points", *table, "--lens", folder / "lens.yaml")
     yield command_row(f"check, {count} points", "check", others, "--calibration", folder / "camera.yaml")
 
-    client = TestClient(picker_app(PickerState(frame, "table.png", [], points, None, lens)), "http://localhost")
-    body = [point.model_dump() for point in read_points(points, "utf-8")]
+    job = PickingJob(frame, "table.png", points, lens=lens)
+    client = TestClient(picker_app(job), "http://localhost")
+    body = {
+        "job": job.name,
+        "points": [each.model_dump() | {"clicked_on": job.frame_id} for each in job.stored_points()],
+    }
     refit_s = median_seconds(lambda: client.post("/fit", json=body).json()["grid"])
     given = survey.points_mm, survey.pixels, camera.camera_matrix, camera.dist_coeffs
     pose_s = median_seconds(lambda: cv2.solvePnPRansac(*given, flags=cv2.SOLVEPNP_AP3P))

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from platevision.calibration.camera import Calibration
+from platevision.calibration.table.result import recorded_points
 from platevision.calibration.table.survey import Survey
 from platevision.core.errors import InputError
 
@@ -35,9 +36,7 @@ class Comparison:
 
 def independent_points(calibration: Calibration, survey: Survey) -> Survey:
     """The survey without the points that the calibration's file lists as used. Raises InputError if none is left."""
-    # The rows are those of TableFit._inputs.
-    recorded = calibration.metadata.get("inputs", {}).get("points", [])
-    fitted = {str(row).partition(", used, ")[0] for row in recorded}
+    fitted = recorded_points(calibration)
     independent = np.array([row not in fitted for row in survey.rows()])
     if not independent.any():
         raise InputError(f"{survey.source}: the calibration was made from these very points; check it with others")

@@ -20,7 +20,8 @@ MAX_PIXEL_ASPECT = 4.5  # binning along one axis gives up to 4
 HEIGHT_RANGE_MM = (50.0, 100_000.0)
 MAX_TILT_DEG = 80.0
 MAX_SIDE_PX = 100_000
-UNDISTORT_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-3)  # 30 steps, or 0.001 px
+# To 0.001 px. An ordinary lens gets there in a few steps, but the corners of a wide one need many.
+UNDISTORT_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-3)
 
 
 def creation_time() -> str:

@@ -9,6 +9,7 @@ from platevision.calibration.knock.background import Background, background_path
 from platevision.calibration.readout import Readout, with_readout
 from platevision.calibration.reports.drawing import report_path
 from platevision.calibration.reports.table_report import table_report
+from platevision.calibration.stale_pixels import require_fresh_pixels
 from platevision.calibration.table.result import TableFit
 from platevision.core.arrays import Array
 from platevision.files.atomic import write_file
@@ -18,11 +19,14 @@ REPORT_SEED = 0  # the same survey gives the same report
 
 def save_calibration(fit: TableFit, output: Path, frame: Array | None, readout: Readout) -> str:
     """Write the calibration, its report and, if `frame` has landmarks, its background. Returns a message for users."""
-    report = table_report(fit, output.name, frame, np.random.default_rng(REPORT_SEED))
+    if frame is not None:
+        require_fresh_pixels(fit.survey, frame, output)
+    write_file(report_path(output), table_report(fit, output.name, frame, np.random.default_rng(REPORT_SEED)))
     background = None if frame is None else Background.from_frame(frame, fit.calibration.fingerprint)
+    if background is not None:
+        background.save(background_path(output))
+    # Last, so that any error means that the calibration was not written.
     replace(fit.calibration, metadata=with_readout(fit.calibration.metadata, readout)).save(output)
-    write_file(report_path(output), report)
     if background is None:
         return f"Wrote {output} and {report_path(output)}. The service will learn the background when it first starts."
-    background.save(background_path(output))
     return f"Wrote {output}, {report_path(output)} and {background_path(output)}."

@@ -1,31 +1,31 @@
 """Fits a lens to photos of a board, and checks that they determine it."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from platevision.calibration.file_format import creation_time, lens_problem
+from platevision.calibration.file_format import UNDISTORT_CRITERIA, creation_time, lens_problem
 from platevision.calibration.lens.boards import MIN_CORNERS, Board, Corners
+from platevision.calibration.lens.distortion import DistortionModel
 from platevision.calibration.lens.model import Lens
-from platevision.calibration.lens.photos import Photo
+from platevision.calibration.lens.photos import MIN_PHOTOS, Photo, too_few_views
 from platevision.calibration.lens.solution import TOO_SIMILAR, LensSolution, rms_length, solve
 from platevision.calibration.readout import shared_readout, with_readout
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 
-MIN_PHOTOS = 4
 FOLDS = 5
 MIN_TILT_DEG = 12.0  # of the most tilted board
 MIN_TILT_SPREAD_DEG = 4.0
 GOOD_FOCAL_STD, MAX_FOCAL_STD = 0.01, 0.07  # standard deviation over focal length
-MAX_RMS_PX = 1.5
+GOOD_RMS_PX, MAX_RMS_PX = 0.3, 1.5
 GOOD_COVERAGE = 0.7
 COVERAGE_CELLS = 20
 OUTLIER_PHOTO = (3.0, 0.4)  # times the median photo's error, and at least this many px
 OUTLIER_CORNER = (4.0, 0.5)  # times the median error of its photo's corners, and at least this many px
-MIN_K3_GAIN = 0.03  # of the held-out error; a needless k3 swings wildly where no board has been
+MIN_GAIN = 0.03  # of the held-out error, for a further model; a needless k3 swings wildly where no board has been
+WIDE_VIEW_DEG, MAX_VIEW_DEG = 55.0, 150.0  # across the frame's longer side
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,11 @@ class LensFit:
     def notes(self) -> list[str]:
         """Warnings for the user, each with its remedy."""
         notes = []
+        if self.held_out_px > 2 * GOOD_RMS_PX:
+            notes.append(
+                f"The error is well over the {GOOD_RMS_PX:g} px to aim for. Use a stiffer board, more light and a "
+                "shorter exposure, and save the photos as PNG."
+            )
         if self.coverage < GOOD_COVERAGE:
             notes.append(
                 f"The board covered only {self.coverage:.0%} of the frame; elsewhere the distortion is a guess. "
@@ -61,11 +66,12 @@ def fit_lens(photos: list[Photo], image_size: tuple[int, int], board: Board) -> 
 
     Raises InputError if the photos are too few or too similar, or if no real lens fits them.
     """
-    readout = shared_readout({photo.name: photo.readout for photo in photos})
-    photos = _without_outliers(photos, image_size)
+    readout = shared_readout({photo.name: photo.readout for photo in photos if not photo.left_out})
+    rough = _rough_solution(_usable_views(photos), image_size)
+    photos = _without_outliers(photos, image_size, rough)
     views = _usable_views(photos)
     coverage = _coverage(views, image_size)
-    solution = _select_model(views, image_size, coverage)
+    solution = _select_model(views, image_size, coverage, _view_deg(rough, image_size) > WIDE_VIEW_DEG)
     _require_reliable(solution, image_size)
     residuals, held_out = solution.residuals_px, _held_out_residuals(solution, image_size)
     scores = zip(map(rms_length, residuals), map(rms_length, held_out), strict=True)
@@ -81,35 +87,51 @@ def fit_lens(photos: list[Photo], image_size: tuple[int, int], board: Board) -> 
     return LensFit(lens, photos, residuals, held_out_px, coverage, solution.focal_relative_std)
 
 
-def _select_model(views: list[Corners], image_size: tuple[int, int], coverage: float) -> LensSolution:
-    """Choose the lens model with as many free terms as the photos can support."""
-    plain = solve(views, image_size, cv2.CALIB_FIX_K3)
-    if not plain.focal_relative_std <= GOOD_FOCAL_STD:
+def _rough_solution(views: list[Corners], image_size: tuple[int, int]) -> LensSolution:
+    """A fit that is supple enough to judge outliers by: a stiff one would blame the corners at the frame's edge."""
+    solutions = (solve(views, image_size, DistortionModel(is_wide, fits_k3=True)) for is_wide in (False, True))
+    best = min(solutions, key=lambda solution: solution.median_px)
+    if _view_deg(best, image_size) > MAX_VIEW_DEG and best.focal_relative_std <= MAX_FOCAL_STD:
+        raise InputError(
+            f"these photos are from a fisheye lens, which sees more than {MAX_VIEW_DEG:g} degrees across and is too "
+            "wide to measure with. Fit a longer lens, or give the camera a smaller region"
+        )
+    return best
+
+
+def _view_deg(solution: LensSolution, image_size: tuple[int, int]) -> float:
+    """The angle of view across the middle of the frame, along its longer side."""
+    edges_px = np.array(image_size) / 2 + np.outer([-0.5, 0.5], np.eye(2)[np.argmax(image_size)] * image_size)
+    optics = solution.camera_matrix, solution.dist_coeffs
+    slopes = cv2.undistortPoints(edges_px[:, None], *optics, criteria=UNDISTORT_CRITERIA).reshape(2, 2)
+    return float(np.degrees(np.arctan(np.hypot(*slopes.T))).sum())
+
+
+def _select_model(views: list[Corners], image_size: tuple[int, int], coverage: float, is_wide: bool) -> LensSolution:
+    """Choose the simplest model that predicts unseen photos about as well as any, among those that do not fold over."""
+    models = [DistortionModel(wide, fits_k3=False) for wide in ((False, True) if is_wide else (False,))]
+    solutions = [solve(views, image_size, model) for model in models]
+    if not any(each.focal_relative_std <= GOOD_FOCAL_STD for each in solutions):
         # Weak views cannot tell fx from fy, but industrial sensors have square pixels.
-        return solve(views, image_size, cv2.CALIB_FIX_K3 | cv2.CALIB_FIX_ASPECT_RATIO)
-    if coverage < GOOD_COVERAGE:
-        return plain
-    full = solve(views, image_size, 0)
-    plain_px, full_px = (rms_length(np.vstack(_held_out_residuals(each, image_size))) for each in (plain, full))
-    folds_over = lens_problem(image_size, full.camera_matrix, full.dist_coeffs)
-    return full if full_px < (1 - MIN_K3_GAIN) * plain_px and not folds_over else plain
+        solutions = [solve(views, image_size, replace(model, square_pixels=True)) for model in models]
+    else:
+        supported = (model for model in models if model.is_wide or coverage >= GOOD_COVERAGE)
+        solutions += [solve(views, image_size, replace(model, fits_k3=True)) for model in supported]
+    usable = [each for each in solutions if not lens_problem(image_size, each.camera_matrix, each.dist_coeffs)]
+    errors_px = {each: rms_length(np.vstack(_held_out_residuals(each, image_size))) for each in usable or solutions}
+    return next(each for each, error_px in errors_px.items() if (1 - MIN_GAIN) * error_px <= min(errors_px.values()))
 
 
 def _usable_views(photos: list[Photo]) -> list[Corners]:
     views = [photo.corners for photo in photos if not photo.left_out]
     if len(views) < MIN_PHOTOS:
-        reasons = Counter(photo.left_out for photo in photos if photo.left_out).most_common(3)
-        raise InputError(
-            f"too few views: {len(views)} of {len(photos)} photos can be used, and {MIN_PHOTOS} is the least; "
-            "take 15 or more, all different" + "".join(f"\n  {count} left out: {why}" for why, count in reasons)
-        )
+        raise too_few_views(photos)
     return views
 
 
-def _without_outliers(photos: list[Photo], image_size: tuple[int, int]) -> list[Photo]:
+def _without_outliers(photos: list[Photo], image_size: tuple[int, int], solution: LensSolution) -> list[Photo]:
     """Drop stray corners, then bad photos, worst first: either can make good ones look bad."""
     while True:
-        solution = solve(_usable_views(photos), image_size, 0)
         residuals = {photo: solution.project(photo.corners)[0] for photo in photos if not photo.left_out}
         changes = {photo: fewer for photo in residuals if (fewer := _drop_outlier_corners(photo, residuals[photo]))}
         errors_px = {photo: rms_length(each) for photo, each in residuals.items()}
@@ -122,6 +144,7 @@ def _without_outliers(photos: list[Photo], image_size: tuple[int, int]) -> list[
         if not changes:
             return photos
         photos = [changes.get(photo, photo) for photo in photos]
+        solution = solve(_usable_views(photos), image_size, solution.model)
 
 
 def _drop_outlier_corners(photo: Photo, residuals_px: Array) -> Photo | None:
@@ -137,7 +160,7 @@ def _held_out_residuals(solution: LensSolution, image_size: tuple[int, int]) -> 
     """Cross-validate: each view's residuals, (n, 2), under the same model fitted without that view's fold."""
     views = solution.views
     solutions = [
-        solve([view for index, view in enumerate(views) if index % FOLDS != fold], image_size, solution.flags)
+        solve([view for index, view in enumerate(views) if index % FOLDS != fold], image_size, solution.model)
         for fold in range(min(FOLDS, len(views)))
     ]
     return [solutions[index % FOLDS].project(view)[0] for index, view in enumerate(views)]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from platevision.calibration.readout import Readout, readout_of_picture
 from platevision.core.errors import InputError
 from platevision.files.images import images_in, read_image
 
-MAX_PHOTOS = 200
+MIN_PHOTOS, MAX_PHOTOS = 4, 200
 SAME_VIEW_PX = 3.0
 
 
@@ -38,29 +38,49 @@ class Photo:
 def find_boards(
     sources: Sequence[Path], board: Board, progress: Callable[[str, float], None]
 ) -> tuple[list[Photo], tuple[int, int]]:
-    """Look for the board in each image, or each image of a folder. Also returns the size that they all have."""
+    """Look for the board in each image, or each image of a folder. Also returns the size that most of them have.
+
+    A picture of another size is left out.
+    """
     paths = [path for source in sources for path in (images_in(source) if source.is_dir() else [source])]
     if not 0 < len(paths) <= MAX_PHOTOS:
         raise InputError(f"{sources[0]}: found {len(paths)} photos; give 15 to 30, and at most {MAX_PHOTOS}")
     photos: list[Photo] = []
-    first_of_size: dict[tuple[int, int], Path] = {}
+    sizes: dict[Photo, tuple[int, int]] = {}  # of those that show the board
     names = Counter(path.name for path in paths)
     for index, path in enumerate(paths):
         progress("Finding the board", 0.8 * index / len(paths))
         name = path.name if names[path.name] == 1 else str(path)
         try:
             image = read_image(path)
-            first_of_size.setdefault((image.shape[1], image.shape[0]), path)
-            corners = board.find(image)
-            photos.append(Photo(name, corners, _duplicate_reason(photos, corners), readout_of_picture(path)))
+            photo = Photo(name, board.find(image), readout=readout_of_picture(path))
+            sizes[photo] = image.shape[1], image.shape[0]
         except InputError as error:
-            photos.append(Photo(name, left_out=str(error).removeprefix(f"{path}: ")))
-        if len(first_of_size) > 1:
-            sizes = ", but ".join(f"{path} is {width}x{height}" for (width, height), path in first_of_size.items())
-            raise InputError(f"the photos differ in size: {sizes}; take them all with one camera and setting")
-    if not first_of_size:
-        raise InputError(f"{paths[0]}: {photos[0].left_out}")
-    return photos, next(iter(first_of_size))
+            photo = Photo(name, left_out=str(error).removeprefix(f"{path}: "))
+        photos.append(photo)
+    if not sizes:
+        raise too_few_views(photos)
+    ((size, _),) = Counter(sizes.values()).most_common(1)
+    judged: list[Photo] = []
+    for photo in photos:
+        why = photo.left_out or _size_reason(sizes[photo], size) or _duplicate_reason(judged, photo.corners)
+        judged.append(replace(photo, left_out=why))
+    return judged, size
+
+
+def too_few_views(photos: list[Photo]) -> InputError:
+    """The error for photos of which too many were left out, with the commonest reasons."""
+    reasons = Counter(photo.left_out for photo in photos if photo.left_out)
+    examples = {photo.left_out: photo.name for photo in reversed(photos)}
+    return InputError(
+        f"too few views: {len(photos) - reasons.total()} of {len(photos)} photos can be used, and {MIN_PHOTOS} is the "
+        "least; take 15 or more, all different"
+        + "".join(f"\n  {count} left out, such as {examples[why]}: {why}" for why, count in reasons.most_common(3))
+    )
+
+
+def _size_reason(size: tuple[int, int], usual: tuple[int, int]) -> str:
+    return "" if size == usual else f"is {size[0]}x{size[1]}, but most are {usual[0]}x{usual[1]}"
 
 
 def _duplicate_reason(photos: list[Photo], corners: Corners) -> str:

@@ -7,10 +7,13 @@ import cv2
 import numpy as np
 
 from platevision.calibration.lens.boards import Corners
+from platevision.calibration.lens.distortion import DistortionModel
 from platevision.core.arrays import Array
 from platevision.core.errors import refused_as
 
 STD_INFLATION = 2.0  # corner errors are not independent (boards bend), so the formal uncertainty is too small
+TRIAL_FOCALS = np.geomspace(0.2, 2.0, 12)  # in lengths of the frame's longer side
+GUESS_VIEWS = 8
 TOO_SIMILAR = (
     "the views are too similar to fix the focal length; "
     "tilt the board by 30 to 45 degrees, in a different direction in each photo"
@@ -19,10 +22,10 @@ TOO_SIMILAR = (
 
 @dataclass(frozen=True, eq=False)
 class LensSolution:
-    """The intrinsics that cv2.calibrateCamera found for these views with these flags."""
+    """The intrinsics that cv2.calibrateCamera found for these views with this model."""
 
     views: list[Corners]
-    flags: int  # OpenCV's, for the terms that were held fixed
+    model: DistortionModel
     camera_matrix: Array
     dist_coeffs: Array
 
@@ -35,7 +38,7 @@ class LensSolution:
     def project(self, corners: Corners) -> tuple[Array, Array]:
         """Reproject the corners at the board's best pose.
 
-        Returns the residuals in px, (n, 2), and the projection's Jacobian by pose and lens, (2n, 15).
+        Returns the residuals in px, (n, 2), and the projection's Jacobian by pose and lens, (2n, 6 + terms).
         """
         rvec, tvec = self.pose(corners)
         pixels, jacobian = cv2.projectPoints(corners.board_mm, rvec, tvec, self.camera_matrix, self.dist_coeffs)
@@ -51,11 +54,16 @@ class LensSolution:
         """The RMS reprojection error over all corners."""
         return rms_length(np.vstack(self.residuals_px))
 
+    @property
+    def median_px(self) -> float:
+        """The median reprojection error over all corners, which stray ones do not sway."""
+        return float(np.median(np.hypot(*np.vstack(self.residuals_px).T)))
+
     @cached_property
     def covariance(self) -> Array:
-        """The covariance, (9, 9), of fx, fy, cx, cy, k1, k2, p1, p2 and k3, with the boards' poses marginalised out."""
-        free = np.eye(9)[:, : 8 if self.flags & cv2.CALIB_FIX_K3 else 9]
-        if self.flags & cv2.CALIB_FIX_ASPECT_RATIO:
+        """The covariance of fx, fy, cx, cy and the distortion terms, with the boards' poses marginalised out."""
+        free = np.eye(4 + len(self.dist_coeffs))[:, : 9 if self.model.fits_k3 else 8]
+        if self.model.square_pixels:
             free = free[:, 1:]
             free[0, 0] = 1  # fx moves with fy
         information = np.zeros((free.shape[1], free.shape[1]))
@@ -74,13 +82,26 @@ class LensSolution:
         return float(np.sqrt(abs(self.covariance[0, 0])) / abs(self.camera_matrix[0, 0]))
 
 
-def solve(views: list[Corners], image_size: tuple[int, int], flags: int) -> LensSolution:
-    """Fit a lens to the views with cv2.calibrateCamera. `flags` are OpenCV's, for the terms to hold fixed."""
+def solve(views: list[Corners], image_size: tuple[int, int], model: DistortionModel) -> LensSolution:
+    """Fit a lens to the views with cv2.calibrateCamera."""
     on_board = [view.board_mm.astype(np.float32) for view in views]
     pixels = [view.pixels.astype(np.float32) for view in views]
     with refused_as(TOO_SIMILAR, cv2.error):
-        _, matrix, distortion, _, _ = cv2.calibrateCamera(on_board, pixels, image_size, np.eye(3), None, flags=flags)
-    return LensSolution(views, flags, matrix, distortion.ravel())
+        # OpenCV's own first guess assumes that straight lines stay straight.
+        start = _wide_guess(views, image_size, model) if model.is_wide else np.eye(3)
+        flags = model.flags | (cv2.CALIB_USE_INTRINSIC_GUESS if model.is_wide else 0)
+        _, matrix, distortion, _, _ = cv2.calibrateCamera(
+            on_board, pixels, image_size, start, np.array(model.start), flags=flags
+        )
+    return LensSolution(views, model, matrix, distortion.ravel()[: len(model.start)])
+
+
+def _wide_guess(views: list[Corners], image_size: tuple[int, int], model: DistortionModel) -> Array:
+    """The camera matrix, (3, 3), of the centred, ideal wide lens that fits the views best."""
+    cx, cy = (np.array(image_size) - 1) / 2
+    matrices = (np.array([[focal, 0, cx], [0, focal, cy], [0, 0, 1]]) for focal in TRIAL_FOCALS * max(image_size))
+    trials = (LensSolution(views[:GUESS_VIEWS], model, matrix, np.array(model.start)) for matrix in matrices)
+    return min(trials, key=lambda trial: trial.rms_px).camera_matrix
 
 
 def rms_length(vectors: Array) -> float:

@@ -1,110 +1,102 @@
-"""The server behind the page: it fits as the user types, and saves when asked."""
+"""The server behind the page: it reads and fits as the user types, and saves when asked."""
 
 import socket
 import threading
+import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
 import cv2
 import numpy as np
 import uvicorn
-from fastapi import Body, FastAPI, Response
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel, Field
 
-from platevision.calibration.lens.model import Lens
-from platevision.calibration.outputs import save_calibration
-from platevision.calibration.picker.points_file import Point, survey_of, write_points
-from platevision.calibration.readout import Readout
+from platevision.calibration.picker.job import PickingJob, SaveResult
+from platevision.calibration.picker.points import Point
 from platevision.calibration.reports.table_report import table_figures
-from platevision.calibration.table.fit import fit_table
 from platevision.calibration.table.grid import grid_lines
-from platevision.calibration.table.layout import MIN_POINTS
 from platevision.calibration.table.result import TableFit
-from platevision.calibration.table.survey import MAX_POINTS
-from platevision.core.arrays import Array
+from platevision.calibration.table.survey import MAX_POINTS, FrameDirection
 from platevision.core.errors import InputError, errors_at
 from platevision.files.images import viewable
 from platevision.web_guard import guarded_app
 
-Points = Annotated[list[Point], Body(max_length=MAX_POINTS)]
+USUAL_PORTS = range(20_000, 30_000)  # below those that the system hands out by itself
 
 
-@dataclass
-class PickerState:
-    """What the page works on: the frame, the points as last saved, and the options of `calibrate pick`."""
+class Entries(BaseModel):
+    """What the page sends. The last two fields are those of `PickingJob.save`."""
 
-    frame: Array
-    frame_name: str
-    points: list[Point]
-    points_path: Path
-    output: Path | None  # None when only points are wanted, as for a check
-    lens: Lens | None = None
-    camera_height_mm: float | None = None
-    readout: Readout = field(default_factory=dict)
-
-    def solve(self, points: list[Point]) -> tuple[TableFit, list[int]]:
-        """Fit a camera to the complete points. Also returns their indices in `points`."""
-        survey, complete = survey_of(points, self.points_path.name)
-        if len(survey) < MIN_POINTS:
-            raise InputError(f"The grid appears once {MIN_POINTS} points have been clicked and given x, y and z.")
-        size = self.frame.shape[1], self.frame.shape[0]
-        return fit_table(survey, size, self.lens, self.camera_height_mm), complete
-
-    def save(self, points: list[Point]) -> tuple[str, bool]:
-        """Write the points, and the calibration if they give one. Returns a message, and whether all went well."""
-        if not points:
-            return "There are no points to save.", False
-        write_points(self.points_path, points)
-        self.points = points
-        saved = f"Saved {len(points)} points to {self.points_path}."
-        if self.output is None:
-            return saved, True
-        try:
-            return f"{saved} {save_calibration(self.solve(points)[0], self.output, self.frame, self.readout)}", True
-        except InputError as error:
-            return f"{saved} No calibration was written. {error}", False
+    job: str
+    points: Annotated[list[Point], Field(max_length=MAX_POINTS)]
+    base: list[str] = []
+    downstream: FrameDirection | None = None
 
 
-def picker_app(state: PickerState) -> FastAPI:
+def picker_app(job: PickingJob) -> FastAPI:
     """Build the web application: the page, its frame, and the routes that fit and save."""
     app = guarded_app()
-    picture = cv2.imencode(".png", viewable(state.frame))[1].tobytes()
+    picture = cv2.imencode(".png", viewable(job.frame))[1].tobytes()
     saving = threading.Lock()
+
+    def require_this_job(entries: Entries) -> None:
+        if entries.job != job.name:
+            raise InputError("The tool has been started again with another frame or file. Reload this page.")
+
+    @app.exception_handler(InputError)
+    @app.exception_handler(OSError)
+    def refuse(_: Request, error: Exception) -> Response:
+        return JSONResponse({"problem": str(error)}, 409)
 
     @app.get("/frame.png")
     def frame() -> Response:
         return Response(picture, media_type="image/png")
 
-    @app.get("/points")
+    @app.get("/start")
     def start() -> dict[str, Any]:
-        return {"frame": state.frame_name, "points": state.points}
+        points = job.stored_points()
+        return {
+            "job": job.name,
+            "frame": job.frame_id,
+            "frame_name": job.frame_name,
+            "file": str(job.points_path.resolve()),
+            "calibrates": job.output is not None,
+            "points": points,
+            "base": [point.digest for point in points],
+        }
 
     @app.post("/fit")
-    def fit(points: Points) -> dict[str, Any]:
+    def fit(entries: Entries) -> dict[str, Any]:
+        require_this_job(entries)
+        rows = [{"read": point.tidied(), "unclear": point.unclear} for point in entries.points]
         try:
-            return _fit_json(*state.solve(points))
+            return {"rows": rows, **_fit_json(*job.solve(entries.points))}
         except InputError as error:
-            return {"problem": str(error)}
+            return {"rows": rows, "problem": str(error)}
 
     @app.post("/save")
-    def save(points: Points) -> dict[str, Any]:
-        try:
-            with saving:
-                message, complete = state.save(points)
-        except (InputError, OSError) as error:
-            return {"message": f"Not saved: {error}", "complete": False, "kept": False}
-        return {"message": message, "complete": complete, "kept": True}
+    def save(entries: Entries) -> SaveResult:
+        require_this_job(entries)
+        with saving:
+            return job.save(entries.points, entries.base, entries.downstream)
 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     return app
 
 
-def serve(state: PickerState, port: int, announce: Callable[[str], None]) -> None:
+def usual_port(points_path: Path) -> int:
+    """The same port whenever this file is opened, so that a page which outlives the tool finds it again."""
+    return USUAL_PORTS[zlib.crc32(bytes(points_path.resolve())) % len(USUAL_PORTS)]
+
+
+def serve(job: PickingJob, port: int, announce: Callable[[str], None]) -> None:
     """Serve on loopback until interrupted. Port 0 takes any free one."""
-    config = uvicorn.Config(picker_app(state), log_level="warning", lifespan="off")
-    with errors_at(f"--port {port}: cannot listen there", OSError):
+    config = uvicorn.Config(picker_app(job), log_level="warning", lifespan="off")
+    with errors_at(f"cannot listen on port {port}; if `pick` is not running already, give another --port", OSError):
         listener = socket.create_server(("127.0.0.1", port))
     with listener:
         announce(f"http://127.0.0.1:{listener.getsockname()[1]}/")
@@ -120,7 +112,9 @@ def _fit_json(fit: TableFit, complete: list[int]) -> dict[str, Any]:
             {"label": line.label, "at": line.label_px.tolist(), "pixels": line.pixels.round(1).tolist()}
             for line in lines
         ],
-        "figures": [{"label": figure.label, "value": figure.value} for figure in table_figures(fit)],
+        "arrow": fit.downstream_arrow_px.tolist(),
+        "downstream": fit.downstream,
+        "figures": [figure._asdict() for figure in table_figures(fit)],
         "pose": f"{fit.pose_summary} The grid is {step_mm:g} mm.",
         "notes": fit.blunders + fit.notes,
     }

@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from platevision.calibration.lens.fit import LensFit
+from platevision.calibration.lens.fit import GOOD_COVERAGE, GOOD_FOCAL_STD, GOOD_RMS_PX, LensFit
 from platevision.calibration.lens.model import Lens
 from platevision.calibration.reports.drawing import frame_axes, plot_residuals
 from platevision.reports.page import BLUE, KeyFigure, Page
 
-TERMS = ("fx (px)", "fy (px)", "cx (px)", "cy (px)", "k1", "k2", "p1", "p2", "k3")
+TERMS = ("fx (px)", "fy (px)", "cx (px)", "cy (px)", "k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
 PHOTO_HEADER = ("Photo", "Used", "RMS (px)", "Held out (px)", "Remark")
 
 
@@ -27,10 +27,14 @@ def lens_figures(fit: LensFit) -> list[KeyFigure]:
     used = f"{len(fit.residuals_px)} of {len(fit.photos)} photos used"
     focal_px = fit.lens.camera_matrix[0, 0]
     return [
-        KeyFigure("RMS error", f"{fit.lens.rms_px:.3f} px", used),
-        KeyFigure("Held-out error", f"{fit.held_out_px:.3f} px", "on photos that the fit had not seen"),
-        KeyFigure("Frame covered", f"{fit.coverage:.0%}", "by one board or another"),
-        KeyFigure("Focal length", f"{focal_px:.1f} px", f"give or take {fit.focal_relative_std:.2%}"),
+        KeyFigure("RMS error", f"{fit.lens.rms_px:.3f} px", f"{used}; aim for under {GOOD_RMS_PX:g} px"),
+        KeyFigure("Held-out error", f"{fit.held_out_px:.3f} px", "on unseen photos; aim for near the RMS error"),
+        KeyFigure("Frame covered", f"{fit.coverage:.0%}", f"by some board; aim for over {GOOD_COVERAGE:.0%}"),
+        KeyFigure(
+            "Focal length",
+            f"{focal_px:.1f} px",
+            f"give or take {fit.focal_relative_std:.2%}; aim for under {GOOD_FOCAL_STD:.0%}",
+        ),
     ]
 
 
@@ -42,6 +46,9 @@ def lens_report(fit: LensFit, name: str) -> str:
     page.key_figures(*lens_figures(fit))
     for note in fit.notes:
         page.warning(note)
+    if left_out := [f"{photo.name}: {photo.left_out}" for photo in fit.photos if photo.left_out]:
+        page.heading("Photos that were left out")
+        page.bullets(left_out)
     page.heading("Coverage and residuals")
     caption = "Boards should reach every edge and corner. Residuals should form one round cloud."
     with page.chart(caption, columns=2, height_in=3.8) as (covered, cloud):
@@ -53,7 +60,7 @@ def lens_report(fit: LensFit, name: str) -> str:
     page.heading("The lens")
     _draw_distortion(page, lens)
     if lens.covariance is not None:
-        terms = zip(TERMS, lens.intrinsics, np.sqrt(np.diag(lens.covariance)), strict=True)
+        terms = zip(TERMS, lens.intrinsics, np.sqrt(np.diag(lens.covariance)), strict=False)
         rows = [[term, f"{value:.6g}", f"{std:.2g}" if std else ""] for term, value, std in terms]
         page.table(("Term", "Value", "Standard deviation"), rows)
     page.heading("Photos")

@@ -8,25 +8,26 @@ import numpy as np
 from platevision.calibration.reports.drawing import MAX_LABELS, frame_axes, plot_residuals
 from platevision.calibration.table import uncertainty
 from platevision.calibration.table.grid import grid_lines
-from platevision.calibration.table.result import TableFit
+from platevision.calibration.table.result import GOOD_ERROR_MM, TableFit
 from platevision.calibration.table.uncertainty import expected_error_mm, points_seen, rms, simulated_error_mm
 from platevision.core.arrays import Array
 from platevision.files.images import viewable
 from platevision.reports.page import BLUE, GREY, ORANGE, KeyFigure, Page
 
 PICTURE_PX = 1300
-GRID_ON_PICTURE = "#6fd0ff"
+GRID_ON_PICTURE, ARROW = "#6fd0ff", "#ffe14d"
 LABEL_BOX = {"facecolor": "#22282d", "alpha": 0.75, "linewidth": 0, "pad": 1.5}
 BLUNDER_BOX = {**LABEL_BOX, "facecolor": ORANGE, "alpha": 1}
 
 
 def table_figures(fit: TableFit) -> list[KeyFigure]:
     """The headline figures of a table calibration, for the report, the picker and the terminal."""
+    aim = f"aim for under {GOOD_ERROR_MM:g}"
     return [
         KeyFigure("Points used", f"{fit.used.sum()} of {len(fit.used)}", f"spanning {fit.coverage:.0%} of the frame"),
         KeyFigure("Residual", f"{fit.rms_px:.2f} px", "RMS over those points"),
         *(
-            KeyFigure(f"Error at z = {z:g}", f"{fit.view_error_mm(z):.2f} mm", "expected RMS in the view")
+            KeyFigure(f"Error at z = {z:g}", f"{fit.view_error_mm(z):.2f} mm", f"expected RMS in the view; {aim}")
             for z in fit.levels_mm
         ),
     ]
@@ -58,7 +59,8 @@ def _grid_over_frame(page: Page, fit: TableFit, picture: Array | None) -> None:
     page.heading("The grid over the frame")
     lines, step_mm = grid_lines(fit)
     caption = (
-        f"A {step_mm:g} mm grid. Lines of constant x should run along the rollers, and of constant y along the guides."
+        f"A {step_mm:g} mm grid. Lines of constant x should run along the rollers, and of constant y along the guides. "
+        "The arrow must point downstream, from the stand's entry side to its exit side, or head and tail are swapped."
     )
     colour = GREY if picture is None else GRID_ON_PICTURE
     with page.chart(caption, height_in=6.8) as (axes,):
@@ -68,6 +70,9 @@ def _grid_over_frame(page: Page, fit: TableFit, picture: Array | None) -> None:
             axes.plot(*line.pixels.T, color=colour, linewidth=1.4 if line.label.endswith(" 0") else 0.6)
             axes.text(*line.label_px, line.label, size=7, color="white", ha="center", va="center", bbox=LABEL_BOX)
         _mark_points(axes, fit, fit.survey.pixels)
+        foot, tip = fit.downstream_arrow_px
+        axes.annotate("", tip, foot, arrowprops={"facecolor": ARROW, "edgecolor": LABEL_BOX["facecolor"]})
+        axes.text(*foot, "downstream", color=ARROW, ha="center", va="center", bbox=LABEL_BOX, zorder=5)
         frame_axes(axes, fit.image_size)
 
 

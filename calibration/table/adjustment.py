@@ -154,7 +154,9 @@ class Adjustment:
     @cached_property
     def sum_of_squares(self) -> tuple[float, float]:
         """The residuals' sum of squares in px^2 and its degrees of freedom, both with the prior noise counted in."""
-        absorbed = np.trace(self.leverage(self.problem.survey.points_mm), axis1=1, axis2=2).sum()
+        # Not from `leverage`, whose rounding errors can exceed the count of residuals if the camera is a wild one.
+        basis = np.linalg.qr(self.jacobian)[0]
+        absorbed = (basis[: self.residuals_px.size] ** 2).sum()
         squares = (self.residuals_px**2).sum() + PRIOR_NOISE_DOF * PRIOR_NOISE_PX**2
         return float(squares), float(self.residuals_px.size - absorbed + PRIOR_NOISE_DOF)
 

@@ -9,6 +9,7 @@ from platevision.calibration.table.adjustment import HEIGHT, PRIOR_NOISE_PX, Adj
 from platevision.calibration.table.blunders import MAX_BLUNDER_SHARE, homography_inliers, without_blunders
 from platevision.calibration.table.layout import require_enough_in_frame, require_valid_layout
 from platevision.calibration.table.lens_priors import LensPrior
+from platevision.calibration.table.reliability import require_self_checking
 from platevision.calibration.table.result import TableFit
 from platevision.calibration.table.survey import Survey
 from platevision.calibration.table.uncertainty import points_seen, view_grid
@@ -39,6 +40,7 @@ def fit_table(
     _require_agreement(survey, used, fit)
     if camera_height_mm is not None:
         fit = _with_taped_height(fit, image_size, camera_height_mm)
+    require_self_checking(fit)
     _require_plausible(fit, image_size)
     return TableFit(survey, used, fit, image_size, lens)
 
@@ -132,7 +134,7 @@ def _require_plausible(fit: Adjustment, image_size: tuple[int, int]) -> None:
     survey, camera = fit.problem.survey, as_calibration(fit.camera, image_size)
     problem = pose_problem(camera.rvec, camera.tvec_mm)
     if problem := problem or lens_problem(image_size, camera.camera_matrix, camera.dist_coeffs):
-        raise InputError(f"{survey.source}: the points give no usable camera: {problem}")
+        raise InputError(f"{survey.source}: the points give no usable camera; check their signs and units ({problem})")
     view_mm = points_seen(camera, view_grid(camera, 7), survey.points_mm[:, 2].mean())
     std_px = fit.noise_px * np.sqrt(np.trace(fit.leverage(view_mm), axis1=1, axis2=2).mean())
     if not std_px <= MAX_PREDICTION_STD_PX:

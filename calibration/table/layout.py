@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from platevision.calibration.table.survey import Survey
+from platevision.calibration.table.survey import Survey, nearest_direction
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 
 MIN_POINTS = 4
 MIN_SPAN_MM = 30.0  # a table typed in metres spans less
 MIN_ASPECT_RATIO = 0.03  # the points' spread across their main direction, over that along it
+EDGES = {"up": "top", "down": "bottom", "left": "left", "right": "right"}
 
 
 def require_enough_in_frame(survey: Survey, image_size: tuple[int, int]) -> None:
@@ -47,8 +48,10 @@ def require_valid_layout(survey: Survey) -> None:
     axes_px = np.linalg.lstsq(flat_mm - flat_mm.mean(axis=0), survey.pixels - survey.pixels.mean(axis=0))[0]
     if np.linalg.det(axes_px) > 0:
         raise InputError(
-            f"{survey.source}: the points are a mirror image of the frame. Looking downstream (+x), y must grow to "
-            "the left. Check the sign of y, whether two columns are swapped, and the camera's ReverseX and ReverseY"
+            f"{survey.source}: the points are a mirror image of the frame. As given, x grows towards the "
+            f"frame's {EDGES[nearest_direction(axes_px[0])]} edge. If that is downstream, change the sign of y; if it "
+            "is upstream, change the sign of x; if it is neither, two columns are swapped. If x and y are right, "
+            "turn off the camera's ReverseX and ReverseY"
         )
 
 

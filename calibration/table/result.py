@@ -11,9 +11,10 @@ from platevision.calibration.camera import Calibration
 from platevision.calibration.file_format import creation_time
 from platevision.calibration.lens.model import Lens
 from platevision.calibration.table.adjustment import Adjustment, as_calibration
-from platevision.calibration.table.survey import COLUMNS, DIRECTIONS, Survey
+from platevision.calibration.table.survey import COLUMNS, DIRECTIONS, FrameDirection, Survey, nearest_direction
 from platevision.calibration.table.uncertainty import expected_error_mm, points_seen, rms, view_grid
 from platevision.core.arrays import Array
+from platevision.core.errors import InputError
 
 MAX_HEIGHT_STD = 0.1  # relative; beyond this, the parallax of a thick plate would be a guess
 REPORTED_LEVELS_MM = (0.0, 100.0)
@@ -21,6 +22,7 @@ GOOD_COVERAGE = 0.4
 GOOD_POINT_COUNT = 12
 GOOD_ERROR_MM = 1.0
 LOW_CAMERA_MM = 1500.0
+DOWNSTREAM_COSINE = 0.5  # 60 degrees: where plates run diagonally, either of two directions is right
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +88,28 @@ class TableFit:
         hull = cv2.convexHull(self.survey.pixels[self.used].astype(np.float32))
         return float(np.mean([cv2.pointPolygonTest(hull, pixel, False) >= 0 for pixel in self.view_px.tolist()]))
 
+    @cached_property
+    def downstream_arrow_px(self) -> Array:
+        """The foot and the tip, (2, 2), of an arrow along +x through the middle of the points."""
+        points_mm = self.survey.points_mm[self.used]
+        reach_mm = np.ptp(points_mm[:, 0]) / 4
+        return self.camera.pixels_from_table(points_mm.mean(axis=0) + np.outer([-1, 1], [reach_mm, 0, 0]))
+
+    @property
+    def downstream(self) -> FrameDirection:
+        """The side of the frame that +x points to."""
+        foot, tip = self.downstream_arrow_px
+        return nearest_direction(tip - foot)
+
+    def require_downstream(self, stated: FrameDirection) -> None:
+        """Refuse a survey whose x does not grow towards the side of the frame that the user says is downstream."""
+        foot, tip = self.downstream_arrow_px
+        if (tip - foot) @ DIRECTIONS[stated] < DOWNSTREAM_COSINE * np.linalg.norm(tip - foot):
+            raise InputError(
+                f"{self.survey.source}: by these points downstream is {self.downstream} in the frame, not {stated}. "
+                "x must grow downstream and y to the left; if both run the other way, change the sign of both"
+            )
+
     @property
     def pose_summary(self) -> str:
         """The camera's height, tilt, scale and downstream direction in words, for the user to check against the mill.
@@ -93,12 +117,11 @@ class TableFit:
         No fit can reveal that x points upstream, or that centimetres were typed.
         """
         middle_mm = self.survey.points_mm[self.used].mean(axis=0)
-        here, downstream = self.camera.pixels_from_table(middle_mm + np.array([[0, 0, 0], [1, 0, 0]]))
-        direction = max(DIRECTIONS, key=lambda name: float((downstream - here) @ DIRECTIONS[name]))
+        here, ahead = self.camera.pixels_from_table(middle_mm + np.array([[0, 0, 0], [1, 0, 0]]))
         tilt_deg = np.degrees(np.arccos(min(1.0, -self.camera.camera_from_table[2, 2])))
         place = f"The camera is {self.camera.position_mm[2]:.0f} mm up, tilted by {tilt_deg:.0f} degrees. "
         scale = (
-            f"A pixel is {1 / np.linalg.norm(downstream - here):.2f} mm, and downstream is {direction} in the frame."
+            f"A pixel is {1 / np.linalg.norm(ahead - here):.2f} mm, and downstream is {self.downstream} in the frame."
         )
         return place + scale if self.camera.only_level_mm is None else scale
 
@@ -121,8 +144,8 @@ class TableFit:
         found = []
         if count == 4 and not self.lens:
             found.append(
-                "Four points give only a perspective transform: it cannot correct lens distortion, and a mistyped "
-                "point may pass unnoticed. Give --lens, or survey 20 points or more."
+                "Four points give only a perspective transform: it cannot correct lens distortion, and a misplaced "
+                "pixel may pass unnoticed. Give --lens, or survey 20 points or more."
             )
         elif count < GOOD_POINT_COUNT:
             guess = "" if self.lens else ", and the lens distortion is partly a guess"
@@ -152,3 +175,9 @@ class TableFit:
             "columns": ", ".join([*COLUMNS, "use", "name"]),
             "points": [", ".join(row) for row in rows],
         }
+
+
+def recorded_points(calibration: Calibration) -> set[str]:
+    """The points that a calibration's file lists as used, each as `Survey.rows` writes it."""
+    rows = (str(row).partition(", used, ") for row in calibration.metadata.get("inputs", {}).get("points", []))
+    return {point for point, used, _ in rows if used}

@@ -13,6 +13,7 @@ from platevision.models.plan_view.faults import Fault
 from platevision.models.plan_view.model import PlanViewModel
 
 MISSED_PIECES = 5  # in a row, before a camera that delivers frames counts as blind
+BACKWARD_PIECES = 3  # in a row; one may be a held piece that swung back into view
 PIECES_WITHOUT_FEEDBACK = 10
 DROPPED_FRAMES_LINGER_S = 60.0
 OFF_WIDTH_LINGERS_S = 600.0
@@ -40,6 +41,15 @@ def camera_fault(station: Station) -> Alarm | None:
         problem = f"the {name} camera: {status.problem or status.state}"
         advice = CAMERA_ADVICE[status.state]
         return Alarm(f"{name}_camera", "check_function" if status.state == "starting" else "failure", problem, advice)
+    if (backwards := station.backwards_in_a_row) >= BACKWARD_PIECES:
+        problem = (
+            f"the {name} camera saw each of the last {backwards} pieces move against its last pass; "
+            "x probably points upstream in its calibration, which swaps head and tail"
+        )
+        advice = (
+            "Calibrate again with the arrow pointing downstream. If it did, check the direction in Level 2's passes."
+        )
+        return Alarm(f"{name}_wrong_way", "failure", problem, advice)
     if (missed := station.missed_in_a_row) >= MISSED_PIECES:
         problem = f"the {name} camera has missed an end of each of the last {missed} pieces"
         advice = "Clean its window, clear the steam, and check Level 2's pass messages. The history gives each reason."

@@ -70,6 +70,11 @@ class Station:
         """How many of the latest pieces that must pass this camera lack an end."""
         return self.tracker.missed_in_a_row[self._main_stand]
 
+    @property
+    def backwards_in_a_row(self) -> int:
+        """How many of the latest pieces that must pass this camera were seen to move the other way."""
+        return self.tracker.backwards_in_a_row[self._main_stand]
+
     def tell(self, event: TrackingEvent) -> None:
         """Queue a pass, a departure or an interruption for the tracker."""
         if isinstance(event, PassEvent):

@@ -42,6 +42,7 @@ class Tracker:
     def __init__(self, config: TrackingConfig, horizon: Horizon | None = None, least_travel_s: float = 0.0) -> None:
         # By stand: last passes of which we do not have both ends.
         self.missed_in_a_row = dict.fromkeys(STANDS, 0)
+        self.backwards_in_a_row = dict.fromkeys(STANDS, 0)  # by stand: last passes that were seen to run the other way
         self.unreported_in_a_row = 0  # pieces that have gone by with no pass from Level 2
         self._config, self._least_travel_s = config, least_travel_s
         self._departures: deque[Departure] = deque(maxlen=MAX_PASSES)
@@ -69,6 +70,7 @@ class Tracker:
         frozen_until_s = max([self._horizon.time_s, *(window.closes_s for window in incomplete)])
         changeable = [end for end in self._ends if end.seen_s >= frozen_until_s] + new_ends
         self.missed_in_a_row = {stand: _missed_in_a_row(windows, stand) for stand in STANDS}
+        self.backwards_in_a_row = {stand: _backwards_in_a_row(windows, self._ends, stand) for stand in STANDS}
         self.unreported_in_a_row = _unreported_in_a_row(self._ends, attributions)
         self._forget(windows, attributor)
         return {end.id: attributions[end.id] for end in changeable}
@@ -93,6 +95,18 @@ def _unreported_in_a_row(ends: list[SeenEnd], attributions: dict[int, Attributio
     new = (end for end in reversed(ends) if attributions[end.id].code not in ("repeat", "wrong_direction"))
     unreported = takewhile(lambda end: attributions[end.id].code == "no_pass", new)
     return sum(int(end.goes_forward) - int(end.goes_back) for end in unreported if end.end == "tail")
+
+
+def _backwards_in_a_row(windows: list[Window], ends: list[SeenEnd], stand: Stand) -> int:
+    """The latest last passes towards the camera after which steel was first seen to move back, and none was measured.
+
+    A reversing mill's other passes do not count. Nor do those before a restart, which may bring a new calibration.
+    """
+    moving = [end for end in ends if end.goes_forward or end.goes_back]
+    finals = (each for each in reversed(windows) if each.final and each.event.stand == stand)
+    unmeasured = takewhile(lambda window: window.blind_from_s == inf and not window.shapes, finals)
+    firsts = (next((end for end in moving if window.covers(end.seen_s)), None) for window in unmeasured)
+    return len(list(takewhile(lambda end: end.goes_back, filter(None, firsts))))
 
 
 def _missed_in_a_row(windows: list[Window], stand: Stand) -> int:

@@ -106,7 +106,7 @@ def table(
     height: Annotated[float | None, typer.Option(min=0, help="Of the board's face above the rollers, in mm.")] = None,
     downstream: Annotated[
         Literal["up", "down", "left", "right"] | None,
-        typer.Option(help="With a board: which way plates leave the frame."),
+        typer.Option(help="Which way is downstream in the frame. A board needs it; a survey is checked against it."),
     ] = None,
     marker: Marker = None,
     dictionary: Dictionary = DEFAULT_DICTIONARY,
@@ -137,6 +137,8 @@ def table(
     with progress() as report:
         report("Fitting the camera", 0.1)
         fit = fit_table(points, _frame_size(size, frame, known_lens), known_lens, camera_height)
+        if survey and downstream:
+            fit.require_downstream(downstream)
         report("Checking it by Monte Carlo", 0.3)
         written = save_calibration(fit, output, frame, _readout(image, known_lens))
     _print_summary(table_figures(fit), [fit.pose_summary, *fit.blunders, *fit.notes])
@@ -150,7 +152,10 @@ def pick(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Where Save also writes a calibration.")] = None,
     lens_path: LensPath = None,
     camera_height: CameraHeight = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1; 0 takes any free port.")] = 0,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="On 127.0.0.1; 0 takes any free one. [default: one for each points file]"),
+    ] = None,
     encoding: Encoding = "utf-8",
 ) -> None:
     """Click surveyed points on a local page, and see the residuals and a millimetre grid at once.
@@ -158,8 +163,8 @@ def pick(
     Example: platevision calibrate pick table.png --points survey.csv --lens lens.yaml -o camera.yaml
     """
     from platevision.calibration.lens.model import Lens
-    from platevision.calibration.picker.points_file import read_points
-    from platevision.calibration.picker.server import PickerState, serve
+    from platevision.calibration.picker.job import PickingJob
+    from platevision.calibration.picker.server import serve, usual_port
     from platevision.files.images import read_image
 
     if points.suffix.lower() not in (".csv", ".tsv"):
@@ -169,10 +174,10 @@ def pick(
     frame, known_lens = read_image(image), Lens.load(lens_path) if lens_path else None
     _frame_size(None, frame, known_lens)
     readout = _readout(image, known_lens)
-    known_points = read_points(points, encoding) if points.exists() else []
+    job = PickingJob(frame, image.name, points, encoding, output, known_lens, camera_height, readout)
+    job.stored_points()  # a file that cannot be read is named here, before any page is opened
     say("Open this address in a browser. When you have saved, stop with Ctrl-C.")
-    state = PickerState(frame, image.name, known_points, points, output, known_lens, camera_height, readout)
-    serve(state, port, typer.echo)
+    serve(job, usual_port(points) if port is None else port, typer.echo)
 
 
 @app.command()

@@ -49,7 +49,7 @@ def is_workbook(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]], encoding: str = "utf-8") -> None:
     """Write CSV, or a workbook if the name ends in .xlsx. None and NaN become empty cells; text stays text."""
     with atomic_path(path) as draft:
         if path.suffix.lower() == ".xlsx":
@@ -57,7 +57,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]
             return
         is_tsv = path.suffix.lower() == ".tsv"
         written = _tsv_cell if is_tsv else _csv_cell
-        with draft.open("w", newline="", encoding="utf-8") as file:
+        with draft.open("w", newline="", encoding=encoding) as file:
             writer = csv.writer(file, delimiter="\t" if is_tsv else ",")
             writer.writerows([written(cell) for cell in row] for row in itertools.chain([header], rows))
 

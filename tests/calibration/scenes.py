@@ -3,7 +3,9 @@
 import cv2
 import numpy as np
 
+from platevision.calibration.lens.boards import Corners
 from platevision.calibration.lens.model import Lens
+from platevision.calibration.lens.photos import Photo
 from platevision.calibration.table.survey import COLUMNS, Survey
 from platevision.calibration.table.uncertainty import points_seen, rms
 from platevision.simulator.frames import mill_camera
@@ -112,3 +114,37 @@ class Yard:
     def frame(self, rolled_px=0, gain=1.0, **knock):
         scene = knocked(np.where(self.on_roll, np.roll(self._marks, rolled_px, axis=0), self._fixed), **knock)
         return np.clip(gain * scene + 1.2 * self._rng.standard_normal(scene.shape, np.float32), 0, 255).astype(np.uint8)
+
+
+# How far from the centre a ray lands, in focal lengths, by its angle from the axis. None is a model that we fit.
+WIDE_LENSES = {
+    "stereographic": lambda angle: 2 * np.tan(angle / 2),
+    "equidistant": lambda angle: angle,
+    "equisolid": lambda angle: 2 * np.sin(angle / 2),
+    "uneven": lambda angle: angle * (1 + 0.08 * angle**2 - 0.06 * angle**4 + 0.015 * angle**6),
+}
+
+
+class WideLens:
+    """A lens that sees 120 to 140 degrees across, unless its focal length is changed."""
+
+    def __init__(self, kind, focal_px=560.0, image_size=(1280, 960)):
+        self.focal_px, self.image_size, self._radius = focal_px, image_size, WIDE_LENSES[kind]
+
+    def pixels(self, rays):
+        """Where rays (n, 3) in the camera's axes land."""
+        aside = np.hypot(rays[:, 0], rays[:, 1])
+        scales = self.focal_px * self._radius(np.arctan2(aside, rays[:, 2])) / aside
+        return rays[:, :2] * scales[:, None] + np.array(self.image_size) / 2 + [7, -5]
+
+    def photos(self, rng, count=20, reach_deg=55, noise_px=0.15):
+        """The corners of a 9x6 board that is held all round the view, its middle up to `reach_deg` from the axis."""
+        board_mm, photos = np.pad(np.mgrid[-4:5, -2.5:3].reshape(2, -1).T * 30.0, ((0, 0), (0, 1))), []
+        while len(photos) < count:
+            around, aside = rng.uniform(0, 2 * np.pi), np.radians(reach_deg) * rng.random() ** 0.4
+            aim = cv2.Rodrigues(aside * np.array([np.cos(around), np.sin(around), 0]))[0]
+            rays = (board_mm @ cv2.Rodrigues(rng.normal(0, 0.35, 3))[0] + [0, 0, rng.uniform(280, 420)]) @ aim
+            pixels = rng.normal(self.pixels(rays), noise_px)
+            if ((pixels > 5) & (pixels < np.array(self.image_size) - 5)).all():
+                photos.append(Photo(f"photo{len(photos)}", Corners(pixels, board_mm)))
+        return photos

@@ -31,7 +31,7 @@ def calibrate(platevision, folder):
 
 @pytest.fixture(scope="module")
 def calibrated(calibrate):
-    return calibrate("table survey.csv --lens lens.yaml --image table.png -o camera.yaml")
+    return calibrate("table survey.csv --lens lens.yaml --image table.png --downstream up -o camera.yaml")
 
 
 def test_table_names_the_blunders_and_writes_calibration_report_and_background(calibrated, folder):
@@ -74,6 +74,7 @@ def test_check_refuses_the_points_that_made_the_calibration(calibrate, folder):
         ("table survey.csv -o new.yaml", "--size"),
         ("table survey.csv --lens lens.yaml --size 2448x2048 -o new.yaml", "image sizes differ"),
         ("table --image table.png --board charuco:9x6 -o new.yaml", "--downstream"),
+        ("table survey.csv --lens lens.yaml --downstream down -o new.yaml", "downstream is up in the frame, not down"),
         ("table survey.csv --lens lens.yaml -o lens.yaml", "is the lens file"),
         ("table survey.csv --lens lens.yaml -o survey.csv", "ends in .yaml"),
     ],

@@ -10,8 +10,10 @@ from platevision.calibration.lens.fit import fit_lens
 from platevision.calibration.lens.model import Lens
 from platevision.calibration.lens.photos import Photo, find_boards
 from platevision.calibration.lens.target import write_target
+from platevision.calibration.table.fit import fit_table
 from platevision.files.images import read_image, write_image
-from tests.calibration.scenes import SMALL_LENS, BoardPhotographer
+from platevision.simulator.frames import mill_camera
+from tests.calibration.scenes import SMALL_LENS, BoardPhotographer, WideLens, survey_of
 
 CHESSBOARD = Board.parse("chessboard:7x5", 30)
 CHARUCO = Board.parse("charuco:7x6", 30, dictionary="4x4_50")
@@ -42,6 +44,7 @@ def test_the_command_recovers_the_lens_and_accounts_for_every_photo(platevision,
     photos[0][:, 470:] = 90  # partly hidden
     for index, photo in enumerate([*photos, photos[1], np.full_like(photos[0], 90)]):
         write_image(tmp_path / "photos" / f"photo{index}.png", photo)
+    write_image(tmp_path / "photos" / "cropped.png", photos[2][:470])
     (tmp_path / "photos" / "<b>torn.png").write_bytes(b"\x89PNG")
 
     result = platevision(
@@ -52,6 +55,7 @@ def test_the_command_recovers_the_lens_and_accounts_for_every_photo(platevision,
     for line in (
         "photo10.png +no +the same view as photo1.png",
         "photo11.png +no +no ChArUco",
+        "cropped.png +no +is 640x470, but most are 640x480",
         "torn.png +no +is damaged",
     ):
         assert re.search(line, result.stdout)
@@ -59,8 +63,9 @@ def test_the_command_recovers_the_lens_and_accounts_for_every_photo(platevision,
     assert lens.intrinsics[:4] == pytest.approx(SMALL_LENS.intrinsics[:4], abs=3)
     assert lens.dist_coeffs[0] == pytest.approx(-0.2, abs=0.02)
     assert lens.rms_px < lens.metadata["quality"]["held_out_px"] < 0.2
-    assert len(lens.metadata["inputs"]["photos"]) == 13
-    assert "&lt;b&gt;torn.png" in (tmp_path / "lens.report.html").read_text()
+    assert len(lens.metadata["inputs"]["photos"]) == 14
+    above_the_charts = (tmp_path / "lens.report.html").read_text().partition("<img")[0]
+    assert "&lt;b&gt;torn.png" in above_the_charts and "aim for under 0.3 px" in above_the_charts
 
 
 def test_chessboard_photos_in_16_bits_recover_the_lens():
@@ -127,10 +132,34 @@ def test_views_that_cannot_fix_a_lens_are_refused(options, cause):
         fit_lens(ideal_photos(np.random.default_rng(4), **{"count": 8} | options), (640, 480), CHESSBOARD)
 
 
-def test_mixed_image_sizes_are_refused(tmp_path):
+@pytest.mark.parametrize("kind", ["equidistant", "equisolid", "uneven"])
+def test_a_wide_lens_is_fitted_to_the_noise_and_does_not_fold_over(kind, tmp_path):
+    wide, rng = WideLens(kind), np.random.default_rng(0)
+    fit = fit_lens(wide.photos(rng, 10, reach_deg=50), wide.image_size, CHESSBOARD)
+    assert fit.lens.rms_px < 0.25  # the noise alone gives 0.21
+    assert not any(photo.left_out for photo in fit.photos)
+    assert sum(photo.dropped_corners for photo in fit.photos) <= 2
+
+    fit.lens.save(tmp_path / "lens.yaml")
+    mount = mill_camera(wide.image_size, position_mm=(800, 0, 3000))
+    points_mm = np.mgrid[-2400:2401:960, -3500:3501:1400, 0:1].reshape(3, -1).T
+    pixels = wide.pixels(points_mm @ mount.camera_from_table.T + mount.tvec_mm)
+    camera = fit_table(survey_of(pixels, points_mm), wide.image_size, Lens.load(tmp_path / "lens.yaml")).camera
+    assert np.abs(camera.pixels_from_table(points_mm) - pixels).max() < 1
+    diagonal = np.linspace((0, 0), wide.image_size, 200)
+    rays = np.c_[camera.ray_slopes(diagonal), -np.ones(200)]
+    assert camera.pixels_from_table(camera.position_mm + rays) == pytest.approx(diagonal, abs=0.01)
+
+
+def test_a_fisheye_is_named():
+    fisheye = WideLens("equidistant", focal_px=380)
+    with pytest.raises(InputError, match="fisheye"):
+        fit_lens(fisheye.photos(np.random.default_rng(0), 8), fisheye.image_size, CHESSBOARD)
+
+
+def test_a_folder_with_no_board_in_it_is_refused_with_the_reasons(tmp_path):
     write_image(tmp_path / "a.png", np.zeros((48, 64), np.uint8))
-    write_image(tmp_path / "b.png", np.zeros((64, 48), np.uint8))
-    with pytest.raises(InputError, match=r"a\.png is 64x48, but .*b\.png is 48x64"):
+    with pytest.raises(InputError, match=r"0 of 1 photos(.|\n)*a\.png: no ChArUco board"):
         find_boards([tmp_path], CHARUCO, lambda *_: None)
 
 

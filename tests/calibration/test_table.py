@@ -109,7 +109,8 @@ FAULTS = {
     "has 3 points": SURVEY.subset(np.arange(3)),
     "collinear": seen(LINE),
     "all but one": seen([*LINE, [0, 1500, 0]]),
-    "mirror image": replace(SURVEY, points_mm=SURVEY.points_mm * [1, -1, 1]),
+    "mirror image.*x grows towards the frame's top": replace(SURVEY, points_mm=SURVEY.points_mm * [1, -1, 1]),
+    "mirror image.*x grows towards the frame's bottom": replace(SURVEY, points_mm=SURVEY.points_mm * [-1, 1, 1]),
     "metres typed": replace(SURVEY, points_mm=SURVEY.points_mm / 1000),
     "z_mm is at most 0.1": replace(SURVEY, points_mm=SURVEY.points_mm + np.array([0, 0, 0.1])),
     "another size": replace(SURVEY, pixels=SURVEY.pixels * 2),
@@ -134,6 +135,27 @@ def test_shuffled_rows_and_crossed_corners_are_refused(lens):
     ):
         with pytest.raises(InputError):
             fit_table(survey, SIZE, lens)
+
+
+FEW_PIXELS = np.array([[2107.9, 1798.8], [304.6, 1743.4], [2218.0, 250.7], [276.4, 193.9], [876.2, 1277.8]])
+FEW_POINTS_MM = np.array([[-1475.6, -1775.4], [-1507.3, 1763.6], [1514.3, -1770.4], [1516.6, 1760.1], [-505.2, 637.9]])
+
+
+@pytest.mark.parametrize(
+    ("count", "slip"), [(5, (0.001, 0.001)), (4, (-1, 1)), (5, (1.04, 1))], ids=["metres", "sign", "digits"]
+)
+def test_a_slip_among_too_few_points_to_show_it_gives_no_calibration(count, slip):
+    points_mm = np.pad(FEW_POINTS_MM[:count], ((0, 0), (0, 1)))
+    points_mm[1, :2] *= slip
+    with pytest.raises(InputError, match=r"cannot check .*P2|no (ordinary|usable) camera"):
+        fit_table(survey_of(FEW_PIXELS[:count], points_mm), SIZE)
+
+
+def test_a_mistyped_corner_of_the_four_is_refused():
+    corners = rectangle(CAMERA)
+    corners.points_mm[1, 0] += 18
+    with pytest.raises(InputError, match=r"cannot check .*P2"):
+        fit_table(corners, SIZE)
 
 
 def test_another_cameras_lens_is_refused():

@@ -311,6 +311,18 @@ def test_a_camera_that_misses_piece_after_piece_is_noticed_and_forgiven():
     assert tracker.missed_in_a_row["roughing"] == 0
 
 
+@pytest.mark.parametrize(("x_sign", "count"), [(1, 0), (-1, 3)], ids=["x downstream", "x upstream"])
+def test_last_passes_that_keep_running_the_wrong_way_are_counted_but_return_passes_are_not(x_sign, count):
+    tracker = Tracker(TrackingConfig())
+    for piece, number in itertools.product(range(1, 4), range(1, 10)):
+        time_s, way = 200 * piece + 15 * number, 1 if number % 2 else -1
+        ends = ("head", "tail")[:: way * x_sign]
+        sightings = (seen(piece, end, time_s + 2 + at, 2000 * way * x_sign, hidden=True) for at, end in enumerate(ends))
+        direction = "forward" if way > 0 else "reverse"
+        tracker.update([bite(piece, time_s, number, number == 9, direction=direction), *sightings])
+    assert tracker.backwards_in_a_row["roughing"] == count
+
+
 def test_pieces_that_level_2_does_not_report_are_counted_but_a_swinging_one_is_not():
     tracker = Tracker(TrackingConfig())
     outcome(*(seen(A, "tail", 10 * swing, 900 * (-1) ** swing) for swing in range(20)), tracker=tracker)

@@ -18,7 +18,8 @@ def test_a_survey_is_converted_to_millimetres_and_saved_in_them(tmp_path, conten
     path.write_text(content)
     assert read_survey(path).rows() == ["10, 20, 1001, -250, 60"]
     write_points(path, read_points(path, "utf-8"))
-    assert path.read_text().splitlines() == ["name,u,v,x_mm,y_mm,z_mm", ",10.0,20.0,1001.0,-250.0,60.0"]
+    saved = path.read_text("utf-8-sig").splitlines()
+    assert saved == ["name,u,v,x_mm,y_mm,z_mm,clicked_on", ",10.0,20.0,1001.0,-250.0,60.0,"]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,18 @@
 // Draws the frame and the magnifier. Pixel (0, 0) is the centre of the frame's first pixel.
 
 const MAGNIFICATION = 8;
-const COLOURS = { grid: "#6fd0ffb0", used: "#7dffb0", blunder: "#ff9d3c", selected: "#ffffff", crosshair: "#ff4060" };
+const MAX_SCALE = 16;
+const WHEEL_PER_DOUBLING = 300;
+const DRAG_FROM = 5; // on screen; a smaller move is a click with an unsteady hand
+const COLOURS = {
+  grid: "#6fd0ffb0",
+  used: "#7dffb0",
+  blunder: "#ff9d3c",
+  selected: "#ffffff",
+  old: "#b4bcc4",
+  arrow: "#ffe14d",
+  crosshair: "#ff4060",
+};
 
 /** A canvas that shows the picture at some scale, with some pixel in its middle. */
 class View {
@@ -57,10 +68,68 @@ class View {
 }
 
 export class FrameView extends View {
-  draw(grid, marks) {
+  zoom = 1; // 1 shows the whole frame
+
+  /** The wheel zooms and a drag moves the frame. `onClick` and `onHover` get the pixel, or null off the canvas. */
+  listen({ onClick, onHover, onMoved }) {
+    const { canvas } = this;
+    let grip = null; // where the button went down
+    const keepUnder = (event, pixel) => {
+      const now = this.pixelAt(event);
+      this.middle = this.middle.map((value, axis) => value + pixel[axis] - now[axis]);
+      onMoved();
+    };
+    canvas.onwheel = (event) => {
+      event.preventDefault();
+      const pixel = this.pixelAt(event);
+      this.zoom *= 2 ** (-event.deltaY / WHEEL_PER_DOUBLING);
+      this.setScale();
+      keepUnder(event, pixel);
+    };
+    canvas.onpointerdown = (event) => {
+      if (event.button !== 0) return;
+      grip = { x: event.clientX, y: event.clientY, pixel: this.pixelAt(event), isDrag: false };
+      canvas.setPointerCapture(event.pointerId);
+    };
+    canvas.onpointermove = (event) => {
+      if (grip) grip.isDrag ||= Math.hypot(event.clientX - grip.x, event.clientY - grip.y) > DRAG_FROM;
+      if (grip?.isDrag) keepUnder(event, grip.pixel);
+      else onHover(this.pixelAt(event));
+    };
+    canvas.onpointerup = () => grip && !grip.isDrag && onClick(grip.pixel);
+    canvas.onlostpointercapture = () => (grip = null);
+    canvas.onpointerleave = () => onHover(null);
+  }
+
+  setScale() {
     const { canvas, picture } = this;
-    this.scale = Math.min(canvas.clientWidth / picture.width, canvas.clientHeight / picture.height);
-    this.middle = [(picture.width - 1) / 2, (picture.height - 1) / 2];
+    const whole = Math.min(canvas.clientWidth / picture.width, canvas.clientHeight / picture.height);
+    this.zoom = Math.max(1, Math.min(this.zoom, MAX_SCALE / whole));
+    this.scale = whole * this.zoom;
+  }
+
+  /** Keep the picture from being dragged out of sight. Unzoomed, that centres it. */
+  confine() {
+    this.middle = [this.picture.width, this.picture.height].map((side, axis) => {
+      const [centre, reach] = [(side - 1) / 2, (side / 2) * (1 - 1 / this.zoom)];
+      return Math.min(Math.max(this.middle[axis], centre - reach), centre + reach);
+    });
+  }
+
+  drawArrow(pixels) {
+    const [foot, tip] = pixels.map((pixel) => this.place(pixel));
+    const angle = Math.atan2(tip[1] - foot[1], tip[0] - foot[0]);
+    const barb = (turn) => [tip[0] - 24 * Math.cos(angle + turn), tip[1] - 24 * Math.sin(angle + turn)];
+    this.pen.save();
+    Object.assign(this.pen, { lineWidth: 4, lineJoin: "round", font: "bold 15px system-ui, sans-serif" });
+    this.stroke([foot, tip, barb(0.45), tip, barb(-0.45)], COLOURS.arrow);
+    this.label("downstream", [(foot[0] + tip[0]) / 2 + 10, (foot[1] + tip[1]) / 2 - 10], COLOURS.arrow);
+    this.pen.restore();
+  }
+
+  draw(grid, arrow, marks) {
+    this.setScale();
+    this.confine();
     this.drawPicture();
     for (const line of grid) {
       const places = line.pixels.map((pixel) => this.place(pixel));
@@ -68,6 +137,7 @@ export class FrameView extends View {
       this.stroke(places, COLOURS.grid);
       this.label(line.label, [x - 18, y - 3], "#d8f3ff");
     }
+    if (arrow) this.drawArrow(arrow);
     this.drawMarks(marks);
   }
 }
