@@ -8,8 +8,11 @@ import cv2
 import numpy as np
 
 from benchmarks.timing import print_markdown
+from platevision.calibration.file_format import lens_problem
 from platevision.calibration.knock.background import Background
 from platevision.calibration.knock.detector import KnockDetector
+from platevision.calibration.lens.boards import Board
+from platevision.calibration.lens.fit import fit_lens
 from platevision.calibration.table.fit import fit_table
 from platevision.calibration.table.uncertainty import expected_error_mm, points_seen, rms
 from platevision.core.errors import InputError
@@ -17,6 +20,7 @@ from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mil
 from tests.calibration import scenes
 
 FIRST_SEED = 10_000  # well clear of those that the tests use
+WIDE_LENS_SETS = 5
 KNOCK_SCENES, CALM_FRAMES = 10, 40
 KNOCKS = {
     "shift 1 px": {"shift_px": (0.8, 0.6)},
@@ -63,6 +67,23 @@ def opencv_row(camera, seeds):
     share = f"{(errors_mm.max(axis=1) < 0.5).mean():.1%}"
     figures = [f"{rms(each):.2f}" for each in errors_mm.T]
     return ["Baseline: solvePnPRansac, lens known", *figures, "", share, f"{named} of {2 * len(seeds)}", blamed, 0]
+
+
+def wide_lens_row(kind):
+    """Our fit beside OpenCV's two models, each on the same sets of 20 views."""
+    wide, models = scenes.WideLens(kind), (0, cv2.CALIB_RATIONAL_MODEL)
+    errors_px, folds, dropped = [], [], 0
+    for seed in range(FIRST_SEED, FIRST_SEED + WIDE_LENS_SETS):
+        photos = wide.photos(np.random.default_rng(seed))
+        views = [[np.float32(getattr(photo.corners, name)) for photo in photos] for name in ("board_mm", "pixels")]
+        fit = fit_lens(photos, wide.image_size, Board.parse("chessboard:9x6", 30))
+        fits = [(fit.lens.rms_px, fit.lens.camera_matrix, fit.lens.dist_coeffs)]
+        fits += [cv2.calibrateCamera(*views, wide.image_size, None, None, flags=flags)[:3] for flags in models]
+        errors_px.append([rms_px for rms_px, *_ in fits])
+        folds.append([bool(lens_problem(wide.image_size, *optics)) for _, *optics in fits])
+        dropped += sum(map(len, views[1])) - sum(map(len, fit.residuals_px))
+    worst = zip(np.max(errors_px, axis=0), np.sum(folds, axis=0), strict=True)
+    return [kind, *(f"{rms_px:.2f} px, {count} fold" for rms_px, count in worst), dropped]
 
 
 def mill_frame(renderer, rng, ambient):
@@ -126,6 +147,11 @@ def main():
             survey_row("No lens file, 60 points", scenes.CAMERA, seeds, with_lens=False, count=60),
             survey_row("Lens known, 8 blunders", scenes.CAMERA, seeds, with_lens=True, blunders=8),
         ],
+    )
+    print_markdown(
+        f"Simulated wide lenses: the worst RMS of {WIDE_LENS_SETS} sets of views, and how many of the fits fold over",
+        ["Lens", "Ours", "OpenCV, 5 terms", "OpenCV, rational", "Corners that ours drops"],
+        [wide_lens_row(kind) for kind in scenes.WIDE_LENSES],
     )
     print_markdown(
         "Simulated mill frames: verdicts with no knock, and knocks confirmed within 20 frames",

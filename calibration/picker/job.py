@@ -61,7 +61,7 @@ class PickingJob:
         """Fit a camera to the complete points on this frame. Also returns their indices in `points`."""
         survey, complete = survey_of(points, self.frame_id, self.points_path.name)
         if len(survey) < MIN_POINTS:
-            raise InputError("The grid appears once enough points are placed on this frame and given x and y.")
+            raise InputError("Too few points are placed on this frame and given x and y.")
         size = self.frame.shape[1], self.frame.shape[0]
         return fit_table(survey, size, self.lens, self.camera_height_mm), complete
 

@@ -22,7 +22,7 @@ BLUNDER_BOX = {**LABEL_BOX, "facecolor": ORANGE, "alpha": 1}
 
 def table_figures(fit: TableFit) -> list[KeyFigure]:
     """The headline figures of a table calibration, for the report, the picker and the terminal."""
-    aim = f"aim for under {GOOD_ERROR_MM:g}"
+    aim = f"aim for under {GOOD_ERROR_MM:g} mm"
     return [
         KeyFigure("Points used", f"{fit.used.sum()} of {len(fit.used)}", f"spanning {fit.coverage:.0%} of the frame"),
         KeyFigure("Residual", f"{fit.rms_px:.2f} px", "RMS over those points"),
@@ -72,7 +72,7 @@ def _grid_over_frame(page: Page, fit: TableFit, picture: Array | None) -> None:
         _mark_points(axes, fit, fit.survey.pixels)
         foot, tip = fit.downstream_arrow_px
         axes.annotate("", tip, foot, arrowprops={"facecolor": ARROW, "edgecolor": LABEL_BOX["facecolor"]})
-        axes.text(*foot, "downstream", color=ARROW, ha="center", va="center", bbox=LABEL_BOX, zorder=5)
+        axes.text(*(foot + tip) / 2, "downstream", color=ARROW, ha="center", va="center", bbox=LABEL_BOX, zorder=5)
         frame_axes(axes, fit.image_size)
 
 

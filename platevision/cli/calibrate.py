@@ -142,6 +142,8 @@ def table(
         report("Checking it by Monte Carlo", 0.3)
         written = save_calibration(fit, output, frame, _readout(image, known_lens))
     _print_summary(table_figures(fit), [fit.pose_summary, *fit.blunders, *fit.notes])
+    if not downstream:
+        typer.echo("Check the arrow in the report, or give --downstream: if it points upstream, head and tail swap.")
     say(written)
 
 

@@ -5,14 +5,12 @@ import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 
+import httpx
 import numpy as np
 import pytest
-from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 
 from platevision import Calibration, InputError
-from platevision.calibration.picker.job import PickingJob
-from platevision.calibration.picker.server import picker_app
 from platevision.calibration.table.survey import COLUMNS, read_survey
 from platevision.files.images import write_image
 from platevision.simulator.frames import mill_camera
@@ -168,6 +166,7 @@ def test_a_surveyors_list_is_placed_in_turn_and_no_entry_is_lost_to_a_stop_or_an
             page.mouse.click(*(pointer + 80))
             per_px = on_screen(page, 1) - on_screen(page, 0)
             assert selected_pixel(page) == pytest.approx(SURVEY.pixels[2] + 40 / 8 / per_px, abs=1.2)
+            cell(page, 1, "name").focus()
             expect(page.locator("#next")).to_have_text("The next click places D")
 
             page.locator(".remove").nth(3).dblclick()
@@ -180,7 +179,7 @@ def test_a_surveyors_list_is_placed_in_turn_and_no_entry_is_lost_to_a_stop_or_an
         cell(page, 3, "x_mm").fill(",5")
         save(page, "Not saved. The tool has stopped")
         with picker(tmp_path, "--encoding", "cp1252") as again:
-            assert again == address and address.startswith("http://127.0.0.1:")
+            assert again == address
             save(page, "Saved 4 points")
             cell(older, 1, "y_mm").fill("4 cm")
             save(older, "Not saved yet. points.csv was changed in another tab")
@@ -201,7 +200,7 @@ def test_pixels_from_another_frame_are_not_used_and_nor_are_those_from_an_unknow
     rows[0][-1] = "frame-before-the-knock"
     write_table(tmp_path / "points.csv", [*COLUMNS, "clicked_on"], rows)
     with picker(tmp_path, "--lens", "lens.yaml") as address, opened(browser, address) as page:
-        expect(page.locator("#notes")).to_contain_text("The grid appears once")
+        expect(page.locator("#notes")).to_contain_text("Too few points")
         page.locator("#unknown-frame button").click()
         expect(page.locator("#figures")).to_contain_text("7 of 7")
         expect(page.locator("#other-frame")).to_be_visible()
@@ -211,14 +210,15 @@ def test_pixels_from_another_frame_are_not_used_and_nor_are_those_from_an_unknow
 
 
 def test_other_sites_other_jobs_and_oversized_requests_are_refused(tmp_path):
-    job = PickingJob(np.zeros((48, 64), np.uint8), "frame.png", tmp_path / "points.csv")
-    entries, client = {"job": job.name, "points": [{"name": "A"}]}, TestClient(picker_app(job), "http://127.0.0.1")
-    assert client.get("/frame.png", headers={"Host": "other.example"}).status_code == 403
-    for headers in ({"Origin": "http://other.example"}, {"Origin": "null"}, {"Sec-Fetch-Site": "cross-site"}):
-        assert client.post("/save", json=entries, headers=headers).status_code == 403
-    assert client.post("/save", content=b" " * 1_000_001).status_code == 413
-    assert client.post("/save", json=entries | {"points": [{"u": "nan"}]}).status_code == 422
-    assert "another frame or file" in client.post("/save", json=entries | {"job": "earlier"}).json()["problem"]
-    assert not (tmp_path / "points.csv").exists()
-    assert "frame-ancestors 'none'" in client.get("/").headers["Content-Security-Policy"]
-    assert client.post("/save", json=entries, headers={"Origin": "http://127.0.0.1"}).json()["complete"]
+    with picker(tmp_path) as address, httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
+        entries = {"job": client.get("/start").json()["job"], "points": [{"name": "A"}]}
+        assert address.startswith("http://127.0.0.1:")
+        assert client.get("/frame.png", headers={"Host": "other.example"}).status_code == 403
+        for headers in ({"Origin": "http://other.example"}, {"Origin": "null"}, {"Sec-Fetch-Site": "cross-site"}):
+            assert client.post("/save", json=entries, headers=headers).status_code == 403
+        assert client.post("/save", content=b" " * 1_000_001).status_code == 413
+        assert client.post("/save", json=entries | {"points": [{"u": "nan"}]}).status_code == 422
+        assert "another frame or file" in client.post("/save", json=entries | {"job": "earlier"}).json()["problem"]
+        assert not (tmp_path / "points.csv").exists()
+        assert "frame-ancestors 'none'" in client.get("/").headers["Content-Security-Policy"]
+        assert client.post("/save", json=entries, headers={"Origin": address.rstrip("/")}).json()["complete"]

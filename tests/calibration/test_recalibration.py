@@ -15,7 +15,7 @@ from platevision.calibration.table.survey import read_survey
 from platevision.simulator.frames import ImagingConditions
 from tests.calibration.scenes import lens_of, surveyed
 from tests.service import plant
-from tests.service.mill_in_time import RENDERER, plate_of, running
+from tests.service.mill_in_time import RENDERER, Mill, plate_of, running
 
 SURVEY = surveyed(plant.CAMERA, np.random.default_rng(0), 12, noise_px=0.05)
 LENS = lens_of(plant.CAMERA)
@@ -37,7 +37,7 @@ def clicked(job, pixels, points_mm):
     return [Point(u=u, v=v, clicked_on=job.frame_id, x_mm=f"{x:.1f}", y_mm=f"{y:.1f}") for (u, v), (x, y, _) in rows]
 
 
-def test_the_service_names_a_reversed_x_and_a_knock_and_only_fresh_clicks_mend_them(tmp_path):
+def test_the_service_names_a_reversed_x_and_a_knock_and_only_fresh_clicks_mend_them(tmp_path, monkeypatch):
     output, pieces = tmp_path / "stand.yaml", plant.rolled_pieces(4)
     before = PickingJob(LIT_TABLE, "table.png", tmp_path / "survey.csv", output=output, lens=LENS)
     after = replace(before, frame=knocked(LIT_TABLE))
@@ -73,8 +73,6 @@ def test_the_service_names_a_reversed_x_and_a_knock_and_only_fresh_clicks_mend_t
 
     async def go_on():
         async with running(tmp_path, CAMERAS) as mill:
-            show = mill.show
-            mill.show = lambda frame, *where: show(knocked(frame), *where)
             await mill.send(plant.last_pass(pieces[3], "roughing"))
             await mill.run_past(plate_of(pieces[3], "roughing"))
             await mill.measured(pieces[3], "roughing")
@@ -83,4 +81,6 @@ def test_the_service_names_a_reversed_x_and_a_knock_and_only_fresh_clicks_mend_t
             await mill.wait_until(lambda: camera.status.mounting and camera.status.mounting.state == "steady")
             assert not mill.alarms
 
+    show = Mill.show
+    monkeypatch.setattr(Mill, "show", lambda mill, frame, *where: show(mill, knocked(frame), *where))
     asyncio.run(go_on())

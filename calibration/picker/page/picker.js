@@ -99,10 +99,12 @@ function setRemoved(point, removed) {
   edited();
 }
 
-function select(point, placeAgain = false) {
+/** Selecting a marker further down skips to it. One that was passed over takes the next click only if `toPlace`. */
+function select(point, toPlace = false) {
   [selected, hover] = [point, null];
-  placingAgain = placeAgain && isPlaced(point) ? point : null;
-  if (point && !isPlaced(point)) next = point;
+  placingAgain = toPlace && isPlaced(point) ? point : null;
+  const isAhead = next && draft.points.indexOf(point) > draft.points.indexOf(next);
+  if ((toPlace || isAhead) && !isPlaced(point)) next = point;
   draw();
   rows.get(point)?.scrollIntoView({ block: "nearest" });
 }
@@ -140,7 +142,7 @@ function skip() {
 
 function clearPixel() {
   Object.assign(selected, { u: null, v: null, clicked_on: "" });
-  select(selected);
+  select(selected, true);
   edited();
 }
 
@@ -257,7 +259,8 @@ function drawPanel() {
     Object.assign(element("div", label, element("strong", value)), { title: remark });
   const waiting = placingAgain ?? next;
   find("#unclear").replaceChildren(...paragraphs(draft.points.flatMap(drawRow)));
-  find("#notes").replaceChildren(...paragraphs(fit.notes ?? [fit.problem]));
+  const isSaidBySave = find("#saved").textContent.includes(fit.problem);
+  find("#notes").replaceChildren(...paragraphs(fit.notes ?? [!isSaidBySave && fit.problem]));
   find("#figures").replaceChildren(...(fit.figures ?? []).map(figure));
   find("#pose").textContent = fit.pose ?? "";
   find("#next").textContent = waiting ? `The next click places ${nameOf(waiting)}` : "The next click adds a point";
