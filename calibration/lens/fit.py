@@ -90,7 +90,7 @@ def fit_lens(photos: list[Photo], image_size: tuple[int, int], board: Board) -> 
 def _rough_solution(views: list[Corners], image_size: tuple[int, int]) -> LensSolution:
     """A fit that is supple enough to judge outliers by: a stiff one would blame the corners at the frame's edge."""
     solutions = (solve(views, image_size, DistortionModel(is_wide, fits_k3=True)) for is_wide in (False, True))
-    best = min(solutions, key=lambda solution: solution.median_px)
+    best = min(solutions, key=lambda solution: solution.high_error_px)
     if _view_deg(best, image_size) > MAX_VIEW_DEG and best.focal_relative_std <= MAX_FOCAL_STD:
         raise InputError(
             f"these photos are from a fisheye lens, which sees more than {MAX_VIEW_DEG:g} degrees across and is too "
@@ -119,7 +119,8 @@ def _select_model(views: list[Corners], image_size: tuple[int, int], coverage: f
         solutions += [solve(views, image_size, replace(model, fits_k3=True)) for model in supported]
     usable = [each for each in solutions if not lens_problem(image_size, each.camera_matrix, each.dist_coeffs)]
     errors_px = {each: rms_length(np.vstack(_held_out_residuals(each, image_size))) for each in usable or solutions}
-    return next(each for each, error_px in errors_px.items() if (1 - MIN_GAIN) * error_px <= min(errors_px.values()))
+    limit_px = min(errors_px.values()) / (1 - MIN_GAIN)
+    return next(each for each, error_px in errors_px.items() if not error_px > limit_px)
 
 
 def _usable_views(photos: list[Photo]) -> list[Corners]:

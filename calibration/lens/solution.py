@@ -55,9 +55,9 @@ class LensSolution:
         return rms_length(np.vstack(self.residuals_px))
 
     @property
-    def median_px(self) -> float:
-        """The median reprojection error over all corners, which stray ones do not sway."""
-        return float(np.median(np.hypot(*np.vstack(self.residuals_px).T)))
+    def high_error_px(self) -> float:
+        """The reprojection error that a tenth of the corners exceed. It shows a poor fit at the edges, but no stray."""
+        return float(np.percentile(np.hypot(*np.vstack(self.residuals_px).T), 90))
 
     @cached_property
     def covariance(self) -> Array:
