@@ -74,7 +74,7 @@ def test_check_refuses_the_points_that_made_the_calibration(calibrate, folder):
         ("table survey.csv -o new.yaml", "--size"),
         ("table survey.csv --lens lens.yaml --size 2448x2048 -o new.yaml", "image sizes differ"),
         ("table --image table.png --board charuco:9x6 -o new.yaml", "--downstream"),
-        ("table survey.csv --lens lens.yaml --downstream down -o new.yaml", "downstream is up in the frame, not down"),
+        ("table survey.csv --lens lens.yaml --downstream down -o new.yaml", "is up in the frame, not down"),
         ("table survey.csv --lens lens.yaml -o lens.yaml", "is the lens file"),
         ("table survey.csv --lens lens.yaml -o survey.csv", "ends in .yaml"),
     ],

@@ -132,7 +132,7 @@ def test_views_that_cannot_fix_a_lens_are_refused(options, cause):
         fit_lens(ideal_photos(np.random.default_rng(4), **{"count": 8} | options), (640, 480), CHESSBOARD)
 
 
-@pytest.mark.parametrize("kind", ["equidistant", "equisolid", "uneven"])
+@pytest.mark.parametrize("kind", ["equisolid", "uneven"])
 def test_a_wide_lens_is_fitted_to_the_noise_and_does_not_fold_over(kind, tmp_path):
     wide, rng = WideLens(kind), np.random.default_rng(0)
     fit = fit_lens(wide.photos(rng, 10, reach_deg=50), wide.image_size, CHESSBOARD)

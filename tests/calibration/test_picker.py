@@ -193,25 +193,34 @@ def test_a_surveyors_list_is_placed_in_turn_and_no_entry_is_lost_to_a_stop_or_an
     assert (tmp_path / "points.csv.original").read_text("cp1252") == original
 
 
-def test_pixels_from_another_frame_are_not_used_and_nor_are_those_from_an_unknown_one_unless_adopted(browser, tmp_path):
-    rows = [
-        [*pixel, *place, ""] for pixel, place in zip(SURVEY.pixels.tolist(), SURVEY.points_mm.tolist(), strict=True)
-    ]
+@pytest.fixture(scope="module")
+def old_survey(tmp_path_factory):
+    """The path and the page's address of a survey whose first pixel is from another frame. The others name none."""
+    path = tmp_path_factory.mktemp("old") / "points.csv"
+    rows = [[*row, ""] for row in np.c_[SURVEY.pixels, SURVEY.points_mm].tolist()]
     rows[0][-1] = "frame-before-the-knock"
-    write_table(tmp_path / "points.csv", [*COLUMNS, "clicked_on"], rows)
-    with picker(tmp_path, "--lens", "lens.yaml") as address, opened(browser, address) as page:
+    write_table(path, [*COLUMNS, "clicked_on"], rows)
+    with picker(path.parent, "--lens", "lens.yaml") as address:
+        yield path, address
+
+
+def test_pixels_from_another_frame_are_not_used_and_nor_are_those_from_an_unknown_one_unasked(browser, old_survey):
+    path, address = old_survey
+    with opened(browser, address) as page:
         expect(page.locator("#notes")).to_contain_text("Too few points")
         page.locator("#unknown-frame button").click()
         expect(page.locator("#figures")).to_contain_text("7 of 7")
         expect(page.locator("#other-frame")).to_be_visible()
         save(page, "7 of them are placed on this frame")
     with pytest.raises(InputError, match=r"line 3, column clicked_on: .* same frame as that of line 2"):
-        read_survey(tmp_path / "points.csv")
+        read_survey(path)
 
 
-def test_other_sites_other_jobs_and_oversized_requests_are_refused(tmp_path):
-    with picker(tmp_path) as address, httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
-        entries = {"job": client.get("/start").json()["job"], "points": [{"name": "A"}]}
+def test_other_sites_other_jobs_and_oversized_requests_are_refused(old_survey):
+    path, address = old_survey
+    with httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
+        start, before = client.get("/start").json(), path.read_bytes()
+        entries = {"job": start["job"], "base": start["base"], "points": [{"name": "A"}]}
         assert address.startswith("http://127.0.0.1:")
         assert client.get("/frame.png", headers={"Host": "other.example"}).status_code == 403
         for headers in ({"Origin": "http://other.example"}, {"Origin": "null"}, {"Sec-Fetch-Site": "cross-site"}):
@@ -219,6 +228,6 @@ def test_other_sites_other_jobs_and_oversized_requests_are_refused(tmp_path):
         assert client.post("/save", content=b" " * 1_000_001).status_code == 413
         assert client.post("/save", json=entries | {"points": [{"u": "nan"}]}).status_code == 422
         assert "another frame or file" in client.post("/save", json=entries | {"job": "earlier"}).json()["problem"]
-        assert not (tmp_path / "points.csv").exists()
+        assert path.read_bytes() == before
         assert "frame-ancestors 'none'" in client.get("/").headers["Content-Security-Policy"]
-        assert client.post("/save", json=entries, headers={"Origin": address.rstrip("/")}).json()["complete"]
+        assert client.post("/save", json=start, headers={"Origin": address.rstrip("/")}).json()["complete"]
