@@ -72,7 +72,7 @@ def _copy_database(history: sqlite3.Connection, path: Path, target: Path) -> Non
 def _copy_files(data_folder: Path, draft: Path, left_out: set[str], next_end_id: int) -> int:
     count = 0
     for path in _files_in(data_folder, left_out):
-        if FRAME_NAME.fullmatch(f"{path.parent.name}/{path.name}") and int(path.stem) >= next_end_id:
+        if FRAME_NAME.fullmatch(f"{path.parent.name}/{path.name}") and int(path.name.partition(".")[0]) >= next_end_id:
             continue  # newer than the copied history, which will give this number to another end
         try:
             mode, source = path.stat().st_mode, path.open("rb")

@@ -7,9 +7,10 @@ if TYPE_CHECKING:
     from platevision.calibration.camera import Calibration
     from platevision.core.errors import InputError
     from platevision.edge.gauge.gauge import Gauge
+    from platevision.edge.scan.plate_scan import PlateScan
     from platevision.models.plan_view.controller import Controller
 
-__all__ = ["Calibration", "Controller", "Gauge", "InputError"]
+__all__ = ["Calibration", "Controller", "Gauge", "InputError", "PlateScan"]
 
 # Loaded on first use, so that the command line starts without OpenCV.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "Controller": "models.plan_view.controller",
     "Gauge": "edge.gauge.gauge",
     "InputError": "core.errors",
+    "PlateScan": "edge.scan.plate_scan",
 }
 
 

@@ -11,9 +11,10 @@ from platevision.core.errors import InputError
 from platevision.edge.capture.messages import CameraStatus, LiveSettings, StartMessage
 from platevision.edge.capture.sources.deliveries import Frame
 from platevision.edge.capture.stored_readout import calibrated_readout, store_readout
-from platevision.edge.gauge.fusion import EndFollower, Sighting
+from platevision.edge.gauge.fusion import Sighting
 from platevision.edge.gauge.gauge import THICKEST_MM, Gauge
 from platevision.edge.gauge.readings import Reading
+from platevision.edge.scan.following import Passed, PlateFollower
 
 CHECK_MOUNTING_EVERY_S = 1.0
 
@@ -25,7 +26,7 @@ class Inspector:
         config = start.config
         self.status: CameraStatus = start.status
         self._calibration = start.calibration
-        self._follower = EndFollower(Gauge(self._calibration, start.trim_mm, config.region_px))
+        self._follower = PlateFollower(Gauge(self._calibration, start.trim_mm, config.region_px))
         background_path = start.state_folder / f"{self.status.camera}.background.npz"
         self._monitor = KnockMonitor(self._calibration, config.calibration, background_path)
         self._readout_path = start.state_folder / f"{self.status.camera}.readout.yaml"
@@ -36,7 +37,7 @@ class Inspector:
         self._checked_s = -math.inf
         self._distrusted_s, self._distrust_reason = -math.inf, ""
 
-    def measure(self, frame: Frame, settings: LiveSettings, follow: bool = True) -> tuple[Reading, list[Sighting]]:
+    def measure(self, frame: Frame, settings: LiveSettings, follow: bool = True) -> tuple[Reading, list[Passed]]:
         """Measure a frame. Returns what it shows, and the ends that have just left the view.
 
         Without `follow`, the frame has no part in any end's measurement.
@@ -49,22 +50,21 @@ class Inspector:
             return Reading(), self.finish()
         thickness_mm = self._clamp_thickness(settings.thickness_mm)
         if follow:
-            seen, sightings = self._follower.add(frame.pixels, frame.time_s, thickness_mm)
-            reading = seen.reading
+            reading, passed = self._follower.add(frame.pixels, frame.time_s, thickness_mm)
         else:
-            reading, sightings = self._follower.gauge.measure(frame.pixels, thickness_mm), []
+            reading, passed = self._follower.gauge.measure(frame.pixels, thickness_mm), []
         # No end is reported before the background has been checked since it was seen.
-        if sightings or frame.time_s - self._checked_s >= CHECK_MOUNTING_EVERY_S:
+        if passed or frame.time_s - self._checked_s >= CHECK_MOUNTING_EVERY_S:
             self._check_mounting(frame, reading)
         self._note_measured(frame, reading)
-        return reading, sightings
+        return reading, passed
 
-    def finish(self) -> list[Sighting]:
+    def finish(self) -> list[Passed]:
         """Stop following the ends that are still in view, and return them."""
-        sightings = self._follower.flush()
-        if sightings and self._latest:
+        passed = self._follower.flush()
+        if passed and self._latest:
             self._check_mounting(*self._latest)
-        return sightings
+        return passed
 
     def distrust(self, sighting: Sighting) -> str:
         """Why this end must not be used, if the mounting was suspect or knocked since it came into view; else ""."""

@@ -13,7 +13,7 @@ from platevision.edge.capture.messages import CameraInbox
 from platevision.edge.capture.outbox import CameraOutbox
 from platevision.edge.capture.sources.deliveries import Damaged, Dropped, Frame
 from platevision.edge.capture.sources.source import Source, open_source
-from platevision.edge.gauge.fusion import Sighting
+from platevision.edge.scan.following import Passed
 
 STATUS_EVERY_S = 0.25  # the supervisor takes these as its sign of life
 PREVIEW_EVERY_S = 0.25
@@ -77,19 +77,19 @@ class CameraLoop:
     def _measure(self, frame: Frame, source: Source) -> None:
         settings, exposure = self._inbox.settings, source.exposure
         clipped = exposure is not None and exposure.steering.searching
-        reading, sightings = self._inspector.measure(frame, settings, follow=not clipped)
+        reading, passed = self._inspector.measure(frame, settings, follow=not clipped)
         if exposure and frame.brightest is not None:
             if exposure.steer(measure_level(frame.brightest, reading.outlines_px), frame.time_s):
                 exposure.steering.expect_late_frames(source.frames_waiting())
             self._inspector.update(exposure_us=exposure.steering.exposure_us)
-        self._send_ends(sightings)
+        self._send_ends(passed)
         if time.monotonic() < settings.previews_until_s and _elapsed_s(self._previewed_s) >= PREVIEW_EVERY_S:
             self._previewed_s = time.monotonic()
             self._outbox.send_preview(frame, reading)
 
-    def _send_ends(self, sightings: list[Sighting]) -> None:
-        for sighting in sightings:
-            self._outbox.send_end(sighting, self._inspector.distrust(sighting))
+    def _send_ends(self, passed: list[Passed]) -> None:
+        for each in passed:
+            self._outbox.send_end(each, self._inspector.distrust(each.sighting))
 
     def _report(self) -> None:
         self._reported_state, self._reported_s = self._inspector.status.state, time.monotonic()

@@ -13,6 +13,7 @@ from platevision.calibration.knock.detector import Mounting
 from platevision.edge.capture import pipes
 from platevision.edge.capture.config import CameraConfig
 from platevision.edge.gauge.fusion import Sighting
+from platevision.edge.scan.passages import Passage
 
 CameraState = Literal["starting", "running", "lost", "wrong_size", "knocked", "finished"]
 
@@ -50,6 +51,7 @@ class EndSeen:
     key_frame: bytes  # that frame at full size, as the content of an image file
     key_frame_suffix: str  # ".jpg" for 8 bits, ".png" for more
     distrust: str = ""  # if not empty, why the measurement must not be used
+    passage: Passage | None = None  # of the whole plate, if this end came last
 
 
 @dataclass(frozen=True, eq=False)

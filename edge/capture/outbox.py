@@ -12,9 +12,9 @@ import numpy as np
 from platevision.edge.capture import pipes
 from platevision.edge.capture.messages import CameraStatus, EndOfEvents, EndSeen, Preview
 from platevision.edge.capture.sources.deliveries import Frame
-from platevision.edge.gauge.fusion import Sighting
 from platevision.edge.gauge.overlay import draw_outlines
 from platevision.edge.gauge.readings import Reading
+from platevision.edge.scan.following import Passed
 
 MAX_QUEUED = 8  # past this the camera waits for the service, and counts the frames that it misses
 PREVIEW_WIDTH_PX = 640
@@ -34,9 +34,9 @@ class CameraOutbox:
     def send_status(self, status: CameraStatus) -> None:
         self._waiting.put(lambda: status)
 
-    def send_end(self, sighting: Sighting, distrust: str) -> None:
+    def send_end(self, passed: Passed, distrust: str) -> None:
         """Queue an EndSeen. `distrust` says why its measurement must not be used, or is empty."""
-        self._waiting.put(lambda: self._end_seen(sighting, distrust))
+        self._waiting.put(lambda: self._end_seen(passed, distrust))
 
     def send_preview(self, frame: Frame, reading: Reading) -> None:
         """Queue a Preview, unless other events are waiting."""
@@ -53,12 +53,13 @@ class CameraOutbox:
             pipes.write(self._pipe, self._waiting.get()())
             self._waiting.task_done()
 
-    def _end_seen(self, sighting: Sighting, distrust: str) -> EndSeen:
-        frame = sighting.key_frame
+    def _end_seen(self, passed: Passed, distrust: str) -> EndSeen:
+        frame = passed.sighting.key_frame
         jpeg_options = [cv2.IMWRITE_JPEG_QUALITY, KEY_FRAME_QUALITY]
         suffix, options = (".jpg", jpeg_options) if frame.dtype == np.uint8 else (".png", [])
         picture = cv2.imencode(suffix, frame, options)[1].tobytes()
-        return EndSeen(self._camera, replace(sighting, key_frame=np.empty((0, 0))), picture, suffix, distrust)
+        sighting = replace(passed.sighting, key_frame=np.empty((0, 0)))
+        return EndSeen(self._camera, sighting, picture, suffix, distrust, passed.passage)
 
     def _preview(self, frame: Frame, reading: Reading) -> Preview:
         picture = draw_outlines(frame.pixels, reading, PREVIEW_WIDTH_PX)

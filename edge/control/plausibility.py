@@ -8,6 +8,7 @@ from dataclasses import asdict
 from math import inf, isclose
 
 from platevision.core.contours import LEAST_LENGTH_MM
+from platevision.core.cuts import MOST_ORDERS_A_PLATE
 from platevision.core.messages import Applied, Pass, PieceMessage, SlabOrder, SlabRequest
 from platevision.core.pieces import POSSIBLE_SLABS, POSSIBLE_THICKNESS_SHARES, VOLUME_RATIO, Slab, likely_route
 from platevision.core.profiles import ThicknessProfile
@@ -20,7 +21,6 @@ PASS_WIDTHS_MM = (400.0, 6000.0)  # the widest mills roll 5,500
 MOST_PROFILE_SHARE = 1 / 8  # of the slab's thickness
 SLACK = 1.5  # far more than any mill misses its aim by, and far less than a slipped decimal point
 MOST_OVER_TARGET = 5.0  # a plate may be finished thicker than it was ordered
-MOST_ORDERS_A_PLATE = 30
 SLIPS = (0.001, 0.1, 10.0, 1000.0)
 SAME_SETTING = 0.02  # relative
 NEAR_SETTING = 0.5  # a mill rounds what it is given, and an operator may change it
@@ -74,6 +74,10 @@ def _order_faults(message: SlabOrder) -> Iterator[str]:
     for name, (low_mm, high_mm) in ranges_mm.items():
         if value_mm := getattr(message, name):
             yield from _outside(name, value_mm, low_mm, high_mm, "for this slab")
+    for length_mm in message.order.further_lengths_mm:
+        yield from _outside("further_lengths_mm", length_mm, *ranges_mm["ordered_length_mm"], "for this slab")
+    if message.order.further_lengths_mm and not message.ordered_length_mm:
+        yield "further_lengths_mm is given without ordered_length_mm"
 
 
 def _profile_faults(settings: ThicknessProfile, slab: Slab | None) -> Iterator[str]:

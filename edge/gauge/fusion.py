@@ -129,6 +129,10 @@ class _Occupancy:
         self._frame_s = self._steel_until_s = self._empty_since_s = -inf
         self._steel_since_s: float | None = None
 
+    @property
+    def has_steel(self) -> bool:
+        return self._steel_since_s is not None
+
     def add(self, shows_steel: bool, time_s: float) -> Crossing:
         """Take a frame. Returns what has gone before an end that first shows in it."""
         if time_s - self._frame_s > UNWATCHED_S:
@@ -151,6 +155,11 @@ class EndFollower:
         self._tracks: list[_Track] = []
         self._occupancy = _Occupancy()
         self._table = EmptyTable(gauge)
+
+    @property
+    def has_steel_in_view(self) -> bool:
+        """Or had, too shortly before to be sure that it has gone."""
+        return self._occupancy.has_steel or bool(self._tracks)
 
     def add(self, frame: Array, time_s: float, thickness_mm: float) -> tuple[Inspection, list[Sighting]]:
         """Take a frame, which the caller must not write to again. The thickness need only be about right."""

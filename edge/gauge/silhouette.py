@@ -1,6 +1,8 @@
 """The tracer: from a rough outline to points on the plate's silhouette, whatever its shape."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +18,26 @@ from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.path import best_path
 from platevision.edge.gauge.perspective import Perspective
 from platevision.edge.gauge.picture import as_complex, as_pairs, median, unit
-from platevision.edge.gauge.scores import DARK, DOUBTFUL, Scores, score_candidates
+from platevision.edge.gauge.scores import DARK, DOUBTFUL, INNER, Scores, score_candidates
 
 _BEHIND_CELLS = np.array([-1.5, -2.5, -3.5])
 _SMOOTH = (np.hanning(15)[1:-1] / np.hanning(15).sum()).astype(complex)
+
+
+class PlanPoints(NamedTuple):
+    """Points of a plate's outline as seen from straight above, anticlockwise. All are (n,)."""
+
+    points_mm: Array  # x + iy, in the table frame
+    normals: Array  # likewise, of length 1, off the steel
+    errors_px: Array
+
+    def at(self, rows: Array) -> "PlanPoints":
+        return PlanPoints(*(each[rows] for each in self))
+
+    def sides(self) -> tuple["PlanPoints", "PlanPoints"]:
+        """Those on the -y side, and those on the +y side."""
+        least = math.cos(math.radians(P.steepest_side_deg))
+        return self.at(self.normals.imag < -least), self.at(self.normals.imag > least)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +56,16 @@ class Silhouette:
         drops_mm = np.array([[height_mm - thickness_mm], [height_mm - thickness_mm * (self.face_edge == "top")]])
         slopes = as_complex(calibration.ray_slopes(self.points_px.take(rows, axis=0)))
         return np.asarray(complex(x_mm, y_mm) + slopes * drops_mm)
+
+    def in_plan(self, calibration: Calibration, thickness_mm: float) -> PlanPoints:
+        """Its sound points: each at the foot if its side face looks towards the camera, and else at the top edge."""
+        (rows,) = ((self.errors_px < np.inf) & (self.edge_quality < INNER)).nonzero()
+        if len(rows) < P.least_points:
+            return PlanPoints(np.zeros(0, complex), np.zeros(0, complex), np.zeros(0))
+        tops, feet = self.on_table(rows, calibration, thickness_mm)
+        normals = -1j * unit(np.gradient(tops))
+        shows_face = ((complex(*calibration.position_mm[:2]) - tops) * normals.conj()).real > 0
+        return PlanPoints(np.where(shows_face, feet, tops), normals, self.errors_px[rows])
 
 
 def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette | None:

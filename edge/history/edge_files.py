@@ -2,6 +2,8 @@
 
 import io
 import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,35 +24,54 @@ VERSION1_SIDE_POINTS = 28
 
 def pack_edges(sighting: Sighting, image_size: tuple[int, int]) -> bytes:
     """The content of a sighting's file."""
-    frames, content = [vars(each) for each in sighting.silhouettes], io.BytesIO()
-    columns = {key: np.concatenate([frame[key] for frame in frames] or [[]]) for key in POINT_KEYS}
-    columns |= {key: np.array([frame[key] for frame in frames]) for key in FRAME_KEYS}
-    columns |= {"counts": np.array([len(frame["errors_px"]) for frame in frames]), "end": np.array(sighting.end)}
-    np.savez(content, allow_pickle=False, format_version=FORMAT_VERSION, image_size=image_size, **columns)
-    return content.getvalue()
+    return pack_silhouettes(sighting.silhouettes, image_size, {"end": np.array(sighting.end)})
 
 
 def read_edges(path: Path, image_size: tuple[int, int]) -> Sighting:
     """A sighting that can be measured, from a file of any format version. It has no times and no key frame."""
+    with opened_silhouettes(path, image_size) as (silhouettes, stored):
+        return Sighting(stored["end"].item(), 0.0, 0.0, len(silhouettes), 0.0, np.empty((0, 0)), silhouettes)
+
+
+def pack_silhouettes(silhouettes: Sequence[Silhouette], image_size: tuple[int, int], more: dict[str, Array]) -> bytes:
+    """The content of a file with these silhouettes, and `more`."""
+    frames, content = [vars(each) for each in silhouettes], io.BytesIO()
+    columns = {key: np.concatenate([frame[key] for frame in frames] or [[]], dtype=np.float32) for key in POINT_KEYS}
+    columns |= {key: np.array([frame[key] for frame in frames]) for key in FRAME_KEYS}
+    columns |= {"counts": np.array([len(frame["errors_px"]) for frame in frames]), **more}
+    np.savez(content, allow_pickle=False, format_version=FORMAT_VERSION, image_size=image_size, **columns)
+    return content.getvalue()
+
+
+@contextmanager
+def opened_silhouettes(
+    path: Path, image_size: tuple[int, int]
+) -> Iterator[tuple[tuple[Silhouette, ...], dict[str, Array]]]:
+    """A file's silhouettes, and all its arrays. A fault in these, also within the block, is reported by its name."""
     try:
         with np.load(path) as file:
             stored = dict(file)
         if (version := stored.get("format_version", 1)) == 1:
             stored = _from_version1(stored)
-        if version <= FORMAT_VERSION:
-            (width, height), end = stored["image_size"], stored["end"].item()
-            points = (np.split(stored[key], np.cumsum(stored["counts"], dtype=int))[:-1] for key in POINT_KEYS)
-            rows = zip(*points, *(stored[key].tolist() for key in FRAME_KEYS), strict=True)
-            silhouettes = tuple(Silhouette(**dict(zip(POINT_KEYS + FRAME_KEYS, row, strict=True))) for row in rows)
+        if version > FORMAT_VERSION:
+            raise newer_format(path, version, FORMAT_VERSION)
+        if (size := tuple(stored["image_size"].tolist())) != image_size:
+            sizes = ("x".join(map(str, each)) for each in (size, image_size))
+            raise InputError("it was seen at {}, but the calibration is for {}".format(*sizes))
+        points = (parted(stored[key].astype(float), stored["counts"]) for key in POINT_KEYS)
+        rows = zip(*points, *(stored[key].tolist() for key in FRAME_KEYS), strict=True)
+        yield tuple(Silhouette(**dict(zip(POINT_KEYS + FRAME_KEYS, row, strict=True))) for row in rows), stored
+    except InputError:
+        raise
     except FileNotFoundError:
         raise InputError("its edges are no longer kept") from None
     except (zipfile.BadZipFile, KeyError, ValueError, IndexError, EOFError) as error:
         raise InputError(f"{path}: is damaged") from error
-    if version > FORMAT_VERSION:
-        raise newer_format(path, version, FORMAT_VERSION)
-    if (width, height) != image_size:
-        raise InputError(f"it was seen at {width}x{height}, but the calibration is for {image_size[0]}x{image_size[1]}")
-    return Sighting(end, 0.0, 0.0, len(silhouettes), 0.0, np.empty((0, 0)), silhouettes)
+
+
+def parted(joined: Array, counts: Array) -> list[Array]:
+    """Each frame's own rows."""
+    return np.split(joined, np.cumsum(counts, dtype=int))[:-1]
 
 
 def _from_version1(stored: dict[str, Array]) -> dict[str, Array]:

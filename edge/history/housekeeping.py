@@ -14,7 +14,7 @@ from platevision.edge.history.database import DATABASE_FILE, transaction
 from platevision.files.atomic import write_file
 
 FRAMES_FOLDER = "key-frames"
-FRAME_NAME = re.compile(r"\d{7}/\d{10}\.(jpg|png|npz)")  # no other file is ever deleted
+FRAME_NAME = re.compile(r"\d{7}/\d{10}(\.plate)?\.(jpg|png|npz)")  # no other file is ever deleted
 ROWS_AT_ONCE = 20  # a slab request may have to wait for one such batch
 BATCHES_AT_ONCE = 50
 

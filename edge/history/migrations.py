@@ -85,6 +85,8 @@ def _from_version1(connection: sqlite3.Connection) -> None:
     connection.execute("ALTER TABLE pieces ADD COLUMN gives_feedback INTEGER NOT NULL DEFAULT 0")
     connection.execute("UPDATE pieces SET gives_feedback = intermediate_area_mm2 IS NOT NULL")
     _add_outcomes(connection)
+    for column in ("length_mm REAL", "width_error_mm REAL", "camber_mm REAL", "yield_share REAL", "fit TEXT"):
+        connection.execute(f"ALTER TABLE pieces ADD COLUMN {column}")
 
 
 def _add_outcomes(connection: sqlite3.Connection) -> None:
@@ -121,8 +123,8 @@ def _end_from_version1(end: Json, trim_mm: float) -> Json:
     end["attribution"]["stand"] = None if end["attribution"]["piece"] is None else end["camera"]
     end["attribution"]["off_width"] = False
     if shape := end["attribution"]["shape"]:
-        shape["trim_mm"] = trim_mm
-    return end | {"crossing": dict.fromkeys(["duration_s", "steel_before_s", "empty_before_s"], 0.0)}
+        shape |= {"trim_mm": trim_mm, "width_uncertainty_mm": None}
+    return end | {"crossing": dict.fromkeys(["duration_s", "steel_before_s", "empty_before_s"], 0.0), "plate": None}
 
 
 def _piece_from_version1(piece: Json, trim_mm: float) -> Json:
@@ -133,7 +135,7 @@ def _piece_from_version1(piece: Json, trim_mm: float) -> Json:
     piece["ends"] = [_end_from_version1(end, trim_mm) for end in piece["ends"]]
     piece["passes"] = [event | {"length_mm": 0.0, "trim_mm": trim_mm, "age_s": 0.0} for event in piece["passes"]]
     unknown = ("temperature_c", "route", "broadsiding_thickness_mm", "ordered_width_mm", "ordered_length_mm", "trim_mm")
-    piece["order"], piece["trim_mm"] = {"grade": "", **dict.fromkeys(unknown)}, trim_mm
+    piece["order"], piece["trim_mm"] = {"grade": "", "further_lengths_mm": [], **dict.fromkeys(unknown)}, trim_mm
     piece["conflict"], piece["conflict_s"] = piece.pop("doubt"), piece.pop("doubted_s", 0.0)
     return {"said_rolled": False, **piece}
 

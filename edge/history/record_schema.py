@@ -11,11 +11,14 @@ from pydantic import GetCoreSchemaHandler, GetPydanticSchema, TypeAdapter
 from pydantic_core import CoreSchema, core_schema
 
 from platevision.core.contours import EndName
+from platevision.core.cuts import Cuts, Fit
 from platevision.core.messages import Direction, Mode, SetupCode, Stand
+from platevision.core.outlines import PlateShape
 from platevision.core.pieces import Order, Route, Slab
 from platevision.core.profiles import AdditionMeaning, ProfiledPass, ThicknessProfile
 from platevision.core.records.ends import Attribution, AttributionCode, Crossing, EndRecord, EndShape, PassEvent
 from platevision.core.records.pieces import Forecast, ForecastEnd, PieceRecord
+from platevision.core.records.plates import PlateRecord
 from platevision.core.records.setups import Advice, AdviceContext, Ending, IssuedSetup, ProfileRecord
 
 
@@ -69,6 +72,7 @@ _Pass: Any = stored(
 _Shape: Any = stored(
     EndShape,
     _all(float, "thickness_mm width_mm area_mm2 symmetry_ratio uncertainty_mm skew_deg trim_mm")
+    | {"width_uncertainty_mm": float | None}
     | {"contour_mm": list[float], "shear_point_mm": tuple[float, float], "bridged_lanes": tuple[int, ...]},
 )
 _Attribution: Any = stored(
@@ -76,15 +80,33 @@ _Attribution: Any = stored(
     {"code": AttributionCode, "reason": str, "shape": _Shape | None, "off_width": bool}
     | {"piece": int | None, "stand": Stand | None, "pass_number": int | None},
 )
+_PlateShape: Any = stored(
+    PlateShape,
+    _all(float, "length_mm length_uncertainty_mm width_uncertainty_mm camber_uncertainty_mm area_mm2 side_loss_mm2")
+    | _all(float, "rectangle_length_mm rectangle_width_mm trim_mm")
+    | _all(list[float], "widths_mm centres_mm")
+    | {"shear_lines_mm": tuple[float, float]},
+)
+_Cuts: Any = stored(
+    Cuts,
+    _all(float, "length_margin_mm width_margin_mm length_uncertainty_mm width_uncertainty_mm angle_deg")
+    | _all(float, "tail_mm head_mm right_mm left_mm")
+    | {"fit": Fit, "dividing_mm": tuple[float, ...]},
+)
+_Plate: Any = stored(
+    PlateRecord,
+    {"reason": str, "shape": _PlateShape | None, "outline_mm": tuple[tuple[int, int], ...]}
+    | {"shrinkage_percent": float, "cuts": _Cuts | None},
+)
 _End: Any = stored(
     EndRecord,
     {"id": int, "camera": str, "end": EndName, "seen_s": float, "seen_at": float, "travel_mm": float}
     | {"frame_count": int, "calibration": str, "frame": str | None, "attribution": _Attribution, "decided_s": float}
-    | {"crossing": stored(Crossing, _all(float, "duration_s steel_before_s empty_before_s"))},
+    | {"crossing": stored(Crossing, _all(float, "duration_s steel_before_s empty_before_s")), "plate": _Plate | None},
 )
 _Order: Any = stored(
     Order,
-    {"grade": str, "route": Route | None}
+    {"grade": str, "route": Route | None, "further_lengths_mm": tuple[float, ...]}
     | _all(float | None, "temperature_c broadsiding_thickness_mm ordered_width_mm ordered_length_mm trim_mm"),
 )
 _ForecastEnd: Any = stored(ForecastEnd, _all(list[float], "contour_mm low_mm high_mm") | {"area_mm2": float})

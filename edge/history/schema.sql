@@ -36,7 +36,12 @@ CREATE TABLE pieces (
     gives_feedback INTEGER NOT NULL DEFAULT 0,  -- the controller may learn from it, if only by one stand's ends
     route TEXT NOT NULL DEFAULT 'broadsided',
     outcome TEXT,  -- as setup_code, but expired or withdrawn if the set lapsed before the mill had rolled it
-    expected_saving_mm2 REAL  -- of the advice, whether or not it was sent
+    expected_saving_mm2 REAL,  -- of the advice, whether or not it was sent
+    length_mm REAL,  -- these are of the finished plate's whole outline, hot
+    width_error_mm REAL,  -- its mean width, less that of its last pass
+    camber_mm REAL,
+    yield_share REAL,
+    fit TEXT  -- whether it makes its order: fits, marginal or short
 );
 CREATE INDEX pieces_by_name ON pieces (piece_id);
 CREATE INDEX pieces_by_time ON pieces (created_at);

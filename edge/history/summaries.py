@@ -11,6 +11,8 @@ def summarise(record: PieceRecord) -> dict[str, str | float | None]:
     slab, setup, forecast = record.slab_at_draw or record.slab, record.broadsiding.setup, record.forecast
     piece, finished, area_mm2 = record.as_piece(), record.shapes("finishing"), _area_mm2(record, "finishing")
     finishing, advice = record.last_pass("finishing"), record.broadsiding.advice
+    plate = None if record.conflict else record.plate("finishing")
+    whole = plate.shape if plate else None
     return {
         "id": record.id,
         "piece_id": record.piece_id,
@@ -43,6 +45,11 @@ def summarise(record: PieceRecord) -> dict[str, str | float | None]:
         "prediction_error_mm": record.forecast_error_mm(),
         "head_symmetry": finished["head"].symmetry_ratio if "head" in finished else None,
         "tail_symmetry": finished["tail"].symmetry_ratio if "tail" in finished else None,
+        "length_mm": whole.length_mm if whole else None,
+        "width_error_mm": round(whole.width_mm - finishing.width_mm, 2) if whole and finishing else None,
+        "camber_mm": whole.camber_mm if whole else None,
+        "yield_share": round(whole.yield_share, 5) if whole else None,
+        "fit": plate.cuts.fit if plate and plate.cuts else None,
     }
 
 

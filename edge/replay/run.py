@@ -12,14 +12,16 @@ from platevision.core.errors import InputError
 from platevision.core.profiles import Limits
 from platevision.core.records.ends import EndRecord
 from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.plates import PlateRecord
 from platevision.core.records.setups import Advice
 from platevision.edge.advice.model_adviser import NO_BUNDLE, ModelAdviser
 from platevision.edge.control.setups import violations
 from platevision.edge.gauge.gauge import Gauge
 from platevision.edge.gauge.readings import Refusal
-from platevision.edge.history import edge_files
+from platevision.edge.history import edge_files, passage_files
 from platevision.edge.history.housekeeping import FRAMES_FOLDER
 from platevision.edge.tracking.measuring import end_shape
+from platevision.edge.tracking.plates import measure_plate
 from platevision.models.plan_view.controller import Controller
 from platevision.models.plan_view.model import PlanViewModel
 
@@ -31,7 +33,7 @@ class Replayed:
     recorded: PieceRecord
     again: PieceRecord  # with the new ends and forecast
     advice: Advice | None
-    note: str  # why an end could not be measured again
+    note: str  # why an end or an outline could not be measured again
 
 
 _Event = tuple[float, bool, int, bool, Replayed]  # when, whether it is the request, the row, whether it is shown
@@ -118,12 +120,14 @@ class Replay:
         ends, notes = [], []
         for end in record.ends:
             try:
-                ends.append(self._from_edges(end) if end.camera in self.gauges else end)
+                ends.append(self._from_edges(record, end) if end.camera in self.gauges else end)
             except InputError as error:
                 notes.append(f"{end.attribution.stand} {end.end}: {error}")
+        lost = (end for end in ends if end.plate and not end.plate.shape and end not in record.ends)
+        notes += [f"{end.attribution.stand} outline: {end.plate.reason}" for end in lost if end.plate]
         return Replayed(record, replace(record, ends=tuple(ends)), None, "; ".join(notes))
 
-    def _from_edges(self, end: EndRecord) -> EndRecord:
+    def _from_edges(self, record: PieceRecord, end: EndRecord) -> EndRecord:
         if not (end.frame and end.attribution.shape):
             raise InputError("its edges were not kept")
         thickness_mm, trim_mm = end.attribution.shape.thickness_mm, end.attribution.shape.trim_mm
@@ -132,7 +136,17 @@ class Replay:
         measured = edge_files.read_edges(path, gauge.calibration.image_size).measure(gauge, thickness_mm)
         if isinstance(measured, Refusal):
             raise InputError(measured.reason)
-        return replace(end, attribution=replace(end.attribution, shape=end_shape(measured, thickness_mm, trim_mm)))
+        attribution = replace(end.attribution, shape=end_shape(measured, thickness_mm, trim_mm))
+        plate = end.plate and _plate_again(path.with_suffix(passage_files.SUFFIX), gauge, record, end, end.plate)
+        return replace(end, attribution=attribution, plate=plate)
+
+
+def _plate_again(path: Path, gauge: Gauge, record: PieceRecord, end: EndRecord, recorded: PlateRecord) -> PlateRecord:
+    try:
+        passage = passage_files.read_passage(path, gauge.calibration.image_size)
+    except InputError as error:
+        return PlateRecord(recorded.reason or str(error))
+    return measure_plate(passage, gauge, record, record.pass_before(end), recorded.shrinkage_percent)[0]
 
 
 def _as_known_at(record: PieceRecord, time_s: float) -> PieceRecord:

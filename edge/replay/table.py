@@ -21,8 +21,12 @@ FIGURES = {
     "prediction_error_mm": "Prediction error, mm",
     "expected_saving_mm2": "Expected saving, mm²",
 }
+WHOLE_PLATE = {"length_mm": "Finished length, mm", "camber_mm": "Camber, mm", "yield_percent": "Yield, %"}
 PAIRED = (*FIGURES, *SETTING_COLUMNS, "reason")
-HEADER = ("piece_id", "time", *(f"{run}_{name}" for name in PAIRED for run in RUNS), "note")
+HEADER = (
+    *("piece_id", "time", *(f"{run}_{name}" for name in PAIRED for run in RUNS), "note"),
+    *(f"{run}_{name}" for name in WHOLE_PLATE for run in RUNS),
+)
 
 
 class ReplayTable:
@@ -40,15 +44,16 @@ class ReplayTable:
         self.pieces += 1
         self.changed_advice += any(old[name] != new[name] for name in SETTING_COLUMNS)
         self.with_notes += bool(replayed.note)
-        for name in FIGURES:
+        for name in FIGURES | WHOLE_PLATE:
             self._values[name].append((old[name], new[name]))
         when = datetime.fromtimestamp(record.created_at).astimezone().isoformat(timespec="seconds")
-        return [record.piece_id, when, *(run[name] for name in PAIRED for run in (old, new)), replayed.note]
+        paired, whole = ([run[name] for name in names for run in (old, new)] for names in (PAIRED, WHOLE_PLATE))
+        return [record.piece_id, when, *paired, replayed.note, *whole]
 
     def means(self) -> list[list[str]]:
         """For each figure: its name, a count of pieces, and both means, which cover the same pieces if they can."""
         rows = []
-        for name, title in FIGURES.items():
+        for name, title in (FIGURES | WHOLE_PLATE).items():
             values = self._values[name]
             pairs = [pair for pair in values if None not in pair] or [pair for pair in values if pair != (None, None)]
             runs = [[float(value) for pair in pairs if (value := pair[run]) is not None] for run in range(2)]
@@ -60,8 +65,10 @@ class ReplayTable:
 def _figures(record: PieceRecord, advice: Advice | None) -> dict[str, Cell]:
     widths_mm = [shape.width_mm for shape in record.shapes("finishing").values()]
     settings = astuple(advice.settings) if advice and advice.settings else (None,) * len(SETTING_COLUMNS)
+    row = summarise(record)
     return {
-        **summarise(record),
+        **row,
+        "yield_percent": None if (share := row["yield_share"]) is None else round(100 * float(share), 3),
         **dict(zip(SETTING_COLUMNS, settings, strict=True)),
         "width_mm": round(fmean(widths_mm), 2) if widths_mm else None,
         "expected_saving_mm2": round(advice.expected_saving_mm2) if advice else None,

@@ -9,6 +9,7 @@ from pydantic.functional_validators import ModelWrapValidatorHandler
 from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
 from platevision.core.errors import InputError
 from platevision.core.messages import MAX_ID_LENGTH, STANDS, Mode, Stand
+from platevision.core.outlines import DEFAULT_SHRINKAGE_PERCENT, require_shrinkage_percent
 from platevision.core.profiles import Limits
 from platevision.edge.capture.config import CameraConfig
 from platevision.edge.config import ConfigPath, Section
@@ -59,6 +60,7 @@ class ServiceConfig(Section):
     hold_out_share: float = Field(default=0.0, ge=0, le=0.5)
     setup_lifetime_s: float = Field(default=300.0, ge=1, le=MAX_LIFETIME_S)
     trim_mm: Annotated[float, AfterValidator(require_trim_mm)] = Field(default=DEFAULT_TRIM_MM, ge=0, le=500)
+    shrinkage_percent: Annotated[float, AfterValidator(require_shrinkage_percent)] = DEFAULT_SHRINKAGE_PERCENT
     links: LinksConfig = LinksConfig()
     dashboard: DashboardConfig | None = DashboardConfig()
     tracking: TrackingConfig = TrackingConfig()

@@ -16,7 +16,7 @@ MISSED_PIECES = 5  # in a row, before a camera that delivers frames counts as bl
 BACKWARD_PIECES = 3  # in a row; one may be a held piece that swung back into view
 PIECES_WITHOUT_FEEDBACK = 10
 DROPPED_FRAMES_LINGER_S = 60.0
-OFF_WIDTH_LINGERS_S = 600.0
+PLATE_ALARM_LINGERS_S = 600.0
 
 FAULT_ADVICE = {
     "settings_reversed": "Check the sign that Level 2 gives Dh_b on its way to the gap cylinders.",
@@ -91,11 +91,28 @@ def feedback_fault(without_feedback: Sequence[PieceRecord], stations: Collection
 def width_alarms(records: Iterable[PieceRecord], now_s: float) -> Iterator[Alarm]:
     """For the latest plate that was far off the width that Level 2 gave for it."""
     flagged = [(end, record) for record in records for end in record.ends if end.attribution.off_width]
-    if lately := [(end, record) for end, record in flagged if now_s - end.decided_s < OFF_WIDTH_LINGERS_S]:
+    if lately := [(end, record) for end, record in flagged if now_s - end.decided_s < PLATE_ALARM_LINGERS_S]:
         end, record = max(lately, key=lambda each: each[0].decided_s)
         problem = f"piece {record.piece_id} is off its width after {end.attribution.stand}: {end.attribution.reason}"
         advice = "Check the plate, and that Level 2 gives the width as rolled, not as ordered."
         yield Alarm("off_width", "off_spec", problem, advice, subject=record.piece_id)
+
+
+def order_alarms(records: Iterable[PieceRecord], now_s: float) -> Iterator[Alarm]:
+    """For the latest plate that is too short or too narrow for its order, beyond doubt."""
+    short = [
+        (end.decided_s, record.piece_id, end.plate.cuts)
+        for record in records
+        for end in record.ends
+        if end.plate and end.plate.cuts and end.plate.cuts.fit == "short" and not record.rejected
+    ]
+    if lately := [each for each in short if now_s - each[0] < PLATE_ALARM_LINGERS_S]:
+        _, piece_id, cuts = max(lately, key=lambda each: each[0])
+        margins_mm = {"short": cuts.length_margin_mm, "narrow": cuts.width_margin_mm}
+        lacks = " and ".join(f"{-mm:.0f} mm too {word}" for word, mm in margins_mm.items() if mm < 0)
+        advice = "Hold it before the shears, and see whether it makes another order. Its page shows the outline."
+        problem = f"piece {piece_id} will not make its order: it is {lacks}"
+        yield Alarm("misses_order", "off_spec", problem, advice, subject=piece_id)
 
 
 def simulated_fault(model: PlanViewModel | None, posterior: Posterior) -> Alarm | None:

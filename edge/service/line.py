@@ -3,19 +3,17 @@
 import logging
 import random
 import sqlite3
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from math import inf
 
 from platevision.core.messages import (
-    Measurement,
     PieceMessage,
-    Prediction,
     Publication,
     Reply,
     SlabRequest,
-    WidthDeviation,
     refuse,
 )
 from platevision.core.records.ends import EndRecord
@@ -24,9 +22,10 @@ from platevision.core.records.setups import IssuedSetup, Moment
 from platevision.edge.control import handshake
 from platevision.edge.control.adviser import Adviser
 from platevision.edge.control.screening import Screening
-from platevision.edge.control.setups import Conditions, ended, next_context, reviewed, setup_message
+from platevision.edge.control.setups import Conditions, ended, next_context, reviewed
 from platevision.edge.history.reading import feedback_before, find_pieces, latest_setup
 from platevision.edge.history.store import History
+from platevision.edge.service.news import news_of
 from platevision.edge.tracking.tracker import Interruption, TrackingEvent
 from platevision.edge.tracking.windows import departure_of
 
@@ -50,7 +49,7 @@ class Line:
     draw: Callable[[], float] = random.SystemRandom().random
 
     storage_problem: str = field(default="", init=False)  # why the latest write failed
-    latest: dict[int, PieceRecord] = field(default_factory=dict, init=False)
+    latest: OrderedDict[int, PieceRecord] = field(default_factory=OrderedDict, init=False)
     screening: Screening = field(default_factory=Screening, init=False)
     _live: dict[int, PieceRecord] = field(default_factory=dict, init=False)  # those whose settings are valid
     _reviewed_under: Conditions | None = field(default=None, init=False)
@@ -184,7 +183,7 @@ class Line:
             log.info("%s %s %d is taken back from piece %s", end.camera, end.end, end.id, after.piece_id)
         for end in (end for end in after.ends if end not in before.ends):
             log.info("%s %s %d belongs to piece %s", end.camera, end.end, end.id, after.piece_id)
-        for message in _news(before, after, now):
+        for message in news_of(before, after, now):
             self.publish(message)
 
     def _remember(self, record: PieceRecord) -> None:
@@ -192,8 +191,8 @@ class Line:
         self._live.pop(record.id, None)
         if record.broadsiding.setup and record.broadsiding.setup.is_live:
             self._live[record.id] = record
-        self.latest.pop(record.id, None)
-        self.latest[record.id] = record
+        self.latest[record.id] = record  # never missing for a moment: the cameras' threads look pieces up here
+        self.latest.move_to_end(record.id)
         if len(self.latest) > LATEST_PIECES:
             del self.latest[next(iter(self.latest))]
 
@@ -209,45 +208,3 @@ def _with_ends(record: PieceRecord, changed: Sequence[EndRecord], now: Moment) -
     gained = [end for end in changed if (end.attribution.code, end.attribution.piece) == ("attributed", record.id)]
     updated = replace(record, ends=(*kept, *(replace(end, decided_s=now.steady_s) for end in gained)))
     return updated if updated.shapes("roughing") == record.shapes("roughing") else replace(updated, forecast=None)
-
-
-def _news(before: PieceRecord, after: PieceRecord, now: Moment) -> list[Publication]:
-    """What the mill has not yet been told."""
-    news: list[Publication] = []
-    old, new = before.broadsiding.setup, after.broadsiding.setup
-    if new and (old is None or (old.sequence, old.ended) != (new.sequence, new.ended)):
-        news.append(setup_message(after, now))
-    news += [each for end in before.ends if end not in after.ends for each in _news_of_end(after, end, valid=False)]
-    news += [each for end in after.ends if end not in before.ends for each in _news_of_end(after, end, valid=True)]
-    if (forecast := after.forecast) and forecast != before.forecast and not forecast.unfamiliar:
-        head, tail = forecast.head, forecast.tail
-        news.append(
-            Prediction(
-                piece_id=after.piece_id,
-                head_area_mm2=head.area_mm2,
-                tail_area_mm2=tail.area_mm2,
-                head_mm=head.contour_mm,
-                tail_mm=tail.contour_mm,
-            )
-        )
-    return news
-
-
-def _news_of_end(record: PieceRecord, end: EndRecord, valid: bool) -> list[Publication]:
-    stand, shape = end.attribution.stand, end.attribution.shape
-    assert stand and shape
-    measurement = Measurement(
-        piece_id=record.piece_id,
-        stand=stand,
-        end=end.end,
-        valid=valid,
-        width_mm=shape.width_mm,
-        area_mm2=shape.area_mm2,
-        symmetry_ratio=shape.symmetry_ratio,
-        uncertainty_mm=shape.uncertainty_mm,
-        contour_mm=shape.contour_mm,
-    )
-    if not end.attribution.off_width:
-        return [measurement]
-    shared = measurement.model_dump(include={"piece_id", "stand", "end", "valid", "width_mm"})
-    return [WidthDeviation(**shared, expected_width_mm=record.pass_before(end).width_mm), measurement]

@@ -1,10 +1,11 @@
-"""Alarms that only many plates together can raise: a model that has drifted, and ends that keep leaning one way."""
+"""Alarms that only many plates together can raise: a model that has drifted, and plates that keep leaning one way."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import fmean, median
 
 from platevision.core.contours import END_NAMES, EndName
+from platevision.core.outlines import PlateShape
 from platevision.core.records.pieces import PieceRecord
 from platevision.edge.status.alarms import Alarm
 
@@ -13,6 +14,7 @@ JUDGED_PLATES = 20
 DRIFTED_PLATES, RECOVERED_PLATES = 12, 6
 LEANING_PLATES, STRAIGHTENED_PLATES = 18, 12
 LEANING_RATIO = 1.15
+LEAST_CAMBER_MM = 5.0  # beyond its uncertainty
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class _Plate:
     error_mm: float
     band_mm: float  # the mean reach of the predicted band: about twice the error that the model expects
     symmetry: dict[EndName, float]
+    whole: PlateShape | None
 
 
 class QualityWatch:
@@ -37,6 +40,7 @@ class QualityWatch:
         plates = [plate for plate in self._plates.values() if plate]
         predicted = [plate for plate in plates if model and plate.model == model]
         alarms = [*self._drift(predicted[-JUDGED_PLATES:]), *self._asymmetry(plates[-JUDGED_PLATES:])]
+        alarms += self._camber([plate.whole for plate in plates if plate.whole][-JUDGED_PLATES:])
         self._raised = {alarm.name for alarm in alarms}
         return alarms
 
@@ -61,13 +65,26 @@ class QualityWatch:
                     advice = "Plan-view settings cannot cure this. Check roll levelling, centring and even heating."
                     yield Alarm(name, "maintenance_required", problem, advice)
 
+    def _camber(self, plates: list[PlateShape]) -> Iterator[Alarm]:
+        for side, sign in (("left", 1), ("right", -1)):
+            count = sum(sign * plate.camber_mm > plate.camber_uncertainty_mm + LEAST_CAMBER_MM for plate in plates)
+            if count >= (STRAIGHTENED_PLATES if "camber" in self._raised else LEANING_PLATES):
+                usual_mm = median(sign * plate.camber_mm for plate in plates)
+                problem = f"{count} of the last {len(plates)} plates bow to the {side}, usually by {usual_mm:.0f} mm"
+                advice = (
+                    "Check one cold plate with a string. If it is bowed, check roll levelling, centring and even "
+                    "heating. If it is straight, calibrate the camera again."
+                )
+                yield Alarm("camber", "maintenance_required", problem, advice)
+
 
 def _plate(record: PieceRecord) -> _Plate | None:
     finished, forecast = record.shapes("finishing"), record.forecast
     if len(finished) < len(END_NAMES) or record.rejected or record.conflict:
         return None
     symmetry = {end: shape.symmetry_ratio for end, shape in finished.items()}
+    whole = plate.shape if (plate := record.plate("finishing")) else None
     if forecast is None or forecast.unfamiliar or (error_mm := record.forecast_error_mm()) is None:
-        return _Plate(None, 0.0, 0.0, symmetry)
+        return _Plate(None, 0.0, 0.0, symmetry, whole)
     band_mm = fmean(fmean(end.high_mm) - fmean(end.contour_mm) for end in (forecast.head, forecast.tail))
-    return _Plate(forecast.model, error_mm, band_mm, symmetry)
+    return _Plate(forecast.model, error_mm, band_mm, symmetry, whole)

@@ -180,7 +180,9 @@ class Service:
         self._line.restore()
         frames = self._housekeeper.frames
         for name in config.cameras:
-            self.stations[name] = Station(name, config, history, frames, self._clock, self._store)
+            self.stations[name] = Station(
+                name, config, history, frames, self._clock, self._store, self._line.latest.get
+            )
         self._calibrations = reading.calibrations_in_use(history.connection)
         self._watches = [health.CameraWatch(station) for station in self.stations.values()]
 
@@ -259,6 +261,7 @@ class Service:
         yield from health.storage_alarms(self._line.storage_problem, self._housekeeper)
         yield from health.message_alarms(self._line.screening.problem(self._clock.now()))
         yield from health.width_alarms(self._line.latest.values(), self._clock.now().steady_s)
+        yield from health.order_alarms(self._line.latest.values(), self._clock.now().steady_s)
         for watch in self._watches:
             yield from watch.alarms(time.monotonic())
         yield from filter(None, [self._feedback_fault(), self._simulated_fault()])

@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from platevision.core.contours import END_NAMES, EndName
 from platevision.core.records.ends import Attribution, EndRecord, PassEvent
+from platevision.core.records.pieces import PieceRecord
 from platevision.edge.capture.messages import EndSeen
 from platevision.edge.capture.supervisor import CameraSupervisor
 from platevision.edge.gauge.gauge import Gauge
@@ -20,6 +21,7 @@ from platevision.edge.history.reading import find_ends, find_pieces
 from platevision.edge.history.store import History
 from platevision.edge.service.clock import SteadyClock
 from platevision.edge.service.config import ServiceConfig
+from platevision.edge.service.whole_plates import WholePlates
 from platevision.edge.tracking.measuring import Measurer
 from platevision.edge.tracking.tracker import KEPT_ENDS, SPARE_ENDS, Horizon, Interruption, Tracker, TrackingEvent
 from platevision.edge.tracking.windows import Departure, SeenEnd, departure_of
@@ -35,7 +37,8 @@ MAX_UNSAVED_ENDS = 500  # while the disk is full
 class Station:
     """Gives each end that its camera sees to a piece, by the passes at the stands that the camera serves.
 
-    `store` takes new or changed ends, and returns False if they must be offered again.
+    `store` takes new or changed ends, and returns False if they must be offered again. `piece_in` gives the record
+    of a recent piece by its row; it is called from the thread.
     """
 
     def __init__(
@@ -46,6 +49,7 @@ class Station:
         frames: KeyFrames,
         clock: SteadyClock,
         store: Callable[[list[EndRecord]], bool],
+        piece_in: Callable[[int], PieceRecord | None],
     ) -> None:
         camera = config.cameras[name]
         self.name, self.stands, self._is_on_entry_side = name, camera.stands, camera.side == "entry"
@@ -56,6 +60,7 @@ class Station:
         history.save_calibration(name, calibration)
         self._gauge = Gauge(calibration, config.trim_mm, camera.region_px)
         self._history, self._frames, self._clock, self._store = history, frames, clock, store
+        self._plates = WholePlates(self._gauge, frames, piece_in, config.shrinkage_percent)
         self._turn, self._wake = asyncio.Lock(), asyncio.Event()
         self._inbox: list[TrackingEvent] = []
         self._records: dict[int, EndRecord] = {}  # the ends whose attributions may still change
@@ -149,7 +154,9 @@ class Station:
         if new:
             self._records[end_id] = self._first_record(end_id, seen, whose[end_id])
             self._unwritten[end_id] = seen
+            self._plates.keep(end_id, seen.passage)
         self._write_frames()
+        self._records = {key: self._plates.added_to(each, before.get(key)) for key, each in self._records.items()}
         return [record for key, record in self._records.items() if record != before.get(key)]
 
     def _as_before_the_restart(self, whose: dict[int, Attribution]) -> dict[int, Attribution]:

@@ -30,6 +30,7 @@ def end_shape(measured: EndMeasurement, thickness_mm: float, trim_mm: float) -> 
         (round(float(measured.shear_point_mm[0]), 1), round(float(measured.shear_point_mm[1]), 1)),
         tuple(map(int, measured.bridged_lanes)),
         trim_mm,
+        round(float(measured.width_uncertainty_mm), 3),
     )
 
 

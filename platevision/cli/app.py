@@ -12,6 +12,7 @@ from platevision.cli.cameras import cameras
 from platevision.cli.demo import demo, example
 from platevision.cli.environment import in_service_environment
 from platevision.cli.measure import measure
+from platevision.cli.scan import scan
 from platevision.cli.terminal import BAD_INPUT, say
 from platevision.core.errors import InputError
 
@@ -20,7 +21,7 @@ NEW_OBJECTS_PER_COLLECTION = 10_000  # at Python's 700, the collector searches t
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 # In the order in which --help lists them.
 for command in (
-    *(demo, example, measure),
+    *(demo, example, measure, scan),
     *(plan_view.train, plan_view.predict, plan_view.recommend, plan_view.trials),
     *(service.init, in_service_environment(service.check), in_service_environment(service.run)),
     *(history.report, history.export, history.replay, history.backup),

@@ -151,7 +151,7 @@ def replay(
     print_table(["Mean of", "Pieces", "Recorded", "Replayed"], table.means())
     typer.echo(f"The advice differs for {table.changed_advice} of {table.pieces} pieces.")
     if table.with_notes:
-        say(f"{table.with_notes} pieces have an end that could not be measured again; the table (-o) says why.")
+        say(f"{table.with_notes} pieces have an end or outline that was not measured again; the table (-o) says why.")
 
 
 def backup(

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from platevision.cli.options import Region, Trim
 from platevision.cli.terminal import BAD_INPUT, CHECK_FAILED, progress, say
 from platevision.core.errors import InputError
 
@@ -15,11 +16,8 @@ def measure(
         Path | None, typer.Option(help="The camera's calibration. Without it, plates are only outlined.")
     ] = None,
     thickness: Annotated[float | None, typer.Option(metavar="MM", help="The plate's hot thickness.")] = None,
-    trim: Annotated[float, typer.Option(metavar="MM", help="The side trim, on each side.")] = 25.0,
-    region: Annotated[
-        tuple[int, int, int, int] | None,
-        typer.Option(metavar="LEFT TOP WIDTH HEIGHT", help="Look only at these pixels."),
-    ] = None,
+    trim: Trim = 25.0,
+    region: Region = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each frame.")] = False,
     overlay: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save each frame with its outline, and each end from above.")

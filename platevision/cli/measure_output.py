@@ -47,7 +47,7 @@ def json_line(frame: FileFrame, reading: Reading) -> str:
         {
             "source": frame.name,
             "plates": len(reading.outlines_px),
-            "ends": [_json_fields(end) for end in reading.ends],
+            "ends": [json_fields(end) for end in reading.ends],
             "refusals": [asdict(refusal) for refusal in reading.refusals],
             "outlines_px": [outline_px.round(1).tolist() for outline_px in reading.outlines_px],
         }
@@ -82,7 +82,8 @@ def _table_row(end: EndMeasurement) -> str:
     return _COLUMNS.format(end.end, *sizes, *checks, f"{end.width_uncertainty_mm:.2f}")
 
 
-def _json_fields(end: EndMeasurement) -> dict[str, object]:
+def json_fields(end: EndMeasurement) -> dict[str, object]:
+    """An end as `--json` prints it."""
     return {
         "end": end.end,
         "width_mm": round(end.width_mm, 3),

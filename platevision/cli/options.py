@@ -16,6 +16,10 @@ Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The service's co
 Encoding = Annotated[str, typer.Option(help="The text encoding of input tables, such as cp1252 or gbk.")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet to read, if several in the workbook would fit.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed and input give the same result.")]
+Trim = Annotated[float, typer.Option(metavar="MM", help="The side trim, on each side.")]
+Region = Annotated[
+    tuple[int, int, int, int] | None, typer.Option(metavar="LEFT TOP WIDTH HEIGHT", help="Look only at these pixels.")
+]
 OutputTable = Annotated[Path, typer.Option("--output", "-o", help="The table to write: .csv, .tsv or .xlsx.")]
 
 

@@ -7,9 +7,11 @@ A binary link sends a choice as its position in its Literal: add new choices at 
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Literal, Protocol
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from platevision.core.contours import LANES, EndName
+from platevision.core.cuts import MOST_ORDERS_A_PLATE, Fit
+from platevision.core.outlines import STATIONS
 from platevision.core.pieces import Order, Slab
 from platevision.core.profiles import CURVE_POINTS, ThicknessProfile
 
@@ -54,6 +56,14 @@ Reason = Annotated[str, Field(max_length=MAX_REASON_LENGTH)]
 Contour = Annotated[list[float], Field(min_length=LANES, max_length=LANES)]
 CurveValues = Annotated[list[float], Field(min_length=CURVE_POINTS, max_length=CURVE_POINTS)]
 OptionalSize = Annotated[float, Field(ge=0, le=200_000)]
+AtStations = Annotated[list[float], Field(min_length=STATIONS, max_length=STATIONS)]
+# One for each plate but the first that is cut from a rolled one. A shorter list is filled up with zeros.
+FURTHER_PLATES = MOST_ORDERS_A_PLATE - 1
+ForFurtherPlates = Annotated[
+    list[float],
+    Field(max_length=FURTHER_PLATES),
+    AfterValidator(lambda values: values + [0.0] * (FURTHER_PLATES - len(values))),
+]
 Size = Annotated[float, Field(ge=0.1, le=200_000)]
 Ratio = Annotated[float, Field(ge=0.1, le=1000)]
 SettingValue = Annotated[float, Field(ge=-10_000, le=10_000)]
@@ -118,6 +128,7 @@ class SlabOrder(SlabRequest):
     ordered_length_mm: OptionalSize = 0.0
     trim_mm: OptionalSize = 0.0  # on each side
     mill_edge: bool = False  # its sides are not trimmed at all
+    further_lengths_mm: ForFurtherPlates = [0.0] * FURTHER_PLATES  # cold, from the head on
 
     @property
     def order(self) -> Order:
@@ -129,6 +140,7 @@ class SlabOrder(SlabRequest):
             ordered_width_mm=self.ordered_width_mm or None,
             ordered_length_mm=self.ordered_length_mm or None,
             trim_mm=0.0 if self.mill_edge else self.trim_mm or None,
+            further_lengths_mm=tuple(filter(None, self.further_lengths_mm)),
         )
 
 
@@ -233,6 +245,50 @@ class WidthDeviation(_AboutPiece):
     expected_width_mm: float
 
 
+class Outline(_AboutPiece):
+    """The whole plate after a stand's last pass. Unless it is `valid`, `reason` says why, and every number is 0."""
+
+    type: Literal["outline"] = "outline"
+    stand: Stand
+    valid: bool
+    reason: Reason = ""
+    length_mm: float = 0.0
+    length_uncertainty_mm: float = 0.0
+    width_mm: float = 0.0  # the mean of the widths
+    width_uncertainty_mm: float = 0.0
+    camber_mm: float = 0.0
+    camber_uncertainty_mm: float = 0.0
+    side_loss_mm2: float = 0.0
+    rectangle_length_mm: float = 0.0
+    rectangle_width_mm: float = 0.0
+    yield_share: float = 0.0
+    cold_length_mm: float = 0.0
+    cold_width_mm: float = 0.0
+    first_station_mm: float = 0.0
+    last_station_mm: float = 0.0
+    widths_mm: AtStations = [0.0] * STATIONS
+    centres_mm: AtStations = [0.0] * STATIONS
+
+
+class CutPlan(_AboutPiece):
+    """Whether a finished plate makes its order, and where to cut it. Its lengths are cold, and 0 unless `valid`."""
+
+    type: Literal["cuts"] = "cuts"
+    valid: bool
+    fit: Literal["unknown", Fit] = "unknown"
+    length_margin_mm: float = 0.0
+    width_margin_mm: float = 0.0
+    length_uncertainty_mm: float = 0.0
+    width_uncertainty_mm: float = 0.0
+    angle_deg: float = 0.0
+    tail_mm: float = 0.0
+    head_mm: float = 0.0
+    right_mm: float = 0.0
+    left_mm: float = 0.0
+    dividing_count: Counter = 0
+    dividing_mm: ForFurtherPlates = [0.0] * FURTHER_PLATES
+
+
 class Prediction(_AboutPiece):
     """The finished plate's symmetric ends, predicted from the intermediate slab's."""
 
@@ -280,7 +336,7 @@ class Refused(Message):
 PieceMessage = SlabRequest | SlabOrder | Acknowledge | Applied | Pass | PieceLeft
 Request = PieceMessage | ModelRequest | Subscribe
 Reply = Setup | SetupCurve | ModelReply | Accepted | Refused
-Publication = Setup | Measurement | WidthDeviation | Prediction | Health
+Publication = Setup | Measurement | WidthDeviation | Outline | CutPlan | Prediction | Health
 BASIC_PUBLICATIONS = (Setup, Measurement, Prediction, Health)  # a client may be unable to skip any other
 
 Handler = Callable[[Request], Awaitable[Reply]]  # never raises; returns once the message is on disk

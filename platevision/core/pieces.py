@@ -77,6 +77,13 @@ class Order:
     ordered_width_mm: float | None = None  # cold, as the customer gets it
     ordered_length_mm: float | None = None
     trim_mm: float | None = None  # on each side
+    further_lengths_mm: tuple[float, ...] = ()  # of more plates that are to be cut from it, from the head on
+
+    @property
+    def size_mm(self) -> tuple[float, tuple[float, ...]] | None:
+        """The ordered width and each ordered length, if they are known."""
+        width_mm, length_mm = self.ordered_width_mm, self.ordered_length_mm
+        return (width_mm, (length_mm, *self.further_lengths_mm)) if width_mm and length_mm else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +117,8 @@ class Piece:
     stated_route: Route | None = None
     broadsiding_thickness_mm: float | None = None  # after the profiled pass, at the curve's datum
     addition: AdditionMeaning | None = None  # what the limits said of it when the piece was set up, if that is known
+    mid_widths_mm: Array | None = None  # (101,), from the tail to the head, after the roughing mill
+    widths_mm: Array | None = None  # likewise, after the finishing mill
 
     @property
     def thickness_share(self) -> float | None:

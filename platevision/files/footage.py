@@ -28,6 +28,7 @@ class FileFrame:
     path: Path
     number: int | None  # within a video, from 0
     image: Array
+    time_s: float | None = None  # within a video, if that says
 
     @property
     def name(self) -> str:
@@ -82,7 +83,7 @@ def _read_video(path: Path) -> Iterator[FileFrame | InputError]:
                 duration_s = (container.duration or 0) / av.time_base
                 expected_count = stream.frames or duration_s * float(stream.average_rate or 0)
                 for frame in container.decode(stream):
-                    yield FileFrame(path, count, _pixels(frame))
+                    yield FileFrame(path, count, _pixels(frame), frame.time)
                     count += 1
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         yield InputError(f"{path}: {error.strerror}")

@@ -10,9 +10,10 @@ import numpy as np
 
 from platevision.core import messages
 from platevision.core.contours import END_NAMES, EndName
-from platevision.core.messages import Direction, Measurement, Prediction, Setup, Stand, WidthDeviation
+from platevision.core.messages import CutPlan, Direction, Measurement, Outline, Prediction, Setup, Stand, WidthDeviation
 from platevision.core.pieces import Piece
 from platevision.simulator.audit import EndAudit
+from platevision.simulator.frames import Plate
 from platevision.simulator.level2 import Level2, slab_order
 from platevision.simulator.orders import ordered_size_mm
 from platevision.simulator.passes import RolledPass, trim_of
@@ -38,6 +39,9 @@ class SimulatedPiece:
     off_width_mm: float = 0.0  # its true width less the one that Level 2 planned and reported
     flagged: frozenset[EndName] = frozenset()  # the finished ends that the service published as off their width
     wrong_ends: tuple[str, ...] = ()  # each end, of any piece, that went to a wrong one since the plate before
+    shown: Plate | None = None  # the finished plate, as it went past the camera
+    outline: Outline | None = None
+    cuts: CutPlan | None = None
 
 
 @dataclass(eq=False)
@@ -72,8 +76,11 @@ class ControlRoom:
         """Announce the next slab, and work out how it will roll on the settings that are agreed."""
         number, ordered = next(self._orders)
         ordered = replace(ordered, piece_id=f"S{number:05d}")
-        width_mm, length_mm = ordered_size_mm(ordered.slab, trim_of(ordered))
-        setup = await self._report(slab_order(ordered, ordered_width_mm=width_mm, ordered_length_mm=length_mm))
+        width_mm, (length_mm, *further_mm) = ordered_size_mm(ordered.slab, trim_of(ordered))
+        order = slab_order(
+            ordered, ordered_width_mm=width_mm, ordered_length_mm=length_mm, further_lengths_mm=further_mm
+        )
+        setup = await self._report(order)
         assert isinstance(setup, Setup)
         if setup.apply:
             answer = await self._level2.request(messages.Acknowledge(piece_id=setup.piece_id, sequence=setup.sequence))
@@ -108,8 +115,8 @@ class ControlRoom:
         """Report the settings that were rolled."""
         await self._report(messages.Applied(piece_id=piece.rolled.piece_id, **asdict(piece.rolled.broadsiding)))
 
-    async def report_left(self, piece: Workpiece) -> SimulatedPiece:
-        """Report that the plate has gone, and gather what the service has published of it."""
+    async def report_left(self, piece: Workpiece, shown: Plate | None) -> SimulatedPiece:
+        """Report that the plate has gone, which a camera saw as `shown`, and gather what was published of it."""
         piece_id, level2 = piece.rolled.piece_id, self._level2
         await self._report(messages.PieceLeft(piece_id=piece_id))  # whatever was published before its reply has arrived
         ends: dict[EndName, Measurement] = {}
@@ -127,6 +134,9 @@ class ControlRoom:
             measured=ends if len(ends) == len(END_NAMES) else None,
             flagged=frozenset(end for end in END_NAMES if level2.take_if_here(WidthDeviation, end=end, **about)),
             wrong_ends=tuple(wrong_ends),
+            shown=shown,
+            outline=level2.take_if_here(Outline, piece_id=piece_id, stand="finishing"),
+            cuts=level2.take_if_here(CutPlan, piece_id=piece_id),
         )
 
     async def _next_end(self, wait: bool) -> Measurement | None:

@@ -14,15 +14,16 @@ from platevision.core.pieces import Piece, Slab
 from platevision.files.images import write_image
 from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
-from platevision.simulator.filming import crossing, frames_of, on_table
-from platevision.simulator.frames import Renderer, mill_camera
+from platevision.simulator.filming import crossing, frames_of, on_table, whole_crossing
+from platevision.simulator.frames import Plate, Renderer, mill_camera
 from platevision.simulator.rolling import DRIFTED_MILL, EXAMPLE_LIMITS, RollingMill
 from platevision.tables.pieces import write_pieces
-from platevision.tables.rows import write_table
+from platevision.tables.rows import Cell, write_table
 
 HISTORY_PIECES = 600
 NEW_PIECES = 12
 FILMED_SLAB, FRAME_THICKNESS_MM = Slab(230, 2200, 2633, 20.2, 1.206, 9.441), 60.0
+PASSAGE_FRAME_S = 0.25
 CLICK_ERROR_PX = 0.2
 
 
@@ -34,6 +35,7 @@ def contents(limits_name: str) -> dict[str, str]:
         "slabs.csv": f"{NEW_PIECES} more slabs, for predict and recommend",
         "recent.csv": f"{NEW_PIECES} pieces roughed after the mill drifted, for recommend --recent",
         "frames": f"a slab {FRAME_THICKNESS_MM:g} mm thick passing the camera, for measure",
+        "passage": "all of that slab passing the camera, for scan",
         "camera.yaml": "that camera's true calibration",
         "lens.yaml": "its lens alone",
         "survey.csv": "30 surveyed points in its view, for calibrate table",
@@ -80,9 +82,19 @@ def _write_samples(folder: Path, seed: int) -> None:
     frames = frames_of(plate, crossing(plate, "forward"), "roughing", Renderer(camera), rng)
     for number, frame in enumerate(frames, start=1):
         write_image(folder / "frames" / f"frame{number}.png", frame)
+    _write_passage(folder / "passage", plate, camera, np.random.default_rng([seed, 3]))
     lens = {name: np.asarray(getattr(camera, name)).tolist() for name in ("image_size", "camera_matrix", "dist_coeffs")}
     write_yaml(folder / "lens.yaml", lens | {"rms_px": 0.0})
     _write_survey(folder / "survey.csv", camera, rng)
+
+
+def _write_passage(folder: Path, plate: Plate, camera: Calibration, rng: np.random.Generator) -> None:
+    frames = frames_of(plate, whole_crossing(plate, "forward"), "roughing", Renderer(camera), rng)
+    rows: list[list[Cell]] = []
+    for number, frame in enumerate(frames):
+        write_image(folder / (name := f"frame{number + 1:02d}.png"), frame)
+        rows.append([name, round(number * PASSAGE_FRAME_S, 2)])
+    write_table(folder / "times.csv", ["frame", "time_s"], rows)
 
 
 def _write_survey(path: Path, camera: Calibration, rng: np.random.Generator) -> None:

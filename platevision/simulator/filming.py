@@ -1,9 +1,11 @@
 """What a simulated camera sees as pieces move through its view, and how its frames reach the service.
 
-Rendering is most of the demo's work, so each end gets only two or three frames, and the body between them none.
+Rendering is most of the demo's work, so a plate moves as far from one frame to the next as it can be followed. Before
+its last pass, each end gets only two frames, and the body between them none.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +27,8 @@ POLL_S = 0.01
 END_POSITIONS_MM = (-650.0, 0.0, 650.0)
 GLIMPSE_POSITIONS_MM = (-325.0, 325.0)
 SWING_POSITIONS_MM = (650.0, 0.0, 650.0)
+LONGEST_STEP_MM = 1000.0
+CAMBER_MM_AT_20_M, BARREL_MM = 6.0, 3.0  # standard deviations
 GLOW: dict[Stand, tuple[float, float]] = {"roughing": (170, 220), "finishing": (120, 180)}  # the plate has cooled
 
 
@@ -39,14 +43,26 @@ class Camera:
 
 def on_table(after: RolledPass, trim_mm: float, rng: np.random.Generator) -> Plate:
     """A piece as it lies after a pass, a little off the table's axis."""
-    sizes_mm, ends = (after.width_mm, after.thickness_mm, after.length_mm), after.ends
+    ends = after.ends
+    sizes_mm = after.width_mm, after.thickness_mm, after.length_mm - float(ends.head_mm.mean() + ends.tail_mm.mean())
     offset_y_mm, skew_deg = rng.uniform(-80, 80), rng.uniform(-0.8, 0.8)
-    return Plate(*sizes_mm, ends.head_mm, ends.tail_mm, 0.0, offset_y_mm, skew_deg, trim_mm=trim_mm)
+    camber_mm, barrel_mm = rng.normal(0, [CAMBER_MM_AT_20_M * (after.length_mm / 20_000) ** 2, BARREL_MM])
+    plate = Plate(*sizes_mm, ends.head_mm, ends.tail_mm, 0.0, offset_y_mm, skew_deg, trim_mm=trim_mm)
+    return replace(plate, camber_mm=camber_mm, barrel_mm=barrel_mm)
 
 
 def crossing(plate: Plate, direction: Direction, positions_mm: Sequence[float] = END_POSITIONS_MM) -> list[float]:
     """Where the head is in each frame, as both ends cross the view."""
     path_mm = [x_mm + ahead_mm for ahead_mm in (0.0, plate.length_mm) for x_mm in positions_mm]
+    return path_mm if direction == "forward" else path_mm[::-1]
+
+
+def whole_crossing(plate: Plate, direction: Direction) -> list[float]:
+    """Where the head is in each frame, as all of the plate crosses the view at an even speed."""
+    first_mm, last_mm = -1.3 * LONGEST_STEP_MM, plate.length_mm + 1.3 * LONGEST_STEP_MM
+    path_mm: list[float] = np.linspace(
+        first_mm, last_mm, math.ceil((last_mm - first_mm) / LONGEST_STEP_MM) + 1
+    ).tolist()
     return path_mm if direction == "forward" else path_mm[::-1]
 
 
@@ -58,6 +74,7 @@ def frames_of(
         glow=rng.uniform(*GLOW[stand]),
         steam=rng.uniform(0.2, 1.2),
         scale=rng.uniform(0.03, 0.15),
+        mottling=0.03,
         reflection=rng.uniform(0.1, 0.3),
     )
     for x_mm in path_mm:
@@ -78,8 +95,8 @@ class View:
 
     async def cross(self, plate: Plate, stand: Stand, direction: Direction, is_last_pass: bool = False) -> None:
         """The whole piece goes by."""
-        positions_mm = END_POSITIONS_MM if is_last_pass else GLIMPSE_POSITIONS_MM
-        await self._move(plate, stand, crossing(plate, direction, positions_mm))
+        path_mm = whole_crossing(plate, direction) if is_last_pass else crossing(plate, direction, GLIMPSE_POSITIONS_MM)
+        await self._move(plate, stand, path_mm)
 
     async def enter(self, plate: Plate, stand: Stand, direction: Direction) -> None:
         """The leading end goes by, and the piece stops with its body in view."""

@@ -1,5 +1,6 @@
 """Camera frames of glowing plates on a roller table, with what spoils them in a mill."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ __all__ = ["ImagingConditions", "Plate", "Renderer", "mill_camera"]
 ROLL_PITCH_MM, ROLL_DIAMETER_MM = 700.0, 400.0
 TEXTURE_CELLS, TEXTURE_CELL_MM = 1024, 5.0
 SMOOTH_FIELD_WIDTH_PX = 160  # glow and steam are worked out this small, then enlarged
+COARSE_PX = 8  # places on the table and on a plate are worked out this far apart, and interpolated
 EDDIES_ACROSS_VIEW = 40  # of the hot air that makes the image shimmer
 
 
@@ -31,9 +33,14 @@ class ImagingConditions:
     side_face: float = 0.9  # a side face's brightness over the top's
     scale: float = 0.0  # share of the top under dark scale
     water: float = 0.0  # share of the top under darker puddles
+    mottling: float = 0.0  # the standard deviation of the top's brightness, as a share of it
+    streaks: float = 0.0  # likewise, of streaks that run the whole length of the plate
     reflection: float = 0.15  # how brightly the rolls mirror the plate
     guides: float = 0.0  # how brightly the side guides do
     steam: float = 0.0  # optical depth of the thickest cloud
+    steam_drift: float | None = (
+        None  # in views: how far one cloud has drifted upstream; with None, each frame has its own
+    )
     sparks: int = 0
     daylight: float = 0.0  # the level of sharp patches of sun on the table
     dirt: float = 0.0  # share of light that the worst smear on the window takes
@@ -78,7 +85,8 @@ class Renderer:
         width, height = self._size = calibration.image_size
         self._small_size = (SMOOTH_FIELD_WIDTH_PX, SMOOTH_FIELD_WIDTH_PX * height // width)
         rng = np.random.default_rng(seed)
-        self._x_mm, self._y_mm = self._table_positions()
+        self._coarse_mm = self._coarse_positions_mm()
+        self._x_mm, self._y_mm = cv2.split(self._per_pixel(self._coarse_mm))
         off_crest = np.abs((self._x_mm + rng.uniform(0, ROLL_PITCH_MM)) % ROLL_PITCH_MM - ROLL_PITCH_MM / 2)
         on_roll = np.clip((ROLL_DIAMETER_MM / 2 - off_crest) / 3 + 0.5, 0, 1)
         grime = _random_field(rng, self._size, width / 25) * 0.12 + _random_field(rng, self._size, width / 200) * 0.06
@@ -89,6 +97,7 @@ class Renderer:
         self._window_dirt = np.clip(_random_field(rng, self._small_size, 14) / 2, 0, 1)
         self._bad_pixels = rng.integers(0, width * height, 10_000)
         self._sensor_noise = rng.standard_normal(2 * width * height, np.float32)
+        self._drifting_steam = _random_field(rng, (self._small_size[0], 4 * self._small_size[1]), 26)
 
     def render(self, plates: Sequence[Plate], conditions: ImagingConditions, rng: np.random.Generator) -> Array:
         """Render a grey frame (height, width) of the plates: uint8 for 8 bits, and else uint16."""
@@ -122,15 +131,27 @@ class Renderer:
         return brightness
 
     def _surface_transmission(self, plate: Plate, conditions: ImagingConditions) -> Array | float:
-        """The share of the glow that scale and water let through."""
-        if not (conditions.scale or conditions.water):
+        """The share of the glow that scale, water, mottling and streaks let through."""
+        if not (conditions.scale or conditions.water or conditions.mottling or conditions.streaks):
             return 1.0
-        along, across = self._x_mm - np.float32(plate.head_x_mm), self._y_mm + np.float32(7 * plate.width_mm)
-        cells = (along / (1.6 * TEXTURE_CELL_MM), across / TEXTURE_CELL_MM)  # rolling draws scale out lengthwise
-        pattern = cv2.remap(self._texture, *cells, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        # The top face's place in the plate's axes changes so gently that a coarse grid, enlarged, gives it everywhere.
+        camera_mm = self.calibration.position_mm
+        on_top_mm = self._coarse_mm + (camera_mm[:2] - self._coarse_mm) * plate.thickness_mm / camera_mm[2]
+        places_mm = plate.plate_from_table(on_top_mm) + np.array([0, 7 * plate.width_mm])
+        cells = self._per_pixel(
+            places_mm / (TEXTURE_CELL_MM * np.array([1.6, 1]))
+        )  # rolling draws scale out lengthwise
+        pattern = cv2.remap(self._texture, cells, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
         scale_above, water_below = np.quantile(self._texture[::8, ::8], [1 - conditions.scale, conditions.water])
-        scale = np.clip((pattern - float(scale_above)) * 10, 0, 1)
-        return np.asarray(1 - 0.5 * scale - 0.65 * np.clip((float(water_below) - pattern) * 6, 0, 1))
+        passed = 1 + conditions.mottling * pattern
+        if conditions.scale:
+            passed -= 0.5 * np.clip((pattern - float(scale_above)) * 10, 0, 1)
+        if conditions.water:
+            passed -= 0.65 * np.clip((float(water_below) - pattern) * 6, 0, 1)
+        if conditions.streaks:
+            lines = cv2.remap(self._texture[:, :1], cells, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+            passed *= 1 + conditions.streaks * lines
+        return np.asarray(passed)
 
     def _lit_table(self, light: Array, plates: Sequence[Plate], conditions: ImagingConditions) -> Array:
         mirrored = 0.08 + 2 * conditions.reflection * self._crests
@@ -144,7 +165,7 @@ class Renderer:
 
     def _add_steam_and_sparks(self, image: Array, conditions: ImagingConditions, rng: np.random.Generator) -> Array:
         if conditions.steam:
-            depth = conditions.steam * np.clip(0.3 + 0.35 * _random_field(rng, self._small_size, 26), 0, 1)
+            depth = conditions.steam * np.clip(0.3 + 0.35 * self._clouds(conditions.steam_drift, rng), 0, 1)
             veil = 0.55 * self._blur(image, 0.05) + 1.5 * conditions.ambient
             image = veil + (image - veil) * self._enlarge(np.exp(-depth))
         for _ in range(conditions.sparks):
@@ -152,6 +173,12 @@ class Renderer:
             stop = start + rng.normal(0, self._size[0] / 60, 2)
             cv2.line(image, start.astype(int).tolist(), stop.astype(int).tolist(), 400.0, int(rng.integers(1, 4)))
         return image
+
+    def _clouds(self, drift: float | None, rng: np.random.Generator) -> Array:
+        if drift is None:
+            return _random_field(rng, self._small_size, 26)
+        shift = np.array([[1, 0, 0], [0, 1, drift * self._small_size[1]]], np.float32)
+        return np.asarray(cv2.warpAffine(self._drifting_steam, shift, self._small_size, borderMode=cv2.BORDER_REFLECT))
 
     def _shimmer(self, image: Array, std_px: float, rng: np.random.Generator) -> Array:
         v, u = np.indices(image.shape, np.float32)
@@ -192,13 +219,19 @@ class Renderer:
     def _enlarge(self, small: Array) -> Array:
         return np.asarray(cv2.resize(small, self._size, interpolation=cv2.INTER_CUBIC))
 
-    def _table_positions(self) -> tuple[Array, Array]:
-        """The table's x and y under each pixel."""
-        (width, height), (columns, rows) = self._size, self._small_size
-        u, v = np.meshgrid((np.arange(columns) + 0.5) * width / columns, (np.arange(rows) + 0.5) * height / rows)
-        table = self.calibration.table_from_pixels(np.c_[u.ravel(), v.ravel()] - 0.5).astype(np.float32)
-        x_mm, y_mm = (cv2.resize(axis.reshape(rows, columns), self._size) for axis in table.T)
-        return x_mm, y_mm
+    def _coarse_positions_mm(self) -> Array:
+        """The table's x and y, (n, 2), under a coarse grid of pixels, which reaches one step beyond the frame."""
+        steps = (np.arange(-1, side / COARSE_PX + 1) for side in self._size)
+        return self.calibration.table_from_pixels(
+            np.dstack(np.meshgrid(*steps)).reshape(-1, 2) * COARSE_PX + (COARSE_PX - 1) / 2
+        )
+
+    def _per_pixel(self, coarse: Array) -> Array:
+        """Values (n, 2) on that grid, at every pixel: (height, width, 2)."""
+        width, height = self._size
+        grid = coarse.astype(np.float32).reshape(-1, math.ceil(width / COARSE_PX) + 2, 2)
+        enlarged = cv2.resize(grid, None, fx=COARSE_PX, fy=COARSE_PX)
+        return np.asarray(enlarged[COARSE_PX : COARSE_PX + height, COARSE_PX : COARSE_PX + width])
 
 
 def _random_field(rng: np.random.Generator, size: tuple[int, int], feature_px: float) -> Array:

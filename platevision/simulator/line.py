@@ -83,25 +83,29 @@ class SimulatedLine:
         """Returns the next slab, and the side of the stand on which it has come to rest."""
         piece = await self._room.set_up(drifted)
         await self._approach("roughing", piece, RolledPass.before_rolling(piece.rolled.slab))
-        side = await self._roll_passes("roughing", piece, may_stay_at_entry and bool(self._view("roughing", "entry")))
+        may_end_in_reverse = may_stay_at_entry and bool(self._view("roughing", "entry"))
+        side, _ = await self._roll_passes("roughing", piece, may_end_in_reverse)
         await self._room.report_applied(piece)
         return piece, side
 
     async def _finish(self, piece: Workpiece) -> SimulatedPiece:
         await self._approach("finishing", piece, piece.roughed)
-        await self._roll_passes("finishing", piece)
-        return await self._room.report_left(piece)
+        _, shown = await self._roll_passes("finishing", piece)
+        return await self._room.report_left(piece, shown)
 
     async def _approach(self, stand: Stand, piece: Workpiece, lying: RolledPass) -> None:
         if view := self._view(stand, "entry"):
             await view.cross(self._plate(piece, lying), stand, "forward")
 
-    async def _roll_passes(self, stand: Stand, piece: Workpiece, may_end_in_reverse: bool = False) -> Side:
-        """Roll to and fro, starting forwards. Returns the side on which the piece leaves."""
+    async def _roll_passes(
+        self, stand: Stand, piece: Workpiece, may_end_in_reverse: bool = False
+    ) -> tuple[Side, Plate | None]:
+        """Roll to and fro, starting forwards. Returns the side on which the piece leaves, and how a camera saw it."""
         passes = piece.passes[stand]
         if len(passes) % 2 == 0 and not may_end_in_reverse:
             passes = [*passes, passes[-1]]  # an empty run takes it back through the stand
         entered: tuple[View, Plate] | None = None
+        shown = None
         for number, after in enumerate(passes, start=1):
             direction: Direction = "forward" if number % 2 else "reverse"
             is_last, side = number == len(passes), TOWARDS[direction]
@@ -114,11 +118,11 @@ class SimulatedLine:
                 view, plate = self._views[name], self._plate(piece, after)
                 self._room.audit.note(piece.rolled.piece_id, stand if is_last else None, after.ends)
                 if is_last:
-                    await view.cross(plate, stand, direction, is_last_pass=True)
+                    await view.cross(shown := plate, stand, direction, is_last_pass=True)
                 else:
                     await view.enter(plate, stand, direction)
                     entered = view, plate
-        return side
+        return side, shown
 
     def _view(self, stand: Stand, side: Side) -> View | None:
         name = self._layout.camera_at(stand, side)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from platevision.core.outlines import DEFAULT_SHRINKAGE_PERCENT, cold_over_hot
 from platevision.core.pieces import Piece, Route, Slab
 from platevision.simulator.deformation import Steel
 
@@ -15,7 +16,8 @@ BATCH_TEMPERATURE_STD_C = 18.0
 SLAB_TEMPERATURE_STD_C = 7.0  # within a batch
 LONGEST_PLATE_MM = 32_000
 UNBROADSIDED_SPREAD = 1.01  # the plate's width over that of the slab, as it enters the stand
-COLD_OVER_HOT = 0.988
+WIDTH_ALLOWANCE_MM = 20.0  # beyond the trim, for camber and for a width that is missed
+LONGEST_ORDER_MM = 12_000.0
 CROP_ALLOWANCE_MM = 600.0  # at each end
 THICK_PLATE_MM, THICK_PLATE_TRIM_MM = 30.0, 10.0  # its sides bulge, so it is trimmed by this much more
 
@@ -72,11 +74,12 @@ def product_trim_mm(slab: Slab, grade: str) -> float:
     return GRADES[grade].trim_mm + THICK_PLATE_TRIM_MM * (slab.target_thickness_mm > THICK_PLATE_MM)
 
 
-def ordered_size_mm(slab: Slab, trim_mm: float) -> tuple[float, float]:
-    """The cold width and length that the customer gets, in whole cm."""
-    hot_mm = slab.plate_width_mm - 2 * trim_mm, slab.plate_length_mm - 2 * CROP_ALLOWANCE_MM
-    width_mm, length_mm = (COLD_OVER_HOT * each_mm // 10 * 10 for each_mm in hot_mm)
-    return width_mm, length_mm
+def ordered_size_mm(slab: Slab, trim_mm: float) -> tuple[float, list[float]]:
+    """The cold width that the customer gets, and the length of each plate that is cut from this one, in whole cm."""
+    scale = cold_over_hot(DEFAULT_SHRINKAGE_PERCENT)
+    width_mm = scale * slab.plate_width_mm - 2 * trim_mm - WIDTH_ALLOWANCE_MM
+    count = math.ceil((length_mm := scale * (slab.plate_length_mm - 2 * CROP_ALLOWANCE_MM)) / LONGEST_ORDER_MM)
+    return width_mm // 10 * 10, [length_mm / count // 10 * 10] * count
 
 
 def steel_of(piece: Piece) -> Steel:

@@ -1,6 +1,6 @@
 """A plate's shape, and exactly how much of each pixel it covers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -11,6 +11,7 @@ from platevision.core.contours import DEFAULT_TRIM_MM, LANE_POSITIONS, EndName, 
 
 OUTLINE_STEP_MM = 2.0
 NECK_FADE_MM = 150.0
+BARREL_CLEAR_MM = 2200.0
 RASTER_STEP_PX = 0.1
 
 
@@ -39,21 +40,32 @@ class Plate:
     neck_length_mm: float | None = None  # the neck is a parabola this long; with None, it fades exponentially
     taper_mm_per_m: float = 0.0  # how the width grows from each shear line, where it is `width_mm`, to mid-length
     bulge_mm: float = 0.0
+    camber_mm: float = 0.0  # by which its middle bows to the left. It bends as a whole, so its ends keep their shapes
+    barrel_mm: float = 0.0  # extra width at mid-length, which fades out BARREL_CLEAR_MM before each shear line
 
     def table_from_plate(self, points_mm: Array) -> Array:
         """Transform points (n, 2) to the table frame from the plate's axes, centred on the head's shear line."""
-        rotation, origin_mm = self._pose()
-        return np.asarray(points_mm @ rotation + origin_mm)
+        (along_mm, across_mm), (rotation, origin_mm) = points_mm.T, self._pose()
+        centre_mm, angles = self._centre_line(along_mm)
+        bent_mm = np.c_[along_mm - across_mm * np.sin(angles), centre_mm + across_mm * np.cos(angles)]
+        return np.asarray(bent_mm @ rotation + origin_mm)
 
     def plate_from_table(self, points_mm: Array) -> Array:
-        """The inverse of `table_from_plate`."""
+        """The inverse of `table_from_plate`, to first order in the camber."""
         rotation, origin_mm = self._pose()
-        return np.asarray((points_mm - origin_mm) @ rotation.T)
+        x_mm, y_mm = ((points_mm - origin_mm) @ rotation.T).T
+        centre_mm, angles = self._centre_line(x_mm)
+        return np.asarray(np.c_[x_mm + (y_mm - centre_mm) * angles, y_mm - centre_mm])
 
     def outline_mm(self) -> Array:
         """The outline (n, 2) in the table frame, anticlockwise seen from above."""
         right, head, left, tail = self._edges_mm()
         return self.table_from_plate(np.r_[right, head, left[::-1], tail[::-1]])
+
+    def own_outline_mm(self) -> Array:
+        """The same, with the chord between its shear lines along x, and the tip of its tail at x = 0."""
+        outline_mm = replace(self, skew_deg=0.0, offset_y_mm=0.0).outline_mm()
+        return np.asarray(outline_mm - [outline_mm[:, 0].min(), 0])
 
     def contour_mm(self, end: EndName) -> Array:
         """The true contour (101,) of an end. A lane that passes outside a necked corner ends on the side."""
@@ -71,6 +83,11 @@ class Plate:
         inside_sides = np.interp(along_mm, *left.T) - across_mm, across_mm - np.interp(along_mm, *right.T)
         inside_ends = np.interp(across_mm, *head.T[::-1]) - along_mm, along_mm - np.interp(across_mm, *tail.T[::-1])
         return np.asarray(np.maximum([np.minimum(*inside_sides), np.minimum(*inside_ends)], 0))
+
+    def _centre_line(self, along_mm: Array) -> tuple[Array, Array]:
+        """Its distance from the chord between the shear lines, and its angle to that."""
+        share = -along_mm / self.length_mm
+        return 4 * self.camber_mm * share * (1 - share), 4 * self.camber_mm * (2 * share - 1) / self.length_mm
 
     def _pose(self) -> tuple[Array, Array]:
         skew = np.radians(self.skew_deg)
@@ -102,6 +119,10 @@ class Plate:
             necking = np.maximum(1 - from_corner / self.neck_length_mm, 0) ** 2
         from_shear_line_m = np.minimum(-along, self.length_mm + along).clip(0) / 1000
         body_mm = self.width_mm + self.taper_mm_per_m * from_shear_line_m
+        barrel_share = (1000 * from_shear_line_m - BARREL_CLEAR_MM).clip(0) / max(
+            self.length_mm / 2 - BARREL_CLEAR_MM, 1
+        )
+        body_mm += self.barrel_mm * np.sin(np.pi / 2 * barrel_share) ** 2
         return np.asarray(np.c_[along, body_mm / 2 - self.neck_mm * necking])
 
 

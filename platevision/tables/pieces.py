@@ -13,6 +13,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.contours import DEFAULT_TRIM_MM, END_NAMES, LANES, irregular_area_mm2
 from platevision.core.errors import InputError
+from platevision.core.outlines import STATIONS
 from platevision.core.pieces import Ends, Piece, Route, Slab
 from platevision.core.profiles import SETTING_COLUMNS, ProfiledPass, ThicknessProfile
 from platevision.tables.cell_numbers import MISSING
@@ -39,6 +40,11 @@ Stage = Literal["slab", "roughed", "finished"]
 def contour_columns(prefix: str = "") -> list[str]:
     """head_1 to head_101, then tail_1 to tail_101, each after `prefix`."""
     return [f"{prefix}{end}_{lane}" for end in END_NAMES for lane in range(1, LANES + 1)]
+
+
+def width_columns(prefix: str = "") -> list[str]:
+    """width_1 to width_101, from the tail to the head, each after `prefix`."""
+    return [f"{prefix}width_{station}" for station in range(1, STATIONS + 1)]
 
 
 def read_pieces(
@@ -122,14 +128,14 @@ def in_rolling_order(pieces: Sequence[Piece]) -> list[Piece]:
 
 
 def write_pieces(path: Path, pieces: Iterable[Piece]) -> None:
-    """Write one piece a row. RECORD_COLUMNS stand before STEEL_COLUMNS if some piece has them."""
+    """Write one piece a row. RECORD_COLUMNS and the widths are there if some piece has any of the first."""
     ahead, pieces = itertools.tee(pieces)
     is_recorded = any(piece.time_s is not None or piece.trim_mm is not None or piece.calibration for piece in ahead)
     del ahead  # or it would keep every piece in memory
     header = ["piece_id", *SLAB_COLUMNS, *SETTING_COLUMNS, "Mid_thk", "Sh", "St", "simulated"]
     header += [*contour_columns("mid_"), *contour_columns(), *RECORD_COLUMNS, *STEEL_COLUMNS]
-    header += [ROUTE_COLUMN, THICKNESS_COLUMN]
-    is_used = [is_recorded or name not in RECORD_COLUMNS for name in header]
+    header += [ROUTE_COLUMN, THICKNESS_COLUMN, *(widths := width_columns("mid_") + width_columns())]
+    is_used = [is_recorded or name not in (*RECORD_COLUMNS, *widths) for name in header]
     rows = (list(itertools.compress(_row(piece), is_used)) for piece in pieces)
     write_table(path, list(itertools.compress(header, is_used)), rows)
 
@@ -143,7 +149,8 @@ def _row(piece: Piece) -> list[Cell]:
     time = None if piece.time_s is None else datetime.fromtimestamp(piece.time_s, UTC).isoformat()
     record = [time, piece.trim_mm, piece.calibration, int(piece.calibration_replaced)]
     order = [piece.grade, piece.temperature_c, piece.stated_route, piece.broadsiding_thickness_mm]
-    return [*described, *areas, int(piece.simulated), *points, *record, *order]
+    widths = [[None] * STATIONS if each is None else each.tolist() for each in (piece.mid_widths_mm, piece.widths_mm)]
+    return [*described, *areas, int(piece.simulated), *points, *record, *order, *widths[0], *widths[1]]
 
 
 def _stacked(ends: Ends | None) -> Array:

@@ -39,6 +39,8 @@ TELEGRAM_IDS: dict[type[Message], int] = {
     messages.WidthDeviation: 113,
     messages.ModelReply: 115,
     messages.SetupCurve: 116,
+    messages.Outline: 117,
+    messages.CutPlan: 118,
 }
 _CLASSES_BY_ID = {telegram_id: message_class for message_class, telegram_id in TELEGRAM_IDS.items()}
 

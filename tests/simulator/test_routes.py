@@ -62,8 +62,8 @@ def test_each_route_is_rolled_pass_by_pass_to_its_plate(route, turns_deg):
 def test_an_order_reaches_the_service_whole():
     assert len({piece.trim_mm for piece in ORDERS}) > 3
     piece = next(piece for piece in ORDERS if piece.route == "broadsided")
-    width_mm, length_mm = ordered_size_mm(piece.slab, piece.trim_mm)
-    assert width_mm < piece.slab.plate_width_mm - 2 * piece.trim_mm and length_mm < piece.slab.plate_length_mm
+    width_mm, lengths_mm = ordered_size_mm(piece.slab, piece.trim_mm)
+    assert width_mm < piece.slab.plate_width_mm - 2 * piece.trim_mm and sum(lengths_mm) < piece.slab.plate_length_mm
     order = slab_order(piece, ordered_width_mm=width_mm).order
     for name in ("grade", "temperature_c", "route", "trim_mm", "broadsiding_thickness_mm"):
         assert getattr(order, name) == getattr(piece, name)

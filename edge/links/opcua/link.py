@@ -10,8 +10,10 @@ from asyncua.crypto.permission_rules import User
 from platevision.core import messages
 from platevision.core.contours import END_NAMES
 from platevision.core.messages import (
+    CutPlan,
     Health,
     Measurement,
+    Outline,
     Prediction,
     Publication,
     Refused,
@@ -38,6 +40,8 @@ PUBLISHED_TAGS = {
     "health": [*tags_of(Health), NE107, UPDATE],
     "setup": [*without_fresh(tags_of(Setup)), UPDATE],
     "prediction": [*tags_of(Prediction), UPDATE],
+    "cuts": [*tags_of(CutPlan), UPDATE],
+    **{f"outline.{stand}": [*tags_of(Outline), UPDATE] for stand in messages.STANDS},
     **{f"measurement.{stand}.{end}": MEASUREMENT_TAGS for stand in messages.STANDS for end in END_NAMES},
 }
 
@@ -101,9 +105,12 @@ class OpcUaLink:
             return
         path: str = message.type
         values, status = tag_values(message), ua.StatusCodes.Good
-        if isinstance(message, Measurement):
+        if isinstance(message, Measurement | Outline | CutPlan) and not message.valid:
+            status = ua.StatusCodes.UncertainSubNormal
+        if isinstance(message, Outline):
+            path += f".{message.stand}"
+        elif isinstance(message, Measurement):
             path += f".{message.stand}.{message.end}"
-            status = status if message.valid else ua.StatusCodes.UncertainSubNormal
             if self._deviation:
                 values |= {OFF_WIDTH.name: True, EXPECTED_WIDTH.name: self._deviation.expected_width_mm}
             self._deviation = None

@@ -21,6 +21,7 @@ SAVING_PLATES = 30  # a run of this many must save crop; a shorter one may be un
 MM2_PER_M2 = 1e6
 LEAST_SHARE_COMPLETE = 0.5  # steam may hide an end, and the model may decline a slab; but not most of the time
 WORST_MEASUREMENT_MM = 2.0  # mean distance of a contour from the simulated truth
+WORST_OUTLINE_MM = 30.0, 15.0  # the errors of the whole plate's length and camber
 WORST_PREDICTION_MM = 10.0  # the same, averaged over all plates
 SKEWED_ABOVE = 1.4  # the crop over that of the same ends made symmetric
 
@@ -36,6 +37,12 @@ Predictions are of symmetric ends. Skew adds to the crop; * marks much of it.
 Slab    Plate, mm  L1_b  L2_b  Dh_b   G_b  Predicted  Measured   Table  Saving"""
 ROW = "{:6}  {:>9}  {:22}  {:>9}  {:>9}  {:>5}  {:>6}"
 SETTINGS = "{:4.0f}  {:4.0f}  {:4.2f}  {:4.2f}"
+ORDER_WORDS = {
+    "fits": "makes its order",
+    "marginal": "may just miss its order",
+    "short": "MISSES its order",
+    "unknown": "no order",
+}
 UNPROFILED: dict[Route, str] = {"straight": "rolled straight", "cross": "cross-rolled"}
 
 
@@ -64,6 +71,7 @@ class Scoreboard:
         self._applied_count = self._spared_count = self._off_width_count = self._flagged_count = 0
         self._drifted = False
         self._faults: list[str] = []
+        self._outline_errors_mm: list[tuple[float, float]] = []
 
     def introduce(self) -> None:
         """Print the legend and the headings of the table."""
@@ -82,6 +90,7 @@ class Scoreboard:
         self._flagged_count += bool(outcome.off_width_mm and outcome.flagged)
         if score := _score(outcome):
             self._scores.append(score)
+        self._outline_errors_mm += filter(None, [_outline_errors_mm(outcome)])
         self._faults += _faults(outcome, score)
         typer.echo(_row(outcome, score))
         for note in _notes(outcome, self.first_day):
@@ -114,6 +123,10 @@ class Scoreboard:
             typer.echo(f"  In the first {LEARNING_PLATES} plates, and after    {first:.0%} and {later:.0%}")
         measurement_error_mm = np.mean([score.measurement_error_mm for score in scores])
         typer.echo(f"  Measured contour against the truth   {measurement_error_mm:.2f} mm off on average")
+        if outlines := self._outline_errors_mm:
+            length_mm, camber_mm = np.mean(outlines, axis=0)
+            errors = f"length {length_mm:.1f} mm and camber {camber_mm:.1f} mm off"
+            typer.echo(f"  Whole outlines against the truth     {len(outlines)}, with {errors}")
         if errors_mm := self._prediction_errors_mm():
             typer.echo(f"  Predicted contour against measured   {np.mean(errors_mm):.2f} mm off on average")
 
@@ -124,6 +137,7 @@ class Scoreboard:
         predictable = taught - self._off_width_count if self.layout.sees_roughing else 0
         counts = {
             "were measured at both ends": (len(self._scores), plate_count),
+            "had their whole outline measured": (len(self._outline_errors_mm), plate_count),
             "were predicted and measured": (len(errors_mm), predictable),
             "were rolled with recommended settings": (self._applied_count, taught - self._spared_count),
         }
@@ -164,6 +178,8 @@ def _faults(outcome: SimulatedPiece, score: _Score | None) -> Iterator[str]:
         yield f"{name} was advised, though it is {UNPROFILED[rolled.route]}"
     if score and score.measurement_error_mm > WORST_MEASUREMENT_MM:
         yield f"{name} was measured {score.measurement_error_mm:.1f} mm off"
+    if (errors_mm := _outline_errors_mm(outcome)) and np.greater(errors_mm, WORST_OUTLINE_MM).any():
+        yield f"{name} was measured {errors_mm[0]:.0f} mm off in length, and {errors_mm[1]:.0f} mm in camber"
     if outcome.off_width_mm and outcome.measured and outcome.flagged != set(END_NAMES):
         yield f"{name} was {abs(outcome.off_width_mm):.0f} mm off its width, and was published without a flag"
     if outcome.flagged and not outcome.off_width_mm:
@@ -180,6 +196,11 @@ def _notes(outcome: SimulatedPiece, first_day: bool) -> Iterator[str]:
     if off_mm := outcome.off_width_mm:
         verdict = "flagged, and not learned from" if outcome.flagged else "not flagged"
         yield f"came out {abs(off_mm):.0f} mm too {'wide' if off_mm > 0 else 'narrow'}: {verdict}"
+    if (outline := outcome.outline) and outline.valid:
+        size = f"{outline.length_mm / 1000:.2f} m long, camber {outline.camber_mm:+z.0f} mm"
+        yield f"{size}, yield {outline.yield_share:.1%}; {ORDER_WORDS[outcome.cuts.fit if outcome.cuts else 'unknown']}"
+    elif outline:
+        yield f"no outline: {outline.reason}"
     yield from (f"WRONG PIECE: {mistake}" for mistake in outcome.wrong_ends)
 
 
@@ -215,6 +236,13 @@ def _score(outcome: SimulatedPiece) -> _Score | None:
         measurement_error_mm=float(np.abs(measured_mm - _true_contours_mm(outcome.rolled)).mean()),
         prediction_error_mm=None if missed_mm is None else float(missed_mm.mean()),
     )
+
+
+def _outline_errors_mm(outcome: SimulatedPiece) -> tuple[float, float] | None:
+    """Of the length and of the camber, if the whole plate was measured."""
+    if not ((outline := outcome.outline) and outline.valid and (true := outcome.shown)):
+        return None
+    return abs(outline.length_mm - true.own_outline_mm()[:, 0].max()), abs(outline.camber_mm - true.camber_mm)
 
 
 def _true_contours_mm(piece: Piece) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from platevision.core.contours import DEFAULT_TRIM_MM, EndName, EndRefusalCode
 from platevision.core.messages import Direction, Stand
+from platevision.core.records.plates import PlateRecord
 
 Calibrations = Mapping[str, str]  # by camera: the fingerprint of the one in use
 AttributionCode = Literal[
@@ -56,6 +57,7 @@ class EndShape:
     shear_point_mm: tuple[float, float]
     bridged_lanes: tuple[int, ...]
     trim_mm: float = DEFAULT_TRIM_MM  # which placed its lanes
+    width_uncertainty_mm: float | None = None  # not known for an end from format version 1
 
     def distance_mm(self, other: "EndShape") -> float:
         """The mean difference between two contours, wherever their shear lines fell."""
@@ -105,3 +107,4 @@ class EndRecord:
     attribution: Attribution
     decided_s: float = field(default=0.0, compare=False)  # when it was given to its piece
     crossing: Crossing = Crossing()
+    plate: PlateRecord | None = None  # on the end that came last, once that is attributed

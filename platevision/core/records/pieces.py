@@ -6,11 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from platevision.core.arrays import Array
 from platevision.core.contours import DEFAULT_TRIM_MM, END_NAMES, EndName, symmetric
 from platevision.core.messages import STANDS, Stand
 from platevision.core.pieces import Ends, Order, Piece, Route, Slab, likely_route
 from platevision.core.profiles import ProfiledPass, ThicknessProfile
 from platevision.core.records.ends import Calibrations, EndRecord, EndShape, PassEvent
+from platevision.core.records.plates import PlateRecord
 from platevision.core.records.setups import ProfileRecord
 
 _NOTHING_KNOWN = ProfileRecord()
@@ -110,6 +112,10 @@ class PieceRecord:
         """The shapes of `final_ends`, named by how they lay on the table."""
         return {end.end: end.attribution.shape for end in self.final_ends(stand) if end.attribution.shape}
 
+    def plate(self, stand: Stand) -> PlateRecord | None:
+        """The whole plate after a stand's last pass, as it lay on the table."""
+        return next((end.plate for end in self.final_ends(stand) if end.plate), None)
+
     @property
     def turned_deg(self) -> int | None:
         """How far the piece was turned between its two last passes."""
@@ -144,15 +150,19 @@ class PieceRecord:
         intermediate, finished = map(self._both_ends, STANDS)
         if self.route != "broadsided" or not (intermediate or finished):
             return None
+        mid_widths_mm, widths_mm = map(self._widths_mm, STANDS)
         if finished and self.turned_deg == 180:
             # The same steel must be called the head after both stands. Half a turn also swaps left and right.
             finished = Ends(finished.tail_mm[::-1], finished.head_mm[::-1])
+            widths_mm = None if widths_mm is None else widths_mm[::-1]
         return replace(
             self.as_slab(profile.applied),
             profiles={name: each.applied for name, each in self.profiles.items() if each.applied},
             mid_thickness_mm=roughing.thickness_mm if roughing else None,
             intermediate=intermediate,
             finished=finished,
+            mid_widths_mm=mid_widths_mm,
+            widths_mm=widths_mm,
             calibration="+".join(dict.fromkeys(end.calibration for end in self.ends)),
             own=profile.own,
             sent=profile.sent,
@@ -182,6 +192,10 @@ class PieceRecord:
         if stand == "roughing" and self.turned_deg in (90, 270):
             return False  # they have become the plate's sides
         return len({end.end for end in self.final_ends(stand) if not end.attribution.off_width}) == len(END_NAMES)
+
+    def _widths_mm(self, stand: Stand) -> Array | None:
+        plate = self.plate(stand)
+        return np.array(plate.shape.widths_mm) if plate and plate.shape and self._has_both_ends(stand) else None
 
     def _both_ends(self, stand: Stand) -> Ends | None:
         shapes = self.shapes(stand)

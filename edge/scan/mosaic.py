@@ -1,0 +1,91 @@
+"""The plate unrolled: the mean of all its strips so far, against which each new strip is placed.
+
+What travels with the plate adds up in that mean, while steam, which has its own speed, is smeared out. Rows count along
+the plate from where it was first seen, and lanes across it. Both are a cell apart.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from platevision.core.arrays import Array
+
+BLOCK_ROWS = 32  # each block is one landmark
+CELLS_A_FEATURE = 25  # so many neighbouring cells count as one in a chance match
+LEAST_SIGNIFICANCE = 6.0  # of a match, in standard deviations of a chance one
+MOST_RIVAL_SHARE = 0.7  # of its significance, for any other match
+ROWS_A_FEATURE = 4
+LEAST_OFFSET_ERROR = 0.005  # rows
+UNMATCHED_ERROR = 5.0  # rows, of a landmark whose texture says nothing
+
+
+class Offsets(NamedTuple):
+    """How far each block of a strip lies ahead of the mosaic's, with its standard error; in rows."""
+
+    rows: Array
+    errors: Array
+
+    @property
+    def mean(self) -> float:
+        return float(np.average(self.rows, weights=self.errors**-2))
+
+
+class Mosaic:
+    """Keeps a sum and its weight in each cell. It grows with the length of the plate, and not with time."""
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        self._blocks: dict[int, Array] = {}
+        self._nothing = np.zeros((BLOCK_ROWS, lanes, 2), np.float32)
+
+    @property
+    def blocks(self) -> range:
+        return range(min(self._blocks, default=0), max(self._blocks, default=-1) + 1)
+
+    def add(self, strip: Array, first_block: int) -> None:
+        """Add whole blocks, (rows, lanes, 2), of weighted values and their weights."""
+        for number, block in enumerate(strip.reshape(-1, *self._nothing.shape), first_block):
+            self._blocks[number] = self._blocks.get(number, self._nothing) + block
+
+    def mean(self, first_row: int, rows: int, prior_weight: float = 0.5) -> Array:
+        """(rows, lanes). It is drawn towards 0 where little has been seen."""
+        first_block, skipped = divmod(first_row, BLOCK_ROWS)
+        numbers = range(first_block, math.ceil((first_row + rows) / BLOCK_ROWS))
+        sums = np.concatenate([self._blocks.get(number, self._nothing) for number in numbers])[skipped : skipped + rows]
+        return np.asarray(sums[..., 0] / (sums[..., 1] + np.float32(prior_weight)))
+
+    def find(self, texture: Array, first_row: int, reach: int) -> float | None:
+        """How many rows past `first_row` a strip's texture, (rows, lanes), belongs; None if that is in doubt."""
+        known = self.mean(first_row - reach, len(texture) + 2 * reach)
+        shifted = sliding_window_view(known.ravel(), texture.size)[:: self.lanes]
+        significance = _significance(np.vecdot(shifted, texture.ravel()), texture, known)
+        best = int(significance.argmax())
+        if not 0 < best < 2 * reach or significance[best] < LEAST_SIGNIFICANCE:
+            return None
+        is_peak = (significance[1:-1] > significance[:-2]) & (significance[1:-1] >= significance[2:])
+        if np.count_nonzero(significance[1:-1][is_peak] > MOST_RIVAL_SHARE * significance[best]) > 1:
+            return None
+        before, peak, after = significance[best - 1 : best + 2]
+        return best - reach + float((after - before) / (4 * peak - 2 * (before + after)))
+
+    def offsets(self, texture: Array, first_block: int) -> Offsets:
+        """For a strip of whole blocks that lies within about half a row of its place: a Newton step for each block."""
+        known = self.mean(first_block * BLOCK_ROWS, len(texture))
+        rises, known_rises = (np.diff(each, axis=0, prepend=each[:1]) for each in (texture, known))
+        # This form gives nothing for a mere difference in contrast, as under steam.
+        pulls = (np.vecdot(rises, known) - np.vecdot(known_rises, texture)).reshape(-1, BLOCK_ROWS).astype(float)
+        stiffness = np.vecdot(rises, known_rises).reshape(-1, BLOCK_ROWS).sum(axis=1)
+        chance = np.sqrt(np.vecdot(rises**2, known_rises**2).reshape(-1, BLOCK_ROWS).sum(axis=1) * ROWS_A_FEATURE)
+        is_matched = stiffness > chance * LEAST_SIGNIFICANCE / 2
+        stiffness = np.where(is_matched, stiffness, np.inf)
+        errors = np.hypot(pulls.std(axis=1) * math.sqrt(BLOCK_ROWS * ROWS_A_FEATURE) / stiffness, LEAST_OFFSET_ERROR)
+        return Offsets(-pulls.sum(axis=1) / stiffness, np.where(is_matched, errors, UNMATCHED_ERROR))
+
+
+def _significance(products: Array, texture: Array, known: Array) -> Array:
+    """At each shift, the correlation where the two overlap, over the standard deviation of a chance one."""
+    energy, known_energy = np.vecdot(texture, texture).astype(float), np.vecdot(known, known).astype(float)
+    variances = np.correlate(known_energy / np.maximum(np.count_nonzero(known, axis=1), 1), energy)
+    return np.asarray(products / np.sqrt(CELLS_A_FEATURE * variances + 1e-12))

@@ -1,0 +1,126 @@
+"""Joins a passage's silhouettes into the plate's outline, with its uncertainties, or refuses it with the reason."""
+
+import cmath
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.core.contours import END_NAMES
+from platevision.core.outlines import STATIONS, PlateShape, describe
+from platevision.edge.gauge.gauge import Gauge
+from platevision.edge.gauge.parameters import PARAMETERS as P
+from platevision.edge.gauge.picture import as_complex, median
+from platevision.edge.gauge.readings import Refusal
+from platevision.edge.gauge.silhouette import PlanPoints
+from platevision.edge.scan.ends import SHEAR_POINT_ERROR_PX, PassedEnd
+from platevision.edge.scan.passages import SURFACE_SLIDES, Passage
+from platevision.edge.scan.picture import plate_picture
+from platevision.edge.scan.poses import JointFit, Points
+from platevision.edge.scan.uncertainty import too_uncertain, uncertainties_mm
+
+LONGEST_GAP = 0.25  # of the width: a side that shows nowhere for longer could hide anything
+MOST_END_MISS_PX = 3.0
+MOST_SLIP_ERRORS = 5.0
+LEAST_SLIP_ERROR = 2.5e-4  # an end's side face changes as it crosses the view, which passes for a slip
+
+
+@dataclass(frozen=True, eq=False)
+class PlateOutline:
+    """A measured plate, hot, in its own axes."""
+
+    outline_mm: Array  # (n,): x + iy, anticlockwise
+    shape: PlateShape
+    picture: Array  # grey; it reaches PICTURE_MARGIN_MM beyond each tip
+
+
+def measure_passage(passage: Passage, gauge: Gauge, thickness_mm: float) -> PlateOutline | str:
+    """The outline, or why it cannot be trusted."""
+    gauge.require_thickness(thickness_mm)
+    if passage.problem:
+        return passage.problem
+    ends = []
+    for name in reversed(END_NAMES):
+        if isinstance(end := PassedEnd.of(passage.keyframes, name, gauge, thickness_mm), Refusal):
+            return f"its {name} is refused: {end.reason}"
+        ends.append(end)
+    plans = [each.silhouette.in_plan(gauge.calibration, thickness_mm) for each in passage.keyframes]
+    width_mm, pixel_mm = ends[0].measured.width_mm, (ends[0].pixel_mm + ends[1].pixel_mm) / 2
+    landmarks, sides = _landmarks(passage, ends, gauge, thickness_mm, pixel_mm), _side_points(plans, pixel_mm)
+    fit = JointFit(landmarks, sides, width_mm, median(ends[0].skews_rad))
+
+    tail_mm, head_mm = (end.shear_point_mm(fit).real for end in ends)
+    is_inlier = np.abs(fit.across.misses) < 3 * fit.across.misfit
+    along_mm = fit.on_plate(sides.points_mm, sides.frames).real
+    seen_mm = [np.sort(along_mm[is_inlier & (sides.labels == side)]) for side in (0, 1)]
+    gap_mm = max(np.diff(np.r_[tail_mm, each.clip(tail_mm, head_mm), head_mm]).max() for each in seen_mm)
+    if reason := _contradiction(fit, ends, landmarks, seen_mm):
+        return reason
+    if gap_mm > LONGEST_GAP * width_mm:
+        return f"one side shows in no frame for {gap_mm:.0f} mm"
+
+    # The last knots rest on a few points round a corner.
+    is_known = [(each[2] < fit.knots_mm) & (fit.knots_mm < each[-3]) for each in seen_mm]
+    sides_mm = [(fit.knots_mm + 1j * y_mm)[known] for y_mm, known in zip(fit.sides_mm, is_known, strict=True)]
+    tail, head = (end.outline_mm(fit, plans, sides_mm) for end in ends)
+    right, left = (
+        side[(tail[corner].real < side.real) & (side.real < head[corner].real)]
+        for side, corner in zip(sides_mm, (0, -1), strict=True)
+    )
+    outline_mm = np.r_[right, head, left[::-1], tail[::-1]]
+
+    chord_mm = np.mean([_at(np.array([tail_mm, head_mm]), side) for side in sides_mm], axis=0)
+    turn = cmath.rect(1, -cmath.phase(chord_mm[1] - chord_mm[0]))
+    origin_mm = chord_mm[0] + ((outline_mm - chord_mm[0]) * turn).real.min() / turn
+    stations_mm = ((np.linspace(chord_mm[0], chord_mm[1], STATIONS) - origin_mm) * turn).real
+    rights_mm, lefts_mm = (_at(stations_mm, (side - origin_mm) * turn) for side in sides_mm)
+    within_mm = uncertainties_mm(passage, fit, ends, sides, gap_mm, pixel_mm)
+    shape = describe((outline_mm - origin_mm) * turn, rights_mm, lefts_mm, gauge.trim_mm, within_mm)
+    if reason := too_uncertain(shape, pixel_mm):
+        return reason
+    landmarks_mm = (_at(fit.landmarks_mm[len(ends) :], chord_mm) - origin_mm) * turn
+    return PlateOutline((outline_mm - origin_mm) * turn, shape, plate_picture(passage, landmarks_mm.real, shape))
+
+
+def _at(x_mm: Array, curve_mm: Array) -> Array:
+    """A curve's points at these x. Beyond its ends it runs on level."""
+    return np.asarray(x_mm + 1j * np.interp(x_mm, curve_mm.real, curve_mm.imag))
+
+
+def _landmarks(passage: Passage, ends: list[PassedEnd], gauge: Gauge, thickness_mm: float, pixel_mm: float) -> Points:
+    """The tail's shear point is number 0 and the head's is number 1. Those on the surface follow."""
+    found = []
+    for label, end in enumerate(ends):
+        errors_mm = np.full(len(end.frames), SHEAR_POINT_ERROR_PX * pixel_mm)
+        found.append(Points(end.frames, np.full_like(end.frames, label), end.shear_points_mm, errors_mm))
+    for frame, each in enumerate(passage.keyframes):
+        labels = len(ends) + each.landmarks - passage.first_landmark
+        points_mm = as_complex(gauge.calibration.table_from_pixels(each.landmarks_px, thickness_mm))
+        found.append(Points(np.full_like(labels, frame), labels, points_mm, each.landmark_errors_px * pixel_mm))
+    return Points(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _side_points(plans: list[PlanPoints], pixel_mm: float) -> Points:
+    found = []
+    for frame, plan in enumerate(plans):
+        for label, side in enumerate(plan.sides()):
+            labels = np.full(len(side.points_mm), label)
+            found.append(Points(np.full_like(labels, frame), labels, side.points_mm, side.errors_px * pixel_mm))
+    return Points(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _contradiction(fit: JointFit, ends: list[PassedEnd], landmarks: Points, seen_mm: list[Array]) -> str:
+    """Why the ends, the surface and the sides cannot all be those of one rigid plate; else nothing."""
+    for end, outward in zip(ends, (-1, 1), strict=True):
+        shear_mm, measured = end.shear_point_mm(fit).real, end.measured
+        misses_mm = np.abs(fit.on_plate(end.shear_points_mm, end.frames).real - shear_mm)
+        if median(misses_mm) > MOST_END_MISS_PX * end.pixel_mm:
+            return f"its {measured.end} does not move with the rest of it"
+        beyond_mm = outward * (np.concatenate(seen_mm) - shear_mm) - measured.contour_mm.max()
+        if np.count_nonzero(beyond_mm > LONGEST_GAP * measured.width_mm) > P.least_points:
+            return f"its sides go on beyond its {measured.end}"
+    slip, error = fit.slip(landmarks.labels >= len(ends))
+    if abs(slip) > MOST_SLIP_ERRORS * math.hypot(error, LEAST_SLIP_ERROR):
+        return SURFACE_SLIDES
+    return ""

@@ -1,0 +1,140 @@
+"""Fits the poses of all keyframes together: along the plate by landmarks, and across it by the overlap of the sides.
+
+A pose takes a table point z = x + iy, in mm, to the plate's axes: z * exp(-i * yaw) + shift. The two fits hardly depend
+on each other and each is linear, so they take turns.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import SuperLU, splu
+
+from platevision.core.arrays import Array
+from platevision.edge.gauge.picture import median
+
+KNOTS_A_WIDTH = 60  # a side is straight between knots
+USUAL_BEND_MM = 0.3  # of a side at one knot
+OUTLIER_SCALES = (20.0, 4.0, 3.0)  # in each turn, a point that misses by so many of its errors counts half
+
+
+class Points(NamedTuple):
+    """Points from all keyframes, in the table frame. All are (n,)."""
+
+    frames: Array
+    labels: Array  # a landmark's number, counted from 0; or 0 for the -y side and 1 for the +y side
+    points_mm: Array
+    errors_mm: Array
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    """A weighted least-squares solution."""
+
+    values: Array
+    misses: Array  # of each observation, over its error
+    factors: SuperLU  # of the normal equations
+
+    @classmethod
+    def of(
+        cls, design: sparse.csr_array, targets: Array, errors: Array, weights: Array, prior: sparse.csr_array
+    ) -> "LinearFit":
+        """`prior` has rows that should each come to 0, to within 1."""
+        weighted = design.T.multiply(weights / errors**2).tocsr()
+        factors = splu(sparse.csc_array(weighted @ design + prior.T @ prior), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
+        values = factors.solve(weighted @ targets)
+        return cls(values, (design @ values - targets) / errors, factors)
+
+    @property
+    def misfit(self) -> float:
+        """By how many times the observations scatter more than their errors say, and at least 1."""
+        return max(1.0, median(np.abs(self.misses)) / 0.675)
+
+    def weights(self, scale: float) -> Array:
+        """For the next turn: Cauchy's, which let outliers go."""
+        return np.asarray(1 / (1 + (self.misses / (scale * self.misfit)) ** 2))
+
+    def std(self, indices: list[int], factors: list[float]) -> float:
+        """The standard error of a weighted sum of the values."""
+        gradient = np.bincount(indices, factors, len(self.values))
+        return self.misfit * math.sqrt(max(gradient @ self.factors.solve(gradient), 0))
+
+
+class JointFit:
+    """The keyframes' poses, the landmarks' places and the two sides. The first keyframe fixes the axes."""
+
+    def __init__(self, landmarks: Points, sides: Points, width_mm: float, yaw_rad: float) -> None:
+        """`width_mm` and `yaw_rad` need only be rough. Every keyframe must have landmarks and sides."""
+        self._landmarks, self._sides, self._count = landmarks, sides, int(landmarks.frames.max()) + 1
+        self.yaws_rad, self.shifts_mm = np.full(self._count, yaw_rad), np.zeros(self._count, complex)
+        self._knot_mm = width_mm / KNOTS_A_WIDTH
+        along_weights, across_weights = np.ones(len(landmarks.frames)), np.ones(len(sides.frames))
+        for scale in OUTLIER_SCALES:
+            self.along = self._fit_along(along_weights)
+            self.shifts_mm.real = self.along.values[: self._count]
+            self.across = self._fit_across(across_weights)
+            along_weights, across_weights = self.along.weights(scale / 2), self.across.weights(scale / 2)
+        self._along_weights = along_weights
+        self.landmarks_mm = self.along.values[self._count :]
+        self.sides_mm = self.across.values[2 * self._count :].reshape(2, -1)  # the y of each at the knots
+
+    def on_plate(self, points_mm: Array, frames: Array | int) -> Array:
+        """Table points of these keyframes, in the plate's axes."""
+        return np.asarray(points_mm * np.exp(-1j * self.yaws_rad)[frames] + self.shifts_mm[frames])
+
+    def distance_std_mm(self, landmark: int, other: int) -> float:
+        """The standard error of the distance between two landmarks."""
+        return self.along.std([self._count + landmark, self._count + other], [1, -1])
+
+    def bow_std_mm(self, start_mm: float, stop_mm: float) -> float:
+        """The standard error of the centre line's distance from its chord, half way between these two x."""
+        knots = self.knots_mm.searchsorted(np.linspace(start_mm, stop_mm, 3)).clip(max=len(self.knots_mm) - 1)
+        indices = 2 * self._count + np.r_[knots, knots + len(self.knots_mm)]
+        return self.across.std(indices.tolist(), [-0.25, 0.5, -0.25] * 2)
+
+    def slip(self, is_on_surface: Array) -> tuple[float, float]:
+        """By what share of the travel these landmarks slide against the others, and its standard error."""
+        travels_mm = self.shifts_mm.real[self._landmarks.frames]
+        fit = self._fit_along(self._along_weights, travels_mm * is_on_surface)
+        return float(fit.values[-1]), fit.std([len(fit.values) - 1], [1])
+
+    def _fit_along(self, weights: Array, sliding_mm: Array | None = None) -> LinearFit:
+        """The unknowns are each keyframe's shift along x, then each landmark's x, and then perhaps a slip."""
+        frames, labels, points_mm, errors_mm = self._landmarks
+        unknowns = self._count + int(labels.max()) + 1
+        entries = [(frames, -1.0), (self._count + labels, 1.0)]
+        if sliding_mm is not None:
+            entries, unknowns = [*entries, (np.full_like(frames, unknowns), sliding_mm)], unknowns + 1
+        prior = sparse.diags_array(np.r_[1e3, np.full(unknowns - 1, 1e-7)]).tocsr()
+        targets_mm = (points_mm * np.exp(-1j * self.yaws_rad)[frames]).real
+        return LinearFit.of(_design(entries, unknowns), targets_mm, errors_mm, weights, prior)
+
+    def _fit_across(self, weights: Array) -> LinearFit:
+        """The unknowns are the changes in each keyframe's shift along y and its yaw, then the sides' y at the knots."""
+        frames, labels, points_mm, errors_mm = self._sides
+        on_plate_mm, count = self.on_plate(points_mm, frames), self._count
+        start_mm, stop_mm = on_plate_mm.real.min(), on_plate_mm.real.max()
+        self.knots_mm = start_mm + self._knot_mm * np.arange((stop_mm - start_mm) // self._knot_mm + 2)
+        knots, shares = np.divmod((on_plate_mm.real - start_mm) / self._knot_mm, 1)
+        before = 2 * count + labels * len(self.knots_mm) + knots.astype(int)
+        levers_mm = on_plate_mm.real - self.shifts_mm.real[frames]
+        entries = [(frames, -1.0), (count + frames, levers_mm), (before, 1 - shares), (before + 1, shares)]
+        bends = sparse.diags_array([1.0, -2, 1], offsets=[0, 1, 2], shape=(len(self.knots_mm) - 2, len(self.knots_mm)))
+        first_stays = np.where(np.arange(2 * count) % count == 0, 1e6, 1e-4)
+        prior = sparse.block_diag(
+            [sparse.diags_array(first_stays), bends / USUAL_BEND_MM, bends / USUAL_BEND_MM], "csr"
+        )
+        fit = LinearFit.of(_design(entries, prior.shape[1]), on_plate_mm.imag, errors_mm, weights, prior)
+        self.shifts_mm.imag += fit.values[:count]
+        self.yaws_rad += fit.values[count : 2 * count]
+        return fit
+
+
+def _design(entries: list[tuple[Array, Array | float]], unknowns: int) -> sparse.csr_array:
+    """A matrix with one row for each observation, from the columns and values of each of its few entries."""
+    columns = np.column_stack([columns for columns, _ in entries])
+    values = np.column_stack([np.broadcast_to(values, len(columns)) for _, values in entries])
+    starts = np.arange(0, columns.size + 1, len(entries))
+    return sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=(len(columns), unknowns))

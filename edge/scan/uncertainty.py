@@ -1,0 +1,59 @@
+"""How far a plate's length, widths and camber may be out, and how much of that is too much."""
+
+import math
+
+import numpy as np
+
+from platevision.core.outlines import PlateShape
+from platevision.edge.gauge.parameters import PARAMETERS as P
+from platevision.edge.gauge.picture import median
+from platevision.edge.scan.ends import PassedEnd
+from platevision.edge.scan.passages import Passage
+from platevision.edge.scan.poses import JointFit, Points
+
+# Errors that all frames share, and that the fit cannot see. They were set on simulated plates.
+SCALE_ERROR = 4e-5
+TIP_ERROR_PX = 0.4
+BOW_ERROR_PX = 0.008  # of a straight side, over the view
+CORRELATED = 1.5  # by how much the fit's own standard errors fall short
+
+MOST_LENGTH_UNCERTAINTY = 0.001  # of the length, beyond MOST_UNCERTAINTY_MM
+MOST_UNCERTAINTY_MM = 15.0  # of the length or the camber
+MOST_CAMBER_UNCERTAINTY = 0.0005  # of the length, if that is more
+
+
+def uncertainties_mm(
+    passage: Passage, fit: JointFit, ends: list[PassedEnd], sides: Points, gap_mm: float, pixel_mm: float
+) -> tuple[float, float, float]:
+    """Bounds on the errors of the length, of a width and of the camber."""
+    tail_mm, head_mm = (end.shear_point_mm(fit).real for end in ends)
+    view_mm = float(np.ptp(sides.points_mm.real))
+    length_errors_mm = [
+        CORRELATED * fit.distance_std_mm(0, 1),
+        SCALE_ERROR * (head_mm - tail_mm),
+        *(math.hypot(TIP_ERROR_PX * pixel_mm, end.measured.uncertainty_mm / 2) for end in ends),
+    ]
+    shared_px = np.mean([np.median(each.silhouette.shared_errors_px) for each in passage.keyframes])
+    points_a_knot = len(sides.frames) / fit.sides_mm.size
+    width_errors_mm = [
+        CORRELATED * fit.across.misfit * median(sides.errors_mm) * math.sqrt(2 / points_a_knot),
+        pixel_mm * math.hypot(P.least_error_px, 1.5 * shared_px),
+        P.steepest_taper * gap_mm / 2,
+    ]
+    camber_errors_mm = [
+        CORRELATED * fit.bow_std_mm(tail_mm, head_mm),
+        BOW_ERROR_PX * pixel_mm * ((head_mm - tail_mm) / view_mm) ** 2,
+        P.least_error_px * pixel_mm,
+    ]
+    return 2 * math.hypot(*length_errors_mm), 2 * math.hypot(*width_errors_mm), 2 * math.hypot(*camber_errors_mm)
+
+
+def too_uncertain(shape: PlateShape, pixel_mm: float) -> str:
+    """Why this shape must be refused; else nothing."""
+    limits_mm = {
+        "length": (shape.length_uncertainty_mm, max(MOST_UNCERTAINTY_MM, MOST_LENGTH_UNCERTAINTY * shape.length_mm)),
+        "camber": (shape.camber_uncertainty_mm, max(MOST_UNCERTAINTY_MM, MOST_CAMBER_UNCERTAINTY * shape.length_mm)),
+        "width": (shape.width_uncertainty_mm, max(P.most_uncertainty_mm, P.most_width_uncertainty_px * pixel_mm)),
+    }
+    reasons = (f"its {name} is uncertain by {own:.0f} mm" for name, (own, most) in limits_mm.items() if not own < most)
+    return next(reasons, "")
