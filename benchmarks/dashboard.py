@@ -56,6 +56,7 @@ def page_times(folder, bundle, count):
         "Trends, 8 hours": f"trends?since={time.time() - 8 * 3600}",
         "Trends, all": "trends",
         "Proof, all": "proof",
+        "Learning, all": "learning",
     }
     with plant.ServiceProcess(config) as service, client_of(service) as client:
         first_s = median_seconds(lambda: client.get("proof").raise_for_status(), 1)

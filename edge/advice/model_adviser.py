@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +14,23 @@ from platevision.core.records.pieces import Forecast, ForecastEnd, PieceRecord
 from platevision.core.records.setups import Advice, AdviceContext
 from platevision.models.plan_view.answers import PredictedEnd
 from platevision.models.plan_view.controller import Controller
+from platevision.models.plan_view.estimator.posterior import Posterior
 from platevision.models.plan_view.estimator.window import KEPT_PIECES, Sighted
 from platevision.models.plan_view.model import PlanViewModel
+from platevision.models.plan_view.recommending import Policy
 
 NO_BUNDLE = "constant-volume"  # the model's name while the controller learns from nothing
 CLOCKS_AGREE_WITHIN_S = 1800.0  # this computer's, and the one that dated a model's history
 
 log = logging.getLogger(__name__)
+
+
+class Knowledge(NamedTuple):
+    """What the controller knows at one moment. Nothing in it changes afterwards, so another thread may read it."""
+
+    posterior: Posterior
+    policy: Policy | None  # None if the posterior does not advise: there is no model, or it is the paper's
+    fault: str  # what it has found wrong with its own results, if anything
 
 
 class ModelAdviser:
@@ -36,6 +47,12 @@ class ModelAdviser:
     def trusted_from_s(self) -> float:
         """While the controller has a fault, only the small trials that it has advised knowing of that may stand."""
         return self._first_at_fault_s if self.controller.fault else -inf
+
+    def knowledge(self, is_learning: bool) -> Knowledge:
+        controller, model, fault = self.controller, self._model(), self.controller.fault
+        advises = model.paper is None if model else is_learning
+        policy = controller.policy(is_learning) if advises else None
+        return Knowledge(controller.posterior, policy, fault.problem if fault else "")
 
     def observe(self, record: PieceRecord) -> None:
         piece, known = record.as_piece(), self._learned.pop(record.id, None)

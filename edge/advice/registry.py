@@ -8,6 +8,7 @@ import sqlite3
 from pathlib import Path
 
 from platevision.core.errors import InputError
+from platevision.edge.advice.model_adviser import NO_BUNDLE
 from platevision.edge.history.changes import MODEL_CHANGES, changes_of, log_change
 from platevision.edge.history.database import BUNDLES_FOLDER
 from platevision.files.atomic import atomic_path
@@ -32,13 +33,30 @@ def active_bundle(connection: sqlite3.Connection, data_folder: Path) -> Path | N
     return data_folder / BUNDLES_FOLDER / bundle_id if bundle_id else None
 
 
-def roll_back(connection: sqlite3.Connection, who: str) -> str:
-    """Return to the model that was active before this one, which may be none."""
+def earlier_model(connection: sqlite3.Connection, learning: bool) -> str:
+    """The name of the model that was active before this one. Raises InputError if a rollback would leave none."""
     stack = _model_stack(connection)
-    if len(stack) == 1:
-        raise InputError("there is no earlier model to go back to")
-    log_change(connection, "rollback", stack[-2], who)
-    return stack[-2]
+    if len(stack) == 1 or not (stack[-2] or learning):
+        raise InputError("there is no earlier model to go back to; to stop advice, switch to shadow mode")
+    return stack[-2] or NO_BUNDLE
+
+
+def require_sound(data_folder: Path, name: str) -> None:
+    """Refuse to go back to a model whose bundle is gone or damaged."""
+    if name != NO_BUNDLE:
+        try:
+            load_shelved(data_folder, Path(name).name)
+        except InputError as error:
+            raise InputError(f"model {name} cannot be gone back to, so nothing has changed: {error}") from error
+
+
+def roll_back(connection: sqlite3.Connection, who: str, to: str, learning: bool) -> None:
+    """Return to the model `to`, if it is still the earlier one. So two people who both ask go back one step."""
+    if to == (active_model(connection) or NO_BUNDLE):
+        raise InputError(f"model {to} is active already, so nothing has changed")
+    if to != (earlier := earlier_model(connection, learning)):
+        raise InputError(f"a rollback now leads to model {earlier}, not to {to}, so nothing has changed")
+    log_change(connection, "rollback", "" if to == NO_BUNDLE else to, who)
 
 
 def is_pinned(connection: sqlite3.Connection) -> bool:

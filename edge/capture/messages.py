@@ -61,6 +61,7 @@ class Preview:
     camera: str
     jpeg: bytes
     time_s: float
+    caption: list[str]  # a line for each end in the picture
 
 
 @dataclass(frozen=True)

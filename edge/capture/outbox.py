@@ -12,7 +12,7 @@ import numpy as np
 from platevision.edge.capture import pipes
 from platevision.edge.capture.messages import CameraStatus, EndOfEvents, EndSeen, Preview
 from platevision.edge.capture.sources.deliveries import Frame
-from platevision.edge.gauge.overlay import draw_outlines
+from platevision.edge.gauge.overlay import captions, draw_outlines
 from platevision.edge.gauge.readings import Reading
 from platevision.edge.scan.following import Passed
 
@@ -62,6 +62,6 @@ class CameraOutbox:
         return EndSeen(self._camera, sighting, picture, suffix, distrust, passed.passage)
 
     def _preview(self, frame: Frame, reading: Reading) -> Preview:
-        picture = draw_outlines(frame.pixels, reading, PREVIEW_WIDTH_PX)
+        picture = draw_outlines(frame.pixels, reading, PREVIEW_WIDTH_PX, captioned=False)
         jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, PREVIEW_QUALITY])[1].tobytes()
-        return Preview(self._camera, jpeg, frame.time_s)
+        return Preview(self._camera, jpeg, frame.time_s, captions(reading))

@@ -14,7 +14,7 @@ from platevision.core.records.setups import Advice, AdviceContext, Ending, Issue
 ENDINGS = {
     "expired": "the settings have expired",
     "withdrawn": "withdrawn: the mode, model or limits changed, or a camera or feedback failed",
-    "rolled": "withdrawn: the piece was rolled",
+    "rolled": "withdrawn: the piece was rolled, or has left the line",
 }
 
 LEAST_STEP_S = 60.0  # a smaller difference between the clocks is their drift

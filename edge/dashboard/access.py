@@ -9,6 +9,8 @@ from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.dashboard.logins import LONGEST_PASSWORD
 from platevision.edge.dashboard.sessions import NO_LOGINS, Session, Sessions
 
+DISPLAY_COOKIE_S = 400 * 86_400  # the longest that browsers allow; the pages renew it
+
 
 class Credentials(BaseModel):
     name: Annotated[str, Field(max_length=LONGEST_PASSWORD)]
@@ -34,7 +36,7 @@ class Access:
     async def operator(self, request: Request) -> str:
         """Who is making a change, as the log will name them."""
         session = self._require_session(request, "Log in to make this change.")
-        if not session.login.may_change:
+        if not session.may_change:
             raise HTTPException(403, f"{session.name} may view, but not make changes.")
         return f"{session.name} (dashboard)"
 
@@ -47,18 +49,25 @@ class Access:
             return session
         raise HTTPException(401, otherwise if self._sessions.logins.read() else NO_LOGINS)
 
-    async def _describe(self, request: Request) -> dict[str, Any]:
+    def _set_cookie(self, response: Response, token: str) -> None:
+        """A display's cookie outlasts a restart of its browser."""
+        if session := self._sessions.find(token):
+            age_s, is_secure = None if session.may_change else DISPLAY_COOKIE_S, bool(self._config.tls)
+            response.set_cookie(self._cookie, token, age_s, httponly=True, samesite="strict", secure=is_secure)
+
+    async def _describe(self, request: Request, response: Response) -> dict[str, Any]:
         session = self.session(request)
+        self._set_cookie(response, request.cookies.get(self._cookie, ""))
         return {
             "name": session.name if session else None,
-            "may_change": bool(session and session.login.may_change),
+            "may_change": bool(session and session.may_change),
             "problem": "" if self._sessions.logins.read() else NO_LOGINS,
         }
 
     async def _log_in(self, credentials: Credentials, request: Request, response: Response) -> None:
         peer = request.client.host if request.client else ""
         token = await self._sessions.open(credentials.name, credentials.password, peer)
-        response.set_cookie(self._cookie, token, httponly=True, samesite="strict", secure=bool(self._config.tls))
+        self._set_cookie(response, token)
 
     async def _log_out(self, request: Request, response: Response) -> None:
         self._sessions.close(request.cookies.get(self._cookie, ""))

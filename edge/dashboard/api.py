@@ -5,6 +5,7 @@ import time
 from math import inf
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Body, Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi import Path as InAddress
@@ -20,8 +21,9 @@ from platevision.edge.dashboard import pieces
 from platevision.edge.dashboard.access import Access
 from platevision.edge.dashboard.backend import Backend
 from platevision.edge.dashboard.config import DashboardConfig
+from platevision.edge.dashboard.controls import describe_controls
+from platevision.edge.dashboard.learning import describe_learning
 from platevision.edge.dashboard.live import LiveView
-from platevision.edge.history.changes import latest_changes
 from platevision.edge.history.database import BUNDLES_FOLDER
 from platevision.edge.history.reading import Period
 from platevision.edge.results.columns import KEPT_PIECES
@@ -65,7 +67,8 @@ def _live_routes(backend: Backend, access: Access) -> APIRouter:
     @routes.get("/live")
     async def live(request: Request) -> Response:
         session = access.session(request)
-        return _json(view.describe(await backend.ask(service.snapshot)) | {"user": session and session.name})
+        user = {"user": session and session.name, "view_only": bool(session and not session.may_change)}
+        return _json(view.describe(await backend.ask(service.snapshot)) | user)
 
     @routes.get("/cameras/{camera}")
     async def picture(camera: str) -> Response:
@@ -73,8 +76,9 @@ def _live_routes(backend: Backend, access: Access) -> APIRouter:
             raise HTTPException(404, f"There is no {camera} camera.")
         if not (preview := await backend.ask(service.preview, camera)):
             return Response(status_code=204)
-        age = {"Picture-Age-S": f"{time.monotonic() - preview.time_s:.2f}"}
-        return Response(preview.jpeg, media_type="image/jpeg", headers=age)
+        age_s, caption = time.monotonic() - preview.time_s, quote("\n".join(preview.caption))
+        headers = {"Picture-Age-S": f"{age_s:.2f}", "Picture-Caption": caption}
+        return Response(preview.jpeg, media_type="image/jpeg", headers=headers)
 
     return routes
 
@@ -108,6 +112,11 @@ def _history_routes(backend: Backend) -> APIRouter:
     async def proof(period: Within) -> Response:
         return overview(await backend.query(lambda _: prove(columns.within(period), service.is_share_set)))
 
+    @routes.get("/learning")
+    async def learning(period: Within) -> Response:
+        state = await backend.ask(lambda: (service.snapshot(), service.knowledge()))
+        return overview(await backend.query(lambda history: describe_learning(history, columns.within(period), *state)))
+
     def overview(result: object) -> Response:
         backend.release_memory()
         return _json(vars(result) | {"limit": PARTIAL if columns.is_partial else ""})
@@ -116,14 +125,13 @@ def _history_routes(backend: Backend) -> APIRouter:
 
 
 def _control_routes(backend: Backend, access: Access) -> APIRouter:
-    routes, service, shelf = APIRouter(), backend.service, backend.service.data_folder / BUNDLES_FOLDER
+    routes, service, folder = APIRouter(), backend.service, backend.service.data_folder
     operator = Depends(access.operator)
 
     @routes.get("/controls")
     async def controls(period: Within) -> Response:
-        changes = await backend.query(lambda history: latest_changes(history, period))
-        logged = [each._asdict() | {"in_words": each.in_words} for each in changes]
-        return _json({"models": shelved_ids(service.data_folder), "changes": logged})
+        is_learning = (await backend.ask(service.snapshot)).learning != "off"
+        return _json(await backend.query(lambda history: describe_controls(history, folder, period, is_learning)))
 
     @routes.post("/mode", status_code=204)
     async def set_mode(mode: Annotated[Mode, Body(embed=True)], who: Annotated[str, operator]) -> None:
@@ -131,13 +139,13 @@ def _control_routes(backend: Backend, access: Access) -> APIRouter:
 
     @routes.post("/model", status_code=204)
     async def activate(model: Text, who: Annotated[str, operator]) -> None:
-        if model not in shelved_ids(service.data_folder):
+        if model not in shelved_ids(folder):
             raise InputError(f"The data folder's {BUNDLES_FOLDER} has no model of that name.")
-        await backend.run(service.activate_model(shelf / model, who))
+        await backend.run(service.activate_model(folder / BUNDLES_FOLDER / model, who))
 
     @routes.post("/rollback", status_code=204)
-    async def roll_back(who: Annotated[str, operator]) -> None:
-        await backend.run(service.roll_back_model(who))
+    async def roll_back(who: Annotated[str, operator], to: Text = "") -> None:
+        await backend.run(service.roll_back_model(who, to or None))
 
     @routes.post("/release", status_code=204)
     async def release(who: Annotated[str, operator]) -> None:

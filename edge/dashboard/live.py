@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from platevision.core.profiles import Limits
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Moment
 from platevision.edge.capture.messages import CameraStatus
-from platevision.edge.control.setups import setup_message
+from platevision.edge.control.setups import setup_message, violations
 from platevision.edge.dashboard.pieces import LISTED_COLUMNS, describe_settings, stage
 from platevision.edge.history.summaries import summarise
 from platevision.edge.status.snapshot import Snapshot
@@ -19,19 +20,15 @@ class LiveView:
     """Turns snapshots into the answer to `/api/live`."""
 
     def __init__(self) -> None:
-        self._rows: dict[tuple[int, float], dict[str, Any]] = {}  # worked out once, however many people watch
+        self._rows: dict[tuple[object, ...], dict[str, Any]] = {}  # worked out once, however many people watch
 
     def describe(self, snapshot: Snapshot) -> dict[str, Any]:
-        newest = sorted(snapshot.pieces, key=lambda record: -record.id)
+        shown, finished = snapshot.next_slab, snapshot.latest_finished
         # By latest news, or slabs announced far ahead would crowd out the pieces being rolled.
-        moving = {record.id for record in snapshot.pieces[-LISTED_PIECES:]}
-        listed = {(record.id, record.touched_s): record for record in newest if record.id in moving}
+        moving = {record.id: record for record in (shown, *reversed(snapshot.pieces)) if record}
+        newest = sorted(list(moving.values())[:LISTED_PIECES], key=lambda record: -record.id)
+        listed = {(record.id, record.touched_s, record.broadsiding.outcome): record for record in newest}
         self._rows = {key: self._rows.get(key) or _row(record) for key, record in listed.items()}
-        answered = [record for record in newest if record.broadsiding.setup]
-        # Slabs are announced ahead, so the next to be rolled is the oldest whose settings still stand.
-        waiting = [record for record in answered if _is_waiting(record, snapshot.taken)]
-        shown = waiting[-1] if waiting else next(iter(answered), None)
-        finished = (record for record in newest if len(record.shapes("finishing")) == 2)
         return {
             "taken_at": snapshot.taken.wall_s,
             "mode": snapshot.mode,
@@ -39,17 +36,12 @@ class LiveView:
             "learning": snapshot.learning,
             "health": snapshot.health,
             "alarms": snapshot.alarms,
-            "simulated": any(record.simulated for record in listed.values()),
+            "simulated": any(record.simulated for record in newest),
             "cameras": {name: _camera(status) for name, status in snapshot.cameras.items()},
-            "settings": _settings(shown, snapshot.taken) if shown else None,
+            "settings": _settings(shown, snapshot.taken, snapshot.limits) if shown else None,
             "pieces": list(self._rows.values()),
-            "latest_finished": next((record.id for record in finished), None),
+            "latest_finished": finished.id if finished else None,
         }
-
-
-def _is_waiting(record: PieceRecord, now: Moment) -> bool:
-    setup = record.broadsiding.setup
-    return bool(setup and not setup.ended and now.steady_s < setup.expires_s and not record.is_past_setup)
 
 
 def _row(record: PieceRecord) -> dict[str, Any]:
@@ -63,8 +55,18 @@ def _camera(status: CameraStatus) -> dict[str, Any]:
     return {name: getattr(status, name) for name in CAMERA_FIELDS} | {"mounting": mounting}
 
 
-def _settings(record: PieceRecord, now: Moment) -> dict[str, Any]:
-    message = setup_message(record, now)
-    state = {"waiting": _is_waiting(record, now), "valid": message.valid, "valid_for_s": message.valid_for_s}
-    piece = {"id": record.id, "piece_id": record.piece_id, "rolled": record.is_past_setup}
-    return piece | state | describe_settings(record)
+def _settings(record: PieceRecord, now: Moment, limits: Limits) -> dict[str, Any]:
+    message, is_rolled = setup_message(record, now), record.is_past_setup
+    state = {"waiting": not is_rolled, "rolled": is_rolled, "valid": message.valid, "valid_for_s": message.valid_for_s}
+    piece = {"id": record.id, "piece_id": record.piece_id, "stage": stage(record)}
+    return piece | state | describe_settings(record) | _shadow_review(record, now, limits)
+
+
+def _shadow_review(record: PieceRecord, now: Moment, limits: Limits) -> dict[str, str]:
+    """The service reviews only the sets that it has sent. People can copy shadow advice, so it lapses here."""
+    profile = record.broadsiding
+    if not (profile.setup and profile.outcome == "shadow" and profile.proposed) or record.is_past_setup:
+        return {}
+    if problems := violations(record, profile.advice, limits):
+        return {"outcome": "out_of_limits", "reason": "; ".join(problems)}
+    return {"outcome": "expired"} if now.steady_s >= profile.setup.expires_s else {}

@@ -50,14 +50,18 @@ class Logins:
         except ValidationError as error:
             raise InputError(f"{self._path}: is damaged; delete it, and set the logins again") from error
 
-    def set(self, name: str, password: str, may_change: bool = True) -> None:
-        """Add a login, or replace the one of that name."""
+    def set(self, name: str, password: str, may_change: bool | None = None) -> Login:
+        """Add a login, or change one. Unless `may_change` is given, it keeps its rights, and a new one has them all."""
         if not NAME.fullmatch(name):
             raise InputError(f"{name!r}: a name has up to 40 letters, digits and . _ - @")
         if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
             raise InputError(f"a password has {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters")
-        salt = secrets.token_hex(16)
-        self._write(self.read() | {name: Login(salt=salt, scrypt=_hashed(password, salt), may_change=may_change)})
+        logins, salt = self.read(), secrets.token_hex(16)
+        if may_change is None:
+            may_change = name not in logins or logins[name].may_change
+        logins[name] = Login(salt=salt, scrypt=_hashed(password, salt), may_change=may_change)
+        self._write(logins)
+        return logins[name]
 
     def remove(self, name: str) -> None:
         logins = self.read()
@@ -66,9 +70,14 @@ class Logins:
         self._write(logins)
 
     def _write(self, logins: dict[str, Login]) -> None:
-        with atomic_path(self._path) as draft:
-            draft.touch(mode=0o600)
-            draft.write_bytes(_FILE.dump_json(logins, indent=1))
+        write_private(self._path, _FILE.dump_json(logins, indent=1))
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all, for its owner alone."""
+    with atomic_path(path) as draft:
+        draft.touch(mode=0o600)
+        draft.write_bytes(content)
 
 
 def _hashed(password: str, salt: str) -> str:

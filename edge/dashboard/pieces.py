@@ -72,6 +72,7 @@ def describe_piece(connection: sqlite3.Connection, row: int) -> dict[str, Any] |
         "route": record.route if record.slab else record.order.route,
         "trim_mm": record.trim_mm,
         "turned_deg": record.turned_deg,
+        "finished_at": max((end.seen_at for end in record.final_ends("finishing")), default=None),
         "settings": describe_settings(record),
         "forecast_model": record.forecast.model if record.forecast else None,
         "unfamiliar": record.forecast.unfamiliar if record.forecast else "",
@@ -104,7 +105,7 @@ def stage(record: PieceRecord) -> str:
         return "finishing"
     if record.last_pass("roughing"):
         return "roughed"
-    return "roughing" if record.passes else "announced"
+    return "roughing" if record.passes or record.broadsiding.applied else "announced"
 
 
 def describe_settings(record: PieceRecord) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from platevision.edge.dashboard.access import Access
 from platevision.edge.dashboard.api import dashboard_app
 from platevision.edge.dashboard.backend import Backend, Operable
 from platevision.edge.dashboard.config import DashboardConfig, TlsConfig
-from platevision.edge.dashboard.logins import Logins
 from platevision.edge.dashboard.sessions import Sessions
 
 MOST_CONNECTIONS = 200  # a browser opens up to six
@@ -29,7 +28,7 @@ async def served(service: Operable, config: DashboardConfig) -> AsyncIterator[st
     """Serve the dashboard for as long as the block runs, and yield its address."""
     with listen(config) as listener, closing(Backend(service)) as backend:
         port, tls = listener.getsockname()[1], config.tls
-        access = Access(Sessions(Logins(service.data_folder)), config, port)
+        access = Access(Sessions(service.data_folder), config, port)
         options = uvicorn.Config(
             dashboard_app(backend, access, config),
             ssl_certfile=tls.certificate if tls else None,

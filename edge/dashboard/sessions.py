@@ -1,16 +1,21 @@
-"""Who is logged in. A restart logs everyone out."""
+"""Who is logged in. A restart ends the sessions that may change things, and keeps those of displays."""
 
 import asyncio
+import hashlib
 import logging
 import secrets
 import time
-from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from fastapi import HTTPException
+from pydantic import TypeAdapter, ValidationError
 
-from platevision.edge.dashboard.logins import NOBODY, Login, Logins
+from platevision.core.errors import InputError
+from platevision.edge.dashboard.logins import NOBODY, Logins, write_private
 from platevision.edge.links.guards import RateLimit
 
+DISPLAYS_FILE = "displays.json"
 SESSION_S = 12 * 3600  # for logins that may change things; a wall display's view-only one lasts
 MOST_SESSIONS = 200
 MOST_PEERS = 1000
@@ -21,19 +26,29 @@ NO_LOGINS = "No login is set up. On the service's computer, run: platevision log
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Session:
+class Session(NamedTuple):
+    """One browser that is logged in. DISPLAYS_FILE keeps the view-only ones as JSON lists."""
+
     name: str
-    login: Login
+    salt: str  # of its login, which gets a new one with each change
+    may_change: bool
     opened_s: float
 
 
-class Sessions:
-    """The open sessions by their tokens, and the limits on login attempts."""
+_FILE = TypeAdapter(dict[str, Session])
 
-    def __init__(self, logins: Logins) -> None:
-        self.logins = logins
+
+class Sessions:
+    """The open sessions, and the limits on login attempts. Only a token's hash is kept, which logs nobody in."""
+
+    def __init__(self, data_folder: Path) -> None:
+        self.logins, self._path = Logins(data_folder), data_folder / DISPLAYS_FILE
         self._sessions: dict[str, Session] = {}
+        try:
+            self._sessions = _FILE.validate_json(self._path.read_bytes()) if self._path.exists() else {}
+        except (OSError, ValidationError):
+            log.warning("%s cannot be read, so displays must log in again", self._path)
+        self._stored = self._displays()
         self._attempts: dict[str, RateLimit] = {}
         self._all_attempts = RateLimit(ALL_ATTEMPTS_PER_S, ALL_ATTEMPTS_AT_ONCE)
         self._hashing = asyncio.Lock()
@@ -51,21 +66,38 @@ class Sessions:
             raise HTTPException(401, "The name or the password is wrong.")
         log.info("dashboard: %s logged in from %s", name, peer)
         token = secrets.token_urlsafe(32)
-        self._sessions[token] = Session(name, login, time.monotonic())
+        self._sessions[_hashed(token)] = Session(name, login.salt, login.may_change, time.monotonic())
         if len(self._sessions) > MOST_SESSIONS:
-            self.close(next(iter(self._sessions)))
+            del self._sessions[next(iter(self._sessions))]
+        self._store()
         return token
 
     def find(self, token: str) -> Session | None:
         """The token's session. It ends as soon as its login is changed or removed."""
-        if session := self._sessions.pop(token, None):
-            expired = session.login.may_change and time.monotonic() - session.opened_s > SESSION_S
-            if not expired and self.logins.read().get(session.name) == session.login:
-                self._sessions[token] = session  # at the back, so that the one unused for longest makes room
-        return self._sessions.get(token)
+        if not (session := self._sessions.get(key := _hashed(token))):
+            return None
+        login = self.logins.read().get(session.name, NOBODY)
+        has_run_out = session.may_change and time.monotonic() - session.opened_s > SESSION_S
+        if has_run_out or (login.salt, login.may_change) != (session.salt, session.may_change):
+            self.close(token)
+            return None
+        self._sessions[key] = self._sessions.pop(key)  # at the back, so that the one unused for longest makes room
+        return session
 
     def close(self, token: str) -> None:
-        self._sessions.pop(token, None)
+        self._sessions.pop(_hashed(token), None)
+        self._store()
+
+    def _displays(self) -> dict[str, Session]:
+        return {key: session for key, session in self._sessions.items() if not session.may_change}
+
+    def _store(self) -> None:
+        if (displays := self._displays()) != self._stored:
+            try:
+                write_private(self._path, _FILE.dump_json(displays))
+                self._stored = displays
+            except (InputError, OSError) as error:  # a full disk must not keep anyone from seeing its alarm
+                log.warning("a restart will undo this login or logout of a display: %s", error)
 
     def _count_attempt(self, peer: str) -> None:
         limit = self._attempts.setdefault(peer, RateLimit(ATTEMPTS_PER_S, ATTEMPTS_AT_ONCE))
@@ -74,3 +106,7 @@ class Sessions:
         if not (limit.allows() and self._all_attempts.allows()):
             wait_s = f"{1 / ATTEMPTS_PER_S:.0f}"
             raise HTTPException(429, f"Too many attempts. Wait {wait_s} seconds.", {"Retry-After": wait_s})
+
+
+def _hashed(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()

@@ -26,7 +26,13 @@ CAPTION_LINE_PX = 30
 _SUBPIXEL_BITS = 4
 
 
-def draw_outlines(frame: Array, reading: Reading, max_width_px: int | None = None) -> Array:
+def captions(reading: Reading) -> list[str]:
+    """A line of text for each end in a reading."""
+    lines = [f"{end.end}: {end.width_mm:.1f} mm wide, crop {end.area_mm2:,.0f} mm²" for end in reading.ends]
+    return lines + [f"{refusal.end} refused: {refusal.reason}" for refusal in reading.refusals]
+
+
+def draw_outlines(frame: Array, reading: Reading, max_width_px: int | None = None, captioned: bool = True) -> Array:
     """The frame in 8-bit BGR: measured edges in green, or rough outlines in blue where nothing was measured."""
     height, width = frame.shape[:2]
     zoom = min(1.0, (max_width_px or width) / width)
@@ -38,9 +44,8 @@ def draw_outlines(frame: Array, reading: Reading, max_width_px: int | None = Non
             _draw_line(picture, (outline_px + 0.5) * zoom - 0.5, ROUGH, weight, closed=True)
     for end in reading.ends:
         _draw_line(picture, (end.outline_px + 0.5) * zoom - 0.5, MEASURED, weight)
-    captions = [f"{end.end}: {end.width_mm:.1f} mm wide, crop {end.area_mm2:,.0f} mm2" for end in reading.ends]
-    captions += [f"{refusal.end} refused: {refusal.reason}" for refusal in reading.refusals]
-    _caption(picture, captions, max(0.5, picture.shape[1] / TOP_VIEW_WIDTH_PX))
+    if captioned:
+        _caption(picture, captions(reading), max(0.5, picture.shape[1] / TOP_VIEW_WIDTH_PX))
     return picture
 
 
@@ -72,12 +77,12 @@ def draw_top_view(frame: Array, end: EndMeasurement, calibration: Calibration, t
     _draw_line(picture, contour_px, MEASURED, 2)
     for lane in end.bridged_lanes:
         cv2.circle(picture, contour_px[lane].round().astype(int).tolist(), 4, BRIDGED, cv2.FILLED, cv2.LINE_AA)
-    captions = [
+    lines = [
         f"{end.end}: {end.width_mm:.1f} mm wide, crop {end.contour_mm.max():.1f} mm long and {end.area_mm2:,.0f} mm2,"
         f" symmetry {end.symmetry_ratio:.3f}, within {end.uncertainty_mm:.2f} mm",
         f"blue: shear line   red: crop   green: contour   magenta: bridged lanes ({len(end.bridged_lanes)})",
     ]
-    _caption(picture, captions, 1.0)
+    _caption(picture, lines, 1.0)
     return picture
 
 
@@ -93,4 +98,5 @@ def _caption(picture: Array, lines: list[str], size: float) -> None:
     picture[: line_px * len(lines)] //= 4
     for index, line in enumerate(lines):
         origin = (line_px // 3, round((index + 0.72) * line_px))
-        cv2.putText(picture, line, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.62 * size, TEXT, 1, cv2.LINE_AA)
+        plain = line.replace("²", "2")  # OpenCV 4 draws only ASCII
+        cv2.putText(picture, plain, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.62 * size, TEXT, 1, cv2.LINE_AA)

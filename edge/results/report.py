@@ -96,6 +96,9 @@ def _plot(plot: Any, title: str, trend: Trends, labels: dict[str, str], scale: f
     for (name, label), colour, style in zip(labels.items(), (BLUE, GREY, GREY), (".-", ".-", "x"), strict=False):
         if np.isfinite(trend.means[name]):
             plot.plot(times, scale * np.array(trend.series[name]), style, color=colour, label=label, linewidth=1)
+    plot.set_xlim(
+        [datetime.fromtimestamp(at) for at in (trend.times_at[0] - trend.step_s, trend.times_at[-1] + trend.step_s)]
+    )
     short_dates = ConciseDateFormatter(plot.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
     plot.xaxis.set_major_formatter(short_dates)
     plot.set_title(title)

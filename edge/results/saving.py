@@ -37,7 +37,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Interval:
-    """An estimate with its confidence interval, at the level CONFIDENCE."""
+    """An estimate with its interval. In a Proof, that is a confidence interval at the level CONFIDENCE."""
 
     estimate: float
     low: float

@@ -20,7 +20,7 @@ END_REASONS = {
     "clipped": "Partly outside the view",
     "implausible": "Implausible shape",
     "no_pass": "No pass was reported",
-    "wrong_direction": "Moved the wrong way",
+    "wrong_direction": "Not seen leaving the stand",
     "wrong_width": "Width differs from Level 2's",
     "ambiguous": "Could be another piece's",
     "interrupted": "Tracking was interrupted",

@@ -84,10 +84,13 @@ class Controls:
         self._log("model", model.bundle_id, who, as_on_disk(self._config), is_news)
         await self.follow_changes()
 
-    async def roll_back(self, who: str) -> None:
-        """Return to the model that was active before this one."""
+    async def roll_back(self, who: str, to: str | None = None) -> None:
+        """Return to the model that was active before this one. `to` names the one that `who` expects."""
+        config = self._config
+        to = to or registry.earlier_model(self._connection, config.learning)
+        await asyncio.to_thread(registry.require_sound, config.data_folder, to)
         with self._history.writing():
-            registry.roll_back(self._connection, who)
+            registry.roll_back(self._connection, who, to, config.learning)
             note_file(self._connection, as_on_disk(self._config), "model")
         await self.follow_changes()
 

@@ -26,10 +26,11 @@ from platevision.edge.control.setups import Conditions, ended, next_context, rev
 from platevision.edge.history.reading import feedback_before, find_pieces, latest_setup
 from platevision.edge.history.store import History
 from platevision.edge.service.news import news_of
+from platevision.edge.status.rolling_order import MOST_WAITING, RollingOrder
 from platevision.edge.tracking.tracker import Interruption, TrackingEvent
 from platevision.edge.tracking.windows import departure_of
 
-LATEST_PIECES = 60  # kept at hand for displays
+LATEST_PIECES = 60  # rolled ones, kept at hand for alarms and displays; and as many that are only announced
 RESTORED_PIECES = 100
 ENDED_AT_ONCE = 50  # a slab request may have to wait for one such batch
 
@@ -50,6 +51,7 @@ class Line:
 
     storage_problem: str = field(default="", init=False)  # why the latest write failed
     latest: OrderedDict[int, PieceRecord] = field(default_factory=OrderedDict, init=False)
+    rolling_order: RollingOrder = field(default_factory=RollingOrder, init=False)
     screening: Screening = field(default_factory=Screening, init=False)
     _live: dict[int, PieceRecord] = field(default_factory=dict, init=False)  # those whose settings are valid
     _reviewed_under: Conditions | None = field(default=None, init=False)
@@ -62,6 +64,8 @@ class Line:
         rolled = find_pieces(connection, "pass_count ORDER BY touched_s DESC LIMIT ?", RESTORED_PIECES)
         for record in [*reversed(list(rolled)), *find_pieces(connection, "live")]:
             self._remember(record)
+        for record in find_pieces(connection, "id > (SELECT max(id) FROM pieces) - ? AND NOT pass_count", MOST_WAITING):
+            self.rolling_order.note(record)
 
     def handle(self, message: PieceMessage, now: Moment) -> Reply:
         """Answer a message, once what it changes is on disk."""
@@ -188,13 +192,15 @@ class Line:
 
     def _remember(self, record: PieceRecord) -> None:
         self.adviser.observe(record)
+        self.rolling_order.note(record)
         self._live.pop(record.id, None)
         if record.broadsiding.setup and record.broadsiding.setup.is_live:
             self._live[record.id] = record
         self.latest[record.id] = record  # never missing for a moment: the cameras' threads look pieces up here
         self.latest.move_to_end(record.id)
-        if len(self.latest) > LATEST_PIECES:
-            del self.latest[next(iter(self.latest))]
+        alike = [row for row, each in self.latest.items() if bool(each.passes) == bool(record.passes)]
+        if len(alike) > LATEST_PIECES:
+            del self.latest[alike[0]]
 
 
 def _live_set(record: PieceRecord) -> IssuedSetup:

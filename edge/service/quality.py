@@ -29,9 +29,9 @@ class _Plate:
 class QualityWatch:
     """Judges the latest finished plates. It remembers its alarms, so that they clear with hysteresis."""
 
-    def __init__(self) -> None:
+    def __init__(self, raised: Iterable[str] = ()) -> None:
         self._plates: dict[tuple[int, float], _Plate | None] = {}
-        self._raised: set[str] = set()
+        self._raised = set(raised)
 
     def alarms(self, records: Iterable[PieceRecord], model: str | None) -> list[Alarm]:
         """The alarms for the latest pieces, oldest first. Each piece is worked out only when it has changed."""

@@ -30,7 +30,7 @@ from platevision.core.messages import (
     refuse,
 )
 from platevision.core.records.ends import EndRecord
-from platevision.edge.advice.model_adviser import ModelAdviser
+from platevision.edge.advice.model_adviser import Knowledge, ModelAdviser
 from platevision.edge.capture.messages import Preview
 from platevision.edge.control.setups import Conditions, reviewed
 from platevision.edge.dashboard import server as dashboard
@@ -78,7 +78,7 @@ class Service:
         self.alarm_sources: list[Callable[[], Iterable[Alarm]]] = [self._own_alarms]  # each is asked every tick
         self._simulated_mill = simulated_mill
         self._draw = random.Random(seed).random
-        self._alarms, self._metrics, self._quality = Alarms(), Metrics(), QualityWatch()
+        self._metrics = Metrics()
         self._stop, self._exits = asyncio.Event(), AsyncExitStack()
         self._crash: BaseException | None = None
 
@@ -132,9 +132,14 @@ class Service:
         now, conditions = self._clock.now(), self._conditions()
         pieces = tuple(reviewed(record, conditions, now) for record in self._line.latest.values())  # as a link would
         learning: LearningState = "off" if not self.config.learning else "pinned" if controls.is_pinned else "on"
-        return Snapshot(
-            now, controls.mode, controls.model_id, learning, alarms.state, tuple(alarms.active), cameras, pieces
-        )
+        order = self._line.rolling_order
+        slab = order.next_slab(now.steady_s) or order.latest_started
+        state = controls.mode, controls.model_id, learning, alarms.state, tuple(alarms.active), cameras
+        on_line = pieces, reviewed(slab, conditions, now) if slab else None, order.latest_finished
+        return Snapshot(now, *state, *on_line, controls.limits)
+
+    def knowledge(self) -> Knowledge:
+        return self._adviser.knowledge(self.config.learning)
 
     def preview(self, camera: str) -> Preview | None:
         return self.stations[camera].camera.preview()
@@ -147,8 +152,8 @@ class Service:
         await self._controls.activate(bundle, who)
         self._line.review(self._clock.now())
 
-    async def roll_back_model(self, who: str) -> None:
-        await self._controls.roll_back(who)
+    async def roll_back_model(self, who: str, to: str | None = None) -> None:
+        await self._controls.roll_back(who, to)
         self._line.review(self._clock.now())
 
     async def release_model(self, who: str) -> None:
@@ -168,7 +173,8 @@ class Service:
         self._sisters = {name: TableModel.load(folder) for name, folder in config.sisters.items()}
         self._history = history = exits.enter_context(closing(History(config.data_folder, _ask_for_time)))
         self._housekeeper = exits.enter_context(closing(Housekeeper(config.data_folder, config.history, history.files)))
-        self._clock = SteadyClock(history)
+        self._clock, self._alarms = SteadyClock(history), Alarms(history)
+        self._quality = QualityWatch(self._alarms.names_before_restart)
         self._suspended_s = self._clock.suspended_s
         self._controls = controls = Controls(config, history, self._simulated_mill)
         await controls.follow_changes()
@@ -243,7 +249,8 @@ class Service:
         self._line.probe_storage(now)
         for station in self.stations.values():
             station.save()
-        self._alarms.update([alarm for source in self.alarm_sources for alarm in source()], now.wall_s)
+        is_starting = any(station.camera.status.state == "starting" for station in self.stations.values())
+        self._alarms.update([alarm for source in self.alarm_sources for alarm in source()], now, is_starting)
 
     def _beat(self, heartbeat: int) -> None:
         snapshot = self.snapshot()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from platevision.core.messages import HealthState, Mode
+from platevision.core.profiles import Limits
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Moment
 from platevision.edge.capture.messages import CameraStatus
@@ -24,3 +25,6 @@ class Snapshot:
     alarms: tuple[Alarm, ...]  # the gravest first
     cameras: dict[str, CameraStatus]
     pieces: tuple[PieceRecord, ...]  # those that changed last, oldest first
+    next_slab: PieceRecord | None  # if none is waiting, the one that was started last
+    latest_finished: PieceRecord | None
+    limits: Limits

@@ -127,14 +127,16 @@ class Controller:
         """All that it has learned."""
         return self._window.posterior
 
-    def recommend(self, slab: Piece, is_learning: bool = True) -> Recommendation:
-        """Like `advise`, for a Piece. Unless it `is_learning`, it keeps to the bundle's slabs and never explores."""
-        model, is_fixed = self._model, self._model is not None and (not is_learning or self._model.paper is not None)
-        if model and model.conventions.addition != self.limits.addition and not is_fixed:
-            model = None  # it has been learning afresh, and the bundle only predicts
+    def policy(self, is_learning: bool = True) -> Policy:
+        """How far its recommendations may go just now."""
+        model, is_fixed = self._advising_model(is_learning)
         limits = [model.limits, self.limits] if model and not model.details.by_service else [self.limits]
         conventions = model.conventions if model and is_fixed else self.posterior.conventions
-        policy = Policy(limits, conventions, self._window.leftover, model.familiarity if model and is_fixed else None)
+        return Policy(limits, conventions, self._window.leftover, model.familiarity if model and is_fixed else None)
+
+    def recommend(self, slab: Piece, is_learning: bool = True) -> Recommendation:
+        """Like `advise`, for a Piece. Unless it `is_learning`, it keeps to the bundle's slabs and never explores."""
+        (model, _), policy = self._advising_model(is_learning), self.policy(is_learning)
         if model and model.paper and not self.fault:
             return policy.checked([slab], model.paper.propose)[0]
         recent = self.posterior.pieces - self._bundle_pieces if model else None
@@ -200,6 +202,13 @@ class Controller:
         """Write its memory, or an earlier one, to its folder: whole or not at all."""
         if self._path:
             write_memory(self._path, memory or self.memory())
+
+    def _advising_model(self, is_learning: bool) -> tuple[PlanViewModel | None, bool]:
+        """The bundle that has a say in advice, if any, and whether advice keeps to it."""
+        model, is_fixed = self._model, self._model is not None and (not is_learning or self._model.paper is not None)
+        if model and model.conventions.addition != self.limits.addition and not is_fixed:
+            model = None  # it has been learning afresh, and the bundle only predicts
+        return model, is_fixed
 
     def _first_day(self) -> Posterior:
         return Posterior(conventions=Conventions(self._trim_mm, self.limits.addition))

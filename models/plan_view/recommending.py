@@ -36,7 +36,12 @@ class Policy:
     familiarity: Familiarity | None = None
 
     def recommend(
-        self, slabs: Sequence[Piece], posterior: Posterior, objection: str, recent: int | None = None
+        self,
+        slabs: Sequence[Piece],
+        posterior: Posterior,
+        objection: str,
+        recent: int | None = None,
+        explores: bool = True,
     ) -> list[Recommendation]:
         """Settings for slabs that carry the mill's own. With an `objection`, they keep those unless they explore.
 
@@ -54,7 +59,7 @@ class Policy:
                 if objection
                 else control.propose(outlook, region, evidence, risk)
             )
-            if self.familiarity:
+            if self.familiarity or not explores:
                 return best
             return control.explore(outlook, region, best, known, evidence, risk, is_urgent=bool(objection))
 

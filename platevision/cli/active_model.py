@@ -40,7 +40,10 @@ def activate(
 
 
 @app.command()
-def rollback(config: Config) -> None:
+def rollback(
+    config: Config,
+    to: Annotated[str | None, typer.Option(metavar="MODEL", help="Refuse unless it leads to this model.")] = None,
+) -> None:
     """Go back to the model that was active before this one. Repeat it to go further back.
 
     Example: platevision model rollback platevision.yaml
@@ -50,11 +53,13 @@ def rollback(config: Config) -> None:
     from platevision.edge.service.choices import note_file
 
     mill = load_config(config)
-    with database.opened_as_stored(mill.data_folder) as connection, database.transaction(connection):
-        bundle_id = registry.roll_back(connection, _who())
-        note_file(connection, mill, "model")
-    alone = "the service learns afresh" if mill.learning else "the mill keeps its own settings"
-    typer.echo(f"Model {bundle_id} is active. {PINNED}" if bundle_id else f"No model is active: {alone}. {PINNED}")
+    with database.opened_as_stored(mill.data_folder) as connection:
+        to = to or registry.earlier_model(connection, mill.learning)
+        registry.require_sound(mill.data_folder, to)
+        with database.transaction(connection):
+            registry.roll_back(connection, _who(), to, mill.learning)
+            note_file(connection, mill, "model")
+    typer.echo(f"Model {to} is active. {PINNED}")
 
 
 @app.command()

@@ -17,7 +17,10 @@ Name = Annotated[str, typer.Argument(help="The name to log in with. Changes are 
 def set_login(
     config: Config,
     name: Name,
-    view_only: Annotated[bool, typer.Option("--view-only", help="May look, but change nothing.")] = False,
+    may_change: Annotated[
+        bool | None,
+        typer.Option("--may-change/--view-only", help="With neither, a login keeps its rights; a new one may change."),
+    ] = None,
 ) -> None:
     """Add a login, or change its password. The password is asked for, or read from a pipe.
 
@@ -30,8 +33,8 @@ def set_login(
         password = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
     else:
         password = sys.stdin.readline().rstrip("\r\n")
-    logins.set(name, password, may_change=not view_only)
-    say(f"{name} may now log in{', to view only' if view_only else ''}.")
+    login = logins.set(name, password, may_change)
+    say(f"{name} may now log in, {'and make changes' if login.may_change else 'to view only'}.")
 
 
 @app.command()

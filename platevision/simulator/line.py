@@ -41,15 +41,16 @@ class SimulatedLine:
             yield plate
 
     async def _in_tandem(self, drifts: Iterator[bool]) -> AsyncIterator[SimulatedPiece]:
-        """Two stands work at once, with a few slabs waiting between them."""
+        """Two stands work at once, with a few slabs waiting between them. The next slab is already on its way."""
         holding: deque[Workpiece] = deque()
-        finished_count = 0
-        while (drifted := next(drifts, None)) is not None or holding:
+        finished_count, upcoming = 0, await self._announce(drifts)
+        while (slab := upcoming) or holding:
+            upcoming = await self._announce(drifts)
             is_due = len(holding) > min(finished_count, HOLDING_SLABS - 1)  # the first plates wait less long
             roughed, finished = await _in_time(
                 asyncio.gather(
-                    asyncio.sleep(0) if drifted is None else self._rough(drifted),
-                    self._finish(holding.popleft()) if is_due or drifted is None else asyncio.sleep(0),
+                    self._rough(slab) if slab else asyncio.sleep(0),
+                    self._finish(holding.popleft()) if is_due or not slab else asyncio.sleep(0),
                 )
             )
             if roughed:
@@ -60,12 +61,15 @@ class SimulatedLine:
 
     async def _in_batches(self, drifts: Iterator[bool]) -> AsyncIterator[SimulatedPiece]:
         """One stand roughs a batch, which cools beyond the exit side, runs back, and is finished in the same order."""
-        while batch := list(itertools.islice(drifts, int(self._rng.integers(*BATCH_SLABS, endpoint=True)))):
+        upcoming = await self._announce(drifts)
+        while upcoming:
+            later = list(itertools.islice(drifts, int(self._rng.integers(*BATCH_SLABS, endpoint=True)) - 1))
             # Only the batch's last slab may stay on the entry side: any other would be in the next one's way.
-            roughed = [
-                await _in_time(self._rough(drifted, may_stay_at_entry=number == len(batch)))
-                for number, drifted in enumerate(batch, start=1)
-            ]
+            roughed = [await _in_time(self._rough(upcoming, may_stay_at_entry=not later))]
+            for number, drifted in enumerate(later, start=1):
+                slab = await _in_time(self._room.set_up(drifted))
+                roughed.append(await _in_time(self._rough(slab, may_stay_at_entry=number == len(later))))
+            upcoming = await self._announce(drifts)  # it waits while this batch is finished
             await _in_time(self._hold([piece for piece, side in roughed if side == "exit"]))
             for piece, _ in roughed:
                 yield await _in_time(self._finish(piece))
@@ -79,9 +83,13 @@ class SimulatedLine:
                 if view := self._view("roughing", side):
                     await view.cross(self._plate(piece, piece.roughed), "finishing", "reverse")
 
-    async def _rough(self, drifted: bool, may_stay_at_entry: bool = False) -> tuple[Workpiece, Side]:
-        """Returns the next slab, and the side of the stand on which it has come to rest."""
-        piece = await self._room.set_up(drifted)
+    async def _announce(self, drifts: Iterator[bool]) -> Workpiece | None:
+        """The next slab, if there is one."""
+        drifted = next(drifts, None)
+        return None if drifted is None else await _in_time(self._room.set_up(drifted))
+
+    async def _rough(self, piece: Workpiece, may_stay_at_entry: bool = False) -> tuple[Workpiece, Side]:
+        """Returns the slab, and the side of the stand on which it has come to rest."""
         await self._approach("roughing", piece, RolledPass.before_rolling(piece.rolled.slab))
         may_end_in_reverse = may_stay_at_entry and bool(self._view("roughing", "entry"))
         side, _ = await self._roll_passes("roughing", piece, may_end_in_reverse)

@@ -99,6 +99,7 @@ def test_previews_come_when_asked_for_and_a_stop_hands_over_the_end_in_view(tmp_
     camera, preview = asyncio.run(scenario())
     blue, green, _ = cv2.split(decoded(preview.jpeg).astype(int))
     assert np.sum(green - blue > 40) > 200
+    assert preview.caption[0].startswith("head: ")
     assert len(preview.jpeg) < 100_000 and began_s < preview.time_s < time.monotonic()
     assert_is_our_head(camera.ends[0])
     assert not rig.camera(0).panel.acquiring

@@ -3,7 +3,7 @@ import pytest
 from platevision.edge.dashboard.logins import Logins
 from tests.dashboard.visits import PASSWORD, client_of
 from tests.service import plant
-from tests.service.conftest import bundle, desk, unready_bundle  # noqa: F401
+from tests.service.conftest import bundle, desk, simulated_bundle, unready_bundle  # noqa: F401
 
 
 @pytest.fixture(scope="module")

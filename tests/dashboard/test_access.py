@@ -4,10 +4,8 @@ import asyncio
 import shutil
 import socket
 import ssl
-from datetime import timedelta
 
 import pytest
-from cryptography.hazmat.primitives.serialization import Encoding
 from fastapi import HTTPException
 from pydantic import ValidationError
 
@@ -16,13 +14,12 @@ from platevision.edge.dashboard import sessions
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.dashboard.logins import Logins
 from platevision.edge.dashboard.server import listen
-from platevision.edge.links.certificates import make_certificate
-from tests.dashboard.visits import PASSWORD, client_of, log_in
+from tests.dashboard.visits import PASSWORD, client_of, log_in, shared_dashboard
 from tests.service import plant
 
 CHANGES = {"mode": {"mode": "shadow"}, "model": {"model": "x"}, "acknowledge": {"alarm": "x"}}
 CHANGES |= {"rollback": {}, "release": {}}
-VIEWS = ("live", "cameras/roughing", "pieces", "pieces/1", "frames/1", "trends", "proof", "controls")
+VIEWS = ("live", "cameras/roughing", "pieces", "pieces/1", "frames/1", "trends", "proof", "learning", "controls")
 
 
 def statuses(client):
@@ -64,6 +61,36 @@ def test_changes_take_effect_and_are_logged_by_name(client, mill, bundle, unread
     assert {change["who"] for change in logged} == {"pulpit (dashboard)"}
 
 
+def test_a_rollback_goes_only_where_it_says_and_each_model_is_listed_once(client, mill, simulated_bundle):
+    log_in(client)
+    shelf, first = mill.folder / "data" / "bundles", client.get("live").json()["model"]
+    shutil.copytree(simulated_bundle, shelf / "new-bundle")
+    client.post("model", json={"model": "new-bundle"}).raise_for_status()
+    second, controls = client.get("live").json()["model"], client.get("controls").json()
+    (listed,) = (each for each in controls["bundles"] if "new-bundle" in each["folders"] or each["id"] == second)
+    assert listed.items() >= {"id": second, "simulated": True, "pieces": 80}.items()
+    assert listed["trained_at"] and listed["verdict"].startswith("Ready: ") and controls["rollback"]["to"] == first
+
+    (shelf / first).rename(mill.folder / "away")
+    assert "gone or damaged" in client.get("controls").json()["rollback"]["problem"]
+    assert "no such folder" in client.post("rollback").json()["detail"]
+    assert client.get("live").json()["model"] == second
+    (mill.folder / "away").rename(shelf / first)
+    assert [client.post("rollback", json={"to": first}).status_code for _ in range(2)] == [204, 400]
+    assert client.get("live").json()["model"] == first
+
+
+def test_only_displays_that_are_still_logged_in_outlast_a_restart(tmp_path, mill):
+    shutil.copy(mill.folder / "data" / "logins.json", tmp_path)
+    desk = sessions.Sessions(tmp_path)
+    tokens = [asyncio.run(desk.open(name, PASSWORD, "127.0.0.1")) for name in ("wall", "wall", "pulpit")]
+    desk.close(tokens[1])
+    assert [bool(sessions.Sessions(tmp_path).find(token)) for token in tokens] == [True, False, False]
+    assert tokens[0] not in (tmp_path / sessions.DISPLAYS_FILE).read_text()
+    desk.logins.set("wall", "another password")
+    assert sessions.Sessions(tmp_path).find(tokens[0]) is None
+
+
 def test_other_sites_cannot_use_an_operators_browser(client):
     log_in(client)
     for headers in ({"Origin": "http://other.example"}, {"Host": "other.example"}, {"Sec-Fetch-Site": "cross-site"}):
@@ -93,20 +120,18 @@ def test_odd_questions_get_plain_answers(client, path, status):
 
 
 def test_a_shared_dashboard_uses_tls_and_shows_nothing_without_a_login(tmp_path, platevision):
-    certificate = make_certificate(tmp_path / "web.der", "web", ["127.0.0.1"], timedelta(days=1))
-    (tmp_path / "web.pem").write_bytes(certificate.public_bytes(Encoding.PEM))
-    tls = {"certificate": "web.pem", "key": "web.key.pem"}
-    config = plant.write_config(tmp_path, dashboard={"port": 0, "names": ["127.0.0.1"], "tls": tls})
+    config = plant.write_config(tmp_path, dashboard=shared_dashboard(tmp_path))
     trust = ssl.create_default_context(cafile=tmp_path / "web.pem")
     with plant.ServiceProcess(config) as service, client_of(service, verify=trust) as client:
         assert client.base_url.scheme == "https"
         assert {client.get(path).status_code for path in VIEWS} == {401}
         assert "platevision login set" in log_in(client).json()["detail"]
         assert "10 to 200" in platevision("login", "set", config, "pulpit", input="short\n", exit_code=2).stderr
-        platevision("login", "set", config, "pulpit", input=f"{PASSWORD}\r\n")
+        Logins(tmp_path / "data").set("pulpit", "the old password", may_change=False)
+        assert "to view only" in platevision("login", "set", config, "pulpit", input=f"{PASSWORD}\r\n").stderr
         assert "pulpit" in platevision("login", "list", config).stdout
         assert "Secure" in log_in(client).headers["set-cookie"]
-        assert client.get("live").json()["user"] == "pulpit"
+        assert client.get("live").json()["user"] == "pulpit" and statuses(client) == {403}
         platevision("login", "remove", config, "pulpit")
         assert client.get("live").status_code == 401
         assert service.stop() == 0
@@ -144,8 +169,8 @@ def test_passwords_are_kept_salted_hashed_and_private(mill):
 def test_attempts_are_limited_for_each_address_and_sessions_run_out(tmp_path, monkeypatch):
     monkeypatch.setattr(sessions, "ATTEMPTS_AT_ONCE", 2)
     monkeypatch.setattr(sessions, "ATTEMPTS_PER_S", 1e-4)
-    (logins := Logins(tmp_path)).set("pulpit", PASSWORD)
-    desk = sessions.Sessions(logins)
+    Logins(tmp_path).set("pulpit", PASSWORD)
+    desk = sessions.Sessions(tmp_path)
     for password, status in (("wrong", 401), ("wrong", 401), (PASSWORD, 429)):
         with pytest.raises(HTTPException) as refusal:
             asyncio.run(desk.open("pulpit", password, "127.0.0.2"))

@@ -6,6 +6,7 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from platevision.core.frame_feed import FrameFeed
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.dashboard.logins import Logins
 from platevision.simulator.level2 import connect, slab_request
-from tests.dashboard.visits import PASSWORD, address_of, fill_login, opened
+from tests.dashboard.visits import PASSWORD, address_of, fill_login, opened, shared_dashboard
 from tests.demo.test_demo import running_demo
 from tests.service import plant
 
@@ -47,7 +48,7 @@ def test_a_newcomer_tours_the_demo_while_its_usual_port_is_taken(browser, tmp_pa
         address = next(line for line in demo.stdout if line.startswith("Dashboard:")).split()[1]
         password = demo.stdout.readline().split()[-1]
         page = exits.enter_context(opened(browser, address))
-        for visit in (see_live, see_a_piece, follow_addresses, see_trends_and_proof, choose_periods):
+        for visit in (see_live, see_a_piece, follow_addresses, see_the_learning, see_trends_and_proof, choose_periods):
             visit(page)
         change_the_mode(page, password)
         release_the_model(page)
@@ -61,7 +62,25 @@ def see_live(page):
     for stand in ("Roughing", "Finishing"):
         expect(panel(page, f"{stand} camera").locator(".picture:not(.old) img")).to_be_visible()
     expect(panel(page, "Latest plate").locator(".chart .edge")).to_have_count(2)
-    expect(page.get_by_text("Height Dh_b")).to_be_visible()
+    expect(panel(page, "Latest plate")).to_contain_text(re.compile(r"finished \d{4}-"))
+    expect(panel(page, "Next settings").get_by_text("Height Dh_b")).to_be_visible()
+    expect(page.locator(".caption", has_text=re.compile(r"(Head|Tail): [\d.]+ mm wide")).first).to_be_visible()
+    assert_fits(page)
+
+    def with_a_crowded_row(route):
+        live = route.fetch().json()
+        live["pieces"][0] |= {"off_width": True, "stage": "finishing", "outcome": "simulated_model", "followed": None}
+        route.fulfill(json=live)
+
+    page.route(re.compile("/api/live"), with_a_crowded_row)
+    expect(panel(page, "Pieces")).to_contain_text("Off width")
+    assert_fits(page)
+    page.unroute_all(behavior="wait")
+
+
+def see_the_learning(page):
+    go_to(page, "Learning")
+    expect(panel(page, "How sure it is").locator(".interval-bar").first).to_be_visible()
     assert_fits(page)
 
 
@@ -143,6 +162,10 @@ def change_the_mode(page, password):
 
 def release_the_model(page):
     expect(panel(page, "Model")).to_contain_text("a person chose this model")
+    page.get_by_role("button", name="Roll back").click()
+    expect(page.locator("#question")).to_contain_text("Roll back to model constant-volume?")
+    page.get_by_role("button", name="Cancel").click()
+    expect(panel(page, "Model")).to_contain_text(re.compile(r"Trained \d{4}-.* simulated pieces\.Ready: "))
     page.get_by_role("button", name="Release").click()
     page.get_by_role("button", name="Confirm").click()
     expect(panel(page, "Model")).to_contain_text("promotes those that are better")
@@ -179,9 +202,9 @@ def test_text_stays_text_and_nothing_stale_looks_live(browser, mill, client):
         expect(panel(page, "Next settings").locator(".chart .main")).to_have_count(1)
         client.post("session", json={"name": "pulpit", "password": PASSWORD}).raise_for_status()
         client.post("mode", json={"mode": "shadow"}).raise_for_status()
-        expect(panel(page, "Latest settings")).to_contain_text("Withdrawn")
-        expect(panel(page, "Latest settings")).not_to_contain_text("Expected saving")
-        expect(panel(page, "Latest settings").locator(".chart .main")).to_have_count(0)
+        expect(panel(page, "Next settings")).to_contain_text("Withdrawn")
+        expect(panel(page, "Next settings")).not_to_contain_text(re.compile("Expected saving|Proposed"))
+        expect(panel(page, "Next settings").locator(".chart .main")).to_have_count(0)
 
         panel(page, "Pieces").get_by_role("link", name=MARKUP).click()
         expect(page.get_by_text("No camera has seen this piece.")).to_be_visible()
@@ -191,25 +214,52 @@ def test_text_stays_text_and_nothing_stale_looks_live(browser, mill, client):
         assert_fits(page)
 
 
-def test_an_empty_mill_shows_its_alarm_and_how_to_set_a_login(browser, tmp_path):
-    config = plant.write_config(tmp_path, mode="advisory", learning=False)
-    with plant.ServiceProcess(config) as service, opened(browser, address_of(service)) as page:
-        for name, words in (
-            ("Live", "No slab has been announced yet."),
-            ("Piece", "The history holds no piece yet."),
-            ("Trends", "No end was refused."),
-            ("Proof", "Set hold_out_share"),
-        ):
-            go_to(page, name)
-            expect(page.get_by_text(words)).to_be_visible()
-            assert_fits(page)
-        alarm = page.locator(".alarm", has_text="No model is active")
-        expect(alarm).to_contain_text("Switch learning on")
-        alarm.get_by_role("button", name="Acknowledge").click()
-        expect(page.locator("#login")).to_contain_text("platevision login set")
+def test_a_wall_display_at_an_empty_mill_comes_back_after_a_restart(browser, tmp_path):
+    keys = {"mode": "advisory", "learning": False, "dashboard": shared_dashboard(tmp_path)}
+    with plant.ServiceProcess(plant.write_config(tmp_path, **keys)) as service, ExitStack() as exits:
+        page = exits.enter_context(opened(browser, address := address_of(service)))
+        expect(page.locator("main")).to_contain_text("platevision login set")
         Logins(tmp_path / "data").set("pulpit", PASSWORD)
-        fill_login(page, "pulpit", PASSWORD)
+        Logins(tmp_path / "data").set("wall", PASSWORD, may_change=False)
+        alarm = page.locator(".alarm", has_text="No model is active")
+        log_in_as(page, "wall")
+        expect(alarm).to_contain_text("Switch learning on")
+        see_empty_pages(page)
+        assert page.locator("#alarms button, main button").count() == 0
+        log_in_as(page, "pulpit")
+        alarm.get_by_role("button", name="Acknowledge").dblclick()
         expect(alarm).to_contain_text("Acknowledged by pulpit")
-        go_to(page, "Control")
-        expect(panel(page, "Model")).to_contain_text("Learning is off")
-        expect(panel(page, "Log of changes")).to_contain_text("Acknowledged the alarm: no model is active")
+        log_in_as(page, "wall")
+        expect(panel(page, "Log of changes").get_by_text("Acknowledged the alarm: no model is")).to_have_count(1)
+        before = alarm.inner_text()
+        assert page.context.cookies()[0]["expires"] > 0  # so it outlasts the browser too
+
+        service.stop(signal.SIGKILL)
+        expect(page.locator("#contact")).to_be_visible()
+        keys["dashboard"]["port"] = urlsplit(address).port
+        exits.enter_context(plant.ServiceProcess(plant.write_config(tmp_path, **keys)))
+        expect(page.locator("#contact")).to_be_hidden()
+        expect(alarm).to_have_text(before, use_inner_text=True)
+        expect(page.locator("#account")).to_have_text("Log out wall")
+
+
+def log_in_as(page, name):
+    if page.locator("#account").inner_text() != "Log in":
+        page.locator("#account").click()
+    page.locator("main").get_by_role("button", name="Log in").click()
+    fill_login(page, name, PASSWORD)
+    expect(page.locator("#account")).to_have_text(f"Log out {name}")
+
+
+def see_empty_pages(page):
+    for name, words in (
+        ("Live", "No slab is waiting to be rolled."),
+        ("Piece", "The history holds no piece yet."),
+        ("Trends", "No end was refused."),
+        ("Proof", "Set hold_out_share"),
+        ("Learning", "Learning is off, so it makes no trials."),
+        ("Control", "No rollback: there is no earlier model"),
+    ):
+        go_to(page, name)
+        expect(page.get_by_text(words)).to_be_visible()
+        assert_fits(page)

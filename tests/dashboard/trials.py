@@ -9,20 +9,30 @@ from platevision.core.contours import irregular_area_mm2
 from platevision.edge.history.summaries import HOT_STEEL_KG_MM3
 from platevision.edge.results.columns import PRODUCT_MIX
 from platevision.edge.results.saving import prove
+from platevision.simulator.passes import trim_of
 from platevision.simulator.rolling import RollingMill
+
+
+def sizes_and_crop(piece):
+    """A rolled piece's sizes, in the order of PRODUCT_MIX, and its true crop in kg."""
+    slab, contours_mm = piece.slab, np.array([piece.finished.head_mm, piece.finished.tail_mm])
+    crop_mm3 = irregular_area_mm2(contours_mm, slab.plate_width_mm, trim_of(piece)).sum() * slab.target_thickness_mm
+    sizes = slab.thickness_mm, slab.target_thickness_mm, slab.plate_width_mm, slab.plate_length_mm, slab.width_ratio
+    return [*sizes, crop_mm3 * HOT_STEEL_KG_MM3]
 
 
 @cache
 def slabs(count):
-    """Their sizes, in the order of PRODUCT_MIX, and their crop on the simulated mill's own table."""
-    mill, rng, rows = RollingMill(), np.random.default_rng(11), []
-    for _ in range(count):
-        piece = mill.roll(mill.order(rng, "T"), rng)
-        slab, contours_mm = piece.slab, np.array([piece.finished.head_mm, piece.finished.tail_mm])
-        crop_kg = irregular_area_mm2(contours_mm, slab.plate_width_mm).sum() * slab.target_thickness_mm
-        sizes = slab.thickness_mm, slab.target_thickness_mm, slab.plate_width_mm, slab.plate_length_mm
-        rows.append([*sizes, slab.width_ratio, crop_kg * HOT_STEEL_KG_MM3])
-    return np.array(rows)
+    """Their sizes, and their crop on the simulated mill's own table."""
+    mill, rng = RollingMill(), np.random.default_rng(11)
+    return np.array([sizes_and_crop(mill.roll(mill.order(rng, "T"), rng)) for _ in range(count)])
+
+
+def columns_of(rows, share, held_out, followed, crop_kg):
+    """What the proof reads of the slabs in `rows`."""
+    drawn = {"hold_out_share": share, "held_out": held_out, "followed": followed, "crop_kg": crop_kg}
+    columns = dict(zip(PRODUCT_MIX, rows.T, strict=False)) | drawn | {"simulated": np.ones(len(rows))}
+    return {name: values.astype("f4") for name, values in columns.items()}
 
 
 @dataclass(frozen=True)
@@ -46,15 +56,8 @@ class Trial:
         crop_kg = table_kg * (1 - followed * self.saving * rng.uniform(0.3, 1.7, self.plates))
         measured = rng.random(self.plates) >= self.unmeasured * (rows[:, 2] / 2600) ** 2
         counted = measured & ~held_out
-        columns = dict(zip(PRODUCT_MIX, rows.T, strict=False)) | {
-            "hold_out_share": share,
-            "held_out": held_out,
-            "followed": followed,
-            "crop_kg": np.where(measured, crop_kg, np.nan),
-            "simulated": np.ones(self.plates),
-        }
         truth = 100 * (1 - crop_kg[counted].sum() / table_kg[counted].sum())
-        return {name: values.astype("f4") for name, values in columns.items()}, truth
+        return columns_of(rows, share, held_out, followed, np.where(measured, crop_kg, np.nan)), truth
 
     def coverage(self, repeats, pool=1500):
         """Of the trials that gave an interval: the share that hold the truth, the mean error and half width."""

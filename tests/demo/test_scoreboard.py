@@ -62,6 +62,16 @@ def test_a_straight_slab_needs_no_advice_and_has_no_part_in_the_saving(capsys):
     assert shown.count("none: rolled straight") == 3 and "3, left out" in shown and "mill's table  25%" in shown
 
 
+def test_the_saving_by_weight_counts_thick_plates_for_more(capsys):
+    board = Scoreboard(LAYOUT)
+    thick = replace(PIECE, slab=replace(PIECE.slab, target_thickness_mm=4 * PIECE.slab.target_thickness_mm))
+    board.add(replace(SOUND, measured=measured(share_of_area=0.5)))
+    board.add(replace(SOUND, rolled=thick))
+    board.summarise()
+    shown = capsys.readouterr().out
+    assert "mill's table  25%" in shown and "not by area      10%" in shown
+
+
 def test_a_mill_with_no_camera_after_roughing_owes_no_prediction():
     board = Scoreboard(LAYOUTS["finishing-only"])
     board.add(replace(SOUND, prediction=None))

@@ -52,6 +52,12 @@ def test_a_restart_does_not_undo_a_rollback(start, bundle):
     assert start(model=str(bundle)).model is None
 
 
+def test_a_rollback_never_leaves_the_mill_without_a_model(start, bundle, tmp_path, platevision):
+    active = start(model=str(bundle), learning=False).model_id
+    assert "switch to shadow" in platevision("model", "rollback", tmp_path / "config.yaml", exit_code=2).stderr
+    assert start(model=str(bundle), learning=False).model_id == active
+
+
 def test_training_into_the_configured_folder_changes_nothing(start, bundle, simulated_bundle, tmp_path, caplog):
     shutil.copytree(bundle, tmp_path / "model")
     controls = start(model="model")

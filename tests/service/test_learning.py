@@ -45,7 +45,7 @@ def take_up(desk, kind, bundle=None):
     if bundle:
         changes.log_change(connection, kind, registry.shelve(desk.folder, bundle).bundle_id, "test")
     else:
-        registry.roll_back(connection, "test")
+        registry.roll_back(connection, "test", registry.earlier_model(connection, True), True)
     desk.use(PlanViewModel.load(registry.active_bundle(connection, desk.folder)))
 
 

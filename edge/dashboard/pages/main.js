@@ -6,18 +6,20 @@ import { box, button, facts, fill, html, region, text } from "./parts/elements.j
 import { get, repeat, request } from "./parts/server.js";
 import { HEALTH, MODES, dateAndTime, duration, sentence, severity, timeOfDay } from "./parts/words.js";
 import { controlPage } from "./views/control.js";
+import { learningPage } from "./views/learning.js";
 import { livePage } from "./views/live.js";
 import { piecePage } from "./views/piece.js";
 import { proofPage } from "./views/proof.js";
 import { trendsPage } from "./views/trends.js";
 
-const PAGES = { live: livePage, piece: piecePage, trends: trendsPage, proof: proofPage, control: controlPage };
+const PAGES = { live: livePage, piece: piecePage, trends: trendsPage, proof: proofPage, learning: learningPage, control: controlPage };
 const POLL_MS = 1000;
+const RENEW_LOGIN_MS = 86_400_000; // a display's cookie would run out after 400 days
 const STALE_AFTER_S = 3;
 
 const [main, state, contact, account, simulated] =
   ["main", "#state", "#contact", "#account", "#simulated"].map((selector) => document.querySelector(selector));
-const alarms = document.querySelector("#alarms").appendChild(region((list) => list.map(alarmRow), ""));
+const alarms = document.querySelector("#alarms").appendChild(region(({ list, viewOnly }) => list.map((each) => alarmRow(each, viewOnly)), ""));
 
 let live = null, heardMs = Date.now(), lockedOut = "";
 let page = null, pageName = "", leaving = new AbortController();
@@ -54,7 +56,7 @@ async function poll() {
 }
 
 function showState() {
-  alarms.show(live?.alarms ?? []);
+  alarms.show({ list: live?.alarms ?? [], viewOnly: live?.view_only });
   account.textContent = live?.user ? `Log out ${live.user}` : "Log in";
   simulated.hidden = !live?.simulated;
   if (!live) return fill(state);
@@ -67,13 +69,14 @@ function showState() {
   page.showLive?.(live);
 }
 
-function alarmRow({ name, state, problem, advice, since_at, acknowledged_by }) {
+function alarmRow({ name, state, problem, advice, since_at, acknowledged_by }, viewOnly) {
   const acknowledge = () => change("acknowledge", { alarm: name }).then(poll);
+  const status = acknowledged_by ? `Acknowledged by ${acknowledged_by}` : viewOnly && "Not acknowledged";
   return box(acknowledged_by ? "alarm acknowledged" : "alarm",
     html("span", { class: severity(state) }, HEALTH[state]),
     html("p", {}, html("strong", {}, `${sentence(problem).replace(/\.$/, "")}. `), advice),
     html("small", {}, `Since ${dateAndTime(since_at)}`),
-    acknowledged_by ? html("small", {}, `Acknowledged by ${acknowledged_by}`) : button("Acknowledge", acknowledge));
+    status ? html("small", {}, status) : button("Acknowledge", acknowledge));
 }
 
 function watchSilence() {
@@ -100,3 +103,4 @@ document.addEventListener("visibilitychange", () => {
 setInterval(watchSilence, POLL_MS / 4);
 navigate();
 repeat(poll, POLL_MS);
+repeat(() => get("session"), RENEW_LOGIN_MS);

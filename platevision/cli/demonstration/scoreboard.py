@@ -56,6 +56,7 @@ class _Score:
     crop_mm2: float
     table_crop_mm2: float
     plate_mm2: float
+    thickness_mm: float
     measurement_error_mm: float
     prediction_error_mm: float | None
 
@@ -115,6 +116,8 @@ class Scoreboard:
             saved_mm2 = sum(score.table_crop_mm2 - score.crop_mm2 for score in advised)
             steel = saved_mm2 / sum(score.plate_mm2 for score in advised)
             typer.echo(f"  Crop saved against the mill's table  {_saving(advised):.0%}, or {steel:.2%} of the steel")
+            by_weight = _saving(advised, by_weight=True)
+            typer.echo(f"  The same by weight, not by area      {by_weight:.0%}, which the dashboard's Proof estimates")
         before, after = ([score for score in advised if score.drifted == drifted] for drifted in (False, True))
         if before and after:
             typer.echo(f"  Before and after the drift           {_saving(before):.0%} and {_saving(after):.0%}")
@@ -233,6 +236,7 @@ def _score(outcome: SimulatedPiece) -> _Score | None:
         crop_mm2=crop_mm2,
         table_crop_mm2=_true_crop_mm2(outcome.twin),
         plate_mm2=slab.plate_width_mm * slab.plate_length_mm,
+        thickness_mm=slab.target_thickness_mm,
         measurement_error_mm=float(np.abs(measured_mm - _true_contours_mm(outcome.rolled)).mean()),
         prediction_error_mm=None if missed_mm is None else float(missed_mm.mean()),
     )
@@ -258,8 +262,10 @@ def _crop_mm2(contours_mm: Array, piece: Piece) -> float:
     return float(irregular_area_mm2(contours_mm, piece.slab.plate_width_mm, trim_of(piece)).sum())
 
 
-def _saving(scores: list[_Score]) -> float:
-    return 1 - sum(score.crop_mm2 for score in scores) / sum(score.table_crop_mm2 for score in scores)
+def _saving(scores: list[_Score], by_weight: bool = False) -> float:
+    weights = [score.thickness_mm if by_weight else 1.0 for score in scores]
+    crop, table_crop = np.dot(weights, [(score.crop_mm2, score.table_crop_mm2) for score in scores])
+    return float(1 - crop / table_crop)
 
 
 def _m2(area_mm2: float) -> str:

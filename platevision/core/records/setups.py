@@ -7,7 +7,7 @@ from platevision.core.messages import Mode, SetupCode
 from platevision.core.profiles import AdditionMeaning, ThicknessProfile, is_followed
 from platevision.core.records.ends import Calibrations
 
-Ending = Literal["expired", "withdrawn", "rolled"]  # `rolled`: it stood until its slab was rolled
+Ending = Literal["expired", "withdrawn", "rolled"]  # `rolled`: it stood until its slab was rolled or had left
 
 
 class Moment(NamedTuple):

@@ -1,8 +1,8 @@
 // A camera's picture. Its age runs on the browser's clock, so it greys out even if the service falls silent.
 
-import { box, html, panel } from "./elements.js";
+import { box, html, panel, text } from "./elements.js";
 import { repeat, request } from "./server.js";
-import { duration, figure, named } from "./words.js";
+import { duration, figure, named, sentence } from "./words.js";
 
 const PICTURE_MS = 400;
 const STALE_AFTER_S = 3;
@@ -10,7 +10,8 @@ const STALE_AFTER_S = 3;
 export function cameraPanel(name, signal) {
   const image = html("img", { alt: `The ${name} camera's view, with the plate outlined`, hidden: "" });
   const notice = html("p"), picture = box("picture", image, notice), counts = html("span");
-  const node = panel(named(/(^|_)camera(?![a-z])/.test(name) ? name : `${name}_camera`), counts, picture);
+  const caption = text("caption", "");
+  const node = panel(named(/(^|_)camera(?![a-z])/.test(name) ? name : `${name}_camera`), counts, picture, caption);
   let takenMs = null, status = null;
 
   async function fetchPicture() {
@@ -20,6 +21,8 @@ export function cameraPanel(name, signal) {
     image.src = URL.createObjectURL(await answer.blob());
     URL.revokeObjectURL(previous);
     image.hidden = false;
+    const lines = decodeURIComponent(answer.headers.get("Picture-Caption")).split("\n");
+    caption.textContent = lines.map(sentence).join(". ") || "No end in view";
     takenMs = askedMs - 1000 * answer.headers.get("Picture-Age-S");
     judge();
   }
@@ -32,6 +35,7 @@ export function cameraPanel(name, signal) {
     notice.className = fault && status.state !== "starting" ? "failure" : "warning";
     notice.hidden = !fault && !isOld;
     picture.classList.toggle("old", !notice.hidden);
+    if (isOld) caption.textContent = "";
   }
 
   node.show = (camera) => {

@@ -4,7 +4,7 @@ import { chart, legend, span } from "./charts.js";
 import { table, text } from "./elements.js";
 import { figure, sentence } from "./words.js";
 
-const SETTINGS = [
+export const SETTINGS = [
   ["plateau_mm", "Plateau L1_b", 0],
   ["ramp_mm", "Ramp L2_b", 0],
   ["height_mm", "Height Dh_b", 2],
@@ -12,19 +12,20 @@ const SETTINGS = [
 ];
 const ADDITIONS = { centre_dip: "Centre dip G_b", added_at_ends: "At ends G_b", unused: "Unused G_b" };
 const LAPSES = {
-  withdrawn: "The advice was withdrawn, and the mill was told to keep its own settings.",
-  expired: "The advice expired, and the mill was told to keep its own settings.",
+  withdrawn: "The advice was withdrawn, which leaves the mill its own settings.",
+  expired: "The advice expired, which leaves the mill its own settings.",
 };
 
 export function settingsReason({ outcome, code, reason, advice_reason, unadvised }) {
   if (unadvised) return null;
-  if (code === "recommended" && outcome !== code) return text("quiet", LAPSES[outcome]);
-  return text("quiet", sentence(code === "shadow" ? `${reason}: ${advice_reason}` : reason));
+  if (outcome !== code && LAPSES[outcome]) return text("quiet", LAPSES[outcome]);
+  return text("quiet", sentence(outcome === "shadow" ? `${reason}: ${advice_reason}` : reason));
 }
 
 export function settingsFigures({ own, proposed, applied, code, outcome, addition, unadvised }) {
   if (unadvised) return text("empty", `It gets no settings: ${unadvised}.`);
-  const proposal = !proposed || outcome === "recommended" ? "Proposed" : code === "recommended" ? sentence(outcome) : "Not sent";
+  const sent = outcome === "recommended" ? "Proposed" : sentence(outcome);
+  const proposal = code === "recommended" ? sent : proposed ? "Not sent" : "Advice";
   const sets = [["other", "Mill's own", own], ["main", proposal, proposed], ["applied", "Applied", applied]];
   const known = sets.filter(([, , set]) => set?.curve.length);
   const rows = SETTINGS.map(([key, name, digits]) => [

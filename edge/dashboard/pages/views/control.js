@@ -4,7 +4,7 @@ import { ask, change } from "../parts/dialogs.js";
 import { box, button, html, panel, region, table, text } from "../parts/elements.js";
 import { loader } from "../parts/loader.js";
 import { get } from "../parts/server.js";
-import { MODES, dateAndTime } from "../parts/words.js";
+import { MODES, dateAndTime, figure } from "../parts/words.js";
 
 const MEANINGS = {
   shadow: "Advice is only recorded. The mill keeps its own settings.",
@@ -16,54 +16,83 @@ const LEARNING = {
   pinned: "The service learns from each piece, but a person chose this model, so it is not replaced.",
   off: "Learning is off in the configuration: the service keeps to the active bundle.",
 };
+const NO_BUNDLE = "constant-volume";
 const WITHDRAWAL = "Settings that the mill has not yet acknowledged are withdrawn.";
 
 export function controlPage(signal) {
-  let live = null, models = [];
+  let live = null, shelf = null;
 
-  async function confirmed(title, meaning, path, body) {
-    if (await ask(title, `${meaning} ${WITHDRAWAL}`)) await change(path, body);
+  async function confirmed(title, words, path, body) {
+    if (await ask(title, words)) await change(path, body);
     log.reload();
   }
 
   async function loadLog() {
-    const controls = await get("controls");
-    models = controls.models;
+    const { bundles, rollback, changes } = await get("controls");
+    shelf = { bundles, rollback };
     if (live) node.showLive(live);
-    return controls.changes;
+    return changes;
   }
 
-  const choices = region((state) => [modePanel(state, confirmed), modelPanel(state, confirmed, () => log.reload())], "stack live-data");
-  const log = loader(loadLog, logPanel, signal), node = box("columns", choices, log);
+  const build = (state) => {
+    // A login that may only view gets no buttons.
+    const action = (label, ...request) => !state.view_only && button(label, () => confirmed(...request));
+    return [modePanel(state, action), state.shelf && modelPanel(state, action)];
+  };
+  const choices = region(build, "stack live-data"), log = loader(loadLog, logPanel, signal), node = box("columns", choices, log);
   node.showLive = (latest) => {
+    const { mode, model, learning, view_only } = latest;
+    if (live && model !== live.model) log.reload(); // a rollback now leads elsewhere
     live = latest;
-    choices.show({ mode: live.mode, model: live.model, learning: live.learning, models });
+    choices.show({ mode, model, learning, view_only, shelf });
   };
   return node;
 }
 
-const choice = (label, isActive, onclick, meaning) =>
-  box("choice", button(label, onclick, { "aria-pressed": String(isActive), disabled: isActive }), html("span", {}, meaning));
+const choice = (control, ...meaning) => box("choice", control, box("", meaning));
+const inForce = (label) => html("span", { class: "tag strong" }, label);
 
-function modePanel({ mode }, confirmed) {
-  return panel("Mode", "A change needs a login, and is logged", Object.entries(MODES).map(([name, label]) => {
-    const onclick = () => confirmed(`Change the mode to ${label.toLowerCase()}?`, MEANINGS[name], "mode", { mode: name });
-    return choice(label, name === mode, onclick, MEANINGS[name]);
+function modePanel({ mode, view_only }, action) {
+  const aside = view_only ? "This login may only view" : "A change needs a login, and is logged";
+  return panel("Mode", aside, Object.entries(MODES).map(([name, label]) => {
+    const control = action(label, `Change the mode to ${label.toLowerCase()}?`, `${MEANINGS[name]} ${WITHDRAWAL}`, "mode", { mode: name });
+    return choice(name === mode ? inForce(label) : control || html("span", { class: "quiet" }, label), MEANINGS[name]);
   }));
 }
 
-function modelPanel({ model, learning, models }, confirmed, reload) {
-  const activate = (name) => confirmed(`Activate model ${name}?`, "It advises from the next slab on, and is pinned.", "model", { model: name });
-  const rollBack = () => confirmed("Roll back the model?", "The one before it, if any, becomes active, and is pinned.", "rollback");
-  const release = async () => {
-    if (await ask("Release the model?", "The service may then replace it with one that it has trained.")) await change("release");
-    reload();
-  };
-  return panel("Model", "Newest first",
+function trainingOf({ trained_at, pieces, by_service, simulated }) {
+  const when = trained_at ? dateAndTime(trained_at).slice(0, 16) : "at an unknown date";
+  return `Trained ${when}${by_service ? " by the service" : ""}, on ${figure(pieces)} ${simulated ? "simulated " : ""}pieces.`;
+}
+
+function bundleRow(bundle, model, action) {
+  const { id, folders, sound, ready, verdict } = bundle, names = folders.filter((folder) => folder !== id);
+  const meaning = `${trainingOf(bundle)} It advises from the next slab on, and is pinned. ${WITHDRAWAL}`;
+  const control = (ready && action("Activate", `Activate model ${id}?`, meaning, "model", { model: folders[0] })) ||
+    html("span", { class: "quiet" }, ready ? "On the shelf" : sound ? "Not ready" : "Cannot be used");
+  return choice(sound && id === model ? inForce("Active") : control,
+    html("strong", {}, names.length ? `${id} (${names.join(", ")})` : id),
+    sound && html("small", {}, trainingOf(bundle)),
+    html("small", {}, verdict));
+}
+
+function rollbackRow({ to, problem }, bundles, action) {
+  if (!to) return text("quiet", `No rollback: ${problem}.`);
+  const bundle = bundles.find(({ id, sound }) => sound && id === to);
+  const what = bundle ? trainingOf(bundle) : "That is no bundle: the service learns afresh from the latest pieces, and still advises.";
+  const control = action("Roll back", `Roll back to model ${to}?`, `${what} It is then pinned. ${WITHDRAWAL}`, "rollback", { to });
+  return control && choice(control, `Return to model ${to}, which was active before.`);
+}
+
+function modelPanel({ model, learning, shelf: { bundles, rollback } }, action) {
+  const release = learning === "pinned" && action("Release", "Release the model?", "The service may then replace it with one that it has trained.", "release");
+  return panel("Model", "The latest trained first",
     text("quiet", LEARNING[learning]),
-    models.map((name) => choice(name, name === model, () => activate(name), name === model ? "Active" : "On the shelf")),
-    choice("Roll back", false, rollBack, "Return to the model that was active before."),
-    learning === "pinned" && choice("Release", false, release, "Let the service promote better models again."),
+    rollbackRow(rollback, bundles, action),
+    release && choice(release, "Let the service promote better models again."),
+    box("shelf",
+      model === NO_BUNDLE && choice(inForce("Active"), html("strong", {}, model), html("small", {}, "No bundle: it knows only what it has learned on the job.")),
+      bundles.map((bundle) => bundleRow(bundle, model, action))),
     text("quiet", "To add a model to this list, copy its bundle into the data folder's bundles."));
 }
 

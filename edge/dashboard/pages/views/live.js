@@ -6,7 +6,7 @@ import { contourChart, contourLegend, widthNotice } from "../parts/contours.js";
 import { box, html, panel, region, table, text } from "../parts/elements.js";
 import { get } from "../parts/server.js";
 import { settingsFigures, settingsReason } from "../parts/settings.js";
-import { duration, figure, named, outcomeOf, plateSize, squareMetres, timeOfDay } from "../parts/words.js";
+import { dateAndTime, duration, figure, named, outcomeOf, plateSize, squareMetres, timeOfDay } from "../parts/words.js";
 
 const PAST_STAGES = ["finished", "left", "rejected"];
 // Advice that has lapsed, is out of limits, or is for a held-out slab, must not be copied from the screen into the mill.
@@ -40,14 +40,14 @@ export function livePage(signal) {
   return node;
 }
 
-function standingOf({ valid, valid_for_s, acknowledged, rolled, code, waiting }) {
+function standingOf({ valid, valid_for_s, acknowledged, rolled, stage }) {
   if (valid) return `${acknowledged ? "Taken by the mill" : "Offered"}, valid for ${duration(valid_for_s)}`;
-  if (rolled) return "Already rolled";
-  return waiting && code !== "recommended" ? "The mill keeps its own" : "No longer valid";
+  if (!rolled) return "The mill keeps its own";
+  return stage === "rejected" ? "Rejected" : "Already rolled";
 }
 
 function settingsPanel(settings, standing) {
-  if (!settings) return panel("Next settings", "", text("empty", "No slab has been announced yet."));
+  if (!settings) return panel("Next settings", "", text("empty", "No slab is waiting to be rolled."));
   const { outcome } = settings;
   const saving = outcome === "recommended" && `Expected saving ${squareMetres(settings.expected_saving_mm2, "m²")}`;
   return panel(
@@ -82,6 +82,6 @@ function platePanel(piece) {
   const ends = Object.entries(piece.ends).map(([name, { finished, predicted }]) =>
     contourChart(piece, finished, predicted, { toScale: false, classes: "low", name: named(name) }));
   const notices = Object.entries(piece.ends).map(([name, { finished }]) => widthNotice(`The ${name}`, finished));
-  const aside = [pieceLink(piece), `, crop ${figure(piece.crop_kg, 1, "kg")}`];
+  const aside = [pieceLink(piece), `, finished ${dateAndTime(piece.finished_at)}, crop ${figure(piece.crop_kg, 1, "kg")}`];
   return panel("Latest plate", aside, notices, ends, contourLegend(false, piece));
 }

@@ -100,7 +100,7 @@ function summary(piece) {
     piece.unfamiliar && `The prediction lies outside the model's history: ${piece.unfamiliar}.`,
     piece.followed === false && "The mill did not roll the recommended settings.",
   ];
-  const state = `${named(piece.stage)}. Announced ${words.dateAndTime(piece.created_at)}`;
+  const state = `${piece.stage === "announced" ? "Not yet rolled" : named(piece.stage)}. Announced ${words.dateAndTime(piece.created_at)}`;
   const turn = piece.turned_deg ? `. Turned ${piece.turned_deg}° after roughing` : "";
   return box("panel",
     box("heading", html("h1", {}, piece.piece_id), html("small", {}, state + turn)),

@@ -13,6 +13,11 @@ const METHOD = [
   "Fix the period before you look. Trying periods until one looks good spoils the interval.",
 ];
 
+const BESIDE_THE_DEMO =
+  "The demo's terminal gives the true saving, since the simulator also rolls each slab on the mill's table. No real mill can, " +
+  "so this page estimates it from the few held-out plates. The terminal's first figure is by area; this one is by weight, in " +
+  "which thick plates count for more. Compare the terminal's figure by weight with the interval, which holds it 19 times in 20.";
+
 const list = (lines) => html("ul", {}, lines.map((line) => html("li", {}, line)));
 
 export const proofPage = (signal) => periodPage("proof", "All", build, signal);
@@ -29,6 +34,7 @@ function build(proof) {
     panel("The saving", proof.simulated && "Simulated plates: this says nothing about a real mill",
       text(`statement ${worrying ? "notice" : ""}`, proof.statement),
       proof.percent && estimate(proof),
+      proof.percent && proof.simulated && text("quiet", BESIDE_THE_DEMO),
       proof.verdict === "too_few" && bars(progress, proof.least_plates, (count) => `${count} of ${proof.least_plates}`)),
     box("columns",
       panel("The two groups", "Means are not adjusted for product mix", table(header, rows, { firstFigure: 1 }), list(proof.notes)),
@@ -45,7 +51,7 @@ function estimate({ percent, tonnes, table_crop_kg, advised }) {
   ];
   return box("columns result",
     box("stack",
-      facts([fact("Crop saved", percent, 1, "%"), fact(`Steel saved on ${figure(advised.measured)} plates`, tonnes, 2, "t")], "large"),
+      facts([fact("Crop saved, by weight", percent, 1, "%"), fact(`Steel saved on ${figure(advised.measured)} plates`, tonnes, 2, "t")], "large"),
       text("quiet", "Crop of the mean advised plate"),
       bars(plates, Math.max(...plates.map((each) => each.count)), (kg) => figure(kg, 1, "kg"))),
     chart({

@@ -1,0 +1,93 @@
+"""How sure the controller is for each product family that the mill has lately rolled.
+
+The controller itself knows no families: it learns smoothly over sizes. Each family's latest slab stands for it.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from platevision.core.arrays import Array
+from platevision.core.pieces import Piece
+from platevision.core.records.pieces import PieceRecord
+from platevision.edge.advice.model_adviser import Knowledge
+from platevision.edge.results.saving import Interval
+from platevision.models.plan_view.answers import Recommendation
+from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.control import MARGIN_SIGMAS, Outlook
+
+THICKNESS_STEPS_MM, WIDTH_STEPS_MM = (20, 40), (2000, 3000)  # of the plate, between one family and the next
+MOST_FAMILIES = 16
+
+Certainty = Literal["sure", "unsure", "no_advice"]
+
+
+@dataclass(frozen=True)
+class Family:
+    """Plates of one grade, thickness and width. Intervals reach as far as the margin in a set's reason does."""
+
+    name: str
+    pieces: int  # of those given, the ones that gave feedback
+    id: int  # the row of the slab that stands for it
+    piece_id: str
+    certainty: Certainty  # sure: the advice that such a slab would get now saves crop even at the margin
+    saving_percent: Interval | None
+    own_crop_mm2: Interval  # of the mean such slab, on the mill's own settings
+    reason: str  # the controller's
+
+
+def family_name(record: PieceRecord) -> str:
+    """Such as `S355, 20 to 40 mm thick, under 2000 mm wide`."""
+    assert record.slab
+    thickness = _band(record.slab.target_thickness_mm, THICKNESS_STEPS_MM)
+    width = _band(record.slab.plate_width_mm, WIDTH_STEPS_MM)
+    return ", ".join(filter(None, [record.order.grade.upper(), f"{thickness} mm thick", f"{width} mm wide"]))
+
+
+def families(records: Sequence[PieceRecord], knowledge: Knowledge, steady_s: float) -> list[Family]:
+    """The families of `records`, which come newest first, in the same order. Each one's slab is advised anew."""
+    if not (policy := knowledge.policy):
+        return []
+    members: defaultdict[str, list[PieceRecord]] = defaultdict(list)
+    for record in records:
+        # A slab that was neither advised nor learned from may have impossible sizes.
+        if record.route == "broadsided" and (record.broadsiding.proposed or record.as_piece()):
+            members[family_name(record)].append(record)
+    skipped_s = max((setup.context.skipped_s for each in records if (setup := each.broadsiding.setup)), default=0.0)
+    groups = list(members.values())[:MOST_FAMILIES]
+    slabs = [replace(_as_announced(alike[0]), time_s=steady_s + skipped_s) for alike in groups]
+    answers = policy.recommend(slabs, knowledge.posterior, knowledge.fault, explores=False)
+    return [
+        _family(alike, answer, Outlook([slab], Batch.of([slab]), knowledge.posterior, policy.leftover))
+        for alike, slab, answer in zip(groups, slabs, answers, strict=True)
+    ]
+
+
+def _as_announced(record: PieceRecord) -> Piece:
+    assert record.broadsiding.own
+    return record.as_slab(record.broadsiding.own)
+
+
+def _family(records: list[PieceRecord], answer: Recommendation, outlook: Outlook) -> Family:
+    settings = np.array([[outlook.batch.settings[0], answer.settings.as_array()]])
+    own_mm2, advised_mm2 = outlook.drawn_crops_mm(settings)[0] * outlook.widths_mm[0]
+    saving = None if answer.declined else _with_margin(100 * (own_mm2 - advised_mm2) / own_mm2.mean())
+    certainty: Certainty = "no_advice" if not saving else "sure" if saving.low > 0 else "unsure"
+    latest, taught = records[0], sum(each.as_piece() is not None for each in records)
+    beliefs = certainty, saving, _with_margin(own_mm2), answer.reason
+    return Family(family_name(latest), taught, latest.id, latest.piece_id, *beliefs)
+
+
+def _with_margin(draws: Array) -> Interval:
+    return Interval(*(float(draws.mean() + side * MARGIN_SIGMAS * draws.std()) for side in (0, -1, 1)))
+
+
+def _band(size_mm: float, steps_mm: Sequence[int]) -> str:
+    place = bisect_right(steps_mm, size_mm)
+    if place == 0:
+        return f"under {steps_mm[0]}"
+    return f"from {steps_mm[-1]}" if place == len(steps_mm) else f"{steps_mm[place - 1]} to {steps_mm[place]}"
