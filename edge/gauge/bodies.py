@@ -8,6 +8,7 @@ from platevision.core.arrays import Array
 from platevision.core.contours import END_NAMES, EndName
 from platevision.edge.gauge.looks import Look
 from platevision.edge.gauge.outlines import Outline
+from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.perspective import Perspective
 from platevision.edge.gauge.picture import median
 from platevision.edge.gauge.silhouette import Silhouette, trace
@@ -48,6 +49,10 @@ class Body:
         is_side_cut = lengthwise_mm[self._on_border].sum() > 0.3 * lengthwise_mm.sum()
         is_entering = self._on_border.any() and self._length_mm < self._width_mm / 2
         return bool(is_side_cut or is_entering or self._sideways_mm(end)[self._on_border].sum() > self._width_mm / 20)
+
+    def is_as_wide_as(self, other: "Body") -> bool:
+        """Whether one mill could have rolled both."""
+        return bool(self._width_mm > P.narrowest_plate_share * other._width_mm)
 
     def lies_beyond(self, other: "Body", end: EndName) -> bool:
         """Whether this body is in line with the other, past that end of it."""

@@ -81,7 +81,8 @@ class Gauge:
         plates = []
         for body, own in zip(bodies, found, strict=True):
             stands_out = look.lighting.is_vivid or look.lighting.clips or body.outline.fills_view
-            if (stands_out and body is bodies[0]) or (own and all(view.edge for view in own)):
+            is_plate_like = own and all(view.edge for view in own) and body.is_as_wide_as(bodies[0])
+            if (stands_out and body is bodies[0]) or is_plate_like:
                 others = [each for each in zip(bodies, found, strict=True) if each[0] is not body]
                 plates.append((body, [self._unless_a_beam(view, body, others, thickness_mm) for view in own]))
         verdicts = sorted((view.verdict for _, views in plates for view in views), key=lambda verdict: verdict.end)

@@ -114,7 +114,13 @@ def _settle_corner(
     flare_mm = P.doubtful_flare_mm if quality[corner] else P.past_the_corner_mm
     if np.count_nonzero((outside_mm > trim_mm + flare_mm) & (np.abs(past_mm) < P.corner_reach_mm)) > P.least_points / 3:
         return False
-    if nodes.slopes[corner] >= P.steepest_end:
+    crossing = int(np.abs(points.numbers - nodes.nearest[corner]).argmin())
+    onward = (
+        slice(crossing + 1, crossing + P.least_points) if corner else slice(max(crossing - P.least_points, 0), crossing)
+    )
+    if (outside_mm[onward] < -P.least_comeback_errors * (points.errors_mm[onward] + 0.1)).any():
+        nodes.errors_mm[outer] = np.inf  # what crossed the lane was a spark on a side that necks, and not that side
+    elif nodes.slopes[corner] >= P.steepest_end:
         fitted = _on_a_neck(past_mm, outside_mm, points.errors_mm, P.neck_fit_mm * nodes.slopes[corner])
         nodes.errors_mm[corner], further_mm = min(fitted, (1.2 * nodes.errors_mm[corner], 0.0))
         nodes.reach_mm[corner] += further_mm

@@ -33,6 +33,7 @@ class GaugeParameters:
     least_solidities: tuple[float, float] = (0.78, 0.65)  # likewise: its area over its convex hull's
     least_glaring_share: float = 0.1  # of a plate, in a colour frame that clips: the rest is daylight
     most_plates: int = 4
+    narrowest_plate_share: float = 0.35  # of the largest plate's width: anything narrower beside it is a patch of sun
     most_light_share: float = 0.08  # of the view: a larger glow may be a plate's body, so the table is not empty
     steady_light_share: float = 0.003  # of the view: a glow that changes by more is not the table's
     empty_after_s: float = 0.6  # for so long the table must look the same; steam may hide a plate for less
@@ -115,6 +116,7 @@ class GaugeParameters:
     steepest_end: float = 3.0  # a slope: anything steeper is a side that necks
     steepest_neck: float = 25.0  # anything steeper cannot be placed on a lane
     neck_fit_mm: float = 25.0  # a side is fitted while it lies about this close to the outer lane that it crosses
+    least_comeback_errors: float = 6.0  # by which a side may come back inside the outer lane that it has crossed
     least_lane_corner_rad: float = 0.65  # between the chords on either side of two points
     least_spike_px: float = 1.5
     waviness_nodes: float = 0.002  # a typical third difference of an end's edge, in node spacings

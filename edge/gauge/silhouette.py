@@ -110,6 +110,8 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
         shared_errors_px += clipping_errors_px
     shows_both_edges = abs(shape.foot_share - 1) > 0.2
     face_edge = "foot" if shows_both_edges else which_edge(picture, fitted, is_found, shape.lens_px)
+    if face_edge == "top" and abs(shape.foot_share - 1) > 3 * shape.foot_share_std:  # then a second step shows inside
+        face_edge = "either"
 
     dark_below = P.sure_share * median(inside[is_found])
     is_dark = ~is_found & (inside < dark_below)

@@ -5,6 +5,7 @@ the plate from where it was first seen, and lanes across it. Both are a cell apa
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,23 +39,23 @@ class Mosaic:
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         self._blocks: dict[int, Array] = {}
-        self._nothing = np.zeros((BLOCK_ROWS, lanes, 2), np.float32)
+        self._nothing = np.zeros((2, BLOCK_ROWS, lanes), np.float32)
 
     @property
     def blocks(self) -> range:
         return range(min(self._blocks, default=0), max(self._blocks, default=-1) + 1)
 
-    def add(self, strip: Array, first_block: int) -> None:
-        """Add whole blocks, (rows, lanes, 2), of weighted values and their weights."""
-        for number, block in enumerate(strip.reshape(-1, *self._nothing.shape), first_block):
+    def add(self, strips: Sequence[Array], first_block: int) -> None:
+        """Add two strips of whole blocks, (rows, lanes): one of weighted values, and one of their weights."""
+        for number, block in enumerate(np.reshape(strips, (2, -1, BLOCK_ROWS, self.lanes)).swapaxes(0, 1), first_block):
             self._blocks[number] = self._blocks.get(number, self._nothing) + block
 
     def mean(self, first_row: int, rows: int, prior_weight: float = 0.5) -> Array:
         """(rows, lanes). It is drawn towards 0 where little has been seen."""
         first_block, skipped = divmod(first_row, BLOCK_ROWS)
         numbers = range(first_block, math.ceil((first_row + rows) / BLOCK_ROWS))
-        sums = np.concatenate([self._blocks.get(number, self._nothing) for number in numbers])[skipped : skipped + rows]
-        return np.asarray(sums[..., 0] / (sums[..., 1] + np.float32(prior_weight)))
+        sums, weights = np.concatenate([self._blocks.get(number, self._nothing) for number in numbers], axis=1)
+        return np.asarray(sums / (weights + np.float32(prior_weight)))[skipped : skipped + rows]
 
     def find(self, texture: Array, first_row: int, reach: int) -> float | None:
         """How many rows past `first_row` a strip's texture, (rows, lanes), belongs; None if that is in doubt."""
@@ -87,5 +88,5 @@ class Mosaic:
 def _significance(products: Array, texture: Array, known: Array) -> Array:
     """At each shift, the correlation where the two overlap, over the standard deviation of a chance one."""
     energy, known_energy = np.vecdot(texture, texture).astype(float), np.vecdot(known, known).astype(float)
-    variances = np.correlate(known_energy / np.maximum(np.count_nonzero(known, axis=1), 1), energy)
+    variances = np.correlate(known_energy / np.maximum((known != 0).sum(axis=1), 1), energy)
     return np.asarray(products / np.sqrt(CELLS_A_FEATURE * variances + 1e-12))

@@ -19,6 +19,8 @@ KNOTS_A_WIDTH = 60  # a side is straight between knots
 USUAL_BEND_MM = 0.3  # of a side at one knot
 OUTLIER_SCALES = (20.0, 4.0, 3.0)  # in each turn, a point that misses by so many of its errors counts half
 
+Entries = list[tuple[Array, Array | float]]  # the columns and the values of each observation's few entries
+
 
 class Points(NamedTuple):
     """Points from all keyframes, in the table frame. All are (n,)."""
@@ -59,7 +61,7 @@ class LinearFit:
     def std(self, indices: list[int], factors: list[float]) -> float:
         """The standard error of a weighted sum of the values."""
         gradient = np.bincount(indices, factors, len(self.values))
-        return self.misfit * math.sqrt(max(gradient @ self.factors.solve(gradient), 0))
+        return self.misfit * math.sqrt(max(float(gradient @ self.factors.solve(gradient)), 0))
 
 
 class JointFit:
@@ -104,7 +106,7 @@ class JointFit:
         """The unknowns are each keyframe's shift along x, then each landmark's x, and then perhaps a slip."""
         frames, labels, points_mm, errors_mm = self._landmarks
         unknowns = self._count + int(labels.max()) + 1
-        entries = [(frames, -1.0), (self._count + labels, 1.0)]
+        entries: Entries = [(frames, -1.0), (self._count + labels, 1.0)]
         if sliding_mm is not None:
             entries, unknowns = [*entries, (np.full_like(frames, unknowns), sliding_mm)], unknowns + 1
         prior = sparse.diags_array(np.r_[1e3, np.full(unknowns - 1, 1e-7)]).tocsr()
@@ -120,7 +122,7 @@ class JointFit:
         knots, shares = np.divmod((on_plate_mm.real - start_mm) / self._knot_mm, 1)
         before = 2 * count + labels * len(self.knots_mm) + knots.astype(int)
         levers_mm = on_plate_mm.real - self.shifts_mm.real[frames]
-        entries = [(frames, -1.0), (count + frames, levers_mm), (before, 1 - shares), (before + 1, shares)]
+        entries: Entries = [(frames, -1.0), (count + frames, levers_mm), (before, 1 - shares), (before + 1, shares)]
         bends = sparse.diags_array([1.0, -2, 1], offsets=[0, 1, 2], shape=(len(self.knots_mm) - 2, len(self.knots_mm)))
         first_stays = np.where(np.arange(2 * count) % count == 0, 1e6, 1e-4)
         prior = sparse.block_diag(
@@ -132,8 +134,8 @@ class JointFit:
         return fit
 
 
-def _design(entries: list[tuple[Array, Array | float]], unknowns: int) -> sparse.csr_array:
-    """A matrix with one row for each observation, from the columns and values of each of its few entries."""
+def _design(entries: Entries, unknowns: int) -> sparse.csr_array:
+    """A matrix with one row for each observation."""
     columns = np.column_stack([columns for columns, _ in entries])
     values = np.column_stack([np.broadcast_to(values, len(columns)) for _, values in entries])
     starts = np.arange(0, columns.size + 1, len(entries))

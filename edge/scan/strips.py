@@ -1,5 +1,6 @@
 """Unrolls one frame along the plate's centre line. Drift, yaw and camber drop out, and only the travel is left."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -45,26 +46,28 @@ class CentreLine:
         """The length at a point that lies on it."""
         return float(np.interp(point_mm.real, self.points_mm.real, self.along_mm))
 
-    def strip(self, layers: Array, along_mm: Array, lanes: int) -> Array:
-        """Layers on the floor's grid, read at these lengths and on lanes a cell apart from right to left."""
-        directions = np.interp(along_mm, self.along_mm, unit(np.gradient(self.points_mm)))
-        centres = self.floor.in_cells(self.at(along_mm)).astype(np.complex64)
-        places = centres[:, None] + directions.conj().astype(np.complex64)[:, None] * _offsets(lanes)
-        return np.asarray(cv2.remap(layers, places.view(np.float32).reshape(-1, lanes, 2), None, cv2.INTER_LINEAR))
-
-
-def _offsets(lanes: int) -> Array:
-    return np.arange(lanes, dtype=np.float32) - (lanes - 1) / 2
+    def strips(self, layers: Sequence[Array], along_mm: Array, lanes: int) -> list[Array]:
+        """Each layer on the floor's grid, read at these lengths and on lanes a cell apart from right to left."""
+        directions = unit(
+            self.at(along_mm + self.floor.length_mm / 100) - self.at(along_mm - self.floor.length_mm / 100)
+        )
+        centres = self.floor.in_cells(self.at(along_mm))
+        offsets = np.array([np.ones(lanes), np.arange(lanes) - (lanes - 1) / 2], np.complex64)
+        places = (
+            (np.c_[centres, directions.conj()].astype(np.complex64) @ offsets).view(np.float32).reshape(-1, lanes, 2)
+        )
+        return [cv2.remap(layer, places, None, cv2.INTER_LINEAR) for layer in layers]
 
 
 def _parabola(side_mm: Array, floor: Floor) -> Array:
     """The y of a robust parabola through a side's points, at each row of the floor."""
     middle_mm, half_mm = side_mm.real.mean(), floor.length_mm / 2
-    powers = np.vander((side_mm.real - middle_mm) / half_mm, 3)
+    along = (side_mm.real - middle_mm) / half_mm
+    powers = np.array([along**2, along, along**0]).T
     straightness = np.diag([USUAL_BOW_CELLS**-2, 0, 0])
     misses_mm = (side_mm.imag - median(side_mm.imag)) / 10  # a skewed side starts far from its median
     for _ in range(3):
         weighted = powers.T * (10 / (1 + (4 * misses_mm / floor.cell_mm) ** 2))
-        terms = np.linalg.solve(weighted @ powers + straightness, weighted @ side_mm.imag)
+        terms = cv2.invert(weighted @ powers + straightness)[1] @ (weighted @ side_mm.imag)
         misses_mm = side_mm.imag - powers @ terms
     return np.polyval(terms, (floor.x_mm - middle_mm) / half_mm)

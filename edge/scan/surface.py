@@ -24,9 +24,16 @@ class Surface(NamedTuple):
     """Each is (rows, columns) on a Floor's grid."""
 
     grey: Array
-    is_in_view: Array
+    is_in_view: Array  # 1 or 0
     texture: Array  # the fine detail along the table, in the logarithm of the brightness
     is_steel: Array  # 1 well inside the plate, else 0
+
+
+class Weighted(NamedTuple):
+    """Two layers, (rows, columns), that can be summed over frames."""
+
+    values: Array  # times the weights
+    weights: Array  # from 0 to 1
 
 
 class Floor:
@@ -56,7 +63,7 @@ class Floor:
     @property
     def length_mm(self) -> float:
         """Of the view, along the table."""
-        return self.cell_mm * self.shape[0]
+        return float(self.cell_mm * self.shape[0])
 
     def from_pixels(self, pixels: Array) -> Array:
         """Where pixels (n, 2) lie on the floor, (n,)."""
@@ -73,7 +80,7 @@ class Floor:
     def surface(self, frame: Array, outline_px: Array) -> Surface:
         """The surface of the plate with this rough outline, (n, 2). The frame is grey, raw Bayer or BGR."""
         # An even step takes the mean of 2x2 pixels each time, which is also one of each Bayer filter.
-        reduced = cv2.resize(frame, None, fx=1 / self._step_px, fy=1 / self._step_px).astype(np.float32)
+        reduced: Array = cv2.resize(frame, None, fx=1 / self._step_px, fy=1 / self._step_px).astype(np.float32)
         reduced = cv2.pyrDown(reduced if reduced.ndim == 2 else cv2.cvtColor(reduced, cv2.COLOR_BGR2GRAY))
         grey = cv2.remap(reduced, self._reduced_px, None, cv2.INTER_LINEAR)
         # Dirt and exposure multiply the brightness, so they only add to its logarithm. Streaks along the plate
@@ -97,8 +104,8 @@ class StandingPattern:
         cv2.accumulate(surface.texture, self._sums, surface.is_steel)
         self._counts += surface.is_steel
 
-    def moving_texture(self, surface: Surface) -> Array:
-        """(rows, columns, 2): the texture without the pattern, times a weight; and that weight, from 0 to 1."""
+    def moving_texture(self, surface: Surface) -> Weighted:
+        """The texture without the pattern. A cell weighs the more, the better its pattern is known."""
         weights = surface.is_steel * self._counts / (self._counts + 1)
         moving = (surface.texture - self._sums / np.maximum(self._counts, 1)).clip(-STRONGEST_MARK, STRONGEST_MARK)
-        return np.asarray(cv2.merge([moving * weights, weights]))
+        return Weighted(moving * weights, weights)

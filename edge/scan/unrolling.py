@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -15,7 +16,7 @@ from platevision.edge.gauge.silhouette import Silhouette
 from platevision.edge.scan.mosaic import BLOCK_ROWS, Mosaic
 from platevision.edge.scan.passages import SURFACE_SLIDES, Keyframe, Passage
 from platevision.edge.scan.strips import CentreLine
-from platevision.edge.scan.surface import Floor, StandingPattern, Surface
+from platevision.edge.scan.surface import Floor, StandingPattern, Surface, Weighted
 
 TOP_ACCELERATION_MM_S2 = 10_000.0
 LEAST_REACH_ROWS = 3
@@ -104,14 +105,14 @@ class Unrolling:
     def _followed_m(self) -> float:
         return abs(self._place_mm) / 1000
 
-    def _place_by_surface(self, texture: Array, elapsed_s: float) -> float | None:
+    def _place_by_surface(self, texture: Weighted, elapsed_s: float) -> float | None:
         """Search as far from where its speed would take it as the table could have made it stray."""
         if self._speed_mm_s is None:
             return None
         cell_mm, expected_mm = self._floor.cell_mm, self._place_mm + self._speed_mm_s * elapsed_s
         stray_mm = TOP_ACCELERATION_MM_S2 / 2 * elapsed_s * (elapsed_s + self._step_s)
         reach = LEAST_REACH_ROWS + min(math.ceil(stray_mm / cell_mm), self._floor.shape[0] // 2)
-        first_block, strip = self._strip(texture[..., 0], expected_mm)
+        first_block, (strip,) = self._strips([texture.values], expected_mm)
         rows = self._texture.find(strip, first_block * BLOCK_ROWS, reach)
         return None if rows is None else expected_mm + rows * cell_mm
 
@@ -128,14 +129,14 @@ class Unrolling:
         root_mm = camera_mm + sight.floor_scale * (complex(axes.table_from_plate(edge.reach_mm[0], 0.0)) - camera_mm)
         return np.asarray(self._line.along(root_mm) + axes.outward * sight.floor_scale * (reach_mm - edge.reach_mm[0]))
 
-    def _strip(self, layers: Array, place_mm: float) -> tuple[int, Array]:
+    def _strips(self, layers: Sequence[Array], place_mm: float) -> tuple[int, list[Array]]:
         """The view in whole blocks of the mosaic's rows, if the plate has this place; and the first of these blocks."""
         cell_mm = self._floor.cell_mm
         first, last = np.floor((place_mm + self._line.along_mm[[0, -1]]) / cell_mm / BLOCK_ROWS).astype(int).tolist()
         along_mm = cell_mm * np.arange(first * BLOCK_ROWS, (last + 1) * BLOCK_ROWS) - place_mm
-        return first, self._line.strip(layers, along_mm, self._texture.lanes)
+        return first, self._line.strips(layers, along_mm, self._texture.lanes)
 
-    def _keep(self, sight: Sight, texture: Array) -> None:
+    def _keep(self, sight: Sight, texture: Weighted) -> None:
         """Remember the ends. Keep the frame as a keyframe, if there is none yet from near this place."""
         self._ends_mm |= {end: self._place_mm + self._nodes_mm(sight, end) for end in sight.edges}
         spacing_mm = self._floor.length_mm / KEYFRAMES_A_VIEW / (2 if sight.edges else 1)
@@ -145,7 +146,7 @@ class Unrolling:
             self.problem = f"it is over {self._followed_m:.0f} m long, which is more than can be kept"
             return
         assert sight.silhouette
-        first_block, strip = self._strip(texture[..., 0], self._place_mm)
+        first_block, (strip,) = self._strips([texture.values], self._place_mm)
         offsets, cell_mm = self._texture.offsets(strip, first_block), self._floor.cell_mm
         landmarks = first_block + np.arange(len(offsets.rows))
         along_mm = cell_mm * (BLOCK_ROWS * (landmarks + 0.5) - 0.5 + offsets.rows) - self._place_mm
@@ -155,8 +156,8 @@ class Unrolling:
         self._keyframes[key] = Keyframe(sight.silhouette, tuple(sight.edges), landmarks[shows], landmarks_px, errors_px)
 
         place_mm, surface = self._place_mm - (0 if sight.edges else offsets.mean * cell_mm), sight.surface
-        picture = cv2.merge([surface.grey * surface.is_in_view, surface.is_in_view.astype(np.float32)])
-        for mosaic, layers in ((self._texture, texture), (self._picture, picture)):
-            first_block, strip = self._strip(layers, place_mm)
-            mosaic.add(strip, first_block)
+        picture = Weighted(surface.grey * surface.is_in_view, surface.is_in_view.astype(np.float32))
+        first_block, strips = self._strips([*texture, *picture], place_mm)
+        self._texture.add(strips[:2], first_block)
+        self._picture.add(strips[2:], first_block)
         self._standing.add(surface)

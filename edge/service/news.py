@@ -1,6 +1,7 @@
 """What the mill is told when a piece's record changes."""
 
 from dataclasses import asdict
+from typing import Any
 
 from platevision.core.messages import (
     MAX_REASON_LENGTH,
@@ -79,5 +80,8 @@ def _news_of_plate(record: PieceRecord, stand: Stand, plate: PlateRecord) -> lis
     if not (stand == "finishing" and record.order.size_mm):
         return [outline]
     dividing_mm = list(cuts.dividing_mm) if cuts else []
-    positions = (asdict(cuts) if cuts else {}) | {"dividing_count": len(dividing_mm), "dividing_mm": dividing_mm}
+    positions: dict[str, Any] = (asdict(cuts) if cuts else {}) | {
+        "dividing_count": len(dividing_mm),
+        "dividing_mm": dividing_mm,
+    }
     return [outline, CutPlan(piece_id=piece_id, valid=bool(cuts), **positions)]

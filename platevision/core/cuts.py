@@ -20,6 +20,7 @@ FIT_WORDS: dict[Fit, str] = {
 }
 MOST_ORDERS_A_PLATE = 30
 LEAST_ORDERED_MM = 100.0
+SAFE_UNCERTAINTIES = 3.0
 
 
 @dataclass(frozen=True)
@@ -58,23 +59,28 @@ def plan_cuts(
     untrimmed_mm = width_mm + 2 * cold.trim_mm
     length_within_mm, width_within_mm = cold.length_uncertainty_mm, cold.rectangle_width_uncertainty_mm
 
-    def room(strip_lengths_mm: Array, strip_widths_mm: Array) -> Array:
+    def spare(strip_lengths_mm: Array, strip_widths_mm: Array) -> Array:
         """The lesser margin, in uncertainties."""
         spare_lengths = (strip_lengths_mm - length_mm) / length_within_mm
         return np.minimum(spare_lengths, (strip_widths_mm - untrimmed_mm) / width_within_mm)
 
+    def room(strip_lengths_mm: Array, strip_widths_mm: Array) -> Array:
+        """Of the strips that are safe, the largest is best."""
+        share = strip_lengths_mm * strip_widths_mm / cold.area_mm2
+        return np.asarray(np.minimum(spare(strip_lengths_mm, strip_widths_mm), SAFE_UNCERTAINTIES) + share / 10)
+
     middle_mm = complex(cold.stations_mm[STATIONS // 2], cold.centres_mm[STATIONS // 2])
     strips = best_strips(outline_mm * cold_over_hot(shrinkage_percent), middle_mm, room)
     best = strips.best(room)
-    spare = float(room(np.array(best.length_mm), np.array(best.width_mm)))
+    least = float(spare(np.array(best.length_mm), np.array(best.width_mm)))
     # Each margin is taken with the other size as ordered. A plate that is short has its largest rectangle's instead,
     # where that is less, so that only the size which it lacks is blamed.
-    at = best if spare >= 0 else strips.best(np.multiply)
+    at = best if least >= 0 else strips.best(np.multiply)
     longest_mm = strips.lengths_mm[strips.widths_mm >= min(untrimmed_mm, at.width_mm - 0.01)].max()
     widest_mm = strips.widths_mm[strips.lengths_mm >= min(length_mm, at.length_mm - 0.01)].max()
     head_mm, left_mm = (best.tail_mm + best.head_mm + length_mm) / 2, (best.right_mm + best.left_mm + width_mm) / 2
     return Cuts(
-        fit="fits" if spare >= 1 else "marginal" if spare > -1 else "short",
+        fit="fits" if least >= 1 else "marginal" if least > -1 else "short",
         length_margin_mm=round(float(longest_mm - length_mm), 1),
         width_margin_mm=round(float(widest_mm - untrimmed_mm), 1),
         length_uncertainty_mm=round(length_within_mm, 1),
