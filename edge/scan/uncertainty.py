@@ -12,7 +12,7 @@ from platevision.edge.scan.passages import Passage
 from platevision.edge.scan.poses import JointFit, Points
 
 # Errors that all frames share, and that the fit cannot see. They were set on simulated plates.
-SCALE_ERROR = 4e-5
+SCALE_ERROR = 8e-5
 TIP_ERROR_PX = 0.4
 BOW_ERROR_PX = 0.008  # of a straight side, over the view
 CORRELATED = 1.5  # by how much the fit's own standard errors fall short

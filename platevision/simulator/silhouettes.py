@@ -8,6 +8,7 @@ from scipy.interpolate import CubicSpline
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
 from platevision.core.contours import DEFAULT_TRIM_MM, LANE_POSITIONS, EndName, from_shear_line, usable_width_mm
+from platevision.core.outlines import STATIONS
 
 OUTLINE_STEP_MM = 2.0
 NECK_FADE_MM = 150.0
@@ -66,6 +67,11 @@ class Plate:
         """The same, with the chord between its shear lines along x, and the tip of its tail at x = 0."""
         outline_mm = replace(self, skew_deg=0.0, offset_y_mm=0.0).outline_mm()
         return np.asarray(outline_mm - [outline_mm[:, 0].min(), 0])
+
+    def widths_mm(self) -> Array:
+        """The true widths (101,), from the tail's shear line to the head's."""
+        (right, _, left, _), stations_mm = self._edges_mm(), np.linspace(-self.length_mm, 0, STATIONS)
+        return np.asarray(np.interp(stations_mm, *left.T) - np.interp(stations_mm, *right.T))
 
     def contour_mm(self, end: EndName) -> Array:
         """The true contour (101,) of an end. A lane that passes outside a necked corner ends on the side."""
