@@ -25,6 +25,7 @@ from platevision.edge.dashboard.controls import describe_controls
 from platevision.edge.dashboard.learning import describe_learning
 from platevision.edge.dashboard.live import LiveView
 from platevision.edge.history.database import BUNDLES_FOLDER
+from platevision.edge.history.passage_files import PICTURE_SUFFIX
 from platevision.edge.history.reading import Period
 from platevision.edge.results.columns import KEPT_PIECES
 from platevision.edge.results.saving import prove
@@ -98,11 +99,18 @@ def _history_routes(backend: Backend) -> APIRouter:
             return _json(found)
         raise HTTPException(404, "The history has no such piece.")
 
-    @routes.get("/frames/{row}")
-    async def frame(row: Row) -> Response:
-        if found := await backend.query(lambda history: pieces.key_frame(history, row, service.data_folder)):
+    async def kept_picture(row: int, suffix: str) -> Response:
+        if found := await backend.query(lambda history: pieces.key_frame(history, row, service.data_folder, suffix)):
             return Response(found[0], media_type=found[1])
         raise HTTPException(404, "That frame is not kept.")
+
+    @routes.get("/frames/{row}")
+    async def frame(row: Row) -> Response:
+        return await kept_picture(row, "")
+
+    @routes.get("/plates/{row}")
+    async def whole_plate(row: Row) -> Response:
+        return await kept_picture(row, PICTURE_SUFFIX)
 
     @routes.get("/trends")
     async def trend(period: Within) -> Response:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from platevision.core.contours import END_NAMES, EndName, symmetric, symmetry_ratio
-from platevision.core.messages import Stand
+from platevision.core.cuts import FIT_WORDS
+from platevision.core.messages import STANDS, Stand
 from platevision.core.pieces import UNADVISED_ROUTES
 from platevision.core.profiles import ThicknessProfile
 from platevision.core.records.ends import EndRecord
@@ -77,20 +78,24 @@ def describe_piece(connection: sqlite3.Connection, row: int) -> dict[str, Any] |
         "forecast_model": record.forecast.model if record.forecast else None,
         "unfamiliar": record.forecast.unfamiliar if record.forecast else "",
         "ends": {end: _contours(record, end) for end in END_NAMES},
+        "plates": {stand: _whole_plate(record, stand) for stand in STANDS},
         "sightings": [_sighting(end) for end in sorted([*record.ends, *refused], key=lambda end: end.id)],
     }
 
 
-def key_frame(connection: sqlite3.Connection, end_id: int, data_folder: Path) -> tuple[bytes, str] | None:
-    """The picture and its media type, unless housekeeping has removed it."""
+def key_frame(
+    connection: sqlite3.Connection, end_id: int, data_folder: Path, suffix: str = ""
+) -> tuple[bytes, str] | None:
+    """An end's picture, or its other one with this suffix, and the media type; unless housekeeping has removed it."""
     names = [end.frame for end in find_ends(connection, "id = ?", end_id) if end.frame]
     if not names or not FRAME_NAME.fullmatch(names[0]):
         return None
+    path = data_folder / FRAMES_FOLDER / names[0]
     try:
-        content = (data_folder / FRAMES_FOLDER / names[0]).read_bytes()
+        content = (path := path.with_suffix(suffix or path.suffix)).read_bytes()
     except FileNotFoundError:
         return None
-    return content, "image/png" if names[0].endswith(".png") else "image/jpeg"
+    return content, "image/png" if path.suffix == ".png" else "image/jpeg"
 
 
 def stage(record: PieceRecord) -> str:
@@ -157,6 +162,25 @@ def _contours(record: PieceRecord, end: EndName) -> dict[str, Any]:
             finished["symmetry_ratio"] = float(symmetry_ratio(np.array(contour_mm)))
     predicted = getattr(record.forecast, end, None) if record.route == "broadsided" else None
     return {"intermediate": _measured(record, "roughing", end), "predicted": predicted, "finished": finished}
+
+
+def _whole_plate(record: PieceRecord, stand: Stand) -> dict[str, Any] | None:
+    """As it lay on the table after that stand's last pass."""
+    if not (end := next((end for end in record.final_ends(stand) if end.plate), None)) or not (plate := end.plate):
+        return None
+    shape, cuts = plate.shape, plate.cuts
+    ordered_mm = cuts.ordered_plates_mm(plate.shrinkage_percent).round() if cuts else np.zeros(0)
+    return {
+        "reason": plate.reason,
+        "hot": shape and shape.figures(),
+        "cold": shape and shape.cooled(plate.shrinkage_percent).figures(),
+        "expected_width_mm": record.pass_before(end).width_mm,
+        "outline_mm": plate.outline_mm,
+        "cuts": cuts,
+        "verdict": FIT_WORDS[cuts.fit] if cuts else "",
+        "ordered_mm": np.stack([ordered_mm.real, ordered_mm.imag], axis=-1).tolist(),
+        "picture": f"/api/plates/{end.id}" if shape else None,
+    }
 
 
 def _sighting(end: EndRecord) -> dict[str, Any]:

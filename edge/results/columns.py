@@ -16,7 +16,8 @@ Columns = Mapping[str, Array]  # named as in the table `pieces`; its NULL is NaN
 SETUP_CODES: tuple[SetupCode, ...] = get_args(SetupCode)  # the column `outcome` holds a position in this
 PRODUCT_MIX = ("slab_thickness_mm", "plate_thickness_mm", "plate_width_mm", "plate_length_mm", "width_ratio")
 OUTCOMES = ("area_mm2", "crop_kg", "prediction_error_mm", "head_symmetry", "tail_symmetry")
-KEPT_PIECES = 250_000  # 16 MB, and about a year of rolling
+WHOLE_PLATE = ("yield_share", "width_error_mm", "camber_mm")
+KEPT_PIECES = 250_000  # 20 MB, and about a year of rolling
 ROWS_AT_ONCE = 500  # converting them holds Python's lock, which a slab request may be waiting for
 ROWS_A_QUERY = 20_000  # the first reading would otherwise need its memory twice over
 
@@ -32,7 +33,7 @@ _TYPES = {
     "id": "i4",
     "created_at": "f8",
     **dict.fromkeys(_FLAGS, "i1"),
-    **dict.fromkeys(("hold_out_share", "expected_saving_mm2", *PRODUCT_MIX, *OUTCOMES), "f4"),
+    **dict.fromkeys(("hold_out_share", "expected_saving_mm2", *PRODUCT_MIX, *OUTCOMES, *WHOLE_PLATE), "f4"),
 }
 
 

@@ -87,6 +87,12 @@ def _add_trends(page: Page, trend: Trends) -> None:
         error.set_ylim(bottom=0)
         _plot(symmetry, "Symmetry, +y area over -y area", trend, {"head_symmetry": "head", "tail_symmetry": "tail"})
         symmetry.axhline(1, color=GREY, linewidth=0.8)
+    if trend.outlined:
+        caption = f"From the whole outlines of {trend.outlined:,} finished plates."
+        with page.chart(caption, columns=3, rows=1, height_in=2.8) as (whole, width, camber):
+            _plot(whole, "Yield, %", trend, {"yield_percent": "less the trim"})
+            _plot(width, "Width error, mm", trend, {"width_error_mm": "less Level 2's"})
+            _plot(camber, "Camber, mm", trend, {"camber_mm": "to the left", "camber_size_mm": "either way"})
 
 
 def _plot(plot: Any, title: str, trend: Trends, labels: dict[str, str], scale: float = 1) -> None:

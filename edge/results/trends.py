@@ -1,4 +1,4 @@
-"""Crop, prediction error and symmetry over time, and what was refused."""
+"""Crop, prediction error, symmetry, yield, width error and camber over time, and what was refused."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -56,6 +56,7 @@ class Trends:
 
     pieces: int
     measured: int
+    outlined: int  # finished plates whose whole outline was measured
     simulated: bool
     crop_tonnes: float
     means: dict[str, float]  # over the whole period; NaN where nothing was measured
@@ -78,8 +79,9 @@ def trends(connection: sqlite3.Connection, pieces: Columns, period: Period) -> T
             averages = np.append(sums, sums.sum()) / np.append(counts, counts.sum())
         *series[name], means[name] = (np.exp(averages) if name.endswith("symmetry") else averages).round(4).tolist()
     crop_kg = pieces["crop_kg"][np.isfinite(pieces["crop_kg"])]
-    totals = len(steps), len(crop_kg), bool(pieces["simulated"].any()), float(crop_kg.sum(dtype=float)) / 1000
-    return Trends(*totals, means, step_s, times_at, series, _setups(pieces), _refusals(connection, period))
+    counted = len(steps), len(crop_kg), int(np.isfinite(pieces["yield_share"]).sum())
+    totals = bool(pieces["simulated"].any()), float(crop_kg.sum(dtype=float)) / 1000
+    return Trends(*counted, *totals, means, step_s, times_at, series, _setups(pieces), _refusals(connection, period))
 
 
 def _steps(created_at: Array) -> tuple[int, list[float], Array]:
@@ -101,6 +103,10 @@ def _figures(pieces: Columns) -> Iterator[tuple[str, Array]]:
         for group, members in groups.items():
             yield f"{group}_{name}", np.where(members, values, np.nan)
     yield "prediction_error_mm", pieces["prediction_error_mm"]
+    yield "yield_percent", 100 * pieces["yield_share"]
+    yield "width_error_mm", pieces["width_error_mm"]
+    yield "camber_mm", (cambers_mm := pieces["camber_mm"])
+    yield "camber_size_mm", np.abs(cambers_mm)
     for name in ("head_symmetry", "tail_symmetry"):
         yield name, np.log(pieces[name].clip(*SYMMETRY_RANGE))  # averaged as logarithms, 2 and 1/2 cancel
 

@@ -164,14 +164,16 @@ class Line:
     def _commit(
         self, changes: list[tuple[PieceRecord, PieceRecord]], now: Moment, ends: Sequence[EndRecord] = ()
     ) -> None:
-        changes = [(old, replace(self._with_forecast(new), touched_s=now.steady_s)) for old, new in changes]
+        changes = [(old, replace(self._with_forecast(old, new), touched_s=now.steady_s)) for old, new in changes]
         self.history.save([new for _, new in changes], ends)
         self.storage_problem = ""
         for before, after in changes:
             self._announce(before, after, now)
 
-    def _with_forecast(self, record: PieceRecord) -> PieceRecord:
-        if record.forecast is None and (piece := record.as_piece()) and piece.intermediate:
+    def _with_forecast(self, before: PieceRecord, record: PieceRecord) -> PieceRecord:
+        """Once the model has learned how a plate came out, it is too late to predict that."""
+        is_known = (observed := before.as_piece()) and observed.finished
+        if record.forecast is None and not is_known and (piece := record.as_piece()) and piece.intermediate:
             return replace(record, forecast=self.adviser.forecast(piece))
         return record
 

@@ -13,7 +13,6 @@ from platevision.core.messages import (
     Stand,
     WidthDeviation,
 )
-from platevision.core.outlines import PlateShape
 from platevision.core.records.ends import EndRecord
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.plates import PlateRecord
@@ -21,8 +20,6 @@ from platevision.core.records.setups import Moment
 from platevision.edge.control.setups import setup_message
 
 TAKEN_BACK = PlateRecord("it is taken back: it may be another piece's")
-# The fields of an Outline that a PlateShape has too.
-_SHAPE_FIELDS = Outline.model_fields.keys() & {*PlateShape.__dataclass_fields__, *vars(PlateShape)}
 
 
 def news_of(before: PieceRecord, after: PieceRecord, now: Moment) -> list[Publication]:
@@ -74,7 +71,7 @@ def _news_of_plate(record: PieceRecord, stand: Stand, plate: PlateRecord) -> lis
     outline = Outline(piece_id=piece_id, stand=stand, valid=bool(shape), reason=plate.reason[:MAX_REASON_LENGTH])
     if shape:
         cold, (first_mm, last_mm) = shape.cooled(plate.shrinkage_percent), shape.shear_lines_mm
-        sizes = {name: getattr(shape, name) for name in _SHAPE_FIELDS}
+        sizes = {name: figure for name, figure in shape.figures().items() if name in Outline.model_fields}
         sizes |= {"cold_length_mm": cold.length_mm, "cold_width_mm": cold.width_mm}
         outline = outline.model_copy(update=sizes | {"first_station_mm": first_mm, "last_station_mm": last_mm})
     if not (stand == "finishing" and record.order.size_mm):

@@ -9,11 +9,6 @@ from platevision.core.cuts import FIT_WORDS, Cuts
 from platevision.core.outlines import PlateShape
 from platevision.edge.scan.plate_scan import ScannedPlate
 
-DERIVED = (
-    *("width_mm", "camber_mm", "side_loss_uncertainty_mm2", "rectangle_width_uncertainty_mm"),
-    *("yield_share", "yield_uncertainty"),
-)
-
 
 def text_lines(name: str, plate: ScannedPlate, cuts: Cuts | None) -> str:
     """One plate, for people."""
@@ -32,16 +27,13 @@ def text_lines(name: str, plate: ScannedPlate, cuts: Cuts | None) -> str:
 
 def json_line(source: Path, number: int, plate: ScannedPlate, cuts: Cuts | None) -> str:
     """One plate as a line of JSON."""
-    shapes = {
-        name: shape and asdict(shape) | {key: round(getattr(shape, key), 5) for key in DERIVED}
-        for name, shape in (("hot", plate.hot), ("cold", plate.cold))
-    }
     return json.dumps(
         {
             "source": str(source),
             "plate": number,
             "reason": plate.reason,
-            **shapes,
+            "hot": plate.hot and plate.hot.figures(),
+            "cold": plate.cold and plate.cold.figures(),
             "cuts": cuts and asdict(cuts),
             "ends": [json_fields(end) for end in plate.ends],
             "refusals": [asdict(refusal) for refusal in plate.refusals],

@@ -5,7 +5,7 @@ left of that chord. An uncertainty is a bound that should hold for 95% of plates
 """
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,10 @@ DEFAULT_SHRINKAGE_PERCENT = 1.2  # from about 900 °C
 MOST_SHRINKAGE_PERCENT = 3.0
 PICTURE_MARGIN_MM = 200.0  # a plate's picture reaches so far beyond each tip
 SHRINKAGE_UNCERTAINTY = 0.001  # of each size: 80 K, or another steel, changes the shrinkage by as much
+_DERIVED = (
+    *("width_mm", "camber_mm", "yield_share"),
+    *("rectangle_width_uncertainty_mm", "side_loss_uncertainty_mm2", "yield_uncertainty"),
+)
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,10 @@ class PlateShape:
     def yield_uncertainty(self) -> float:
         shares = self.rectangle_width_uncertainty_mm / self.width_mm, self.length_uncertainty_mm / self.length_mm
         return math.hypot(*shares)
+
+    def figures(self) -> dict[str, Any]:
+        """Its fields and all that follows from them, by name, for JSON."""
+        return asdict(self) | {name: round(getattr(self, name), 5) for name in _DERIVED}
 
     def cooled(self, shrinkage_percent: float) -> Self:
         """The cold plate. Its uncertainties take in that of the shrinkage. The trim is a cold size already."""

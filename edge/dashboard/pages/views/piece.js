@@ -5,6 +5,7 @@ import { contourChart, contourLegend, widthNotice } from "../parts/contours.js";
 import { box, button, facts, fill, html, panel, table, text } from "../parts/elements.js";
 import { loader } from "../parts/loader.js";
 import { periodPicker } from "../parts/period.js";
+import { wholePlate } from "../parts/plate.js";
 import { get } from "../parts/server.js";
 import { settingsFigures, settingsReason } from "../parts/settings.js";
 import * as words from "../parts/words.js";
@@ -86,7 +87,9 @@ function pieceDetail({ name, piece, others, toScale }, scales) {
   return [
     namesakes,
     summary(piece),
+    wholePlate("The finished plate", piece.plates.finishing),
     panel("Contours", box("buttons", contourLegend(toScale, piece), choices), box("columns ends", ends)),
+    wholePlate("The slab after roughing", piece.plates.roughing),
     box("columns wider-left",
       panel("Frames", "The clearest of each end", frames(piece.sightings)),
       panel("Settings", origin, settingsReason(settings), settingsFigures(settings))),
@@ -121,7 +124,7 @@ function summary(piece) {
 function orderFacts({ order, route, trim_mm }) {
   const ordered = [order.ordered_width_mm, order.ordered_length_mm];
   return [
-    ordered.some(Boolean) && ["Ordered, mm", ordered.map((mm) => figure(mm)).join(" × ")],
+    ordered.some(Boolean) && ["Ordered, mm", [ordered.map((mm) => figure(mm)).join(" × "), ...order.further_lengths_mm.map((mm) => figure(mm))].join(" + ")],
     order.grade && ["Grade", order.grade],
     order.temperature_c && ["Furnace", figure(order.temperature_c, 0, "°C")],
     route && ["Route", ROUTES[route], !order.route && "inferred"],

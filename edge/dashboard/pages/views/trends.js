@@ -1,4 +1,4 @@
-// Trends: crop, prediction error, symmetry and refusals over a period.
+// Trends: crop, prediction error, symmetry, the whole plate and refusals over a period.
 
 import { chart, legend, span, timeTicks } from "../parts/charts.js";
 import { bars, box, facts, panel, text } from "../parts/elements.js";
@@ -24,24 +24,28 @@ function build(trends) {
       ["Mean crop", figure(means.crop_kg, 1, "kg"), `${squareMetres(means.area_mm2)} m² a plate`],
       ["Prediction error", figure(means.prediction_error_mm, 1, "mm"), "mean over the lanes"],
       ["Symmetry", `${figure(means.head_symmetry, 2)} / ${figure(means.tail_symmetry, 2)}`, "head / tail; 1 is even"],
+      ["Yield", figure(means.yield_percent, 2, "%"), `mean of ${figure(trends.outlined)} whole outlines`],
     ], "large")),
     box("columns three",
       trendPanel(trends, "Crop area", "m² a plate", byAdvice("area_mm2"), { scale: 1e-6 }),
       trendPanel(trends, "Crop weight", "kg a plate", byAdvice("crop_kg")),
       panel("Answers to the mill", "Slabs", counts(trends.setups, "No slab was announced.")),
       trendPanel(trends, "Prediction error", "mm", { main: ["prediction_error_mm", "Both ends"] }),
-      trendPanel(trends, "Symmetry", "Crop on the +y side over that on the -y side", ends, { level: 1 }),
-      panel("Refused ends", "Counted in whole hours", counts(trends.refusals, "No end was refused."))),
+      trendPanel(trends, "Symmetry", "Crop on the +y side over that on the -y side", ends, { level: 1, room: 0.2 }),
+      panel("Refused ends", "Counted in whole hours", counts(trends.refusals, "No end was refused.")),
+      trendPanel(trends, "Yield", "%", { main: ["yield_percent", "Largest rectangle, less the trim"] }, { level: 100 }),
+      trendPanel(trends, "Width error", "mm", { main: ["width_error_mm", "Mean width, less Level 2's"] }),
+      trendPanel(trends, "Camber", "mm", { main: ["camber_mm", "To the left"], other: ["camber_size_mm", "To either side"] })),
   ];
 }
 
-/** `lines` gives each kind of mark its series and its label. The axis always takes in `level`. */
-function trendPanel({ times_at, step_s, series, means }, title, unit, lines, { scale = 1, level = 0 } = {}) {
+/** `lines` gives each kind of mark its series and its label. The axis always takes in `level`, and `room` either side of it. */
+function trendPanel({ times_at, step_s, series, means }, title, unit, lines, { scale = 1, level = 0, room = 0 } = {}) {
   const shown = Object.entries(lines).filter(([, [name]]) => means[name] != null);
   const marks = shown.map(([kind, [name, label]]) => ({
     kind,
     points: series[name].map((value, index) => [times_at[index] + step_s / 2, value == null ? null : value * scale]),
-    dots: (at, value) => `${label}, from ${dateAndTime(at - step_s / 2)}: ${value.toPrecision(3)}`,
+    dots: (at, value) => `${label}, from ${dateAndTime(at - step_s / 2)}: ${value.toPrecision(4)}`,
   }));
   const values = marks.flatMap((mark) => mark.points.map(([, value]) => value));
   if (!shown.length) return panel(title, "", text("empty", "Nothing was measured in this period."));
@@ -49,7 +53,7 @@ function trendPanel({ times_at, step_s, series, means }, title, unit, lines, { s
   return panel(title, `Means over ${duration(step_s)}`,
     chart({
       x: { range, ticks: timeTicks },
-      y: { range: span([0.8 * level, 1.2 * level, ...values]), title: unit },
+      y: { range: span([level - room, level + room, ...values]), title: unit },
       marks: [{ kind: "reference", points: range.map((at) => [at, level]) }, ...marks],
       classes: "tall",
     }),
