@@ -96,7 +96,8 @@ def time_commands(folder, kind, rows):
         cost = time_command(kind, name, *arguments)
         yield f"{kind} {name}", f"{rows:,}", f"{cost.seconds:.2f} s", f"{cost.peak_mb:.0f}"
     loaded = TableModel.load(model)
-    values = dict(zip(loaded.inputs, read_table(table).numbers(loaded.inputs)[0], strict=True))
+    read, categories = read_table(table), loaded.details.categories
+    values = {name: read.text(name)[0] if name in categories else read.numbers([name])[0, 0] for name in loaded.inputs}
     yield f"{kind}: one answer", f"{rows:,}", f"{1000 * median_seconds(lambda: loaded.answer(values), 99):.2f} ms", "-"
 
 

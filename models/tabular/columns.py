@@ -18,10 +18,12 @@ NAMES_SHOWN = 6
 LARGEST_NUMBER = 1e30  # historians write the largest float for "no value", and its square overflows
 MAX_MALFORMED_SHARE = 0.03
 MIN_ROWS_FOR_COUNTER = 20  # fewer whole numbers may well rise by chance
+MAX_CODES, MAX_CODE_SHARE = 100, 0.2  # more distinct numbers than this, or this share of the rows, are measurements
 
 _ID_WORDS = frozenset({"id", "no", "nr", "num", "number", "index", "idx", "key", "serial", "seq", "#"})
 _ID_NAMES = frozenset({"coil", "heat", "slab", "strip", "batch", "lot", "order", "row", "sample"})
-_CODE_WORDS = frozenset({"grade", "material", "werkstoff", "steel", "code", "version", "point"})
+_CATEGORY_WORDS = frozenset({"grade", "material", "werkstoff", "code"})
+_CODE_WORDS = _CATEGORY_WORDS | {"steel", "version", "point"}
 _MALFORMED_NUMBER = re.compile(r"[(<>]? ?[+-]?\d+([.,]\d+)?\D{0,8}")
 
 
@@ -99,6 +101,19 @@ def label_kind(table: Table, name: str, values: Array) -> str:
         return ID
     counts_rows = distinct > 0.95 * len(numbers) and (_in_order(numbers) or np.ptp(numbers) < 1.5 * distinct)
     return ID if counts_rows and distinct >= MIN_ROWS_FOR_COUNTER else ""
+
+
+def holds_categories(table: Table, name: str, values: Array) -> bool:
+    """Whether a column's cells are names, such as Q235 or 304, and not measurements with some words among them.
+
+    `values`, (rows,), is the column read as numbers.
+    """
+    numbers, words = values[~np.isnan(values)], text_cells(table, name, values)
+    if len(np.unique(numbers)) > min(MAX_CODES, MAX_CODE_SHARE * len(values)):
+        return False
+    # The grade 16Mn looks like the measurement 16 mm, but the other grades in its column do not.
+    plain_words = sum(not _MALFORMED_NUMBER.fullmatch(word) for word in words)
+    return _name_parts(name)[-1] in _CATEGORY_WORDS or plain_words > max(len(numbers), 0.1 * len(words))
 
 
 def is_named_as_code(name: str) -> bool:

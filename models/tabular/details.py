@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PositiveFloat
 
 BUNDLE_KIND = "plant-table"
-NETWORK = "model"  # model.onnx maps (rows, inputs) to (rows, targets), as doubles in the user's units
+NETWORK = "model"  # model.onnx maps (rows, columns) to (rows, targets), as doubles in the user's units
 
 ModelKind = Literal["flatness", "oxygen"]
 
@@ -14,6 +14,7 @@ class TableDetails(BaseModel):
     """The schema of `details` in manifest.json.
 
     The field names, with those of the nested classes, are the file's keys: renaming one breaks stored bundles.
+    Lists of statistics have an entry for each of InputLayout's columns.
     """
 
     class Gauge(BaseModel, extra="forbid"):
@@ -33,13 +34,15 @@ class TableDetails(BaseModel):
 
     kind: ModelKind
     method: str
-    inputs: list[str]
+    inputs: list[str]  # those in `categories` come last
+    categories: dict[str, list[str]] = {}  # by input
     targets: list[str]
     units: dict[str, str]  # by column, where the training table stated one
     labels: list[str]  # id and time columns, which predictions carry along
     unskilled_targets: list[str]
     gauge: Gauge | None  # None unless the model was trained on channels
-    mean: list[float]  # of each input, in the user's units
-    scale: list[float]  # each input's standard deviation, or 1 if it was constant
+    mean: list[float]  # in the user's units
+    scale: list[float]  # the standard deviation; 0.5 for a column of 0 and 1, and 1 for a constant one
     precision: list[list[float]]  # the inverse covariance of the standardised inputs
     sizes: Sizes | None = None  # version 0.1.0 did not store these
+    half_widths: list[PositiveFloat] | None = None  # of each target's interval; nor these

@@ -14,6 +14,7 @@ OUT_OF_RANGE_SPANS = 0.05  # an ordinary row lies a little beyond one of dozens 
 FAULT_SPANS = 2.0  # a dead sensor's 0 or -9999, or a wrong unit
 
 MIN_USABLE_SHARE = 0.5  # of a row's inputs
+IMPUTATION_DRAWS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +38,26 @@ class InputStatistics:
         """Flag values that are missing, or so far out of range that they must be faults."""
         return np.asarray(np.isnan(x) | self.out_of_range(x, FAULT_SPANS))
 
-    def mostly_unusable(self, x: Array) -> Array:
-        """Flag the rows, (rows,), that have too few usable inputs to estimate the others from."""
-        return np.asarray(self.unusable(x).mean(axis=1) > 1 - MIN_USABLE_SHARE)
-
     def standardise(self, x: Array) -> Array:
         """Convert to z-scores, and impute the unusable values."""
         return fill_gaps(self.scaling.transform(np.where(self.unusable(x), np.nan, x)), self.precision)
+
+    def imputation_errors(self, gaps: Array) -> Array:
+        """Draw errors such as imputation makes, (draws, inputs), in z-scores, for a row with the flags `gaps`.
+
+        Their covariance is that of the missing values, given the rest. The same gaps always get the same draws, and
+        few gaps need few: one needs only a standard deviation each way.
+        """
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (IMPUTATION_DRAWS // 2, gaps.sum()))
+        signs = np.unique(np.vstack([signs, -signs]), axis=0)
+        errors = np.zeros((len(signs), len(gaps)))
+        errors[:, gaps] = signs @ np.linalg.cholesky(np.linalg.inv(self.precision[np.ix_(gaps, gaps)])).T
+        return errors
+
+
+def too_few_usable(unusable: Array) -> Array:
+    """From flags of shape (rows, inputs), flag the rows that have too few usable inputs to estimate the others from."""
+    return np.asarray(unusable.mean(axis=1) > 1 - MIN_USABLE_SHARE)
 
 
 def rows_by_pattern(flags: Array) -> Iterator[tuple[Array, Array]]:

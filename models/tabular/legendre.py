@@ -44,6 +44,11 @@ class FlatnessGauge:
         """The names of `describe`'s columns: a coefficient for each mode, then PLA."""
         return [*COEFFICIENTS[: self.mode_count], "PLA"]
 
+    @property
+    def floors(self) -> Array:
+        """The least value that each descriptor can have."""
+        return np.append(np.full(self.mode_count, -np.inf), 0.0)
+
     def describe(self, channels: Array) -> Array:
         """Fit Legendre modes to `channels`, (rows, channels) with NaN for gaps.
 

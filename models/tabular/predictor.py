@@ -12,20 +12,27 @@ from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 from platevision.models.bundles import Bundle, load_bundle
 from platevision.models.scaling import Scaling
-from platevision.models.tabular.columns import listed, required_numbers
+from platevision.models.tabular import intervals
+from platevision.models.tabular.categories import InputLayout, are_given
+from platevision.models.tabular.columns import listed
 from platevision.models.tabular.details import BUNDLE_KIND, NETWORK, ModelKind, TableDetails
-from platevision.models.tabular.inputs import FAULT_SPANS, OUT_OF_RANGE_SPANS, InputStatistics
+from platevision.models.tabular.inputs import (
+    FAULT_SPANS,
+    OUT_OF_RANGE_SPANS,
+    InputStatistics,
+    rows_by_pattern,
+    too_few_usable,
+)
 from platevision.models.tabular.legendre import FlatnessGauge
+from platevision.models.tabular.stated_units import read_inputs
 from platevision.models.tabular.unit_errors import UnitErrorDetector
-from platevision.tables.quantities import conversion, converted
 from platevision.tables.reading import Table
 from platevision.tables.rows import Cell
-from platevision.tables.units import split_suffix, unit_in_brackets, usual_spelling, without_remarks
 
 ROWS_PER_BLOCK = 256  # keeps a block's kernel matrix in the processor's cache
 NO_SKILL = "the model has no skill: on held-out rows it did no better than the mean"
-NO_TRAINED_UNIT = "with no unit for it; if the values are as in training, take the unit off"
 MISSCALED = "out by a power of ten, as if in another unit"
+UNSEEN = "a category that was rare or absent in training"
 
 
 @dataclass(frozen=True)
@@ -47,9 +54,13 @@ class TableModel:
         self.has_skill = len(details.unskilled_targets) < len(details.targets)
         stored = details.gauge
         self._gauge = FlatnessGauge(stored.positions, stored.positive, stored.flat_below) if stored else None
-        channels = len(stored.positions) if stored else 0
-        self.outputs = [*details.targets, *(f"profile_{channel + 1}" for channel in range(channels))]
-        low, high = np.array([bundle.manifest.training_range[name] for name in self.inputs]).T
+        profile = [f"profile_{channel + 1}" for channel in range(len(stored.positions) if stored else 0)]
+        bounds = intervals.bound_names(details.targets) if details.half_widths else []
+        self.outputs = [*details.targets, *profile, *bounds]
+        self._unskilled = {*details.unskilled_targets, *intervals.bound_names(details.unskilled_targets)}
+        self._layout = InputLayout([name for name in self.inputs if name not in details.categories], details.categories)
+        ranges = [bundle.manifest.training_range[name] for name in self._layout.numbers]
+        low, high = np.array(ranges + [(0.0, 1.0)] * (len(details.mean) - len(ranges))).T
         scaling = Scaling(np.array(details.mean), np.array(details.scale))
         self._statistics = InputStatistics(low, high, scaling, np.array(details.precision))
         self._unit_errors = UnitErrorDetector(self._statistics, details.sizes)
@@ -64,104 +75,96 @@ class TableModel:
         return model
 
     def predict(self, x: Array) -> Array:
-        """Predict (rows, outputs) from (rows, inputs), in the units of training.
+        """Predict (rows, outputs) from (rows, columns), in the units of training and the columns of InputLayout.
 
-        Unusable values are imputed, and a row with too many of them gives NaN.
+        Unusable values are imputed, which widens the intervals, and a row with too many of them gives NaN.
         """
-        statistics = self._statistics
-        complete = statistics.scaling.inverse_transform(statistics.standardise(x))
-        blocks = (complete[first : first + ROWS_PER_BLOCK] for first in range(0, len(x), ROWS_PER_BLOCK))
-        y = np.concatenate([self._network(block) for block in blocks])
-        y[statistics.mostly_unusable(x)] = np.nan
-        return np.hstack([y, self._gauge.profiles(y[:, :-1])]) if self._gauge else y
+        blocks = (x[first : first + ROWS_PER_BLOCK] for first in range(0, len(x), ROWS_PER_BLOCK))
+        y = np.concatenate([self._predict_block(block) for block in blocks])
+        y[too_few_usable(self._layout.by_input(self._statistics.unusable(x)))] = np.nan
+        return y
 
-    def answer(self, values: Mapping[str, float]) -> TableAnswer:
+    def answer(self, values: Mapping[str, float | str]) -> TableAnswer:
         """Predict one row for a machine. A machine reads no notes, so missing or faulty inputs are refused."""
         if not self.has_skill:
             return TableAnswer(refusal=NO_SKILL)
-        x = np.array([[values.get(name, math.nan) for name in self.inputs]], dtype=float)
-        if missing := self._named(~np.isfinite(x[0])):
+        given = (values.get(name, math.nan) for name in self._layout.numbers)
+        numbers = np.array([[math.nan if isinstance(value, str) else value for value in given]], dtype=float)
+        if missing := self._named(~np.isfinite(numbers[0])):
             return TableAnswer(refusal=f"no number for {listed(missing)}")
-        misscaled = self._unit_errors.misscaled(x)[0]
-        out_of_range = self._named(self._out_of_range(x)[0] | misscaled)
-        if faulty := self._named(self._statistics.out_of_range(x[0], FAULT_SPANS)):
+        texts = {name: [values.get(name, "")] for name in self._layout.categories}
+        if missing := [name for name, text in texts.items() if not are_given(text)[0]]:
+            return TableAnswer(refusal=f"no category for {listed(missing)}")
+        x, by_input = self._layout.encode(numbers, texts), self._layout.by_input
+        misscaled = self._unit_errors.misscaled(x)
+        out_of_range = self._named(by_input(self._out_of_range(x) | misscaled | np.isnan(x))[0])
+        if faulty := self._named(by_input(self._statistics.out_of_range(x, FAULT_SPANS))[0]):
             return TableAnswer(out_of_range=out_of_range, refusal=f"far outside the training range: {listed(faulty)}")
-        if misscaled.any():
-            return TableAnswer(out_of_range=out_of_range, refusal=f"{MISSCALED}: {listed(self._named(misscaled))}")
-        y = self.predict(x)
+        if faulty := self._named(by_input(misscaled)[0]):
+            return TableAnswer(out_of_range=out_of_range, refusal=f"{MISSCALED}: {listed(faulty)}")
+        if np.isnan(y := self.predict(x)).any():
+            unseen = self._named(by_input(np.isnan(x))[0])
+            return TableAnswer(out_of_range=out_of_range, refusal=f"{UNSEEN}: {listed(unseen)}")
         outputs = zip(self.outputs, y[0].tolist(), strict=True)
-        skilled = {name: value for name, value in outputs if name not in self.details.unskilled_targets}
+        skilled = {name: value for name, value in outputs if name not in self._unskilled}
         return TableAnswer(skilled, out_of_range, self._defects(y)[0])
 
     def predict_table(self, table: Table) -> dict[str, list[Cell]]:
         """Predict every row of a table. Returns columns by name: labels, outputs, any defect, out_of_range, note."""
-        x = self._read_inputs(table)
+        numbers, texts = read_inputs(table, self.details)
+        x, by_input = self._layout.encode(numbers, texts), self._layout.by_input
         misscaled, factors = self._unit_errors.misscaled(x), self._unit_errors.column_factors(x)
         trusted = np.where(misscaled, np.nan, x)
         y = self.predict(trusted)
-        beyond, unusable = self._out_of_range(x), self._statistics.unusable(trusted)
-        scaled = [f"{self.inputs[index]} ({factors[index]:.2g} times)" for index in np.flatnonzero(factors != 1)]
+        is_given = np.column_stack([~np.isnan(numbers), *map(are_given, texts.values())])
+        flags = {
+            "outside the training range": by_input(self._out_of_range(x)),
+            UNSEEN: by_input(np.isnan(x)) & is_given,
+            MISSCALED: by_input(misscaled),
+        }
+        out_of_range = np.any(list(flags.values()), axis=(0, 2)) | (factors != 1).any()
+        flags["estimated from the other inputs"] = by_input(self._statistics.unusable(trusted))
         labels = [name for name in self.details.labels if len(table.indices(name)) == 1]
         columns: dict[str, list[Cell]] = {name: [*table.text(name)] for name in labels}
         columns |= zip(self.outputs, y.T.tolist(), strict=True)
         if self._gauge:
             columns["defect"] = [*self._defects(y)]
-        columns["out_of_range"] = (beyond | misscaled | (factors != 1)).any(axis=1).astype(int).tolist()
-        columns["note"] = [self._note(scaled, *row) for row in zip(beyond, misscaled, unusable, y[:, 0], strict=True)]
+        columns["out_of_range"] = out_of_range.astype(int).tolist()
+        scaled = [f"{self.inputs[index]} ({factors[index]:.2g} times)" for index in np.flatnonzero(factors != 1)]
+        columns["note"] = [self._note(scaled, flags, row, y[row, 0]) for row in range(len(y))]
         return columns
+
+    def _predict_block(self, x: Array) -> Array:
+        standardised = self._statistics.standardise(x)
+        y = self._run(standardised)
+        outputs = [y, self._gauge.profiles(y[:, :-1])] if self._gauge else [y]
+        if not self.details.half_widths:  # a bundle of version 0.1.0
+            return np.hstack(outputs)
+        extra_std = np.zeros_like(y)
+        for gaps, rows in rows_by_pattern(self._statistics.unusable(x)):
+            if gaps.any():
+                draws = standardised[rows] + self._statistics.imputation_errors(gaps)[:, None]
+                changes = self._run(draws.reshape(-1, len(gaps))).reshape(len(draws), len(rows), -1) - y[rows]
+                extra_std[rows] = np.sqrt(np.mean(changes**2, axis=0))
+        half_widths = np.array(self.details.half_widths)
+        floors = self._gauge.floors if self._gauge else np.full(len(half_widths), -np.inf)
+        outputs.append(intervals.bounds(y, half_widths, extra_std, floors))
+        # A profile is a sum of the modes, so it is as uncertain as the worst of them.
+        of_profile = [half_widths[:-1].max()] * len(self._gauge.positions) if self._gauge else []
+        return intervals.rounded(np.hstack(outputs), np.concatenate([half_widths, of_profile, half_widths.repeat(2)]))
+
+    def _run(self, standardised: Array) -> Array:
+        return self._network(self._statistics.scaling.inverse_transform(standardised))
 
     def _out_of_range(self, x: Array) -> Array:
         return np.asarray(self._statistics.out_of_range(x, OUT_OF_RANGE_SPANS) | self._unit_errors.too_small(x))
 
-    def _read_inputs(self, table: Table) -> Array:
-        """Read the model's inputs, (rows, inputs), converted to the units of training."""
-        found = {name: self._column_for(table, name) for name in self.inputs}
-        if missing := [name for name, column in found.items() if column is None]:
-            raise InputError(f"{table.path}: lacks columns that the model needs: {listed(missing)}")
-        columns = [column for column in found.values() if column]
-        factors = [self._unit_factor(table, name, column) for name, column in zip(found, columns, strict=True)]
-        return converted(required_numbers(table, columns), factors)
-
-    def _recorded_unit(self, name: str) -> str:
-        return usual_spelling(without_remarks(self.details.units.get(name, "")))
-
-    def _trained_unit(self, name: str) -> str:
-        """An input's unit as the training table stated it, or else its name's suffix. A final `in` may mean 'entry'."""
-        suffix = split_suffix(name)[1]
-        return self._recorded_unit(name) or ("" if suffix == "in" else suffix)
-
-    def _column_for(self, table: Table, name: str) -> str | None:
-        """The column of that name, or else the one that differs from it only in stating another unit."""
-        if name in table:
-            return table.columns[table.index(name)]
-        alike = table.columns_by_stem.get(split_suffix(name)[0], []) if self._trained_unit(name) else []
-        stated = [column for column in alike if column not in self.inputs and _given_unit(table, column)]
-        return stated[0] if len(stated) == 1 else None
-
-    def _unit_factor(self, table: Table, name: str, column: str) -> float:
-        trained = self._trained_unit(name)
-        given = usual_spelling(table.unit(column)) if name in table else _given_unit(table, column)
-        if (factor := conversion(given, trained)) is None:
-            # A bundle without sizes recorded only some of the units that its training table stated.
-            may_be_as_trained = self._recorded_unit(name) in ("", usual_spelling(unit_in_brackets(column)))
-            if self.details.sizes is None and name in table and may_be_as_trained:
-                return 1.0
-            raise InputError(
-                f"{table.path}, column {column}: is in {table.unit(column) or given}, but the model was trained "
-                + (f"on {self.details.units.get(name, trained)}" if trained else NO_TRAINED_UNIT)
-            )
-        return factor
-
-    def _note(self, scaled: list[str], beyond: Array, misscaled: Array, unusable: Array, output: float) -> str:
+    def _note(self, scaled: list[str], flags: Mapping[str, Array], row: int, output: float) -> str:
         if np.isnan(output):
             return "no prediction: most inputs are missing or far outside the training range"
         notes = [] if self.has_skill else [NO_SKILL]
-        causes = {
-            "the whole column's size is unlike that in training, so check its unit": scaled,
-            "outside the training range": self._named(beyond),
-            MISSCALED: self._named(misscaled),
-            "estimated from the other inputs": self._named(unusable),
-        }
+        causes = {"the whole column's size is unlike that in training, so check its unit": scaled}
+        causes |= {cause: self._named(flagged[row]) for cause, flagged in flags.items()}
         return "; ".join(notes + [f"{cause}: {listed(names)}" for cause, names in causes.items() if names])
 
     def _defects(self, y: Array) -> list[str]:
@@ -169,7 +172,3 @@ class TableModel:
 
     def _named(self, flags: Array) -> list[str]:
         return [self.inputs[index] for index in np.flatnonzero(flags)]
-
-
-def _given_unit(table: Table, column: str) -> str:
-    return usual_spelling(table.unit(column)) or split_suffix(column)[1]

@@ -102,8 +102,8 @@ def part_in_another_unit(values: Array, y: Array) -> tuple[Array, float] | None:
     decades, least = np.log10(np.abs(values[rows])), max(MIN_COLUMN_ROWS, round(MIN_PART_SHARE * len(rows)))
     for cut in np.flatnonzero(np.diff(decades) > MIN_GAP_DECADES) + 1:
         low, high = decades[:cut], decades[cut:]
-        if min(len(low), len(high)) < least or min(len(np.unique(low)), len(np.unique(high))) < MIN_COLUMN_ROWS:
-            continue  # a stray value, or a code for 'no reading'
+        if min(len(low), len(high)) < least or not (_is_varied(low) and _is_varied(high)):
+            continue  # a stray value, a code for 'no reading', or small counts, which lie far apart in decades
         shifts = np.percentile(high, [25, 50, 75]) - np.percentile(low, [25, 50, 75])
         power = round(shifts[1])
         targets_differ = (np.abs(y[rows[:cut]].mean(axis=0) - y[rows[cut:]].mean(axis=0)) > y.std(axis=0)).any()
@@ -111,6 +111,12 @@ def part_in_another_unit(values: Array, y: Array) -> tuple[Array, float] | None:
             part, sign = (rows[:cut], -1) if len(low) < len(high) else (rows[cut:], 1)
             return np.isin(np.arange(len(values)), part), 10.0 ** (sign * power)
     return None
+
+
+def _is_varied(rising: Array) -> bool:
+    """Whether sorted values, and their middle half too, hold enough distinct ones to show a distribution's shape."""
+    quarter = len(rising) // 4
+    return len(np.unique(rising)) >= MIN_COLUMN_ROWS and len(np.unique(rising[quarter:-quarter])) > 2
 
 
 def _conditional_residuals(x: Array, statistics: InputStatistics) -> Array:

@@ -81,7 +81,7 @@ def train(
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
 ) -> None:
-    """Learn flatness from the process variables, compare the methods on held-out rows, and save the best.
+    """Learn flatness from the process variables, compare the methods on held-out rows, and save their average.
 
     Example: platevision flatness train coils.csv --channels 'flat_*' -o flatness-model
     """
@@ -109,7 +109,7 @@ def train(
 def predict(
     folder: ModelFolder, source: TableFile, output: OutputTable, encoding: Encoding = "utf-8", sheet: Sheet = None
 ) -> None:
-    """Predict each row's coefficients, profile and defect, and flag rows outside the training range.
+    """Predict each row's coefficients with 90% intervals, its profile and its defect, and flag unfamiliar rows.
 
     Example: platevision flatness predict flatness-model coils.csv -o predicted.csv
     """

@@ -46,7 +46,7 @@ def train(
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
 ) -> None:
-    """Divide the heats, fit a model to each part, compare with an undivided model, and save the best.
+    """Divide the heats, fit a model to each part, compare with undivided models, and save their average.
 
     Example: platevision oxygen train heats.csv --target oxygen_m3 -o oxygen-model
     """
@@ -69,7 +69,7 @@ def train(
 def predict(
     folder: ModelFolder, source: TableFile, output: OutputTable, encoding: Encoding = "utf-8", sheet: Sheet = None
 ) -> None:
-    """Predict each heat's oxygen, and flag heats outside the training range.
+    """Predict each heat's oxygen with a 90% interval, and flag heats outside the training range.
 
     Example: platevision oxygen predict oxygen-model heats.csv -o predicted.csv
     """

@@ -45,10 +45,10 @@ Sigmas = Annotated[
     float | None,
     typer.Option(
         callback=above_zero,
-        help="Leave out training rows this many standard deviations out. Default: 3, or more if validation gains.",
+        help="Leave out training rows this many standard deviations out. Default: only what looks like a fault.",
     ),
 ]
-ModelName = Annotated[str | None, typer.Option(help="Save this row of the comparison, not the best on validation.")]
+ModelName = Annotated[str | None, typer.Option(help="Save this row of the comparison, not the average.")]
 
 
 def write_columns(path: Path, columns: "dict[str, list[Cell]]") -> None:
@@ -90,7 +90,8 @@ def show_training(summary: "SelectionSummary", details: "TextTable", folder: Pat
     print_table(*summary.comparison)
     typer.echo()
     print_table(*details)
-    typer.echo("\n".join(["", *summary.warnings, f"Saved: {summary.method}. Report: {folder / REPORT_FILE}"]))
+    saved = f"Saved: {summary.method}. Report: {folder / REPORT_FILE}"
+    typer.echo("\n".join(["", summary.intervals, *summary.warnings, saved]))
 
 
 def predict_file(kind: "ModelKind", folder: Path, source: Path, output: Path, encoding: str, sheet: str | None) -> None:

@@ -67,7 +67,8 @@ ForFurtherPlates = Annotated[
 Size = Annotated[float, Field(ge=0.1, le=200_000)]
 Ratio = Annotated[float, Field(ge=0.1, le=1000)]
 SettingValue = Annotated[float, Field(ge=-10_000, le=10_000)]
-NamedValues = Annotated[dict[Annotated[str, Field(max_length=100)], float], Field(max_length=MAX_NAMED_VALUES)]
+Name = Annotated[str, Field(max_length=100)]
+NamedValues = Annotated[dict[Name, float], Field(max_length=MAX_NAMED_VALUES)]
 
 
 class Message(BaseModel):
@@ -179,11 +180,14 @@ class PieceLeft(_AboutPiece):
 
 
 class ModelRequest(Message):
-    """Asks a sister model, by its name in the configuration. The answer is a ModelReply."""
+    """Asks a sister model, by its name in the configuration. The answer is a ModelReply.
+
+    A category is text, as in {"grade": "Q235"}. A link that carries only numbers sends {"grade=Q235": 1}.
+    """
 
     type: Literal["model_request"] = "model_request"
     model: Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
-    values: NamedValues
+    values: Annotated[dict[Name, float | Name], Field(max_length=MAX_NAMED_VALUES)]
 
 
 class Subscribe(Message):

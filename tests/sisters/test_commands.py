@@ -30,13 +30,17 @@ def test_flatness_is_predicted_for_new_coils(platevision, flatness, tmp_path):
     assert r_squared(truth, out.numbers(gauge.descriptors)) > 0.78
     assert r_squared((channels.T - channels.mean(axis=1)).T, out.numbers([f"profile_{n}" for n in range(1, 10)])) > 0.8
     assert np.mean(np.equal(out.text("defect"), gauge.defects(truth[:, :4]))) > 0.7
+    low, high = (out.numbers([f"{name}_{side}" for name in gauge.descriptors]) for side in ("low", "high"))
+    assert 0.85 < np.mean((low <= truth) & (truth <= high)) < 0.95 and low[:, -1].min() == 0  # PLA is never negative
+    numbers = [name for name in out.columns if name.startswith(("c1", "PLA", "profile_"))]
+    assert all(re.fullmatch(r"-?\d+\.\d{1,2}", cell) for name in numbers for cell in out.text(name))
 
 
-def test_the_flatness_model_saved_is_the_best_on_validation(flatness):
+def test_the_flatness_model_saved_is_an_average_that_no_member_beats(flatness):
     comparison = flatness.stdout.split("\n\n")[1].splitlines()[2:]
     errors = {row.split()[0]: float(row.split()[-2]) for row in comparison}
     assert {"Mean", "Linear", "MSVR", "PSO-MSVR", "PLS-PSO-MSVR"} <= set(errors)
-    assert f"Saved: {min(errors, key=errors.get)}" in flatness.stdout
+    assert "Saved: Average of" in flatness.stdout and min(errors, key=errors.get) == "Average"
     assert errors["PSO-MSVR"] < errors["MSVR"] < errors["Mean"]
 
 
@@ -112,6 +116,7 @@ def test_reports_show_their_charts_and_keep_column_names_as_text(browser, flatne
     page.goto((flatness.model / "report.html").as_uri())
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 4
     assert "<b>$x$</b>" in page.inner_text("body") and "PLS-PSO-MSVR" in page.inner_text("body")
+    assert "grade=Q355" in page.inner_text("body") and "90% intervals: c1 ±" in page.inner_text("body")
     page.goto((oxygen.model / "report.html").as_uri())
     assert page.evaluate("document.images[0].naturalWidth") and "RMSE, undivided" in page.inner_text("body")
 

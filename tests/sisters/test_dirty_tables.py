@@ -11,33 +11,17 @@ from platevision.models.metrics import rmse
 from platevision.models.tabular.inputs import fill_gaps
 from platevision.models.tabular.legendre import FlatnessGauge
 from platevision.models.tabular.predictor import NO_SKILL, TableModel
-from platevision.models.tabular.training.cleaning import best_limit, choose_sigmas, pauta_distances
 from platevision.models.tabular.training.dataset import (
     TrainingOptions,
-    build_dataset,
     read_targets,
     settle_decimal_mark,
 )
-from platevision.models.tabular.training.model_selection import select_model
+from platevision.models.tabular.training.outliers import OutlierRule, choose_rule, first_not_worse, pauta_distances
 from platevision.models.tabular.training.report import METRICS, summarise
 from platevision.models.tabular.training.saving import save_model
 from platevision.simulator.coils import simulate_coils
 from platevision.tables.reading import read_table
-from tests.sisters.tables import plain_columns, saved
-
-
-def dataset(table, **options):
-    return build_dataset(table, read_targets(table, ["y"]), {"y": "the target"}, TrainingOptions(**options))
-
-
-def selection_of(data, **options):
-    return select_model(data, {}, TrainingOptions(**options), lambda *_: None)
-
-
-def model_of(table, folder):
-    selection = selection_of(dataset(table))
-    save_model(selection, summarise(selection, METRICS), "oxygen", folder, "")
-    return TableModel.load(folder)
+from tests.sisters.tables import dataset, model_of, plain_columns, saved, selection_of
 
 
 def test_labels_and_useless_columns_are_left_out_with_their_reasons(tmp_path):
@@ -51,7 +35,7 @@ def test_labels_and_useless_columns_are_left_out_with_their_reasons(tmp_path):
     useless = {
         "an id": {"n": row + 500, "HeatNo": rng.integers(1e5, 1e6, 200), "mixed": rng.permutation(200)},
         "a date or time": {"t": 1.7e9 + 60.5 * row, "start time": 45_000 + rng.random(200), "d": ["1/2/2025"] * 200},
-        "text": {"crew": rng.choice(["A", "B"], 200)},
+        "text that is mostly empty, or seldom the same": {"remark": np.where(row % 10, "", "lance changed")},
         "not plain numbers, such as '0.5-'": {"tilt": ["0.5-", "0.7"] * 100},
         "constant": {"k": [5] * 200},
         "no numbers": {"spare": [None] * 200},
@@ -105,12 +89,13 @@ def test_channels_and_other_coefficients_never_become_inputs(tmp_path):
     coils, gauge = simulate_coils(60, np.random.default_rng(0)), FlatnessGauge(positions=np.linspace(-1, 1, 9).tolist())
     channels = [f"flat_{number}" for number in range(1, 10)]
     described = gauge.describe(np.array([coils[name] for name in channels]).T).round(2)
-    table = saved(tmp_path / "t.csv", coils | dict(zip(gauge.descriptors, described.T, strict=True)))
+    flatness = dict(zip(gauge.descriptors, described.T, strict=True)) | {"defect": gauge.defects(described[:, :4])}
+    table = saved(tmp_path / "t.csv", coils | flatness)
     for data in (
         flatness_dataset(table, channels, gauge, TrainingOptions()),
         flatness_dataset(table, ["c2"], None, TrainingOptions()),
     ):
-        assert data.inputs == list(coils)[4:49] and len(data.inputs) == 45 and data.simulated
+        assert data.inputs == [*list(coils)[4:49], "grade"] and len(data.inputs) == 46 and data.simulated
 
 
 def test_held_out_rows_change_nothing_but_the_scores(tmp_path):
@@ -130,7 +115,8 @@ def test_faults_are_removed_even_when_they_hide_each_other(tmp_path):
     truth = columns["y"].copy()
     columns["a"][5:300:15], columns["y"][[7, 77, 390]] = -9999, 99_999
     selection = selection_of(dataset(saved(tmp_path / "t.csv", columns)))
-    assert set(range(320)) - set(selection.kept) == {*range(5, 300, 15), 7, 77}
+    assert {7, 77} <= set(range(320)) - set(selection.kept) <= {*range(5, 300, 15), 7, 77}
+    assert np.nanmin(selection.kept_x) > -2
     assert rmse(truth[320:], selection.chosen.predicted[:, 0]) < 0.12 and not selection.unskilled_targets()
     assert "look like faults spoil the scores (lines 392)" in summarise(selection, METRICS).warnings[0]
 
@@ -147,17 +133,57 @@ def test_rare_but_real_products_are_kept():
     rng = np.random.default_rng(0)
     x = np.column_stack([rng.lognormal(0, 0.7, 600), rng.random(600) < 0.02])
     y = np.sqrt(x[:, :1]) + rng.normal(0, 0.02, (600, 1))
-    distances = pauta_distances(x, y)
-    assert (distances > 3).sum() > 20 and (distances > choose_sigmas(x, y)).sum() <= 1
+    assert (pauta_distances(x, y) > 3).sum() > 20 and choose_rule(x, y).apply(x, y)[1].all()
 
 
-def test_chance_does_not_cut_off_rare_rows_that_have_proved_real():
+def test_long_tails_are_kept_even_where_validation_cannot_prove_them_real():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 0.7, (200, 3))
+    y = np.sqrt(x[:, :1]) * rng.lognormal(0, 0.4, (200, 1))
+    cleaned, kept = choose_rule(x, y).apply(x, y)
+    assert (pauta_distances(x, y) > 3).sum() > 20 and kept.all() and not np.isnan(cleaned).any()
+
+
+def test_a_rare_product_that_looks_like_a_code_is_kept_if_validation_proves_it():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.where(np.arange(300) % 14, rng.uniform(2, 6, 300), 25), rng.normal(size=300)])
+    y = x.sum(axis=1, keepdims=True) + rng.normal(0, 0.1, (300, 1))
+    assert np.isnan(OutlierRule().apply(x, y)[0]).any() and choose_rule(x, y) == OutlierRule(isolated=False)
+
+
+def test_wrong_targets_that_shade_into_the_rest_go_if_validation_proves_them_harmful():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 2))
+    y = x[:, :1] + rng.normal(0, 0.1, (600, 1))
+    y[::26, 0] = np.linspace(4, 12, 24)
+    assert OutlierRule().apply(x, y)[1].all() and choose_rule(x, y).apply(x, y)[1][::26].sum() <= 4
+
+
+def test_a_lost_digit_in_training_costs_one_cell_and_does_not_become_familiar(tmp_path):
+    columns = plain_columns() | {"scrap_t": np.random.default_rng(1).normal(45, 5, 200)}
+    columns["scrap_t"][[10, 190]] = 4.5
+    table = saved(tmp_path / "t.csv", columns)
+    selection, model = selection_of(dataset(table)), model_of(table, tmp_path / "model")
+    remark = "Far from all other values of scrap_t, and estimated like a gap: line 12"
+    assert len(selection.kept) == 160 and remark in summarise(selection, METRICS).remarks
+    assert "power of ten" in model.answer({"a": 0, "b": 0, "c": 0, "scrap_t": 4.5}).refusal
+
+
+def test_a_long_table_may_have_many_typing_errors():
+    x, y = np.random.default_rng(0).normal(45, 3, (2, 3000, 1))
+    x[:30], y[30:60] = x[:30] / 10, y[30:60] * 10
+    cleaned, kept = OutlierRule().apply(x, y)
+    assert np.flatnonzero(np.isnan(cleaned)).tolist() == [*range(30)] and np.flatnonzero(~kept).tolist() == [
+        *range(30, 60)
+    ]
+
+
+def test_a_stricter_rule_must_gain_beyond_chance():
     noise = np.random.default_rng(0).normal(size=200)
-    by_chance, truly = 1.03 + noise - noise.mean(), np.full(200, 1.5)
-    limits = [3.0, 5.0, 10.0]
-    assert best_limit(limits, np.array([truly, np.ones(200), by_chance])) == 10
-    assert best_limit(limits, np.array([truly, np.ones(200), truly])) == 5
-    assert best_limit(limits, np.array([np.ones(200), by_chance, by_chance])) == 3
+    best, by_chance, truly = np.ones(200), 1.1 + noise - noise.mean(), np.full(200, 1.1)
+    assert first_not_worse(np.array([by_chance, best])) == 0
+    assert first_not_worse(np.array([truly, by_chance, best])) == 1
+    assert first_not_worse(np.array([np.full(200, 1.01), best])) == 0
 
 
 @given(st.lists(st.booleans(), min_size=4, max_size=4))
@@ -182,7 +208,7 @@ def test_a_machine_is_not_told_a_target_with_no_skill(tmp_path):
     selection = selection_of(flatness_dataset(table, ["y", "z"], None, TrainingOptions()))
     save_model(selection, summarise(selection, METRICS), "flatness", tmp_path / "model", "")
     answer = TableModel.load(tmp_path / "model").answer({"a": 1, "b": 0, "c": 0})
-    assert answer.outputs == {"y": pytest.approx(3, abs=0.1)}
+    assert list(answer.outputs) == ["y", "y_low", "y_high"] and answer.outputs["y"] == pytest.approx(3, abs=0.1)
 
 
 def test_a_column_in_another_unit_is_refused(tmp_path):
@@ -219,6 +245,12 @@ def test_two_products_may_differ_tenfold(tmp_path):
     thickness = np.random.default_rng(1).normal(2, 0.1, 200) * np.tile([1, 10], 100)
     columns = plain_columns() | {"thickness": thickness}
     assert "thickness" in dataset(saved(tmp_path / "t.csv", columns | {"y": columns["y"] + thickness})).inputs
+
+
+def test_small_counts_beside_large_ones_are_no_other_unit(tmp_path):
+    counts = np.random.default_rng(1).integers(50, 250, 200)
+    counts[:44] = [1, 2] * 20 + [3, 4, 6, 8]
+    assert "stops" in dataset(saved(tmp_path / "t.csv", plain_columns() | {"stops": counts})).inputs
 
 
 def test_a_grade_does_not_settle_the_decimal_mark(tmp_path):
@@ -329,7 +361,7 @@ def test_true_extremes_of_a_long_tailed_input_are_not_taken_for_unit_errors(tmp_
     model, usual = TableModel.load(tmp_path / "model"), {"a": 1, "b": 0, "c": 0}
     for lead in (columns["lead"].min() / 3, 280):  # 280 is under 3 deviations from the median, in logarithms
         answer = model.answer(usual | {"lead": lead})
-        assert answer.outputs == {"y": pytest.approx(3, abs=0.3)} and answer.out_of_range == ["lead"]
+        assert answer.outputs["y"] == pytest.approx(3, abs=0.3) and answer.out_of_range == ["lead"]
     assert "power of ten" in model.answer(usual | {"lead": 0.5}).refusal
 
 

@@ -3,7 +3,6 @@ import pytest
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from sklearn.dummy import DummyRegressor
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -15,12 +14,14 @@ from platevision.models.metrics import rmse
 from platevision.models.optimisers.swarm import ParticleSwarm
 from platevision.models.oxygen.training.division import Condition, DividedRegressor, Part, divide, satisfies
 from platevision.models.oxygen.training.part_search import hill_climb
+from platevision.models.tabular.training.averaging import Ensemble, stacking_weights, weighted
 from platevision.models.tabular.training.cleaning import Preprocessing
-from platevision.models.tabular.training.export import export_mean
+from platevision.models.tabular.training.export import export_ensemble
 from platevision.models.tabular.training.kernels import fit_kernel_ridge
-from platevision.models.tabular.training.model_selection import fit_clone, predict_mean
+from platevision.models.tabular.training.model_selection import fit_clone
 from platevision.models.tabular.training.projections import PlsScores, Projection, SlopeMetric
 from platevision.models.tabular.training.svr import MultiOutputSVR
+from platevision.models.tabular.training.trees import Forests
 
 
 def curved(count, inputs=3, noise=0.2, seed=0):
@@ -172,6 +173,22 @@ def test_the_grid_is_left_only_when_allowed():
     assert hill_climb(axes, published, cost, widen=True)[0] == [7, 2]
 
 
+def test_each_target_gets_the_weights_that_suit_it():
+    """For the first target two models are equally good, and for the second one stands alone."""
+    stds = np.array([[1, 1], [1, 8], [8, 8]])
+    errors, new_errors = np.random.default_rng(0).normal(size=(2, 3, 500, 2)) * stds[:, None]
+    weights = stacking_weights(errors, np.full(3, 1 / 3))
+    np.testing.assert_allclose(weights, [[0.5, 1], [0.5, 0], [0, 0]], atol=0.05)
+    np.testing.assert_allclose(weights.sum(axis=0), 1)
+    np.testing.assert_allclose(weighted(list(new_errors), weights).std(axis=0), [0.71, 1], atol=0.07)
+
+
+def test_the_prior_decides_what_few_rows_cannot():
+    shared, prior = np.random.default_rng(0).normal(size=(40, 1)), np.array([0.25, 0.75])
+    assert stacking_weights(np.array([shared, 1.05 * shared]), prior)[1] > 0.5  # it lost, but narrowly
+    np.testing.assert_allclose(stacking_weights(np.zeros((2, 40, 1)), prior)[:, 0], prior)
+
+
 HALVES = [
     Part((Condition(0, 0.2, above=False),), MLPRegressor(hidden_layer_sizes=(8,), max_iter=5, random_state=0)),
     Part(
@@ -188,8 +205,8 @@ STIFF = MultiOutputSVR(1e4, 10, 0.003)  # the corner of the search in which roun
         ([DummyRegressor(), RidgeCV()], 1),
         ([DummyRegressor(), RidgeCV()], 2),
         ([make_pipeline(PlsScores(2), STIFF), make_pipeline(SlopeMetric(), MultiOutputSVR())], 2),
-        ([ExtraTreesRegressor(10, random_state=0)], 1),
-        ([ExtraTreesRegressor(10, random_state=0)], 2),
+        ([Forests(10, inputs_tried=2)], 1),
+        ([Forests(10, inputs_tried=2)], 2),
         ([DividedRegressor(parts=HALVES)], 1),
     ],
 )
@@ -199,7 +216,7 @@ def test_onnx_agrees_with_the_estimators(estimators, outputs):
     preprocessing = Preprocessing.fit(x, y)
     inputs, targets = preprocessing.standardise(x, y)
     models = [fit_clone(estimator, inputs[:200], targets[:200]) for estimator in estimators]
-    network = Network(export_mean(models, preprocessing, np.full(outputs, -np.inf)))
-    np.testing.assert_allclose(
-        network(x), preprocessing.targets.inverse_transform(predict_mean(models, inputs)), atol=1e-3, rtol=0
-    )
+    ensemble = Ensemble(models, np.random.default_rng(0).dirichlet(np.ones(len(models)), outputs).T)
+    network = Network(export_ensemble(ensemble, preprocessing, np.full(outputs, -np.inf)))
+    expected = preprocessing.targets.inverse_transform(ensemble.predict(inputs))
+    np.testing.assert_allclose(network(x), expected, atol=1e-3, rtol=0)

@@ -16,7 +16,9 @@ from tests.service import plant
 def first_row(name, trained):
     """A request, and the outputs that `predict` gives for the same row."""
     model, table = TableModel.load(trained.model), read_table(trained.table)
-    values = dict(zip(model.inputs, table.numbers(model.inputs)[0].tolist(), strict=True))
+    numbers = [name for name in model.inputs if name not in model.details.categories]
+    values = dict(zip(numbers, table.numbers(numbers)[0].tolist(), strict=True))
+    values |= {f"{name}={table.text(name)[0].lower()}": 1.0 for name in model.details.categories}
     columns = model.predict_table(table)
     return ModelRequest(model=name, values=values), {output: columns[output][0] for output in model.outputs}
 
@@ -51,5 +53,18 @@ def test_both_models_answer_over_json_telegrams_and_opc_ua(tmp_path, flatness, o
                 in_kilograms, incomplete = await ask(usual | {"scrap_t": 45_000}), await ask({"scrap_t": 45})
                 assert isinstance(in_kilograms, Refused) and "far outside the training range" in in_kilograms.reason
                 assert isinstance(incomplete, Refused) and "no number for hot_metal_t" in incomplete.reason
+                assert (await ask(usual | {"scrap_t": "45"})).reason == "no number for scrap_t"
+
+                async def ask_with(grade):
+                    numbers = {name: value for name, value in coil[0].values.items() if "=" not in name}
+                    return await json_lines.request(ModelRequest(model="flatness", values=numbers | grade))
+
+                grade = read_table(flatness.table).text("grade")[0]
+                for same in ({"grade": f" {grade.lower()} "}, {f"grade={grade}": 1, "grade=other": 0}):
+                    assert (await ask_with(same)).values == coil[1]
+                unseen = await ask_with({"grade": "X70"})
+                assert not unseen.in_range and "rare or absent in training: grade" in unseen.reason
+                assert (await ask_with({})).reason == "no category for grade"
+                assert (await ask_with({"grade": "Q235", "grade=Q355": 1})).reason == "grade has 2 categories; send one"
 
     asyncio.run(asyncio.wait_for(story(), plant.PATIENCE_S))

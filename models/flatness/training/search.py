@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from platevision.core.arrays import Array
 from platevision.models.metrics import mse
 from platevision.models.optimisers.swarm import ParticleSwarm
-from platevision.models.tabular.training.kernels import fit_kernel_ridge
+from platevision.models.tabular.training.kernels import fit_kernel_ridge, sample_rows
 from platevision.models.tabular.training.model_selection import Tuner
 from platevision.models.tabular.training.projections import PlsScores, Projection, SlopeMetric
 from platevision.models.tabular.training.svr import MultiOutputSVR, TubeLoss
@@ -18,9 +18,10 @@ from platevision.models.tabular.training.validation import SvrValidator, folds, 
 ComponentRule = Literal["validation", "q2", "variance"]
 
 COMPONENT_COUNTS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36)
+COUNTING_ROWS = 800  # enough to compare the counts
 MIN_Q_SQUARED = 0.0975  # 1 - 0.95²: a component must cut the error by 5%
 EXPLAINED_SHARE = 0.95
-SWARM = ParticleSwarm(particles=7, iterations=7)
+SWARM = ParticleSwarm(particles=6, iterations=5)
 # Decimal logarithms of C, of δ in units of the rows' RMS radius, and of ε for each standardised target.
 LOW, START, HIGH = np.log10([[0.05, 0.15, 0.003], [10, 1.5, 0.05], [1e4, 10, 0.5]])
 LONG_TABLE_ROWS = 6000
@@ -89,8 +90,9 @@ def _by_kernel_validation(x: Array, y: Array) -> int:
     errors = np.zeros(len(counts))
     for train, validation in search_folds(len(x)):
         scores = PlsScores(counts[-1]).fit(x[train], y[train]).transform(x)
+        sample = train[sample_rows(len(train), COUNTING_ROWS)]
         for index, count in enumerate(counts):
-            model = fit_kernel_ridge(scores[train, :count], y[train])
+            model = fit_kernel_ridge(scores[sample, :count], y[sample])
             errors[index] += mse(y[validation], model.predict(scores[validation, :count]))
     return counts[errors.argmin()]
 

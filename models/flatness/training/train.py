@@ -7,12 +7,15 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.models.flatness.channels import numbered_families
 from platevision.models.flatness.training.search import ComponentRule, FlatnessSearch, explained_shares
+from platevision.models.tabular.categories import InputLayout
 from platevision.models.tabular.columns import read_numbers, required_numbers
 from platevision.models.tabular.legendre import DESCRIPTORS, FlatnessGauge
 from platevision.models.tabular.training import dataset, model_selection, report
+from platevision.models.tabular.training.averaging import Ensemble
 from platevision.models.tabular.training.dataset import Dataset, TrainingOptions
+from platevision.models.tabular.training.input_choice import is_copy
 from platevision.models.tabular.training.kernels import sample_rows
-from platevision.models.tabular.training.model_selection import ModelSelection, ProgressCallback, predict_mean
+from platevision.models.tabular.training.model_selection import ModelSelection, ProgressCallback
 from platevision.models.tabular.training.report import SelectionSummary, TextTable, format_number
 from platevision.models.tabular.training.saving import save_model
 from platevision.reports.page import BLUE, GREY, ORANGE, Page
@@ -24,6 +27,7 @@ SOURCE_CORRELATION = 0.99  # leaves room for rounding, and for another way of fi
 PROFILE_PERCENTILES = (10, 30, 50, 70, 90, 99)
 INPUTS_DRAWN = 7
 SENSITIVITY_ROWS = 100
+INPUTS_PER_BLOCK = 50
 STEP_SIGMAS = 0.3  # wide enough to cross the steps of a tree model
 MAX_NAME_LENGTH = 26
 
@@ -56,7 +60,7 @@ def flatness_dataset(
 ) -> Dataset:
     """Build the dataset, keeping columns that measure the flatness out of the inputs. See `train_flatness`."""
     table = dataset.settle_decimal_mark(table, columns, options)
-    described = [table.columns[index] for name in DESCRIPTORS for index in table.indices(name)]
+    described = [table.columns[index] for name in (*DESCRIPTORS, "defect") for index in table.indices(name)]
     if gauge:
         targets = dict(zip(gauge.descriptors, gauge.describe(required_numbers(table, columns)).T, strict=True))
         reserved = dict.fromkeys(described, DESCRIPTOR) | dict.fromkeys(columns, CHANNEL)
@@ -77,7 +81,7 @@ def _leaking_columns(table: Table, targets: dict[str, Array], described: list[st
         if len(family) >= len(DESCRIPTORS):
             gauge = FlatnessGauge(positions=np.linspace(-1, 1, len(family)).tolist())
             candidates = gauge.describe(read_numbers(table, list(family))).T
-            if any(dataset.is_copy(each, target, SOURCE_CORRELATION) for each in candidates for target in flatness):
+            if any(is_copy(each, target, SOURCE_CORRELATION) for each in candidates for target in flatness):
                 leaking |= dict.fromkeys(family, CHANNEL)
     return leaking
 
@@ -93,13 +97,13 @@ def _report(
     )
     page.heading("Each target")
     page.table(*report.by_target(selection))
-    caption = "Held-out rows. A perfect model lies on the line."
+    caption = "Held-out rows. A perfect model lies on the solid line, and the dotted ones bound the interval."
     with report.target_charts(page, selection, caption, height_in=2.9) as charts:
         for target, plot in enumerate(charts):
             report.draw_parity(plot, selection, target)
     if gauge:
         _draw_profiles(page, selection, gauge)
-    x, y = selection.preprocessing.standardise(selection.data.x[selection.kept], selection.data.y[selection.kept])
+    x, y = selection.preprocessing.standardise(selection.kept_x, selection.data.y[selection.kept])
     _draw_sensitivities(page, selection, x[sample_rows(len(x), SENSITIVITY_ROWS)])
     _draw_search(page, selection, search, explained_shares(x, y))
     return report.end_report(page, selection, summary)
@@ -129,33 +133,48 @@ def _draw_profiles(page: Page, selection: ModelSelection, gauge: FlatnessGauge) 
 
 
 def _draw_sensitivities(page: Page, selection: ModelSelection, x: Array) -> None:
-    """Chart each target's sensitivity to each input, by finite differences at the standardised rows `x`."""
-    estimators = selection.chosen.estimators
-    perturbed = np.array([predict_mean(estimators, x + step) for step in STEP_SIGMAS * np.eye(x.shape[1])])
-    slopes = (perturbed - predict_mean(estimators, x)) * selection.preprocessing.targets.scale / STEP_SIGMAS
-    sizes, raises = np.sqrt((slopes**2).mean(axis=1)), slopes.mean(axis=1) > 0
+    """Chart each target's sensitivity to each input, at the standardised rows `x`."""
+    slopes = _slopes(selection.chosen.model, selection.data.layout, x) * selection.preprocessing.targets.scale
+    sizes, colours = np.sqrt((slopes**2).mean(axis=1)), np.where(slopes.mean(axis=1) > 0, BLUE, ORANGE)
+    colours[len(selection.data.layout.numbers) :] = GREY
     page.heading("What drives each target")
     caption = (
         "The typical change of the target for one standard deviation of an input. Blue inputs mostly raise it, and "
-        "orange ones lower it. Inputs that move together share the credit, so this shows association, not cause."
+        "orange ones lower it; grey ones are categories. Inputs that move together share the credit, so this shows "
+        "association, not cause."
     )
     with report.target_charts(page, selection, caption, height_in=2.2) as charts:
         for index, plot in enumerate(charts):
             strongest = np.argsort(sizes[:, index])[-INPUTS_DRAWN:]
             names = [selection.data.inputs[column][:MAX_NAME_LENGTH] for column in strongest]
-            colours = np.where(raises[strongest, index], BLUE, ORANGE)
-            plot.barh(range(len(names)), sizes[strongest, index], color=colours, tick_label=names)
+            plot.barh(range(len(names)), sizes[strongest, index], color=colours[strongest, index], tick_label=names)
             plot.grid(axis="y", visible=False)
+
+
+def _slopes(model: Ensemble, layout: InputLayout, x: Array) -> Array:
+    """Finite differences, (inputs, rows, targets), per standard deviation. A category is swapped for another row's."""
+    others = np.random.default_rng(0).permutation(x)
+
+    def changed(index: int) -> Array:
+        span, rows = layout.spans[index], x.copy()
+        rows[:, span] = x[:, span] + STEP_SIGMAS if index < len(layout.numbers) else others[:, span]
+        return rows
+
+    inputs = np.arange(len(layout.inputs))
+    blocks = np.split(inputs, inputs[INPUTS_PER_BLOCK::INPUTS_PER_BLOCK])  # a forest is slow to start
+    predicted = np.concatenate([model.predict(np.vstack([*map(changed, block)])) for block in blocks])
+    steps = np.where(inputs < len(layout.numbers), STEP_SIGMAS, np.sqrt(2))  # two rows differ by √2 deviations
+    return np.asarray((predicted.reshape(len(inputs), len(x), -1) - model.predict(x)) / steps[:, None, None])
 
 
 def _draw_search(page: Page, selection: ModelSelection, search: FlatnessSearch, shares: Array) -> None:
     page.heading("The search")
     rows = []
     for name in ["MSVR", *search.fitness_curves]:
-        projection, svr = selection.candidate(name).estimators[0]
+        projection, svr = selection.candidate(name).estimator
         rows.append([name, projection.matrix_.shape[1], *map(format_number, (svr.penalty, svr.width, svr.epsilon))])
     page.table(["Model", "Dimensions", "C", "Kernel width δ", "Tube radius ε"], rows)
-    chosen = selection.candidate("PLS-PSO-MSVR").estimators[0][0].n_components
+    chosen = selection.candidate("PLS-PSO-MSVR").estimator[0].n_components
     with page.chart(f"The swarms' progress, and the PLS components (chosen by {search.rule}).", 2) as (swarm, pls):
         for name, costs in search.fitness_curves.items():
             swarm.plot(costs, "o-", markersize=3, label=name)

@@ -56,9 +56,14 @@ def search_part(x: Array, y: Array, family: Family, widen: bool, seed: int | Non
     mlp = _mlp(settings, len(x), MLP_STEPS, seed)
     if svr is None:
         return mlp
-    if trial_error > MLP_TRIAL_MARGIN * _error(svr, x, y, splits[:1]):
+    svr_first_error = _error(svr, x, y, splits[:1])
+    if trial_error > MLP_TRIAL_MARGIN * svr_first_error:
         return svr
-    return mlp if _error(mlp, x, y, splits) < svr_error else svr
+    errors = [_error(mlp, x, y, splits[:1])]
+    if errors[0] > svr_first_error:  # the other folds would take seconds, and seldom give it a clear lead
+        return svr
+    errors += [_error(mlp, x, y, [fold]) for fold in splits[1:]]
+    return mlp if np.mean(errors) < svr_error else svr
 
 
 def describe_model(model: Any) -> str:

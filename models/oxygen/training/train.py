@@ -13,7 +13,13 @@ from platevision.models.oxygen.training.division import Condition, DividedRegres
 from platevision.models.oxygen.training.part_search import describe_model
 from platevision.models.tabular.training import dataset, report
 from platevision.models.tabular.training.dataset import TrainingOptions
-from platevision.models.tabular.training.model_selection import MEAN, ModelSelection, ProgressCallback, select_model
+from platevision.models.tabular.training.model_selection import (
+    MEAN,
+    ModelSelection,
+    ProgressCallback,
+    Tuner,
+    select_model,
+)
 from platevision.models.tabular.training.report import Metric, SelectionSummary, TextTable, format_number
 from platevision.models.tabular.training.saving import save_model
 from platevision.reports.page import GREY
@@ -41,8 +47,7 @@ def train_oxygen(
     target = table.columns[table.index(target)]
     table = dataset.settle_decimal_mark(table, [target], options)
     data = dataset.build_dataset(table, dataset.read_targets(table, [target]), {target: "the target"}, options, BLOWING)
-    tuners = {UNDIVIDED: partial(_tune, clone(method).set_params(max_depth=0)), DIVIDED: partial(_tune, method)}
-    selection = select_model(data, tuners, options, progress)
+    selection = select_model(data, oxygen_tuners(method), options, progress)
     progress("Writing the model and its report", 0.85)
     measures: dict[str, Metric] = {
         f"Within ±{tolerance:g} (%)": lambda truth, predicted: 100 * metrics.share_within(truth, predicted, tolerance),
@@ -65,20 +70,25 @@ def train_oxygen(
     return summary, parts
 
 
+def oxygen_tuners(method: DividedRegressor) -> dict[str, Tuner]:
+    """A tuner for `method` without its division and with it, by their names in the comparison."""
+    return {UNDIVIDED: partial(_tune, clone(method).set_params(max_depth=0)), DIVIDED: partial(_tune, method)}
+
+
 def _tune(method: DividedRegressor, x: Array, y: Array) -> Any:
     return clone(method).set_params(parts=method.plan(x, y[:, 0]))
 
 
 def _parts_table(selection: ModelSelection) -> TextTable:
     data, standardise = selection.data, selection.preprocessing.inputs.standardise
-    training_x, held_out_x = standardise(data.x[selection.kept]), standardise(data.x[data.held_out])
+    training_x, held_out_x = standardise(selection.kept_x), standardise(data.x[data.held_out])
 
     def rmse_within(inside: Array, name: str) -> str:
         predicted = selection.candidate(name).predicted
         return format_number(metrics.rmse(selection.truth[inside], predicted[inside])) if inside.any() else "-"
 
     rows = []
-    for part in selection.candidate(DIVIDED).estimators[0].parts_:
+    for part in selection.candidate(DIVIDED).estimator.parts_:
         targets = data.y[selection.kept][satisfies(training_x, part.conditions)]
         errors = [rmse_within(satisfies(held_out_x, part.conditions), name) for name in (DIVIDED, UNDIVIDED)]
         where = _in_words(part.conditions, selection)
@@ -90,14 +100,17 @@ def _in_words(conditions: tuple[Condition, ...], selection: ModelSelection) -> s
     """Word the conditions in the user's units. A later one on the same side of the same input replaces the earlier."""
     inputs, data, phrases = selection.preprocessing.inputs.scaling, selection.data, {}
     for feature, threshold, above in conditions:
-        name, value = data.inputs[feature], threshold * inputs.scale[feature] + inputs.mean[feature]
-        phrases[feature, above] = f"{name} {'>' if above else '<='} {value:.5g} {data.units.get(name, '')}".strip()
+        name, value = data.layout.columns[feature], threshold * inputs.scale[feature] + inputs.mean[feature]
+        if feature < len(data.layout.numbers):
+            phrases[feature, above] = f"{name} {'>' if above else '<='} {value:.5g} {data.units.get(name, '')}".strip()
+        else:
+            phrases[feature, above] = name if above else name.replace("=", "!=", 1)
     return " and ".join(phrases.values()) or "all rows (not divided)"
 
 
 def _report(selection: ModelSelection, summary: SelectionSummary, parts: TextTable, tolerance: float) -> str:
     page = report.begin_report(f"Converter oxygen model: {selection.data.targets[0]}", selection, summary)
-    caption = "Held-out rows: the saved model, and the share that each model gets within a tolerance."
+    caption = "Held-out rows: the saved model and its interval, and the share that each model gets within a tolerance."
     with page.chart(caption, columns=2, height_in=3.8) as (parity, shares):
         report.draw_parity(parity, selection, 0)
         tolerances = np.linspace(0, TOLERANCES_DRAWN * tolerance, 200)
@@ -108,7 +121,7 @@ def _report(selection: ModelSelection, summary: SelectionSummary, parts: TextTab
         shares.set(xlabel="tolerance (±)", ylabel="rows within it (%)")
         shares.legend()
     page.heading("The division")
-    whole = selection.candidate(UNDIVIDED).estimators[0].parts_[0].model
+    whole = selection.candidate(UNDIVIDED).estimator.parts_[0].model
     page.paragraph(
         "Rows and mean are of the training rows in each part, and the errors of its held-out rows. "
         f"The undivided model is this one: {describe_model(whole)}."

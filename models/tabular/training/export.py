@@ -6,28 +6,30 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 from sklearn.dummy import DummyRegressor
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import Pipeline
 
 from platevision.core.arrays import Array
 from platevision.models.onnx_graphs import Graph
+from platevision.models.tabular.training.averaging import Ensemble
 from platevision.models.tabular.training.cleaning import Preprocessing
 from platevision.models.tabular.training.projections import Projection
 from platevision.models.tabular.training.svr import MultiOutputSVR
+from platevision.models.tabular.training.trees import Forests
 
 
-def export_mean(estimators: list[Any], preprocessing: Preprocessing, lower_bounds: Array) -> bytes:
-    """Export the mean of estimators that work on standardised values, as one ONNX file in the user's units.
+def export_ensemble(ensemble: Ensemble, preprocessing: Preprocessing, lower_bounds: Array) -> bytes:
+    """Export an ensemble that works on standardised values, as one ONNX file in the user's units.
 
     Outputs are raised to `lower_bounds`, (targets,). The graph is in double precision: a wide kernel's weights are huge
     and cancel, which single precision turns into noise.
     """
     graph, inputs, targets = Graph(np.float64), preprocessing.inputs.scaling, preprocessing.targets
     x = graph.standardise(graph.input("inputs", ["rows", len(inputs.mean)]), inputs)
-    total = graph.op("Sum", *(add_to_graph(estimator, graph, x) for estimator in estimators))
-    y = graph.op("Add", graph.op("Mul", total, targets.scale / len(estimators)), targets.mean)
+    members = zip(ensemble.estimators, ensemble.weights * targets.scale, strict=True)
+    terms = [graph.op("Mul", add_to_graph(estimator, graph, x), weights) for estimator, weights in members]
+    y = graph.op("Sum", *terms, targets.mean)
     return graph.serialise(targets=(graph.op("Max", y, lower_bounds), ["rows", len(lower_bounds)]))
 
 
@@ -69,10 +71,10 @@ def _svr(svr: MultiOutputSVR, graph: Graph, x: str) -> str:
     return graph.op("Add", graph.op("MatMul", kernel, model.weights), graph.affine(x, model.slopes, model.bias))
 
 
-@add_to_graph.register(ExtraTreesRegressor)
-def _forest(forest: ExtraTreesRegressor, graph: Graph, x: str) -> str:
+@add_to_graph.register(Forests)
+def _forests(model: Forests, graph: Graph, x: str) -> str:
     """Every row walks down all the trees at once, a level at a time. A leaf leads to itself."""
-    trees = [estimator.tree_ for estimator in forest.estimators_]
+    trees = [estimator.tree_ for forest in model.forests_ for estimator in forest.estimators_]
     counts = [tree.node_count for tree in trees]
     roots = np.cumsum([0, *counts[:-1]])
 
@@ -86,13 +88,14 @@ def _forest(forest: ExtraTreesRegressor, graph: Graph, x: str) -> str:
     tables = [graph.op("Identity", table) for table in by_node]  # stored once, and used at every level
     # scikit-learn's trees see their inputs in single precision.
     x = graph.op("Cast", graph.op("Cast", x, to=TensorProto.FLOAT), to=TensorProto.DOUBLE)
-    starts = graph.affine(x, np.zeros((forest.n_features_in_, len(trees))), roots.astype(float))
+    starts = graph.affine(x, np.zeros((model.n_features_in_, len(trees))), roots.astype(float))
     nodes = graph.op("Cast", starts, to=TensorProto.INT64)
     for _ in range(max(tree.max_depth for tree in trees)):
         feature, threshold, left, right = (graph.op("Gather", table, nodes) for table in tables)
         goes_right = graph.op("Greater", graph.op("GatherElements", x, feature, axis=1), threshold)
         nodes = graph.op("Where", goes_right, right, left)
-    return graph.op("ReduceMean", graph.op("Gather", joined("value")[:, :, 0], nodes), axes=[1], keepdims=0)
+    mean_by_target = np.eye(len(model.forests_)).repeat(model.trees, axis=0) / model.trees
+    return graph.op("MatMul", graph.op("Gather", joined("value")[:, 0, 0], nodes), mean_by_target)
 
 
 @add_to_graph.register(MLPRegressor)

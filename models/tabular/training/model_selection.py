@@ -1,42 +1,41 @@
-"""Model selection: candidates and baselines are compared by cross-validation, then scored once on held-out rows."""
+"""Model selection: candidates and baselines are cross-validated and averaged, then scored once on held-out rows."""
 
-import itertools
-import math
 import time
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from operator import attrgetter
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeCV
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 from platevision.models.metrics import rmse
-from platevision.models.tabular.training.cleaning import Preprocessing, choose_sigmas, pauta_distances
+from platevision.models.tabular.training.averaging import Ensemble, stacking_weights, weighted
+from platevision.models.tabular.training.cleaning import Preprocessing
 from platevision.models.tabular.training.dataset import Dataset, TrainingOptions
+from platevision.models.tabular.training.interval_sizing import half_width
+from platevision.models.tabular.training.outliers import TARGET_FAULT_SPANS, OutlierRule, choose_rule, isolated_values
+from platevision.models.tabular.training.trees import Forests
 from platevision.models.tabular.training.validation import folds
 
 MEAN, LINEAR, TREES, AVERAGE = "Mean", "Linear", "Trees", "Average"
-TREE_COUNT, MAX_DEPTH, MAX_LEAVES, MAX_FEATURES_TRIED = 80, 20, 1500, 30
-MAX_AVERAGED = 3
 INTERRUPTED = "Training interrupted by user"
 LINEAR_PENALTIES = np.logspace(-4, 4, 17)
 MIN_KEPT_ROWS = 12
 SKILL_STANDARD_ERRORS = 2.0
 MIN_SKILL = 0.02  # the share of the mean's squared error that a model must save
+MIN_COMPLETE_ROWS = 30
+MIN_HALF_WIDTH = 1e-6  # in standard deviations of the target
 
 ProgressCallback = Callable[[str, float], None]  # takes the step's name, and the share of all work done
 # Takes standardised training rows, and gives an unfitted estimator with its settings chosen.
 Tuner = Callable[[Array, Array], Any]
-
-_validation_error = attrgetter("validation_error")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +43,18 @@ class Candidate:
     """One model in the comparison, with its cross-validated and held-out predictions, each (rows, targets)."""
 
     name: str
-    estimators: list[Any]  # fitted to the training rows; the candidate predicts their mean
+    model: Ensemble  # fitted to the training rows; all but the average have one member
     cv_predicted: Array  # standardised predictions for the validation rows
     validation_error: float  # RMSE, in standard deviations of the targets
     predicted: Array  # for the held-out rows, in the user's units
     seconds: float  # to tune and to fit
     members: tuple[str, ...] = ()  # the candidates that an average is made of
+
+    @property
+    def estimator(self) -> Any:
+        """The fitted estimator of a candidate that is no average."""
+        (estimator,) = self.model.estimators
+        return estimator
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +62,11 @@ class ModelSelection:
     """The result of model selection: the data and its preprocessing, every candidate, and the one chosen."""
 
     data: Dataset
-    sigmas: float  # the outlier limit, in standard deviations
+    outlier_rule: OutlierRule
     kept: Array  # numbers of the training rows that are not outliers
+    kept_x: Array  # their inputs, with gaps in place of faults
     preprocessing: Preprocessing
-    validation_y: Array  # the validation rows' standardised targets
+    validated: Array  # numbers of the validation rows
     candidates: list[Candidate]
     chosen: Candidate
 
@@ -68,6 +74,11 @@ class ModelSelection:
     def truth(self) -> Array:
         """The held-out rows' targets, (rows, targets), in the user's units."""
         return np.asarray(self.data.y[self.data.held_out])
+
+    @property
+    def validation_y(self) -> Array:
+        """The validation rows' standardised targets, (rows, targets)."""
+        return self.preprocessing.targets.transform(self.data.y[self.validated])
 
     def candidate(self, name: str) -> Candidate:
         """Look up a candidate by name."""
@@ -90,45 +101,61 @@ class ModelSelection:
         skilled = is_significant & (gains.mean(axis=0) > MIN_SKILL * mean_errors.mean(axis=0))
         return [name for name, has_skill in zip(self.data.targets, skilled, strict=True) if not has_skill]
 
+    @cached_property
+    def half_widths(self) -> Array:
+        """Half the width of each target's interval for the chosen model, (targets,), in the user's units."""
+        data, scale = self.data, self.preprocessing.targets.scale
+        errors = np.full(data.y.shape, np.nan)
+        errors[self.validated] = np.abs(self.chosen.cv_predicted - self.validation_y) * scale
+        errors[data.held_out] = np.abs(self.chosen.predicted - self.truth)
+        usable = ~np.isnan(errors[:, 0]) & ~(data.held_out & isolated_values(data.y, TARGET_FAULT_SPANS).any(axis=1))
+        # Prediction widens the interval of a row with gaps, so they must not widen every row's.
+        complete = usable & ~self.preprocessing.inputs.unusable(data.x).any(axis=1)
+        rows = complete if complete.sum() >= MIN_COMPLETE_ROWS else usable
+        widths = [half_width(each[rows & ~data.held_out], each[rows & data.held_out]) for each in errors.T]
+        return np.asarray(np.maximum(widths, MIN_HALF_WIDTH * scale))
+
 
 def select_model(
     data: Dataset, tuners: Mapping[str, Tuner], options: TrainingOptions, progress: ProgressCallback
 ) -> ModelSelection:
-    """Remove outliers, fit the `tuners`' models and the baselines, and choose the one with the least validation error.
+    """Remove outliers, fit the `tuners`' models and the baselines, and average them by their validation errors.
 
-    The baselines are the mean, ridge regression and a forest; an average of the best models is a candidate too.
-    `options.model` overrides the choice. The held-out rows affect neither fitting nor choice.
+    The baselines are the mean, ridge regression and forests. The average is chosen, unless `options.model` names
+    another. The held-out rows affect neither fitting nor weights.
     """
     baselines: dict[str, Tuner] = {MEAN: lambda x, y: DummyRegressor(), LINEAR: lambda x, y: RidgeCV(LINEAR_PENALTIES)}
-    tuners = {**baselines, **tuners, TREES: lambda x, y: _trees(x.shape[1], options.seed)}
+    tuners = {**baselines, **tuners, TREES: lambda x, y: Forests.sized_for(x, y, options.seed)}
     if options.model and options.model.casefold() not in map(str.casefold, [*tuners, AVERAGE]):
         raise InputError(f"--model {options.model}: is none of {', '.join([*tuners, AVERAGE])}")
     progress("Looking for outliers", 0.05)
     training = np.flatnonzero(~data.held_out)
-    sigmas = options.sigmas or choose_sigmas(data.x[training], data.y[training])
-    kept = training[pauta_distances(data.x[training], data.y[training]) <= sigmas]
-    if len(kept) < MIN_KEPT_ROWS:
-        raise InputError(f"{data.path}: only {len(kept)} rows lie within {sigmas:g} deviations; raise --sigmas")
-    preprocessing = Preprocessing.fit(data.x[kept], data.y[kept])
-    x, y = preprocessing.standardise(data.x[kept], data.y[kept])
+    x, y = data.x[training], data.y[training]
+    rule = OutlierRule(options.sigmas, isolated=False) if options.sigmas else choose_rule(x, y)
+    x, is_kept = rule.apply(x, y)
+    if len(kept := training[is_kept]) < MIN_KEPT_ROWS:
+        raise InputError(f"{data.path}: only {len(kept)} rows lie within {rule.sigmas:g} deviations; raise --sigmas")
+    kept_x = x[is_kept]
+    preprocessing = Preprocessing.fit(kept_x, data.y[kept])
+    x, y = preprocessing.standardise(kept_x, data.y[kept])
     held_out_x = preprocessing.inputs.standardise(data.x[data.held_out])
     splits = folds(len(x))
-    validation_y = np.concatenate([y[validation] for _, validation in splits])
+    validated = np.concatenate([validation for _, validation in splits])
 
     candidates = []
     for position, (name, tune) in enumerate(tuners.items()):
         progress(f"Training {name}", 0.1 + 0.75 * max(position - len(baselines), 0) / (len(tuners) - len(baselines)))
         start = time.perf_counter()
-        model = fit_clone(tune(x, y), x, y)
+        estimator = fit_clone(tune(x, y), x, y)
         seconds = time.perf_counter() - start
-        by_fold = [predict_mean([fit_clone(model, x[train], y[train])], x[validation]) for train, validation in splits]
-        cv_predicted = np.concatenate(by_fold)
-        predicted = preprocessing.targets.inverse_transform(predict_mean([model], held_out_x))
-        candidates.append(Candidate(name, [model], cv_predicted, rmse(validation_y, cv_predicted), predicted, seconds))
-    candidates.append(_best_average(candidates, validation_y))
-    named = (each for each in candidates if options.model and each.name.casefold() == options.model.casefold())
-    chosen = next(named, min(candidates, key=_validation_error))
-    return ModelSelection(data, sigmas, kept, preprocessing, validation_y, candidates, chosen)
+        by_fold = [fit_clone(estimator, x[train], y[train]).predict(x[validation]) for train, validation in splits]
+        cv_predicted = np.concatenate(by_fold).reshape(-1, y.shape[1])
+        model = Ensemble([estimator], np.ones((1, y.shape[1])))
+        predicted = preprocessing.targets.inverse_transform(model.predict(held_out_x))
+        candidates.append(Candidate(name, model, cv_predicted, rmse(y[validated], cv_predicted), predicted, seconds))
+    candidates.append(_average([each for each in candidates if each.name != MEAN], y[validated]))
+    chosen = next(each for each in candidates if each.name.casefold() == (options.model or AVERAGE).casefold())
+    return ModelSelection(data, rule, kept, kept_x, preprocessing, kept[validated], candidates, chosen)
 
 
 def fit_clone(estimator: Any, x: Array, y: Array) -> Any:
@@ -142,34 +169,20 @@ def fit_clone(estimator: Any, x: Array, y: Array) -> Any:
             raise KeyboardInterrupt if str(warning).startswith(INTERRUPTED) else warning from None
 
 
-def predict_mean(estimators: list[Any], x: Array) -> Array:
-    """Average the estimators' predictions. Returns (rows, outputs)."""
-    return np.asarray(np.mean([estimator.predict(x).reshape(len(x), -1) for estimator in estimators], axis=0))
-
-
-def _trees(inputs: int, seed: int) -> ExtraTreesRegressor:
-    """Extremely randomised trees need no tuning, and catch the steps that set-up tables leave in plant data."""
-    tried = min(math.ceil(inputs / 2), MAX_FEATURES_TRIED)
-    return ExtraTreesRegressor(
-        TREE_COUNT, max_depth=MAX_DEPTH, max_features=tried, max_leaf_nodes=MAX_LEAVES, random_state=seed % 2**32
+def _average(candidates: list[Candidate], validation_y: Array) -> Candidate:
+    """Weight the candidates for each target, so that unlike errors partly cancel."""
+    # The smooth models err alike, so all of them together start with no more weight than the trees.
+    prior = np.array([0.5 if each.name == TREES else 0.5 / (len(candidates) - 1) for each in candidates])
+    weights = stacking_weights(np.array([each.cv_predicted - validation_y for each in candidates]), prior)
+    members = [each for each, own in zip(candidates, weights, strict=True) if own.any()]
+    weights = weights[weights.any(axis=1)]
+    cv_predicted = weighted([member.cv_predicted for member in members], weights)
+    return Candidate(
+        AVERAGE,
+        Ensemble([member.estimator for member in members], weights),
+        cv_predicted,
+        rmse(validation_y, cv_predicted),
+        weighted([member.predicted for member in members], weights),
+        sum(member.seconds for member in members),
+        tuple(member.name for member in members),
     )
-
-
-def _best_average(candidates: list[Candidate], validation_y: Array) -> Candidate:
-    """Average the best candidate with the one or two that help it most, since unlike errors partly cancel."""
-
-    def average(members: tuple[Candidate, ...]) -> Candidate:
-        cv_predicted = np.mean([member.cv_predicted for member in members], axis=0)
-        return Candidate(
-            AVERAGE,
-            [member.estimators[0] for member in members],
-            cv_predicted,
-            rmse(validation_y, cv_predicted),
-            np.mean([member.predicted for member in members], axis=0),
-            sum(member.seconds for member in members),
-            tuple(member.name for member in members),
-        )
-
-    best, *others = sorted((each for each in candidates if each.name != MEAN), key=_validation_error)
-    ensembles = ((best, *extra) for size in range(1, MAX_AVERAGED) for extra in itertools.combinations(others, size))
-    return min(map(average, ensembles), key=_validation_error)

@@ -12,11 +12,12 @@ from platevision.core.arrays import Array
 from platevision.models import metrics
 from platevision.models.tabular.columns import listed
 from platevision.models.tabular.inputs import OUT_OF_RANGE_SPANS
-from platevision.models.tabular.training.cleaning import PAUTA_SIGMAS
+from platevision.models.tabular.intervals import COVERAGE
 from platevision.models.tabular.training.dataset import rows_remark
 from platevision.models.tabular.training.kernels import sample_rows
 from platevision.models.tabular.training.model_selection import AVERAGE, LINEAR, MEAN, TREES, ModelSelection
 from platevision.reports.page import BLUE, GREY, KeyFigure, Page
+from platevision.tables.layout import named_lines
 
 MAX_TARGETS_DRAWN = 12
 MAX_POINTS_DRAWN = 1500
@@ -42,6 +43,7 @@ class SelectionSummary:
     method: str
     scores: dict[str, float]  # the saved model's
     split: str  # a sentence on the training and held-out rows
+    intervals: str  # a sentence on their widths
     remarks: list[str]  # what was left out, and why
     warnings: list[str]
     comparison: TextTable
@@ -62,10 +64,12 @@ def summarise(selection: ModelSelection, measures: Mapping[str, Metric]) -> Sele
         rows.append([each.name, *map(format_number, numbers), f"{each.seconds:.1f}"])
     held_out = np.flatnonzero(data.held_out)
     which = "the last" if held_out[0] + len(held_out) == len(data.y) else "a random"
+    widths = zip(data.targets, selection.half_widths, strict=True)
     return SelectionSummary(
         f"{chosen.name} of {', '.join(chosen.members)}" if chosen.members else chosen.name,
         scores[chosen.name],
         f"Trained on {len(selection.kept):,} rows of {len(data.inputs)} inputs; scored on {which} {len(held_out):,}.",
+        f"{COVERAGE:.0%} intervals: {', '.join(f'{name} ±{format_number(width)}' for name, width in widths)}.",
         data.remarks + _outlier_remarks(selection),
         _warnings(selection),
         TextTable(["Model", *measures, "Validation error", "Time (s)"], rows),
@@ -85,11 +89,17 @@ def by_target(selection: ModelSelection) -> TextTable:
 def _outlier_remarks(selection: ModelSelection) -> list[str]:
     data, inputs, remarks = selection.data, selection.preprocessing.inputs, []
     outliers = np.setdiff1d(np.flatnonzero(~data.held_out), selection.kept)
+    rule, causes = selection.outlier_rule, []
+    causes += [f"beyond {rule.sigmas:g} standard deviations"] if np.isfinite(rule.sigmas) else []
+    causes += ["a target far from all others"] if rule.isolated else []
     if len(outliers):
-        remarks.append(rows_remark(data.lines[outliers], f"outliers, beyond {selection.sigmas:g} standard deviations"))
+        remarks.append(rows_remark(data.lines[outliers], f"outliers: {', or '.join(causes)}"))
     else:
-        limit = f"{selection.sigmas:g} standard deviations" if np.isfinite(selection.sigmas) else "none"
-        remarks.append(f"No training row was left out as an outlier (limit: {limit}; Pauta's is {PAUTA_SIGMAS:g})")
+        remarks.append("No training row was left out as an outlier")
+    faults = np.isnan(selection.kept_x) & ~np.isnan(data.x[selection.kept])
+    for column in np.flatnonzero(faults.any(axis=0)):
+        lines = named_lines(data.lines[selection.kept][faults[:, column]].tolist())
+        remarks.append(f"Far from all other values of {data.layout.columns[column]}, and estimated like a gap: {lines}")
     if outside := inputs.out_of_range(data.x[data.held_out], OUT_OF_RANGE_SPANS).any(axis=1).sum():
         remarks.append(f"Held-out rows outside the training range, which are scored all the same: {outside:,}")
     return remarks
@@ -129,13 +139,20 @@ def begin_report(title: str, selection: ModelSelection, summary: SelectionSummar
     page.heading("Models compared")
     page.paragraph(
         f"Saved: {summary.method}, fitted again to the training and held-out rows together. The scores are from before "
-        "that, on held-out rows, outliers included. Models are chosen by the validation error alone: the RMSE of "
-        "cross-validation within the training rows, in standard deviations of the target. Time is tuning and one fit."
+        "that, on held-out rows, outliers included. The validation error is the RMSE of cross-validation within the "
+        "training rows, in standard deviations of the target. Time is tuning and one fit."
     )
     page.table(*summary.comparison, highlight=selection.candidates.index(selection.chosen))
     page.paragraph(
-        f"{LINEAR} is ridge regression, {TREES} a forest of extremely randomised trees, and {AVERAGE} the mean of "
-        f"{', '.join(selection.candidate(AVERAGE).members)}."
+        f"{LINEAR} is ridge regression, and {TREES} a forest of extremely randomised trees for each target. {AVERAGE} "
+        "gives the models these weights, which come from the validation rows alone:"
+    )
+    average = selection.candidate(AVERAGE)
+    weights = zip(selection.data.targets, average.model.weights.T, strict=True)
+    page.table(["Target", *average.members], ([name, *(f"{each:.0%}" for each in own)] for name, own in weights))
+    page.paragraph(
+        f"{summary.intervals} They are sized on the errors for validation and held-out rows, each predicted by a model "
+        "that was not fitted to it."
     )
     return page
 
@@ -155,11 +172,13 @@ def target_charts(page: Page, selection: ModelSelection, caption: str, height_in
 
 
 def draw_parity(plot: Any, selection: ModelSelection, target: int) -> None:
-    """Plot predicted against measured values of target number `target`, for a sample of the held-out rows."""
+    """Plot predicted against measured values of target number `target`, for some held-out rows, and its interval."""
     shown = sample_rows(len(selection.truth), MAX_POINTS_DRAWN)
     truth, predicted = selection.truth[shown, target], selection.chosen.predicted[shown, target]
     plot.plot(truth, predicted, ".", color=BLUE, markersize=3, alpha=0.5)
-    plot.axline((np.median(truth),) * 2, slope=1, color=GREY, linewidth=1)
+    middle, reach = np.median(truth), selection.half_widths[target]
+    for offset, style in ((0, "-"), (-reach, ":"), (reach, ":")):
+        plot.axline((middle, middle + offset), slope=1, color=GREY, linestyle=style, linewidth=1)
     plot.set(xlabel="measured", ylabel="predicted")
 
 
@@ -167,9 +186,12 @@ def end_report(page: Page, selection: ModelSelection, summary: SelectionSummary)
     """Add the account of the data to the report, and return its HTML."""
     page.heading("Data")
     page.bullets(summary.remarks)
-    inputs = selection.preprocessing.inputs
-    ranges = zip(selection.data.inputs, inputs.low, inputs.scaling.mean, inputs.high, strict=True)
-    page.paragraph("The inputs in the training rows. Each must be known at the time of prediction.")
+    inputs, layout = selection.preprocessing.inputs, selection.data.layout
+    ranges = zip(layout.columns, inputs.low, inputs.scaling.mean, inputs.high, strict=True)
+    page.paragraph(
+        "The inputs in the training rows. Each must be known at the time of prediction."
+        + (" A category's mean is its share of the rows." if layout.categories else "")
+    )
     rows = ([name, *map(format_number, values)] for name, *values in ranges)
     page.table(["Input", "Least", "Mean", "Greatest"], rows)
     return page.html()

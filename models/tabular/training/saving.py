@@ -6,9 +6,11 @@ import numpy as np
 
 from platevision.models.bundles import Manifest, write_bundle
 from platevision.models.tabular.details import BUNDLE_KIND, NETWORK, ModelKind, TableDetails
+from platevision.models.tabular.inputs import too_few_usable
 from platevision.models.tabular.legendre import FlatnessGauge
-from platevision.models.tabular.training.cleaning import pauta_distances, value_range
-from platevision.models.tabular.training.export import export_mean
+from platevision.models.tabular.training.averaging import Ensemble
+from platevision.models.tabular.training.cleaning import value_range
+from platevision.models.tabular.training.export import export_ensemble
 from platevision.models.tabular.training.model_selection import ModelSelection, fit_clone
 from platevision.models.tabular.training.report import SelectionSummary
 from platevision.models.tabular.unit_errors import fit_sizes
@@ -29,18 +31,21 @@ def save_model(
     data, inputs = selection.data, selection.preprocessing.inputs
     # Mean and scale stay, since the chosen settings and splits are expressed in them. So a value that is absurd on
     # that scale stays a fault, however many held-out rows have it.
-    kept = (pauta_distances(data.x, data.y) <= selection.sigmas) & ~inputs.mostly_unusable(data.x)
+    cleaned, kept = selection.outlier_rule.apply(data.x, data.y)
+    unusable = inputs.unusable(cleaned)
+    kept &= ~too_few_usable(data.layout.by_input(unusable))
     kept[selection.kept] = True
-    usable_x = np.where(inputs.unusable(data.x), np.nan, data.x)[kept]
+    usable_x = np.where(unusable, np.nan, cleaned)[kept]
     low, high = value_range(usable_x)
-    x, y = selection.preprocessing.standardise(data.x[kept], data.y[kept])
-    estimators = [fit_clone(estimator, x, y) for estimator in selection.chosen.estimators]
-    lower_bounds = np.array([0.0 if gauge and name == "PLA" else -np.inf for name in data.targets])
+    x, y = selection.preprocessing.standardise(usable_x, data.y[kept])
+    scored = selection.chosen.model
+    model = Ensemble([fit_clone(estimator, x, y) for estimator in scored.estimators], scored.weights)
 
     details = TableDetails(
         kind=kind,
         method=summary.method,
         inputs=data.inputs,
+        categories=dict(data.layout.categories),
         targets=data.targets,
         units=data.units,
         labels=data.labels,
@@ -49,16 +54,17 @@ def save_model(
         mean=inputs.scaling.mean.tolist(),
         scale=inputs.scaling.scale.tolist(),
         precision=inputs.precision.tolist(),
-        sizes=fit_sizes(usable_x, data.x, inputs),
+        sizes=fit_sizes(usable_x, cleaned, inputs),
+        half_widths=selection.half_widths.tolist(),
     )
     manifest = Manifest(
         kind=BUNDLE_KIND,
         simulated=data.simulated,
-        training_range={name: (low[index], high[index]) for index, name in enumerate(data.inputs)},
+        training_range={name: (low[index], high[index]) for index, name in enumerate(data.layout.numbers)},
         scores={**summary.scores},
         details=details,
     )
-    network = export_mean(estimators, selection.preprocessing, lower_bounds)
+    network = export_ensemble(model, selection.preprocessing, gauge.floors if gauge else np.full(y.shape[1], -np.inf))
     write_bundle(folder, manifest, {NETWORK: network}, report_html)
 
 

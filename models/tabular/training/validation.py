@@ -13,22 +13,22 @@ from platevision.models.tabular.training.projections import Projection
 from platevision.models.tabular.training.svr import TubeLoss, apply_solution, solve_msvr
 
 MAX_RUN_ROWS = 10
-FEW_ROWS = 600  # below this, five folds; else four
+FEW_ROWS = 600  # a shorter table gets five folds
 SEARCH_RANK = 250
 SEARCH_FIT_ROWS = 2400
-SEARCH_VALIDATED_ROWS = 600
+SEARCH_VALIDATED_ROWS = 400
 SEARCH_TOL = 2e-3
 CACHED_WIDTHS = 3
 
 Fold = tuple[Array, Array]  # row numbers: the training rows, and the validation rows
 
 
-def folds(count: int, min_validated: int = 1500) -> list[Fold]:
+def folds(count: int, min_validated: int = 1200, long_table_folds: int = 4) -> list[Fold]:
     """Split `count` rows for k-fold cross-validation, with only as many folds as validate `min_validated` rows.
 
     A long table thus needs only one. Neighbouring rows are often alike, so they are dealt to the folds in short runs.
     """
-    fold_count = min(count, 5 if count < FEW_ROWS else 4)
+    fold_count = min(count, 5 if count < FEW_ROWS else long_table_folds)
     fold_of_row = np.arange(count) // int(np.clip(count // 100, 1, MAX_RUN_ROWS)) % fold_count
     needed = min(fold_count, math.ceil(min_validated * fold_count / count))
     return [(np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold)) for fold in range(needed)]
