@@ -3,7 +3,7 @@
     python -m benchmarks.soak [--minutes 15] [--history 3000]
 
 The service has no bundle at first. It retrains its networks on a history of so many pieces, and is made to start
-again whenever it has finished. This needs gcc and 1 GB of temporary disk, and exits with 1 if a target is missed.
+again whenever it has finished. This needs gcc and 2 GB of temporary disk, and exits with 1 if a target is missed.
 The plates are simulated.
 """
 
@@ -27,7 +27,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.timing import print_markdown
-from platevision.core.messages import STANDS, Health, Measurement, PieceLeft
+from platevision.core.messages import STANDS, Health, Measurement, Outline, PieceLeft, Subscribe
 from platevision.edge.history.database import opened_as_stored
 from platevision.edge.history.reading import read_fact
 from platevision.edge.service.learning import TRAINER
@@ -39,19 +39,19 @@ from tests.service import plant
 
 CAMERA = mill_camera((2448, 2048))
 FRAMES_PER_S = 20
-WEATHER = ImagingConditions(steam=0.4, scale=0.05)
-PLATE_LENGTH_MM, BODY_FRAMES = 20_000, 80
-CROSSING_MM = range(-2000, 2000, 200)  # 4 m/s
+WEATHER = ImagingConditions(steam=0.4, scale=0.05, mottling=0.03)
+STEP_MM, OUT_OF_VIEW_MM = 250, 2800  # 5 m/s
 PLATE_EVERY_S = 10.0  # several times a real mill's pace, and under both cameras at once
 REQUESTS_PER_S = 10
 
 LEAST_SHARE_TRAINING = 0.5  # of the slab requests
 
-MOST_MEMORY_MB = 600
+MOST_MEMORY_MB = 700
 COMPUTER_MB = 2000  # the least that the manual asks for
 MOST_GROWTH_MB = 10
 MOST_P99_MS = 20
 MOST_ERROR_MM = 1.0  # the two plates that take turns differ by far more than this
+MOST_LENGTH_ERROR_MM, MOST_DELAY_S = 15.0, 2.0  # of an outline
 
 
 @dataclass
@@ -63,25 +63,45 @@ class Record:
     total_memory_mb: list = field(default_factory=list)  # each second: resident, with the retraining process
     memory_mb: list = field(default_factory=list)  # without that process: resident, and with shared pages counted once
     end_errors_mm: list = field(default_factory=list)  # infinite for an end that never came
+    outlines: list = field(default_factory=list)  # the error of each length in mm, and its delay after the tail in s
     # Counting memory walks each process's page tables, which no mill would have its service compete with.
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
+def poses(piece, stand):
+    """The piece after a stand's last pass, in each frame that shows it."""
+    event, ends = plant.last_pass(piece, stand), plant.ends_at(piece, stand)
+    length_mm = (
+        piece.slab.volume_mm3 / (event.width_mm * event.thickness_mm) - ends.head_mm.mean() - ends.tail_mm.mean()
+    )
+    plate = Plate(
+        event.width_mm, event.thickness_mm, length_mm, ends.head_mm, ends.tail_mm, 0.0, camber_mm=length_mm / 2000
+    )
+    return [replace(plate, head_x_mm=x_mm) for x_mm in np.arange(-OUT_OF_VIEW_MM, length_mm + OUT_OF_VIEW_MM, STEP_MM)]
+
+
 def film(pieces, stand):
-    """The empty table; then for each piece its head crossing, its body, and its tail crossing."""
+    """The empty table, and then each piece going by."""
     renderer, rng = Renderer(CAMERA), np.random.default_rng(0)
     yield renderer.render([], WEATHER, rng)
-    for piece in pieces:
-        event, ends = plant.last_pass(piece, stand), plant.ends_at(piece, stand)
-        for head_x_mm in (*CROSSING_MM, PLATE_LENGTH_MM / 2, *np.add(CROSSING_MM, PLATE_LENGTH_MM)):
-            plate = Plate(event.width_mm, event.thickness_mm, PLATE_LENGTH_MM, ends.head_mm, ends.tail_mm, head_x_mm)
-            yield renderer.render([plate], WEATHER, rng)
+    yield from (renderer.render([plate], WEATHER, rng) for piece in pieces for plate in poses(piece, stand))
 
 
-def passage(index):
-    first = 1 + index * (2 * len(CROSSING_MM) + 1)
-    body = first + len(CROSSING_MM)
-    return [*range(first, body), *[body] * BODY_FRAMES, *range(body + 1, body + 1 + len(CROSSING_MM))]
+def passage(pieces, index, stand):
+    """The frames of `film` that show the piece of this index."""
+    first = 1 + sum(len(poses(piece, stand)) for piece in pieces[:index])
+    return range(first, first + len(poses(pieces[index], stand)))
+
+
+async def await_outline(level2, piece, stand, record):
+    """Call it as the piece's frames begin. The delay counts from when the tail's shear line leaves the view."""
+    plate, *_ = shown = poses(piece, stand)
+    view_ends_mm = CAMERA.table_from_pixels(np.array([[CAMERA.image_size[0] / 2, 0]]))[0, 0]
+    gone_s = time.monotonic() + sum(each.head_x_mm - each.length_mm < view_ends_mm for each in shown) / FRAMES_PER_S
+    record.outlines.append(result := [np.inf, np.inf])
+    with suppress(TimeoutError):
+        outline = await asyncio.wait_for(level2.take(Outline, piece_id=piece.piece_id, stand=stand), 2 * PLATE_EVERY_S)
+        result[:] = abs(outline.length_mm - plate.own_outline_mm()[:, 0].max()), time.monotonic() - gone_s
 
 
 def set_up(folder, pieces, metrics_port, **keys):
@@ -108,10 +128,12 @@ async def roll_plates(level2, rig, pieces, count, record):
         piece = replace(pieces[index], piece_id=f"PLATE{number}")
         await level2.request(slab_request(piece.piece_id, piece.slab, piece.broadsiding))
         await level2.request(plant.applied(piece))
+        waits = [asyncio.sleep(PLATE_EVERY_S)]
         for camera, stand in enumerate(STANDS):
             await level2.request(plant.last_pass(piece, stand))
-            rig.camera(camera).play(passage(index))
-        await asyncio.sleep(PLATE_EVERY_S)
+            rig.camera(camera).play(passage(pieces, index, stand))
+            waits.append(asyncio.create_task(await_outline(level2, piece, stand, record)))
+        await asyncio.gather(*waits)
         for stand, end in itertools.product(STANDS, ("head", "tail")):
             found = level2.take_if_here(Measurement, piece_id=piece.piece_id, stand=stand, end=end, valid=True)
             truth_mm = getattr(plant.ends_at(piece, stand), f"{end}_mm")
@@ -182,6 +204,7 @@ async def soak(service, rig, pieces, plate_count):
     record = Record()
     async with connect(service.port()) as level2, connect(service.port()) as asker:
         await asyncio.wait_for(level2.take(Health, state="normal"), plant.PATIENCE_S)
+        await level2.request(Subscribe())
         async with asyncio.TaskGroup() as group:
             asking = group.create_task(ask_for_settings(asker, record))
             watching = group.create_task(watch_processes(psutil.Process(service.process.pid), record))
@@ -208,13 +231,26 @@ def verdicts(record, counts, seconds):
     growth_mb = fifths_mb[-1] - fifths_mb[1]  # the first fifth is for warming up
     peak = f"{resident_mb.max():.0f} MB ({shared_once_mb.max():.0f} with shared pages counted once)"
     right, ends = int(np.sum(np.less(record.end_errors_mm, MOST_ERROR_MM))), len(record.end_errors_mm)
-    codes = record.reply_codes
+    length_errors_mm, delays_s = np.transpose(record.outlines)
+    whole, codes = int(np.sum(length_errors_mm < MOST_LENGTH_ERROR_MM)), record.reply_codes
     modelled = codes["recommended"] + codes["declined"] == codes.total() and codes["recommended"] > codes["declined"]
     return [
         ("Frames measured", frames, f"at least {due_frames}", frames >= due_frames),
         ("Frames dropped or refused", dropped + refused, 0, dropped + refused == 0),
         ("Camera restarts", restarts, 0, restarts == 0),
         (f"Ends on the right piece, within {MOST_ERROR_MM:g} mm", right, ends, right == ends),
+        (
+            f"Outlines on the right piece, within {MOST_LENGTH_ERROR_MM:g} mm in length",
+            whole,
+            len(delays_s),
+            whole == len(delays_s),
+        ),
+        (
+            "From the tail leaving the view to its outline, longest",
+            f"{delays_s.max():.2f} s (median {np.median(delays_s):.2f})",
+            f"at most {MOST_DELAY_S:g}",
+            delays_s.max() <= MOST_DELAY_S,
+        ),
         (
             "Memory of the service and cameras, peak",
             peak,

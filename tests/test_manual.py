@@ -28,7 +28,7 @@ def run_example(command, folder):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name)
 def test_the_commands_run(page, tmp_path):
     run_example(["bash", "-ec", "".join(blocks(page, "sh"))], tmp_path)
-    if page.name == "measurement.md":
+    if page.name in ("measurement.md", "whole-plate.md"):
         run_example([sys.executable, "-c", "".join(blocks(page, "python"))], tmp_path)
 
 

@@ -18,11 +18,11 @@ from platevision.edge.scan.ends import SHEAR_POINT_ERROR_PX, PassedEnd
 from platevision.edge.scan.passages import SURFACE_SLIDES, Passage
 from platevision.edge.scan.picture import plate_picture
 from platevision.edge.scan.poses import JointFit, Points
-from platevision.edge.scan.uncertainty import too_uncertain, uncertainties_mm
+from platevision.edge.scan.uncertainty import MOST_UNCERTAINTY_MM, too_uncertain, uncertainties_mm
 
 LONGEST_GAP = 0.25  # of the width: a side that shows nowhere for longer could hide anything
 MOST_END_MISS_PX = 3.0
-MOST_SLIP_ERRORS = 5.0
+CHANCE_SLIP_ERRORS = 2.5
 LEAST_SLIP_ERROR = 2.5e-4  # an end's side face changes as it crosses the view, which passes for a slip
 
 
@@ -55,8 +55,12 @@ def measure_passage(passage: Passage, gauge: Gauge, thickness_mm: float) -> Plat
     along_mm = fit.on_plate(sides.points_mm, sides.frames).real
     seen_mm = [np.sort(along_mm[is_inlier & (sides.labels == side)]) for side in (0, 1)]
     gap_mm = max(np.diff(np.r_[tail_mm, each.clip(tail_mm, head_mm), head_mm]).max() for each in seen_mm)
-    if reason := _contradiction(fit, ends, landmarks, seen_mm):
+    if reason := _contradiction(fit, ends, seen_mm):
         return reason
+    slip, error = fit.slip(landmarks.labels >= len(ends))
+    slid_mm = max(abs(slip) - CHANCE_SLIP_ERRORS * math.hypot(error, LEAST_SLIP_ERROR), 0) * (head_mm - tail_mm)
+    if slid_mm > MOST_UNCERTAINTY_MM:
+        return SURFACE_SLIDES
     if gap_mm > LONGEST_GAP * width_mm:
         return f"one side shows in no frame for {gap_mm:.0f} mm"
 
@@ -75,7 +79,7 @@ def measure_passage(passage: Passage, gauge: Gauge, thickness_mm: float) -> Plat
     origin_mm = chord_mm[0] + ((outline_mm - chord_mm[0]) * turn).real.min() / turn
     stations_mm = ((np.linspace(chord_mm[0], chord_mm[1], STATIONS) - origin_mm) * turn).real
     rights_mm, lefts_mm = (_at(stations_mm, (side - origin_mm) * turn) for side in sides_mm)
-    within_mm = uncertainties_mm(passage, fit, ends, sides, gap_mm, pixel_mm)
+    within_mm = uncertainties_mm(passage, fit, ends, sides, gap_mm, slid_mm, pixel_mm)
     shape = describe((outline_mm - origin_mm) * turn, rights_mm, lefts_mm, gauge.trim_mm, within_mm)
     if reason := too_uncertain(shape, pixel_mm):
         return reason
@@ -110,8 +114,8 @@ def _side_points(plans: list[PlanPoints], pixel_mm: float) -> Points:
     return Points(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _contradiction(fit: JointFit, ends: list[PassedEnd], landmarks: Points, seen_mm: list[Array]) -> str:
-    """Why the ends, the surface and the sides cannot all be those of one rigid plate; else nothing."""
+def _contradiction(fit: JointFit, ends: list[PassedEnd], seen_mm: list[Array]) -> str:
+    """Why the ends and the sides cannot all be those of one rigid plate; else nothing."""
     for end, outward in zip(ends, (-1, 1), strict=True):
         shear_mm, measured = end.shear_point_mm(fit).real, end.measured
         misses_mm = np.abs(fit.on_plate(end.shear_points_mm, end.frames).real - shear_mm)
@@ -120,7 +124,4 @@ def _contradiction(fit: JointFit, ends: list[PassedEnd], landmarks: Points, seen
         beyond_mm = outward * (np.concatenate(seen_mm) - shear_mm) - measured.contour_mm.max()
         if np.count_nonzero(beyond_mm > LONGEST_GAP * measured.width_mm) > P.least_points:
             return f"its sides go on beyond its {measured.end}"
-    slip, error = fit.slip(landmarks.labels >= len(ends))
-    if abs(slip) > MOST_SLIP_ERRORS * math.hypot(error, LEAST_SLIP_ERROR):
-        return SURFACE_SLIDES
     return ""

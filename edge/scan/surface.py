@@ -17,6 +17,7 @@ from platevision.edge.gauge.picture import Region, as_complex, as_pairs
 CELLS_A_SIDE = 256  # roughly: a cell is about 15 mm
 COARSEST_CELLS = 2.5  # the blur along the table that is taken away, as its standard deviation
 _CLEAR_OF_EDGES = np.ones((19, 9), np.uint8)  # cells along and across: that blur must not reach over an edge
+LEAST_SHARE = 0.02  # of the texture's variance, that stands still and that moves
 STRONGEST_MARK = 0.25  # of the logarithm of the brightness: a spark says no more than scale does
 
 
@@ -87,6 +88,7 @@ class Floor:
         # say nothing of its travel, and go with the blur.
         logarithm = cv2.log(grey + 1)
         texture = logarithm - cv2.GaussianBlur(logarithm, (1, 13), 0, sigmaY=COARSEST_CELLS)
+        texture = texture.clip(-STRONGEST_MARK, STRONGEST_MARK)
         polygon = as_pairs(self.in_cells(self.from_pixels(outline_px[::3]))).round().astype(np.int32)
         is_steel = cv2.fillPoly(np.zeros(self.shape, np.uint8), [polygon], 1) & self._is_in_view
         is_steel = cv2.erode(is_steel, _CLEAR_OF_EDGES, borderValue=0)
@@ -105,7 +107,18 @@ class StandingPattern:
         self._counts += surface.is_steel
 
     def moving_texture(self, surface: Surface) -> Weighted:
-        """The texture without the pattern. A cell weighs the more, the better its pattern is known."""
-        weights = surface.is_steel * self._counts / (self._counts + 1)
-        moving = (surface.texture - self._sums / np.maximum(self._counts, 1)).clip(-STRONGEST_MARK, STRONGEST_MARK)
-        return Weighted(moving * weights, weights)
+        """The texture without the pattern. A cell weighs the more, the better its pattern is known.
+
+        The mean of a few frames also holds their moving textures. So only as much of it is taken away as is likely to
+        stand still, judging by how much of this frame's texture it explains: a Wiener filter.
+        """
+        texture, is_known = surface.texture, surface.is_steel & (self._counts > 0)
+        variance = cv2.mean(texture**2, is_known)[0]
+        standing = max(
+            cv2.mean(texture * self._sums / np.maximum(self._counts, 1), is_known)[0], LEAST_SHARE * variance
+        )
+        # The pattern's prior is worth so many frames. With nothing known yet, all may be standing.
+        prior_frames = max(variance - standing, LEAST_SHARE * variance) / standing if variance else 1e-3
+        frames = self._counts + np.float32(prior_frames)
+        weights = surface.is_steel * frames / (frames + 1)
+        return Weighted((texture - self._sums / frames) * weights, weights)

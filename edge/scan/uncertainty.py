@@ -23,13 +23,23 @@ MOST_CAMBER_UNCERTAINTY = 0.0005  # of the length, if that is more
 
 
 def uncertainties_mm(
-    passage: Passage, fit: JointFit, ends: list[PassedEnd], sides: Points, gap_mm: float, pixel_mm: float
+    passage: Passage,
+    fit: JointFit,
+    ends: list[PassedEnd],
+    sides: Points,
+    gap_mm: float,
+    slid_mm: float,
+    pixel_mm: float,
 ) -> tuple[float, float, float]:
-    """Bounds on the errors of the length, of a width and of the camber."""
+    """Bounds on the errors of the length, of a width and of the camber.
+
+    A side showed in no frame for `gap_mm`, and the surface seems to have slid by `slid_mm` against the ends.
+    """
     tail_mm, head_mm = (end.shear_point_mm(fit).real for end in ends)
     view_mm = float(np.ptp(sides.points_mm.real))
     length_errors_mm = [
         CORRELATED * fit.distance_std_mm(0, 1),
+        slid_mm,
         SCALE_ERROR * (head_mm - tail_mm),
         *(math.hypot(TIP_ERROR_PX * pixel_mm, end.measured.uncertainty_mm / 2) for end in ends),
     ]

@@ -80,7 +80,7 @@ class Unrolling:
             return False
         self._line = sight.line or self._line
         texture = self._standing.moving_texture(sight.surface)
-        by_surface_mm, by_ends_mm = self._place_by_surface(texture, elapsed_s), self._places_by_ends(sight)
+        by_surface_mm, by_ends_mm = self._place_by_surface(texture, elapsed_s), self._places_by_ends(sight, elapsed_s)
         for end, place_mm in by_ends_mm.items():
             self.ends_seen_s[end] = sight.time_s
             if by_surface_mm is not None:
@@ -116,11 +116,12 @@ class Unrolling:
         rows = self._texture.find(strip, first_block * BLOCK_ROWS, reach)
         return None if rows is None else expected_mm + rows * cell_mm
 
-    def _places_by_ends(self, sight: Sight) -> dict[EndName, float]:
-        """By each end that has the shape which it had before."""
+    def _places_by_ends(self, sight: Sight, elapsed_s: float) -> dict[EndName, float]:
+        """By each end that has the shape which it had before. One that is far off is that of the next, like plate."""
         known = {end: self._ends_mm[end] for end in sight.edges.keys() & self._ends_mm.keys()}
         shifts = {end: shift_mm(known[end], self._nodes_mm(sight, end), sight.edges[end].pixel_mm) for end in known}
-        return {end: shift for end, shift in sorted(shifts.items()) if shift is not None}
+        expected_mm, most_mm = self._place_mm + (self._speed_mm_s or 0) * elapsed_s, 0.6 * self._floor.length_mm
+        return {end: mm for end, mm in sorted(shifts.items()) if mm is not None and abs(mm - expected_mm) < most_mm}
 
     def _nodes_mm(self, sight: Sight, end: EndName) -> Array:
         """How far along the centre line each node of an end lies; NaN where it did not show."""

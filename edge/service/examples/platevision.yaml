@@ -13,6 +13,7 @@ mode: shadow
 # hold_out_share: 0.1  # keep this share of slabs, drawn at random, on the mill's own settings to prove the saving
 # setup_lifetime_s: 300  # from the slab request until its settings expire
 # trim_mm: 25  # side trim, for each piece that Level 2 gives none for
+# shrinkage_percent: 1.2  # of a plate as it cools, for its cold sizes and cuts
 
 # Either camera may be left out. On a mill with one stand, keep one and give it `stands`.
 cameras:

@@ -1,0 +1,107 @@
+"""Whole plates, from rendered frames."""
+
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from platevision import InputError, PlateScan
+from platevision.simulator.frames import Renderer
+from platevision.simulator.passages import USUAL
+from tests.scan.conftest import CAMERA, passage_of
+
+
+def scanned(frames, thickness_mm=20):
+    scan = PlateScan(CAMERA, thickness_mm)
+    for frame, time_s in frames:
+        scan.add(frame, time_s)
+    return scan
+
+
+def assert_true_to(plate, true):
+    assert plate.reason == ""
+    assert plate.hot.length_mm == pytest.approx(true.own_outline_mm()[:, 0].max(), abs=10)
+    assert np.abs(plate.hot.widths_mm - true.widths_mm()).mean() < 1
+    assert plate.hot.camber_mm == pytest.approx(true.camber_mm, abs=3)
+    assert np.ptp(plate.outline_mm[:, 0]) == pytest.approx(plate.hot.length_mm, abs=0.1)
+    assert [end.end for end in plate.ends] == ["head", "tail"]
+
+
+@pytest.mark.parametrize("kind", ["backing up", "tail first", "wandering", "lost frames", "smooth", "steam"])
+def test_a_plate_is_followed_however_it_moves(kind, renderer, rng):
+    passage = passage_of(kind)
+    assert_true_to(scanned(passage.frames(renderer, rng)).finish(), passage.plate)
+
+
+def test_a_slab_that_fits_in_the_view_needs_no_marks_on_its_surface(renderer, rng):
+    passage = passage_of("featureless", length_mm=2200.0, thickness_mm=100.0, camber_mm=2.0)
+    assert_true_to(scanned(passage.frames(renderer, rng), 100).finish(), passage.plate)
+
+
+def test_a_featureless_plate_behind_a_dirty_window_keeps_only_its_ends(renderer, rng):
+    passage = passage_of("featureless")
+    plate = scanned(replace(passage, conditions=replace(passage.conditions, dirt=0.5)).frames(renderer, rng)).finish()
+    assert (plate.outline_mm, plate.hot, plate.cold, plate.cuts(2000, 9000)) == (None,) * 4
+    assert "motion was lost" in plate.reason
+    assert [end.width_mm for end in plate.ends] == [pytest.approx(2400, abs=2)] * 2
+
+
+@pytest.mark.parametrize("slip", [0.01, 0.2])
+def test_water_that_slides_over_a_plate_does_not_give_its_length(slip, rng):
+    class Sliding(Renderer):
+        def _surface_transmission(self, plate, conditions):
+            return super()._surface_transmission(replace(plate, head_x_mm=(1 - slip) * plate.head_x_mm), conditions)
+
+    plate = scanned(passage_of("steady").frames(Sliding(CAMERA), rng)).finish()
+    assert plate.outline_mm is None and len(plate.ends) == 2
+
+
+def test_two_plates_that_follow_closely_are_measured_apart(renderer, rng):
+    first = passage_of("steady", length_mm=6000.0, camber_mm=4.0).plate
+    second = replace(first, length_mm=7000.0, width_mm=2200.0, camber_mm=-5.0)
+
+    def frames():
+        for index, head_x_mm in enumerate(range(-3000, 18_500, 500)):
+            plates = [replace(first, head_x_mm=head_x_mm), replace(second, head_x_mm=head_x_mm - 8000)]
+            yield renderer.render(plates, USUAL, rng), index / 10
+
+    scan = scanned(frames())
+    assert "2 plates went by" in scan.finish().reason
+    for plate, true in zip(scan.finish_all(), (first, second), strict=True):
+        assert_true_to(plate, true)
+
+
+def test_a_plate_that_stands_and_swings_takes_no_more_memory(renderer, rng):
+    passage = passage_of("steady")
+    frames = [frame for frame, _ in passage.frames(renderer, rng)]
+    middle = len(frames) // 2
+    swing = [middle - step for step in (0, 0, 0, 1, 1, 1)]
+    order = [*range(middle + 1), *swing * 12, *range(middle, len(frames))]
+    scan, used = PlateScan(CAMERA, 20), []
+    for count, index in enumerate(order):
+        if count == middle + 3 * len(swing):
+            tracemalloc.start()
+        scan.add(frames[index], 0.3 * count)
+        used.append(tracemalloc.get_traced_memory()[0])
+        if count == middle + 12 * len(swing):
+            tracemalloc.stop()
+    assert used[middle + 12 * len(swing)] - used[middle + 5 * len(swing)] < 100_000  # each keyframe takes 10 kB
+    assert_true_to(scan.finish(), passage.plate)
+
+
+def test_what_cannot_be_scanned_is_named(renderer, rng):
+    scan, empty = PlateScan(CAMERA, 20), renderer.render([], USUAL, rng)
+    scan.add(empty, 1.0)
+    for frame, time_s, cause in (
+        (empty, 1.0, "later"),
+        (empty, np.nan, "later"),
+        (empty[1:], 2, "816x681"),
+        (None, 2, "array"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            scan.add(frame, time_s)
+    assert scan.finish().reason == "no end of a plate was seen to pass"
+    for options, cause in (({"thickness_mm": 0.02}, "thickness"), ({"shrinkage_percent": 0.012}, "shrinkage")):
+        with pytest.raises(InputError, match=cause):
+            PlateScan(CAMERA, **{"thickness_mm": 20} | options)
