@@ -1,7 +1,7 @@
 """The tracer: from a rough outline to points on the plate's silhouette, whatever its shape."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,11 @@ class Silhouette:
     edge_quality: Array  # (n,): SURE, DOUBTFUL, INNER or DARK
     shared_errors_px: Array  # (n,): more error, which is common to neighbours and does not average out
     face_edge: FaceEdge = "foot"  # which edge of a side face they follow. A dark one does not show its foot
+
+    def compact(self) -> "Silhouette":
+        """The same in half the bytes, to a thousandth of a pixel."""
+        arrays = {name: each.astype(np.float32) for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, **arrays)
 
     def on_table(self, rows: Array, calibration: Calibration, thickness_mm: float) -> Array:
         """Some of the points, as x + iy in mm, (2, n): if they lie on the top face, and if they lie at its foot."""

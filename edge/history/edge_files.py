@@ -36,7 +36,7 @@ def read_edges(path: Path, image_size: tuple[int, int]) -> Sighting:
 def pack_silhouettes(silhouettes: Sequence[Silhouette], image_size: tuple[int, int], more: dict[str, Array]) -> bytes:
     """The content of a file with these silhouettes, and `more`."""
     frames, content = [vars(each) for each in silhouettes], io.BytesIO()
-    columns = {key: np.concatenate([frame[key] for frame in frames] or [[]], dtype=np.float32) for key in POINT_KEYS}
+    columns = {key: np.concatenate([frame[key] for frame in frames] or [[]]) for key in POINT_KEYS}
     columns |= {key: np.array([frame[key] for frame in frames]) for key in FRAME_KEYS}
     columns |= {"counts": np.array([len(frame["errors_px"]) for frame in frames]), **more}
     np.savez(content, allow_pickle=False, format_version=FORMAT_VERSION, image_size=image_size, **columns)
@@ -58,7 +58,7 @@ def opened_silhouettes(
         if (size := tuple(stored["image_size"].tolist())) != image_size:
             sizes = ("x".join(map(str, each)) for each in (size, image_size))
             raise InputError("it was seen at {}, but the calibration is for {}".format(*sizes))
-        points = (parted(stored[key].astype(float), stored["counts"]) for key in POINT_KEYS)
+        points = (parted(stored[key], stored["counts"]) for key in POINT_KEYS)
         rows = zip(*points, *(stored[key].tolist() for key in FRAME_KEYS), strict=True)
         yield tuple(Silhouette(**dict(zip(POINT_KEYS + FRAME_KEYS, row, strict=True))) for row in rows), stored
     except InputError:

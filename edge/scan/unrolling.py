@@ -154,7 +154,9 @@ class Unrolling:
         shows = (self._line.along_mm[0] < along_mm) & (along_mm < self._line.along_mm[-1])
         landmarks_px = self._floor.to_pixels(self._line.at(along_mm[shows]))
         errors_px = offsets.errors[shows] * cell_mm / self._floor.pixel_mm
-        self._keyframes[key] = Keyframe(sight.silhouette, tuple(sight.edges), landmarks[shows], landmarks_px, errors_px)
+        self._keyframes[key] = Keyframe(
+            sight.silhouette.compact(), tuple(sight.edges), landmarks[shows], landmarks_px, errors_px
+        )
 
         place_mm, surface = self._place_mm - (0 if sight.edges else offsets.mean * cell_mm), sight.surface
         picture = Weighted(surface.grey * surface.is_in_view, surface.is_in_view.astype(np.float32))

@@ -19,7 +19,7 @@ from platevision.core.messages import Direction, Stand
 from platevision.simulator.frames import ImagingConditions, Plate, Renderer
 from platevision.simulator.passes import RolledPass
 
-FRAME_PERIOD_S = 0.1
+FRAME_PERIOD_S = 0.05
 TABLE_CLEAR_S = 0.7  # an end counts as gone once the camera has not seen it for a while
 POLL_S = 0.01
 

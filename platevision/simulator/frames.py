@@ -93,6 +93,7 @@ class Renderer:
         self._table = (0.7 + 0.55 * on_roll) * (1 + grime)
         self._crests = 1 / (1 + (off_crest / 28) ** 2) ** 2
         self._texture = _random_field(rng, (TEXTURE_CELLS, TEXTURE_CELLS), 24)
+        self._streaks = np.repeat(self._texture[:, :1], TEXTURE_CELLS, axis=1)
         self._sun = np.clip((_random_field(rng, self._small_size, 30) - 1.1) * 6, -1, 2)
         self._window_dirt = np.clip(_random_field(rng, self._small_size, 14) / 2, 0, 1)
         self._bad_pixels = rng.integers(0, width * height, 10_000)
@@ -138,10 +139,9 @@ class Renderer:
         camera_mm = self.calibration.position_mm
         on_top_mm = self._coarse_mm + (camera_mm[:2] - self._coarse_mm) * plate.thickness_mm / camera_mm[2]
         places_mm = plate.plate_from_table(on_top_mm) + np.array([0, 7 * plate.width_mm])
-        cells = self._per_pixel(
-            places_mm / (TEXTURE_CELL_MM * np.array([1.6, 1]))
-        )  # rolling draws scale out lengthwise
-        pattern = cv2.remap(self._texture, cells, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        cells = places_mm / (TEXTURE_CELL_MM * np.array([1.6, 1]))  # rolling draws scale out lengthwise
+        cells = self._per_pixel(np.abs(cells % (2 * TEXTURE_CELLS - 4) - TEXTURE_CELLS + 2))  # mirrored, over and over
+        pattern = cv2.remap(self._texture, cells, None, cv2.INTER_LINEAR)
         scale_above, water_below = np.quantile(self._texture[::8, ::8], [1 - conditions.scale, conditions.water])
         passed = 1 + conditions.mottling * pattern
         if conditions.scale:
@@ -149,8 +149,7 @@ class Renderer:
         if conditions.water:
             passed -= 0.65 * np.clip((float(water_below) - pattern) * 6, 0, 1)
         if conditions.streaks:
-            lines = cv2.remap(self._texture[:, :1], cells, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-            passed *= 1 + conditions.streaks * lines
+            passed *= 1 + conditions.streaks * cv2.remap(self._streaks, cells, None, cv2.INTER_LINEAR)
         return np.asarray(passed)
 
     def _lit_table(self, light: Array, plates: Sequence[Plate], conditions: ImagingConditions) -> Array:

@@ -204,4 +204,7 @@ def _rasterise(starts_px: Array, stops_px: Array, size: tuple[int, int]) -> Arra
     for rows, rise in ((row, in_first_row), (row + 1, high - low - in_first_row)):
         np.add.at(changes, (rows, column), (sign * rise * (column + 1 - x)).astype(np.float32))
         np.add.at(changes, (rows, column + 1), (sign * rise * (x - column)).astype(np.float32))
-    return np.asarray(changes.cumsum(axis=1)[:height, :width])
+    if len(row):  # a closed loop's changes cancel along each row, so nothing lies outside its box
+        box = changes[row.min() : row.max() + 2, column.min() : column.max() + 2]
+        box[:] = box.cumsum(axis=1)
+    return changes[:height, :width]

@@ -87,10 +87,11 @@ def test_a_recording_is_played_to_its_end(tmp_path, name):
 
 
 def test_previews_come_when_asked_for_and_a_stop_hands_over_the_end_in_view(tmp_path, rig):
-    rig.camera(0).load([picture(0)])
+    rig.camera(0).load([picture(0), picture(-300)])
 
     async def scenario():
         async with running(camera_config(tmp_path, **rig.camera(0).config), tmp_path) as camera:
+            rig.camera(0).play([1])  # an end that has never moved would be taken for a beam
             await camera.until(lambda: camera.status.frames > 5)
             assert camera.preview() is None
             return camera, await camera.until(camera.preview)

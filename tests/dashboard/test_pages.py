@@ -98,6 +98,12 @@ def see_a_piece(page):
     expect(panel(page, "Frames").get_by_text("Calibration")).to_have_count(4)
     expect(panel(page, "Frames").locator("img").first).to_have_js_property("naturalWidth", 1224)
     piece = page.request.get(page.url.split("#")[0] + "api/pieces/1").json()
+    whole, plate = panel(page, "The finished plate"), piece["plates"]["finishing"]
+    expect(whole).to_contain_text(f"{plate['hot']['length_mm']:,.0f} ±")
+    expect(whole).to_contain_text("It makes its order.")
+    expect(whole.locator(".top-view .cut")).to_have_count(1 + len(piece["order"]["further_lengths_mm"]))
+    expect(whole.locator(".chart .edge")).to_have_count(2)
+    assert page.request.get(page.url.split("/#")[0] + plate["picture"]).headers["content-type"] == "image/jpeg"
     contour_mm, width_mm = (piece["ends"]["head"]["intermediate"][name] for name in ("contour_mm", "width_mm"))
     drawn = (
         panel(page, "Contours").locator(".chart .edge").first.evaluate("e => e.getBBox().height / e.getBBox().width")
@@ -139,7 +145,7 @@ def choose_periods(page):
 
 def see_trends_and_proof(page):
     go_to(page, "Trends")
-    for title in ("Crop area", "Crop weight", "Prediction error", "Symmetry"):
+    for title in ("Crop area", "Crop weight", "Prediction error", "Symmetry", "Yield", "Width error", "Camber"):
         expect(panel(page, title).locator("circle").first).to_be_visible()
     assert_fits(page)
     go_to(page, "Proof")

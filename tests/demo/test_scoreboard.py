@@ -7,8 +7,10 @@ import pytest
 
 from platevision.cli.demonstration.scoreboard import Scoreboard
 from platevision.core.contours import irregular_area_mm2, symmetric
+from platevision.core.messages import Outline
 from platevision.core.profiles import ThicknessProfile
 from platevision.simulator.control_room import SimulatedPiece
+from platevision.simulator.frames import Plate
 from platevision.simulator.layouts import LAYOUTS
 from platevision.simulator.rolling import RollingMill
 from tests.links.mill_side import MEASUREMENT, PREDICTION, SETUP
@@ -32,7 +34,9 @@ def predicted(off_mm=0.0):
     return PREDICTION.model_copy(update={f"{end}_mm": symmetric(mm) + off_mm for end, mm in ENDS.items()})
 
 
-SOUND = SimulatedPiece(PIECE, PIECE, False, SETUP, predicted(), measured())
+PLATE = Plate(2400.0, 20.0, 20_000.0, *np.zeros((2, 101)), 0.0, camber_mm=12.0)
+OUTLINE = Outline(piece_id="A1", stand="finishing", valid=True, length_mm=20_002.0, camber_mm=11.0)
+SOUND = SimulatedPiece(PIECE, PIECE, False, SETUP, predicted(), measured(), shown=PLATE, outline=OUTLINE)
 
 
 @pytest.mark.parametrize(("plates", "problems"), [(10, 0), (14, 2)])
@@ -92,6 +96,8 @@ def test_one_hidden_plate_is_shown_and_left_out_of_the_saving(capsys):
     ("change", "problem"),
     [
         ({"measured": None}, "only 0 of 1 plates were measured"),
+        ({"outline": None}, "only 0 of 1 plates had their whole outline"),
+        ({"shown": replace(PLATE, camber_mm=-12.0)}, "2 mm off in length, and 23 mm in camber"),
         ({"prediction": None}, "only 0 of 1 plates were predicted"),
         ({"setup": DECLINED}, "only 0 of 1 plates were rolled with recommended"),
         ({"measured": measured(off_mm=5)}, "was measured 5.0 mm off"),
