@@ -1,7 +1,7 @@
 """The tracer: from a rough outline to points on the plate's silhouette, whatever its shape."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -52,8 +52,9 @@ class Silhouette:
 
     def compact(self) -> "Silhouette":
         """The same in half the bytes, to a thousandth of a pixel."""
-        arrays = {name: each.astype(np.float32) for name, each in vars(self).items() if isinstance(each, np.ndarray)}
-        return replace(self, **arrays)
+        arrays = self.points_px, self.errors_px, self.edge_quality, self.shared_errors_px
+        points_px, errors_px, quality, shared_px = (each.astype(np.float32) for each in arrays)
+        return Silhouette(points_px, errors_px, quality, shared_px, self.face_edge)
 
     def on_table(self, rows: Array, calibration: Calibration, thickness_mm: float) -> Array:
         """Some of the points, as x + iy in mm, (2, n): if they lie on the top face, and if they lie at its foot."""

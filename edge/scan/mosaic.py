@@ -19,6 +19,7 @@ LEAST_SIGNIFICANCE = 6.0  # of a match, in standard deviations of a chance one
 MOST_RIVAL_SHARE = 0.7  # of its significance, for any other match
 ROWS_A_FEATURE = 4
 LEAST_OFFSET_ERROR = 0.005  # rows
+FIRST_SIGHT_ERROR = 0.05  # rows, of a landmark in the frame that first shows most of it
 UNMATCHED_ERROR = 5.0  # rows, of a landmark whose texture says nothing
 
 
@@ -27,10 +28,16 @@ class Offsets(NamedTuple):
 
     rows: Array
     errors: Array
+    is_new: Array  # the mosaic had little of that block, so this strip will define its landmark
 
     @property
     def mean(self) -> float:
         return float(np.average(self.rows, weights=self.errors**-2))
+
+    def once_added(self, by_rows: float) -> "Offsets":
+        """The same, once the strip has been moved back by so much and added to the mosaic."""
+        rows, errors = np.where(self.is_new, by_rows, self.rows), np.where(self.is_new, FIRST_SIGHT_ERROR, self.errors)
+        return Offsets(rows, errors, self.is_new)
 
 
 class Mosaic:
@@ -82,7 +89,9 @@ class Mosaic:
         is_matched = stiffness > chance * LEAST_SIGNIFICANCE / 2
         stiffness = np.where(is_matched, stiffness, np.inf)
         errors = np.hypot(pulls.std(axis=1) * math.sqrt(BLOCK_ROWS * ROWS_A_FEATURE) / stiffness, LEAST_OFFSET_ERROR)
-        return Offsets(-pulls.sum(axis=1) / stiffness, np.where(is_matched, errors, UNMATCHED_ERROR))
+        cells, known_cells = ((each != 0).reshape(len(pulls), -1).sum(axis=1) for each in (texture, known))
+        is_new = ~is_matched & (cells > 2 * known_cells)
+        return Offsets(-pulls.sum(axis=1) / stiffness, np.where(is_matched, errors, UNMATCHED_ERROR), is_new)
 
 
 def _significance(products: Array, texture: Array, known: Array) -> Array:

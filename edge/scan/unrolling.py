@@ -149,6 +149,8 @@ class Unrolling:
         assert sight.silhouette
         first_block, (strip,) = self._strips([texture.values], self._place_mm)
         offsets, cell_mm = self._texture.offsets(strip, first_block), self._floor.cell_mm
+        moved_rows = 0.0 if sight.edges else offsets.mean  # an end places a frame better than its surface does
+        offsets = offsets.once_added(moved_rows)
         landmarks = first_block + np.arange(len(offsets.rows))
         along_mm = cell_mm * (BLOCK_ROWS * (landmarks + 0.5) - 0.5 + offsets.rows) - self._place_mm
         shows = (self._line.along_mm[0] < along_mm) & (along_mm < self._line.along_mm[-1])
@@ -158,7 +160,7 @@ class Unrolling:
             sight.silhouette.compact(), tuple(sight.edges), landmarks[shows], landmarks_px, errors_px
         )
 
-        place_mm, surface = self._place_mm - (0 if sight.edges else offsets.mean * cell_mm), sight.surface
+        place_mm, surface = self._place_mm - moved_rows * cell_mm, sight.surface
         picture = Weighted(surface.grey * surface.is_in_view, surface.is_in_view.astype(np.float32))
         first_block, strips = self._strips([*texture, *picture], place_mm)
         self._texture.add(strips[:2], first_block)

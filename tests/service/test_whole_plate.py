@@ -1,6 +1,7 @@
 """A whole plate's way through the real service: from frames to all three links, the history, a replay and a table."""
 
 import asyncio
+import time
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from asyncua import Client
 
 from platevision import Gauge
 from platevision.core.frame_feed import FrameFeed
-from platevision.core.messages import CutPlan, Health, Measurement, Outline, Subscribe
+from platevision.core.messages import CutPlan, Health, Measurement, Outline, PieceLeft, Subscribe
 from platevision.core.records.plates import PlateRecord
 from platevision.edge.history.database import opened
 from platevision.edge.history.reading import ALL_TIME, pieces_in
@@ -18,8 +19,7 @@ from platevision.edge.replay.run import Replay
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.quality import QualityWatch
 from platevision.edge.service.service import Service
-from platevision.simulator.filming import Camera, View
-from platevision.simulator.frames import Plate
+from platevision.simulator.frames import ImagingConditions, Plate, Renderer
 from platevision.simulator.level2 import connect, slab_order
 from platevision.simulator.rolling import EXAMPLE_LIMITS
 from platevision.tables.reading import read_table
@@ -41,6 +41,14 @@ def thick_piece(name, volume_share=1.0):
     return piece, Plate(slab.plate_width_mm, THICKNESS_MM, LENGTH_MM, ends.head_mm, ends.tail_mm, 0.0, camber_mm=9.0)
 
 
+async def show(feed, renderer, views):
+    rng, start_s = np.random.default_rng(0), time.monotonic()
+    for index, plates in enumerate(views):
+        frame = renderer.render(plates, ImagingConditions(mottling=0.04), rng)
+        await asyncio.sleep(start_s + index / 10 - time.monotonic())
+        await asyncio.to_thread(feed.send, frame, start_s + index / 10)
+
+
 async def roll(config):
     """One plate that is too short for its order, and one that is too short for its slab."""
     async with asyncio.timeout(plant.PATIENCE_S), Service(config) as service, AsyncExitStack() as exits:
@@ -53,13 +61,8 @@ async def roll(config):
         ]
         for client in (level2, plc):
             await client.request(Subscribe())
-        camera = service.stations["finishing"].camera
-        feed = FrameFeed(config.cameras["finishing"].feed)
-        view = View(
-            Camera(plant.CAMERA, feed, lambda time_s: (camera.status.last_frame_s or 0) >= time_s),
-            np.random.default_rng(0),
-        )
-        await view.show_empty_table()
+        feed, renderer = FrameFeed(config.cameras["finishing"].feed), Renderer(plant.CAMERA)
+        await show(feed, renderer, [[]])
         await level2.take(Health, state="normal")
         told = []
         for name, volume_share in (("SHORT", 1.0), ("WRONG", 1.25)):
@@ -69,7 +72,8 @@ async def roll(config):
             )
             await level2.request(plant.applied(piece))
             await level2.request(plant.last_pass(piece, "finishing"))
-            await view.cross(plate, "finishing", "forward", is_last_pass=True)
+            poses = [[replace(plate, head_x_mm=x_mm)] for x_mm in range(-1800, 10_000, 700)]
+            await show(feed, renderer, poses + [[]] * 9)
             told.append(
                 [await client.take(kind, piece_id=name) for kind in (Outline, CutPlan) for client in (level2, plc)]
             )
@@ -78,6 +82,7 @@ async def roll(config):
             told[-1] += [await opcua_client.read(opcua, "outline.finishing"), tags] if name == "SHORT" else []
             if name == "SHORT":
                 await level2.take(Health, state="off_spec")
+            await level2.request(PieceLeft(piece_id=name))
         await old_client.take(Measurement, piece_id="WRONG", end="tail")
         assert not any(isinstance(message, Outline | CutPlan) for message in old_client.received)
         return told, service.snapshot().alarms
