@@ -15,6 +15,7 @@ from platevision.edge.gauge.fusion import Sighting
 from platevision.edge.gauge.gauge import THICKEST_MM, Gauge
 from platevision.edge.gauge.readings import Reading
 from platevision.edge.scan.following import Passed, PlateFollower
+from platevision.edge.scan.passages import Passage
 
 CHECK_MOUNTING_EVERY_S = 1.0
 
@@ -69,6 +70,12 @@ class Inspector:
     def distrust(self, sighting: Sighting) -> str:
         """Why this end must not be used, if the mounting was suspect or knocked since it came into view; else ""."""
         return self._distrust_reason if self._distrusted_s >= sighting.first_seen_s else ""
+
+    def trusted_part(self, passed: Passed) -> Passed:
+        """Without its passage, if the mounting was suspect or knocked at any time while that plate went by."""
+        if passed.passage and self._distrusted_s >= passed.passage.first_seen_s:
+            return passed._replace(passage=Passage(problem=self._distrust_reason))
+        return passed
 
     def update(self, **changes: Any) -> None:
         """Replace fields of `status`."""

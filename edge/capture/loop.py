@@ -89,7 +89,7 @@ class CameraLoop:
 
     def _send_ends(self, passed: list[Passed]) -> None:
         for each in passed:
-            self._outbox.send_end(each, self._inspector.distrust(each.sighting))
+            self._outbox.send_end(self._inspector.trusted_part(each), self._inspector.distrust(each.sighting))
 
     def _report(self) -> None:
         self._reported_state, self._reported_s = self._inspector.status.state, time.monotonic()

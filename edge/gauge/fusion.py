@@ -20,7 +20,7 @@ GONE_AFTER_S = 0.6
 GONE_AFTER_FRAMES = 2  # both must pass: a slow camera shows nothing between its frames
 STANDING_S = 10.0  # an end that stays in view is handed over after this long, once it has been measured
 UNWATCHED_S = 1.5  # in a longer gap between frames, a plate could have come or gone
-TOP_SPEED_MM_S = 8000.0
+TOP_SPEED_MM_S, TOP_ACCELERATION_MM_S2 = 8000.0, 10_000.0
 POSITION_SLACK_MM = 1000.0  # a half-hidden end's rough position wanders this much
 LEAST_TRAVEL_MM = 200.0
 LEAST_BLIND_TRAVEL_MM = 1500.0  # for an end that never shows its edges: more than it spends cut off by the border
@@ -79,9 +79,14 @@ class _Track:
         return self.refusals.total() < self.frame_count
 
     def could_be(self, view: View, time_s: float) -> bool:
-        reach_mm = POSITION_SLACK_MM + TOP_SPEED_MM_S * (time_s - self.last_seen_s)
+        """An end that turns up far behind where this one had got to is that of the next plate."""
+        elapsed_s, moved_mm = time_s - self.last_seen_s, view.position_mm - self.last_mm
+        travel_mm, speed_mm_s = self.last_mm - self.first_mm, TOP_SPEED_MM_S
+        if moved_mm * travel_mm < 0:  # it would first have had to stop
+            onward_mm_s = abs(travel_mm) / (self.last_seen_s - self.first_seen_s + 1e-9)
+            speed_mm_s = min(max(TOP_ACCELERATION_MM_S2 * elapsed_s / 2 - onward_mm_s, 0), TOP_SPEED_MM_S)
         is_alike = view.verdict.end == self.end and bool(view.silhouette) == self.shows_edges
-        return is_alike and abs(view.position_mm - self.last_mm) < reach_mm
+        return is_alike and abs(moved_mm) < POSITION_SLACK_MM + speed_mm_s * elapsed_s
 
     def add(self, view: View, frame: Array, time_s: float) -> None:
         self.path_mm += abs(view.position_mm - self.last_mm)

@@ -6,6 +6,7 @@ import numpy as np
 
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
+from platevision.edge.gauge.dark_faces import CLEAR_OF_BLUR_PX
 from platevision.edge.gauge.lanes import NODES, NODES_PER_LANE, EndEdge
 from platevision.edge.gauge.looks import Look
 from platevision.edge.gauge.parameters import PARAMETERS as P
@@ -74,12 +75,13 @@ def is_uncooled(look: Look, edge: EndEdge, calibration: Calibration, thickness_m
     """Whether a straight end stays bright right up to its edge, though the sides do not."""
     ends_mm, middle_mm = edge.reach_mm[[0, -1]], edge.reach_mm[NODES // 2]
     axes, half_mm = edge.sides.axes, edge.sides.width_mm / 2
-    depths_mm = look.cell_px * edge.pixel_mm * np.array([[0.5], [4]])
+    depths_mm = edge.pixel_mm * (CLEAR_OF_BLUR_PX + look.cell_px * np.array([[0.2], [4]]))
     across_mm = half_mm * (2 * _SPREAD - 1)
     at_end = axes.table_from_plate(np.interp(across_mm, [-half_mm, half_mm], ends_mm) - depths_mm, across_mm)
     at_sides = axes.table_from_plate(middle_mm - half_mm * _SPREAD, (half_mm - depths_mm) * (-1) ** np.arange(9))
     table_mm = np.concatenate([at_end, at_sides]).ravel()
     points = calibration.pixels_from_table(np.c_[table_mm.real, table_mm.imag, np.full(len(table_mm), thickness_mm)])
     edges, bodies = look.picture.levels(as_complex(points).reshape(4, -1)).reshape(2, 2, -1).swapaxes(0, 1)
-    end_cooling, side_cooling = np.median(1 - edges / np.maximum(bodies, 1), axis=1)
-    return bool(side_cooling > P.least_cooling_share and end_cooling < side_cooling / 4)
+    at_end, at_sides = np.sort(1 - edges / np.maximum(bodies, 1), axis=1)
+    side_cooling = at_sides[len(at_sides) // 4]  # scale may darken a few
+    return bool(side_cooling > P.least_cooling_share and median(np.abs(at_end)) < side_cooling / 3)

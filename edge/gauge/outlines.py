@@ -64,8 +64,12 @@ def find_outlines(enhanced: Array, lighting: Lighting, is_glaring: Array | None,
     outlines = []
     for blob in sorted(large, key=cv2.contourArea, reverse=True)[: P.most_plates]:
         area, hull_area = cv2.contourArea(blob), cv2.contourArea(cv2.convexHull(blob[::3].copy()))
-        fills_view = area > max(0.6 * mask.size, 0.95 * hull_area)  # larger than a lit roll, and smoother than steam
         *_, columns, rows = cv2.boundingRect(blob)
+        runs_through = downstream != 0 and (
+            rows == mask.shape[0] if abs(downstream.imag) > abs(downstream.real) else columns == mask.shape[1]
+        )
+        # It is larger than a lit roll or guide, and smoother than steam.
+        fills_view = area > max(P.filling_shares[runs_through] * mask.size, 0.95 * hull_area)
         is_a_roll = (rows == mask.shape[0] or columns == mask.shape[1]) and not (lighting.is_vivid or fills_view)
         is_ragged = area < P.least_solidities[lighting.is_vivid] * hull_area
         if not (is_a_roll or is_ragged) and _is_sharp(blob, near_edge, lighting.is_vivid):

@@ -31,6 +31,7 @@ class GaugeParameters:
     least_area_share: float = 0.0005  # of the frame
     least_sharp_shares: tuple[float, float] = (0.3, 0.04)  # of an outline, in a dim frame and in a vivid one
     least_solidities: tuple[float, float] = (0.78, 0.65)  # likewise: its area over its convex hull's
+    filling_shares: tuple[float, float] = (0.6, 0.2)  # of the view, for a dim plate; less if it runs right through
     least_glaring_share: float = 0.1  # of a plate, in a colour frame that clips: the rest is daylight
     most_plates: int = 4
     narrowest_plate_share: float = 0.35  # of the largest plate's width: anything narrower beside it is a patch of sun

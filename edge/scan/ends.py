@@ -52,6 +52,16 @@ class PassedEnd:
         frames, shear_points_mm, skews_rad, skew_errors_rad = map(np.array, zip(*rows, strict=True))
         return cls(measured, frames, shear_points_mm, skews_rad, skew_errors_rad, fused.pixel_mm)
 
+    @property
+    def tip_slope(self) -> float:
+        """How steeply the end runs into its tip, if that is a pointed corner, which is hard to see; else 0."""
+        contour_mm = self.measured.contour_mm[
+            :: 1 if self.measured.contour_mm[-1] > self.measured.contour_mm[0] else -1
+        ]
+        lane_mm = float(usable_width_mm(self.measured.width_mm, self.measured.trim_mm)) / (len(contour_mm) - 1)
+        slope = float(contour_mm[-1] - contour_mm[-2]) / lane_mm
+        return max(slope, 0) * bool(contour_mm[-1] + slope * self.measured.trim_mm >= contour_mm.max())
+
     def shear_point_mm(self, fit: JointFit) -> complex:
         """In the fit's axes."""
         points_mm = fit.on_plate(self.shear_points_mm, self.frames)

@@ -7,7 +7,7 @@ from platevision.edge.gauge.fusion import EndFollower, Sighting
 from platevision.edge.gauge.gauge import Gauge, Inspection
 from platevision.edge.gauge.picture import as_pairs
 from platevision.edge.gauge.readings import Reading
-from platevision.edge.scan.passages import ONE_END_ONLY, Passage
+from platevision.edge.scan.passages import ONE_END_ONLY, Passage, clear_of_corners
 from platevision.edge.scan.strips import CentreLine
 from platevision.edge.scan.surface import Floor
 from platevision.edge.scan.unrolling import Sight, Unrolling
@@ -26,7 +26,7 @@ class PlateFollower:
 
     def __init__(self, gauge: Gauge) -> None:
         self.gauge = gauge
-        self._ends, self._floor = EndFollower(gauge), Floor(gauge.calibration, gauge.region_px)
+        self._ends, self._floor = EndFollower(clear_of_corners(gauge)), Floor(gauge.calibration, gauge.region_px)
         self._current: Unrolling | None = None
         self._previous: Unrolling | None = None  # a whole one, whose trailing end may not yet have been handed over
         self._plate = self._previous_plate = 0

@@ -16,7 +16,8 @@ from platevision.core.arrays import Array
 BLOCK_ROWS = 32  # each block is one landmark
 CELLS_A_FEATURE = 25  # so many neighbouring cells count as one in a chance match
 LEAST_SIGNIFICANCE = 6.0  # of a match, in standard deviations of a chance one
-MOST_RIVAL_SHARE = 0.7  # of its significance, for any other match
+MOST_RIVAL_SHARE = 0.6  # of its significance, for any other match
+LONGEST_PITCH_VIEWS = 1.5  # of a roll's marks, and the step
 ROWS_A_FEATURE = 4
 LEAST_OFFSET_ERROR = 0.005  # rows
 FIRST_SIGHT_ERROR = 0.05  # rows, of a landmark in the frame that first shows most of it
@@ -65,18 +66,24 @@ class Mosaic:
         return np.asarray(sums / (weights + np.float32(prior_weight)))[skipped : skipped + rows]
 
     def find(self, texture: Array, first_row: int, reach: int) -> float | None:
-        """How many rows past `first_row` a strip's texture, (rows, lanes), belongs; None if that is in doubt."""
-        known = self.mean(first_row - reach, len(texture) + 2 * reach)
+        """How many rows past `first_row` a strip's texture, (rows, lanes), belongs; None if that is in doubt.
+
+        A roll prints its marks again with each turn. After a long step, the right match may lie where there is too
+        little overlap to see it. So then a second match counts against the best one even if it lies out of reach.
+        """
+        is_long_step = reach > len(texture) / 8
+        searched = max(reach, round(LONGEST_PITCH_VIEWS * len(texture))) if is_long_step else reach
+        known = self.mean(first_row - searched, len(texture) + 2 * searched)
         shifted = sliding_window_view(known.ravel(), texture.size)[:: self.lanes]
         significance = _significance(np.vecdot(shifted, texture.ravel()), texture, known)
         best = int(significance.argmax())
-        if not 0 < best < 2 * reach or significance[best] < LEAST_SIGNIFICANCE:
+        if abs(best - searched) >= reach or significance[best] < LEAST_SIGNIFICANCE:
             return None
         is_peak = (significance[1:-1] > significance[:-2]) & (significance[1:-1] >= significance[2:])
         if np.count_nonzero(significance[1:-1][is_peak] > MOST_RIVAL_SHARE * significance[best]) > 1:
             return None
         before, peak, after = significance[best - 1 : best + 2]
-        return best - reach + float((after - before) / (4 * peak - 2 * (before + after)))
+        return best - searched + float((after - before) / (4 * peak - 2 * (before + after)))
 
     def offsets(self, texture: Array, first_block: int) -> Offsets:
         """For a strip of whole blocks that lies within about half a row of its place: a Newton step for each block."""

@@ -15,12 +15,13 @@ from platevision.edge.gauge.picture import as_complex, median
 from platevision.edge.gauge.readings import Refusal
 from platevision.edge.gauge.silhouette import PlanPoints
 from platevision.edge.scan.ends import SHEAR_POINT_ERROR_PX, PassedEnd
-from platevision.edge.scan.passages import SURFACE_SLIDES, Passage
+from platevision.edge.scan.passages import SURFACE_SLIDES, Passage, clear_of_corners
 from platevision.edge.scan.picture import plate_picture
 from platevision.edge.scan.poses import JointFit, Points
-from platevision.edge.scan.uncertainty import MOST_UNCERTAINTY_MM, too_uncertain, uncertainties_mm
+from platevision.edge.scan.uncertainty import MOST_LENGTH_MM, too_uncertain, uncertainties_mm
 
 LONGEST_GAP = 0.25  # of the width: a side that shows nowhere for longer could hide anything
+STEEPEST_SIDE_RAD = 0.22  # to the plate's own direction
 MOST_END_MISS_PX = 3.0
 CHANCE_SLIP_ERRORS = 2.5
 LEAST_SLIP_ERROR = 2.5e-4  # an end's side face changes as it crosses the view, which passes for a slip
@@ -42,7 +43,7 @@ def measure_passage(passage: Passage, gauge: Gauge, thickness_mm: float) -> Plat
         return passage.problem
     ends = []
     for name in reversed(END_NAMES):
-        if isinstance(end := PassedEnd.of(passage.keyframes, name, gauge, thickness_mm), Refusal):
+        if isinstance(end := PassedEnd.of(passage.keyframes, name, clear_of_corners(gauge), thickness_mm), Refusal):
             return f"its {name} is refused: {end.reason}"
         ends.append(end)
     plans = [each.silhouette.in_plan(gauge.calibration, thickness_mm) for each in passage.keyframes]
@@ -59,7 +60,7 @@ def measure_passage(passage: Passage, gauge: Gauge, thickness_mm: float) -> Plat
         return reason
     slip, error = fit.slip(landmarks.labels >= len(ends))
     slid_mm = max(abs(slip) - CHANCE_SLIP_ERRORS * math.hypot(error, LEAST_SLIP_ERROR), 0) * (head_mm - tail_mm)
-    if slid_mm > MOST_UNCERTAINTY_MM:
+    if 2 * slid_mm > MOST_LENGTH_MM:
         return SURFACE_SLIDES
     if gap_mm > LONGEST_GAP * width_mm:
         return f"one side shows in no frame for {gap_mm:.0f} mm"
@@ -106,9 +107,13 @@ def _landmarks(passage: Passage, ends: list[PassedEnd], gauge: Gauge, thickness_
 
 
 def _side_points(plans: list[PlanPoints], pixel_mm: float) -> Points:
+    """Without the flank of a long tongue, which runs nearly as a side does."""
     found = []
     for frame, plan in enumerate(plans):
-        for label, side in enumerate(plan.sides()):
+        right, left = plan.sides()
+        to_the_left = median(np.angle(np.r_[-right.normals, left.normals, 1j]))
+        for label, side in enumerate((right, left)):
+            side = side.at(np.abs(np.angle(side.normals * (2 * label - 1)) - to_the_left) < STEEPEST_SIDE_RAD)
             labels = np.full(len(side.points_mm), label)
             found.append(Points(np.full_like(labels, frame), labels, side.points_mm, side.errors_px * pixel_mm))
     return Points(*map(np.concatenate, zip(*found, strict=True)))

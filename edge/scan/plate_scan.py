@@ -79,6 +79,7 @@ class PlateScan:
     def finish(self) -> ScannedPlate:
         """The plate, once all its frames have been added."""
         plates = self.finish_all()
+        plates = [each for each in plates if len(each.ends + each.refusals) > 1] or plates  # an end may have looked in
         if len(plates) > 1:
             return ScannedPlate(f"{len(plates)} plates went by; finish_all() gives each")
         return plates[0] if plates else ScannedPlate("no end of a plate was seen to pass")

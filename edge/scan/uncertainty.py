@@ -14,12 +14,13 @@ from platevision.edge.scan.poses import JointFit, Points
 # Errors that all frames share, and that the fit cannot see. They were set on simulated plates.
 SCALE_ERROR = 8e-5
 TIP_ERROR_PX = 0.4
-BOW_ERROR_PX = 0.008  # of a straight side, over the view
+BOW_ERROR_PX = 0.016  # of a straight side, over the view
+WIDTH_ERROR_PX = 0.07
 CORRELATED = 1.5  # by how much the fit's own standard errors fall short
 
-MOST_LENGTH_UNCERTAINTY = 0.001  # of the length, beyond MOST_UNCERTAINTY_MM
-MOST_UNCERTAINTY_MM = 15.0  # of the length or the camber
-MOST_CAMBER_UNCERTAINTY = 0.0005  # of the length, if that is more
+# Each may be uncertain by so many mm, or by this share of the length if that is more.
+MOST_LENGTH_MM, MOST_LENGTH_SHARE = 24.0, 0.0007
+MOST_CAMBER_MM, MOST_CAMBER_SHARE = 12.0, 0.0005
 
 
 def uncertainties_mm(
@@ -41,19 +42,22 @@ def uncertainties_mm(
         CORRELATED * fit.distance_std_mm(0, 1),
         slid_mm,
         SCALE_ERROR * (head_mm - tail_mm),
-        *(math.hypot(TIP_ERROR_PX * pixel_mm, end.measured.uncertainty_mm / 2) for end in ends),
+        *(
+            math.hypot(TIP_ERROR_PX * pixel_mm * (1 + 2 * end.tip_slope), end.measured.uncertainty_mm / 2)
+            for end in ends
+        ),
     ]
-    shared_px = np.mean([np.median(each.silhouette.shared_errors_px) for each in passage.keyframes])
+    shared_px = median(np.array([each.silhouette.shared_errors_px.mean() for each in passage.keyframes]))
     points_a_knot = len(sides.frames) / fit.sides_mm.size
     width_errors_mm = [
         CORRELATED * fit.across.misfit * median(sides.errors_mm) * math.sqrt(2 / points_a_knot),
-        pixel_mm * math.hypot(P.least_error_px, 1.5 * shared_px),
+        pixel_mm * math.hypot(WIDTH_ERROR_PX, 1.5 * shared_px),
         P.steepest_taper * gap_mm / 2,
     ]
     camber_errors_mm = [
         CORRELATED * fit.bow_std_mm(tail_mm, head_mm),
         BOW_ERROR_PX * pixel_mm * ((head_mm - tail_mm) / view_mm) ** 2,
-        P.least_error_px * pixel_mm,
+        WIDTH_ERROR_PX * pixel_mm,
     ]
     return 2 * math.hypot(*length_errors_mm), 2 * math.hypot(*width_errors_mm), 2 * math.hypot(*camber_errors_mm)
 
@@ -61,8 +65,8 @@ def uncertainties_mm(
 def too_uncertain(shape: PlateShape, pixel_mm: float) -> str:
     """Why this shape must be refused; else nothing."""
     limits_mm = {
-        "length": (shape.length_uncertainty_mm, max(MOST_UNCERTAINTY_MM, MOST_LENGTH_UNCERTAINTY * shape.length_mm)),
-        "camber": (shape.camber_uncertainty_mm, max(MOST_UNCERTAINTY_MM, MOST_CAMBER_UNCERTAINTY * shape.length_mm)),
+        "length": (shape.length_uncertainty_mm, max(MOST_LENGTH_MM, MOST_LENGTH_SHARE * shape.length_mm)),
+        "camber": (shape.camber_uncertainty_mm, max(MOST_CAMBER_MM, MOST_CAMBER_SHARE * shape.length_mm)),
         "width": (shape.width_uncertainty_mm, max(P.most_uncertainty_mm, P.most_width_uncertainty_px * pixel_mm)),
     }
     reasons = (f"its {name} is uncertain by {own:.0f} mm" for name, (own, most) in limits_mm.items() if not own < most)

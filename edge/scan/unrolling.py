@@ -10,6 +10,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import END_NAMES, EndName
+from platevision.edge.gauge.fusion import TOP_ACCELERATION_MM_S2
 from platevision.edge.gauge.lanes import EndEdge
 from platevision.edge.gauge.merging import shift_mm
 from platevision.edge.gauge.silhouette import Silhouette
@@ -18,13 +19,13 @@ from platevision.edge.scan.passages import SURFACE_SLIDES, Keyframe, Passage
 from platevision.edge.scan.strips import CentreLine
 from platevision.edge.scan.surface import Floor, StandingPattern, Surface, Weighted
 
-TOP_ACCELERATION_MM_S2 = 10_000.0
 LEAST_REACH_ROWS = 3
 LONGEST_UNSEEN_S = 1.5
 MOST_UNSEEN_VIEWS = 0.8  # of travel: after more, a roll's mark could be taken for the one before
 KEYFRAMES_A_VIEW = 16  # and twice as many of an end
 MOST_KEYFRAMES = 1000  # about 200 m
 MARGIN_LANES = 12  # beside the plate, for its picture
+WHY_LOST = "steam hid it, it is too smooth, or frames are missing"
 
 
 class Sight(NamedTuple):
@@ -53,6 +54,7 @@ class Unrolling:
         self._agreements = Counter[tuple[EndName, bool]]()  # of the surface with each end
         self._keyframes: dict[tuple[int, bool], Keyframe] = {}
         self._place_mm, self._time_s, self._step_s = 0.0, first.time_s, 0.0
+        self._first_seen_s = first.time_s
         self._speed_mm_s: float | None = None
         self._keep(first, self._standing.moving_texture(first.surface))
 
@@ -75,7 +77,7 @@ class Unrolling:
         elapsed_s = sight.time_s - self._time_s
         is_far = abs(self._speed_mm_s or 0) * elapsed_s > MOST_UNSEEN_VIEWS * self._floor.length_mm
         if (is_far or elapsed_s > LONGEST_UNSEEN_S) and self.is_under_way:
-            self.problem = f"its motion was lost after {self._followed_m:.1f} m: steam hid it, or it is too smooth"
+            self.problem = f"its motion was lost after {self._followed_m:.1f} m: {WHY_LOST}"
         if self.problem or is_far or elapsed_s <= 0:
             return False
         self._line = sight.line or self._line
@@ -99,7 +101,7 @@ class Unrolling:
         blocks = self._picture.blocks
         grey = self._picture.mean(blocks.start * BLOCK_ROWS, len(blocks) * BLOCK_ROWS, prior_weight=1e-6)
         picture = cv2.convertScaleAbs(grey, alpha=240 / max(float(np.quantile(grey[::4, ::4], 0.995)), 1))
-        return Passage(tuple(self._keyframes.values()), "", picture, blocks.start)
+        return Passage(tuple(self._keyframes.values()), "", picture, blocks.start, self._first_seen_s)
 
     @property
     def _followed_m(self) -> float:

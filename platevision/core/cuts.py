@@ -31,7 +31,7 @@ class Cuts:
     """
 
     fit: Fit
-    length_margin_mm: float  # by how much the order could have been longer; below 0, by how much it is too long
+    length_margin_mm: float  # by how much the order could be longer at this angle; below 0, how much it lacks
     width_margin_mm: float  # likewise, beyond the trim
     length_uncertainty_mm: float  # of these margins
     width_uncertainty_mm: float
@@ -69,8 +69,15 @@ def plan_cuts(
         share = strip_lengths_mm * strip_widths_mm / cold.area_mm2
         return np.asarray(np.minimum(spare(strip_lengths_mm, strip_widths_mm), SAFE_UNCERTAINTIES) + share / 10)
 
-    middle_mm = complex(cold.stations_mm[STATIONS // 2], cold.centres_mm[STATIONS // 2])
-    strips = best_strips(outline_mm * cold_over_hot(shrinkage_percent), middle_mm, room)
+    # Wherever the order lies, it covers one of so many stations.
+    count = min(math.ceil(cold.length_mm / length_mm / 2) * 2 - 1, MOST_ORDERS_A_PLATE)
+    stations = np.linspace(0, STATIONS - 1, count + 2)[1:-1].round().astype(int)
+    cold_outline_mm = outline_mm * cold_over_hot(shrinkage_percent)
+    through_mm = (cold.stations_mm + 1j * np.array(cold.centres_mm))[stations]
+    strips = max(
+        (best_strips(cold_outline_mm, point_mm, room) for point_mm in through_mm.tolist()),
+        key=lambda each: room(each.lengths_mm, each.widths_mm).max(),
+    )
     best = strips.best(room)
     least = float(spare(np.array(best.length_mm), np.array(best.width_mm)))
     # Each margin is taken with the other size as ordered. A plate that is short has its largest rectangle's instead,

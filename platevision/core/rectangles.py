@@ -10,7 +10,8 @@ import numpy as np
 from platevision.core.arrays import Array
 
 STEP_ACROSS_MM = 1.0  # the outline is given a point at least this often, across the plate
-_INSETS_MM = 10 * (1.012 ** np.arange(360) - 1)  # the tried sides, from the plate's own at mid-length: finest near them
+_INSETS = np.linspace(0, 1, 400)  # the tried sides, from the plate's own to its centre line
+FINEST_WITHIN_MM = 10.0  # of the plate's own side, they lie about 0.1 mm apart
 MOST_TURN_RAD = 0.03
 
 
@@ -37,7 +38,7 @@ Score = Callable[[Array, Array], Array]  # of rectangles' lengths and widths; hi
 
 @dataclass(frozen=True, eq=False)
 class Strips:
-    """Straight strips at one angle, each as long as the outline lets it be. All pass through the plate's middle."""
+    """Straight strips at one angle, each as long as the outline lets it be. All pass through one point of it."""
 
     angle_rad: float
     lefts_mm: Array  # (n, 1)
@@ -96,7 +97,8 @@ def best_angle_rad(score: Callable[[float], float]) -> float:
 def _reaches_mm(points_mm: Array) -> Array:
     """(3, n): offsets from the middle, and how far a strip so wide reaches towards the tail and the head."""
     points_mm = points_mm[points_mm.imag.argsort()]
-    offsets_mm = (points_mm[np.abs(points_mm.real).argmin()].imag - 1e-6 - _INSETS_MM).clip(0)
+    half_width_mm = points_mm[np.abs(points_mm.real).argmin()].imag - 1e-6
+    offsets_mm = half_width_mm - FINEST_WITHIN_MM * ((1 + half_width_mm / FINEST_WITHIN_MM) ** _INSETS - 1)
     reaches_mm = []
     for half_mm in (points_mm[points_mm.real < 0], points_mm[points_mm.real >= 0]):
         nearest_mm = np.minimum.accumulate(np.abs(half_mm.real))

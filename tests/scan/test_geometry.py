@@ -66,6 +66,15 @@ def test_the_margins_blame_the_size_that_is_lacking(width_mm, lengths_mm, fit, m
     assert (cuts.head_mm + cuts.tail_mm) / 2 == pytest.approx(10_000, abs=1)
 
 
+def test_a_short_order_goes_where_the_plate_is_wide_enough():
+    cuts = plan_cuts(*plate(barrel_mm=-60), 0, 2405, [4000])
+    assert cuts.fit == "fits" and abs((cuts.head_mm + cuts.tail_mm) / 2 - 10_000) > 7000
+
+
+def test_a_narrow_order_reaches_into_the_tongues():
+    assert plan_cuts(*plate(tongue_mm=900), 0, 600, [21_500]).length_margin_mm == pytest.approx(178, abs=5)
+
+
 def test_the_cuts_follow_a_plate_that_lies_at_an_angle():
     outline_mm, shape = plate()
     cuts = plan_cuts(10_000 + (outline_mm - 10_000) * np.exp(0.004j), shape, 0, 2440, [19_000])

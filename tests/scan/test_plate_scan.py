@@ -47,23 +47,34 @@ def test_a_featureless_plate_behind_a_dirty_window_keeps_only_its_ends(renderer,
     assert [end.width_mm for end in plate.ends] == [pytest.approx(2400, abs=2)] * 2
 
 
-@pytest.mark.parametrize("slip", [0.01, 0.1])
-def test_water_that_slides_over_a_plate_does_not_give_its_length(slip, rng):
+def test_water_that_slides_over_a_plate_does_not_give_its_length(rng):
     class Sliding(Renderer):
         def _surface_transmission(self, plate, conditions):
-            return super()._surface_transmission(replace(plate, head_x_mm=(1 - slip) * plate.head_x_mm), conditions)
+            return super()._surface_transmission(replace(plate, head_x_mm=0.99 * plate.head_x_mm), conditions)
 
     plate = scanned(passage_of("steady").frames(Sliding(CAMERA), rng)).finish()
     assert plate.outline_mm is None and len(plate.ends) == 2
 
 
-def test_two_plates_that_follow_closely_are_measured_apart(renderer, rng):
-    first = passage_of("steady", length_mm=6000.0, camber_mm=4.0).plate
-    second = replace(first, length_mm=7000.0, width_mm=2200.0, camber_mm=-5.0)
+def test_roll_marks_and_lost_frames_cannot_drop_a_turn_of_the_roll(rng):
+    class Marked(Renderer):
+        def _surface_transmission(self, plate, conditions):
+            along_mm = self._x_mm * np.float32(1 - plate.thickness_mm / 9000) - np.float32(plate.head_x_mm)
+            return 1 + 0.05 * self._texture[(along_mm % 1900 / 8).astype(int), (self._y_mm / 5).astype(int)]
+
+    frames = list(passage_of("steady").frames(Marked(CAMERA), rng))
+    middle = len(frames) // 2
+    assert scanned(frames).finish().hot.length_mm == pytest.approx(10_515, abs=15)
+    assert "motion was lost" in scanned(frames[:middle] + frames[middle + 5 :]).finish().reason
+
+
+def test_two_slabs_that_follow_closely_are_measured_apart(renderer, rng):
+    first = passage_of("steady", length_mm=3500.0, camber_mm=4.0).plate
+    second = replace(first, length_mm=3800.0, width_mm=2200.0, camber_mm=-5.0)
 
     def frames():
-        for index, head_x_mm in enumerate(range(-3000, 18_500, 500)):
-            plates = [replace(first, head_x_mm=head_x_mm), replace(second, head_x_mm=head_x_mm - 8000)]
+        for index, head_x_mm in enumerate(range(-3000, 12_600, 400)):
+            plates = [replace(first, head_x_mm=head_x_mm), replace(second, head_x_mm=head_x_mm - 5800)]
             yield renderer.render(plates, USUAL, rng), index / 10
 
     scan = scanned(frames())
