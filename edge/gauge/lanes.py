@@ -7,7 +7,7 @@ import numpy as np
 
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
-from platevision.core.contours import LANES, EndName
+from platevision.core.contours import LANES, EndName, from_shear_line
 from platevision.edge.gauge.nodes import Nodes, Points, at_nodes
 from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.picture import as_complex
@@ -156,8 +156,8 @@ def _shared_errors_mm(shared_mm: Array, nodes: Nodes, points: Points, width_mm: 
 
 def _if_on_top_edges_mm(nodes: Nodes, points: Points, width_mm: float) -> tuple[float, float]:
     """Shared errors that cover what would change if the points were top edges, and not feet."""
-    gains_mm = np.maximum(-nodes.foot_ahead_mm, 0)
-    changes_mm = np.abs(gains_mm - gains_mm[nodes.reach_mm.argmin()])
+    at_top_mm = nodes.reach_mm + np.maximum(-nodes.foot_ahead_mm, 0)
+    changes_mm = np.abs(from_shear_line(at_top_mm) - from_shear_line(nodes.reach_mm))
     wider_mm = np.abs(points.across_mm[0]) - np.abs(points.across_mm[1])
     on_sides_mm = wider_mm[np.abs(points.across_mm[0]) > 0.48 * width_mm].max(initial=0)
     return float(max(2 * changes_mm.mean(), changes_mm.max() / 2)), float(on_sides_mm / 3)

@@ -58,7 +58,8 @@ class GaugeParameters:
     sure_level_share: float = 0.7  # of the usual level inside the edge: a dimmer patch may be light on the table
     cold_rise: float = 1.06  # of the level's square root, over a cell inwards from a cold edge
     roll_within_rad: float = 0.12  # of square to the table: a dim step there could be a roll's edge
-    square_within_rad: float = 0.02  # and least_points of them in such a line are taken for one
+    square_within_rad: float = 0.02  # and so many of them in such a line are taken for one:
+    least_roll_profiles: int = 12  # an even number
 
     # The best path. Scores and costs are on one scale.
     full_score: float = 6.0  # of a step that only bare steel can make

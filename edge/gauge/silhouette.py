@@ -159,7 +159,7 @@ def _profile_lines(outline: Outline, downstream: complex, cell_px: float) -> tup
 
 def _path_quality(candidates: Candidates, scores: Scores, path: Array, perspective: Perspective) -> Array:
     """The edge quality along the path. It is DARK where the path follows what can only be a lit roll."""
-    quality, could_be_a_roll, span = scores.edge_quality[path], scores.could_be_a_roll[path], P.least_points
+    quality, could_be_a_roll, span = scores.edge_quality[path], scores.could_be_a_roll[path], P.least_roll_profiles
     if np.count_nonzero(could_be_a_roll) >= span:
         points_mm = perspective.on_table(candidates.points[path])
         chords_mm = points_mm[span - 1 :] - points_mm[: 1 - span]

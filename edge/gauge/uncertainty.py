@@ -23,8 +23,9 @@ def contour_uncertainty_mm(edge: EndEdge, reach_mm: Array, contour_mm: Array, ga
     for start, stop in gaps:
         slopes[start:stop] = np.abs(np.diff(reach_mm[max(start - 1, 0) : stop + 1])).max() / edge.node_mm
         errors_mm[start:stop] = 0.2 * edge.pixel_mm + _bridge_error_mm(reach_mm, start, stop, edge.node_mm)
-    for corner in (0, -1):  # a corner may round off unseen, as far as the chord between the points on either side
-        errors_mm[corner] = max(errors_mm[corner], (reach_mm[corner] - edge.reach_mm[corner]) / 3)
+    for corner in (0, -1):  # a corner may round off unseen, or be the horn that was taken for a spike
+        past_mm = reach_mm[corner] - edge.reach_mm[corner]
+        errors_mm[corner] = max(errors_mm[corner], past_mm / 3, -past_mm / 2)
 
     # Where the edge is steep, a lane that lies too far sideways ends at the wrong place. An error that all of a side
     # shares does not move the place where its own neck crosses a lane.
