@@ -61,7 +61,7 @@ def merge(frames: Sequence[EndEdge]) -> EndEdge | Refusal:
         return Refusal(frames[0].sides.axes.end, "implausible", "its frames disagree about its width or its shape")
 
     all_sides = np.array([frame.sides[3:] for frame in agreeing])
-    widths_mm, width_errors_mm, centre_errors_mm, skew_errors_rad, wobbles_mm = all_sides.T
+    corner_widths_mm, widths_mm, width_errors_mm, centre_errors_mm, skew_errors_rad, wobbles_mm = all_sides.T
     width_errors_mm = np.hypot(
         width_errors_mm, (widths_mm - usual_width_mm) * [each not in telling for each in agreeing]
     )
@@ -82,7 +82,7 @@ def merge(frames: Sequence[EndEdge]) -> EndEdge | Refusal:
     slopes = np.take_along_axis(slopes, errors_mm.argmin(axis=0)[None], 0)[0]
     mark_gaps(reach_mm, error_mm, slopes, quality, frames[0].pixel_mm)  # a frame may have missed a flake of scale
     seen = telling[0].sides.seen_share, 2 * sum(frame.sides.may_be_necked for frame in telling) > len(telling)
-    sides = Sides(agreeing[0].sides.axes, *seen, float(width_mm), float(width_error_mm), *errors)
+    sides = Sides(agreeing[0].sides.axes, *seen, median(corner_widths_mm), float(width_mm), float(width_error_mm), *errors)
     return replace(agreeing[0], sides=sides, reach_mm=reach_mm, errors_mm=error_mm, slopes=slopes, edge_quality=quality)
 
 

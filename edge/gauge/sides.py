@@ -25,6 +25,7 @@ class Sides(NamedTuple):
     axes: PlateAxes
     seen_share: float  # of the stretch behind the end from which the width is taken
     may_be_necked: bool  # not all of that shows, and the width is still changing where the sides are last seen
+    corner_width_mm: float  # just behind the corners
     width_mm: float
     width_error_mm: float  # these are standard errors
     centre_error_mm: float  # of the axis, at the end
@@ -99,7 +100,7 @@ def fit_sides(end: EndName, tops: Array, feet: Array, errors_mm: Array) -> Sides
         end, rough.skew_rad - turn_rad * rough.outward, centre_mm * math.cos(turn_rad) + front_mm * math.sin(turn_rad)
     )
     errors = width_error_mm, centre_error_mm, turn_error_mm / length_mm, wobble_mm
-    return Sides(axes, seen_share, may_be_necked, width_mm * math.cos(turn_rad), *errors)
+    return Sides(axes, seen_share, may_be_necked, float(widths_mm[1]), width_mm * math.cos(turn_rad), *errors)
 
 
 def _at(stations_mm: Array, along_mm: Array, across_mm: Array, errors_mm: Array) -> tuple[Array, Array, float]:

@@ -9,10 +9,11 @@ from platevision.core.arrays import Array
 from platevision.core.contours import LANE_POSITIONS, EndName, usable_width_mm
 from platevision.edge.gauge.axes import PlateAxes
 from platevision.edge.gauge.gauge import Gauge
+from platevision.edge.gauge.lanes import EndEdge
 from platevision.edge.gauge.merging import edges_on_common_lanes, merge, shift_mm
 from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.readings import EndMeasurement, Refusal
-from platevision.edge.gauge.silhouette import PlanPoints
+from platevision.edge.gauge.silhouette import PlanPoints, Silhouette
 from platevision.edge.gauge.verdicts import judge
 from platevision.edge.scan.passages import Keyframe
 from platevision.edge.scan.poses import JointFit
@@ -36,11 +37,10 @@ class PassedEnd:
     @classmethod
     def of(cls, keyframes: tuple[Keyframe, ...], end: EndName, gauge: Gauge, thickness_mm: float) -> Self | Refusal:
         numbers = {each.silhouette: number for number, each in enumerate(keyframes) if end in each.ends}
-        if not (edges := edges_on_common_lanes(list(numbers), end, gauge, thickness_mm)):
-            return Refusal(end, "hidden", "no frame showed its edges")
-        if isinstance(fused := merge(list(edges.values())), Refusal):
-            return fused
-        if isinstance(measured := judge(fused, gauge.trim_mm), Refusal):
+        if isinstance(found := _clear_of_the_sides(list(numbers), end, gauge, thickness_mm), Refusal):
+            return found
+        edges, fused, trim_mm = found
+        if isinstance(measured := judge(fused, trim_mm), Refusal):
             return measured
         shear_mm = fused.sides.axes.plate_from_table(np.array(complex(*measured.shear_point_mm)))[0]
         rows = []
@@ -70,8 +70,7 @@ class PassedEnd:
     def outline_mm(self, fit: JointFit, plans: list[PlanPoints], sides_mm: list[Array]) -> Array:
         """From corner to corner, from -y to +y, in the fit's axes. `sides_mm` are the two sides in those axes."""
         measured = self.measured
-        skew_rad = float(np.average(self.skews_rad - fit.yaws_rad[self.frames], weights=self.skew_errors_rad**-2))
-        axes, origin_mm = PlateAxes(measured.end, skew_rad, 0.0), self.shear_point_mm(fit)
+        axes, origin_mm = self._axes(fit), self.shear_point_mm(fit)
         lanes_mm = LANE_POSITIONS * usable_width_mm(measured.width_mm, measured.trim_mm) / 2
         facing = (plans[frame].at(axes.outward * plans[frame].normals.real > 0.3) for frame in self.frames)
         seen_mm = np.concatenate(
@@ -87,6 +86,39 @@ class PassedEnd:
         left_mm = _corner_mm(contour_mm, seen_mm, in_own_axes(sides_mm[1]), self.pixel_mm)
         whole_mm = np.r_[right_mm[::-1].conj(), contour_mm, left_mm]
         return np.asarray(origin_mm + axes.table_from_plate(whole_mm.real, whole_mm.imag))
+
+    def shear_line_mm(self, fit: JointFit, outline_mm: Array, trim_mm: float) -> float:
+        """Its x, for lanes that leave only this trim. The whole plate's outline shows where the outer two end."""
+        axes, origin_mm = self._axes(fit), self.shear_point_mm(fit)
+        along_mm, across_mm = axes.plate_from_table(outline_mm - origin_mm)
+        inwards = (-along_mm).argsort()[: np.count_nonzero(along_mm > -P.longest_neck_mm)]
+        lane_mm = usable_width_mm(self.measured.width_mm, trim_mm) / 2
+        reaches_mm = [
+            np.interp(lane_mm, np.maximum.accumulate(side * across_mm[inwards]), along_mm[inwards]) for side in (-1, 1)
+        ]
+        return float((origin_mm + axes.table_from_plate(min(0.0, *reaches_mm), 0.0)).real)
+
+    def _axes(self, fit: JointFit) -> PlateAxes:
+        skew_rad = float(np.average(self.skews_rad - fit.yaws_rad[self.frames], weights=self.skew_errors_rad**-2))
+        return PlateAxes(self.measured.end, skew_rad, 0.0)
+
+
+def _clear_of_the_sides(
+    silhouettes: list[Silhouette], end: EndName, gauge: Gauge, thickness_mm: float
+) -> tuple[dict[Silhouette, EndEdge], EndEdge, float] | Refusal:
+    """The end's edge in each frame and in all together, on lanes that leave the trim at its corners; and their trim.
+
+    The trim counts from the body's width. So on a barrel or a neck it grows, or the outer lanes would end on the sides.
+    """
+    trim_mm = gauge.trim_mm
+    for _ in range(2):  # the first time shows where the corners are
+        lanes_gauge = gauge.with_trim(trim_mm)
+        if not (edges := edges_on_common_lanes(silhouettes, end, lanes_gauge, thickness_mm)):
+            return Refusal(end, "hidden", "no frame showed its edges")
+        if isinstance(fused := merge(list(edges.values())), Refusal):
+            return fused
+        trim_mm = gauge.trim_mm + max(fused.sides.width_mm - fused.sides.corner_width_mm, 0) / 2
+    return edges, fused, lanes_gauge.trim_mm
 
 
 def _corner_mm(contour_mm: Array, seen_mm: Array, side_mm: Array, pixel_mm: float) -> Array:

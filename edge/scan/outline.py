@@ -65,27 +65,37 @@ def measure_passage(passage: Passage, gauge: Gauge, thickness_mm: float) -> Plat
     if gap_mm > LONGEST_GAP * width_mm:
         return f"one side shows in no frame for {gap_mm:.0f} mm"
 
-    # The last knots rest on a few points round a corner.
-    is_known = [(each[2] < fit.knots_mm) & (fit.knots_mm < each[-3]) for each in seen_mm]
+    within_mm = uncertainties_mm(passage, fit, ends, sides, gap_mm, slid_mm, pixel_mm)
+    outline_mm, sides_mm = _joined(fit, ends, plans, seen_mm)
+    shear_lines_mm = np.array([end.shear_line_mm(fit, outline_mm, clear_of_corners(gauge).trim_mm) for end in ends])
+    chord_mm = np.mean([_at(shear_lines_mm, side) for side in sides_mm], axis=0)
+    turn = cmath.rect(1, -cmath.phase(chord_mm[1] - chord_mm[0]))
+    origin_mm = chord_mm[0] + ((outline_mm - chord_mm[0]) * turn).real.min() / turn
+
+    def in_own_axes(points_mm: Array) -> Array:
+        return np.asarray((points_mm - origin_mm) * turn)
+
+    stations_mm = in_own_axes(np.linspace(chord_mm[0], chord_mm[1], STATIONS)).real
+    rights_mm, lefts_mm = (_at(stations_mm, in_own_axes(side)) for side in sides_mm)
+    shape = describe(in_own_axes(outline_mm), rights_mm, lefts_mm, gauge.trim_mm, within_mm)
+    if reason := too_uncertain(shape, pixel_mm):
+        return reason
+    landmarks_mm = in_own_axes(_at(fit.landmarks_mm[len(ends) :], chord_mm))
+    return PlateOutline(in_own_axes(outline_mm), shape, plate_picture(passage, landmarks_mm.real, shape))
+
+
+def _joined(
+    fit: JointFit, ends: list[PassedEnd], plans: list[PlanPoints], seen_mm: list[Array]
+) -> tuple[Array, list[Array]]:
+    """The outline and its two sides, in the fit's axes. `seen_mm` says at which x each side showed."""
+    is_known = [(each[2] < fit.knots_mm) & (fit.knots_mm < each[-3]) for each in seen_mm]  # not those round a corner
     sides_mm = [(fit.knots_mm + 1j * y_mm)[known] for y_mm, known in zip(fit.sides_mm, is_known, strict=True)]
     tail, head = (end.outline_mm(fit, plans, sides_mm) for end in ends)
     right, left = (
         side[(tail[corner].real < side.real) & (side.real < head[corner].real)]
         for side, corner in zip(sides_mm, (0, -1), strict=True)
     )
-    outline_mm = np.r_[right, head, left[::-1], tail[::-1]]
-
-    chord_mm = np.mean([_at(np.array([tail_mm, head_mm]), side) for side in sides_mm], axis=0)
-    turn = cmath.rect(1, -cmath.phase(chord_mm[1] - chord_mm[0]))
-    origin_mm = chord_mm[0] + ((outline_mm - chord_mm[0]) * turn).real.min() / turn
-    stations_mm = ((np.linspace(chord_mm[0], chord_mm[1], STATIONS) - origin_mm) * turn).real
-    rights_mm, lefts_mm = (_at(stations_mm, (side - origin_mm) * turn) for side in sides_mm)
-    within_mm = uncertainties_mm(passage, fit, ends, sides, gap_mm, slid_mm, pixel_mm)
-    shape = describe((outline_mm - origin_mm) * turn, rights_mm, lefts_mm, gauge.trim_mm, within_mm)
-    if reason := too_uncertain(shape, pixel_mm):
-        return reason
-    landmarks_mm = (_at(fit.landmarks_mm[len(ends) :], chord_mm) - origin_mm) * turn
-    return PlateOutline((outline_mm - origin_mm) * turn, shape, plate_picture(passage, landmarks_mm.real, shape))
+    return np.r_[right, head, left[::-1], tail[::-1]], sides_mm
 
 
 def _at(x_mm: Array, curve_mm: Array) -> Array:

@@ -21,7 +21,7 @@ from platevision.edge.scan.surface import Floor, StandingPattern, Surface, Weigh
 
 LEAST_REACH_ROWS = 3
 LONGEST_UNSEEN_S = 1.5
-MOST_UNSEEN_VIEWS = 0.8  # of travel: after more, a roll's mark could be taken for the one before
+MOST_UNSEEN_VIEWS = 0.8  # of travel: after more, too little of the view is known to place a frame
 KEYFRAMES_A_VIEW = 16  # and twice as many of an end
 MOST_KEYFRAMES = 1000  # about 200 m
 MARGIN_LANES = 12  # beside the plate, for its picture

@@ -39,6 +39,15 @@ def test_a_slab_that_fits_in_the_view_needs_no_marks_on_its_surface(renderer, rn
     assert_true_to(scanned(passage.frames(renderer, rng), 100).finish(), passage.plate)
 
 
+def test_a_barrel_deeper_than_the_trim_has_an_outline_with_its_shear_lines_on_the_sides(renderer, rng):
+    passage = passage_of("steady", length_mm=2600.0, thickness_mm=60.0, camber_mm=2.0, neck_mm=28.0)
+    passage = replace(passage, plate=replace(passage.plate, neck_length_mm=1300.0))
+    plate = scanned(passage.frames(renderer, rng), 60).finish()
+    assert plate.hot.length_mm == pytest.approx(passage.plate.own_outline_mm()[:, 0].max(), abs=10)
+    assert max(plate.hot.widths_mm) == pytest.approx(passage.plate.widths_mm().max(), abs=2)
+    assert np.ptp(plate.hot.widths_mm) == pytest.approx(2 * plate.hot.trim_mm, abs=6)
+
+
 def test_a_featureless_plate_behind_a_dirty_window_keeps_only_its_ends(renderer, rng):
     passage = passage_of("featureless")
     plate = scanned(replace(passage, conditions=replace(passage.conditions, dirt=0.5)).frames(renderer, rng)).finish()
