@@ -17,6 +17,8 @@ from platevision.edge.gauge.picture import median
 
 KNOTS_A_WIDTH = 60  # a side is straight between knots
 USUAL_BEND_MM = 0.3  # of a side at one knot
+USUAL_DRIFT_MM, USUAL_YAW_RAD = 500.0, 0.05  # of a keyframe, from its pose in the turn before
+LARGEST_STRETCH = 0.02  # of a frame: one whose landmarks tell less than this has little say
 OUTLIER_SCALES = (20.0, 4.0, 3.0)  # in each turn, a point that misses by so many of its errors counts half
 
 Entries = list[tuple[Array, Array | float]]  # the columns and the values of each observation's few entries
@@ -65,20 +67,19 @@ class LinearFit:
 
 
 class JointFit:
-    """The keyframes' poses, the landmarks' places and the two sides. The first keyframe fixes the axes."""
+    """The keyframes' poses, the landmarks' places and the two sides. The fullest keyframe fixes the axes."""
 
     def __init__(self, landmarks: Points, sides: Points, width_mm: float, yaw_rad: float) -> None:
         """`width_mm` and `yaw_rad` need only be rough. Every keyframe must have landmarks and sides."""
         self._landmarks, self._sides, self._count = landmarks, sides, int(landmarks.frames.max()) + 1
         self.yaws_rad, self.shifts_mm = np.full(self._count, yaw_rad), np.zeros(self._count, complex)
         self._knot_mm = width_mm / KNOTS_A_WIDTH
-        along_weights, across_weights = np.ones(len(landmarks.frames)), np.ones(len(sides.frames))
+        across_weights = np.ones(len(sides.frames))
+        self._place_along(np.ones(len(landmarks.frames)))
         for scale in OUTLIER_SCALES:
-            self.along = self._fit_along(along_weights)
-            self.shifts_mm.real = self.along.values[: self._count]
             self.across = self._fit_across(across_weights)
-            along_weights, across_weights = self.along.weights(scale / 2), self.across.weights(scale / 2)
-        self._along_weights = along_weights
+            across_weights = self.across.weights(scale / 2)
+            self._place_along(self.along.weights(scale / 2))
         self.landmarks_mm = self.along.values[self._count :]
         self.sides_mm = self.across.values[2 * self._count :].reshape(2, -1)  # the y of each at the knots
 
@@ -102,6 +103,28 @@ class JointFit:
         fit = self._fit_along(self._along_weights, travels_mm * is_on_surface)
         return float(fit.values[-1]), fit.std([len(fit.values) - 1], [1])
 
+    def stretch(self) -> tuple[float, float]:
+        """By what share the landmarks in a frame lie further apart than they do on the plate, and its standard error.
+
+        Steam over a smooth plate pulls at each landmark until enough frames have shown it. That stretches every frame
+        alike, so it does not average out. The border of the view, where landmarks are first placed, is left out.
+        """
+        frames, _, points_mm, errors_mm = self._landmarks
+        x_mm = points_mm.real - (points_mm.real.min() + points_mm.real.max()) / 2
+        weights = (np.abs(x_mm) < 0.6 * x_mm.max()) / errors_mm**2
+
+        def sums(values: Array | float) -> Array:
+            return np.bincount(frames, weights * values, self._count)
+
+        x_mm = x_mm - (sums(x_mm) / (sums(1) + 1e-12))[frames]
+        stretches = sums(x_mm * self.along.misses * errors_mm) / (sums(x_mm**2) + LARGEST_STRETCH**-2)
+        stretches = stretches.clip(*np.quantile(stretches, [0.07, 0.93]))  # an end's few landmarks tell little
+        return float(stretches.mean()), float(stretches.std() / math.sqrt(self._count))
+
+    def _place_along(self, weights: Array) -> None:
+        self.along, self._along_weights = self._fit_along(weights), weights
+        self.shifts_mm.real = self.along.values[: self._count]
+
     def _fit_along(self, weights: Array, sliding_mm: Array | None = None) -> LinearFit:
         """The unknowns are each keyframe's shift along x, then each landmark's x, and then perhaps a slip."""
         frames, labels, points_mm, errors_mm = self._landmarks
@@ -124,10 +147,10 @@ class JointFit:
         levers_mm = on_plate_mm.real - self.shifts_mm.real[frames]
         entries: Entries = [(frames, -1.0), (count + frames, levers_mm), (before, 1 - shares), (before + 1, shares)]
         bends = sparse.diags_array([1.0, -2, 1], offsets=[0, 1, 2], shape=(len(self.knots_mm) - 2, len(self.knots_mm)))
-        first_stays = np.where(np.arange(2 * count) % count == 0, 1e6, 1e-4)
-        prior = sparse.block_diag(
-            [sparse.diags_array(first_stays), bends / USUAL_BEND_MM, bends / USUAL_BEND_MM], "csr"
-        )
+        # A keyframe that shows little of the sides must not turn the others, nor be turned far by a few false points.
+        stays = np.repeat([[1 / USUAL_DRIFT_MM], [1 / USUAL_YAW_RAD]], count, axis=1)
+        stays[:, np.bincount(frames).argmax()] = 1e6
+        prior = sparse.block_diag([sparse.diags_array(stays.ravel()), *[bends / USUAL_BEND_MM] * 2], "csr")
         fit = LinearFit.of(_design(entries, prior.shape[1]), on_plate_mm.imag, errors_mm, weights, prior)
         self.shifts_mm.imag += fit.values[:count]
         self.yaws_rad += fit.values[count : 2 * count]

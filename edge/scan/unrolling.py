@@ -20,6 +20,8 @@ from platevision.edge.scan.strips import CentreLine
 from platevision.edge.scan.surface import Floor, StandingPattern, Surface, Weighted
 
 LEAST_REACH_ROWS = 3
+MOST_JUMP_ROWS = 2.0
+GENTLE_ACCELERATION_MM_S2 = 2000.0
 LONGEST_UNSEEN_S = 1.5
 MOST_UNSEEN_VIEWS = 0.8  # of travel: after more, too little of the view is known to place a frame
 KEYFRAMES_A_VIEW = 16  # and twice as many of an end
@@ -56,6 +58,7 @@ class Unrolling:
         self._place_mm, self._time_s, self._step_s = 0.0, first.time_s, 0.0
         self._first_seen_s = first.time_s
         self._speed_mm_s: float | None = None
+        self._is_placed_by_end, self._has_failed = True, False  # of the last frame that was placed, and of any since
         self._keep(first, self._standing.moving_texture(first.surface))
 
     @property
@@ -87,8 +90,14 @@ class Unrolling:
             self.ends_seen_s[end] = sight.time_s
             if by_surface_mm is not None:
                 self._agreements[end, abs(place_mm - by_surface_mm) < self._floor.cell_mm] += 1
-        if (found_mm := next(iter(by_ends_mm.values()), by_surface_mm)) is None:
+        found_mm = next(iter(by_ends_mm.values()), by_surface_mm)
+        self._has_failed = found_mm is None
+        if found_mm is None:
             return False
+        if by_ends_mm and not self._is_placed_by_end and self._is_a_jump(found_mm, by_surface_mm, elapsed_s):
+            self.problem = SURFACE_SLIDES
+            return False
+        self._is_placed_by_end = bool(by_ends_mm)
         self._speed_mm_s = (found_mm - self._place_mm) / elapsed_s
         self._place_mm, self._time_s, self._step_s = found_mm, sight.time_s, elapsed_s
         self._keep(sight, texture)
@@ -107,12 +116,24 @@ class Unrolling:
     def _followed_m(self) -> float:
         return abs(self._place_mm) / 1000
 
+    def _expected_mm(self, elapsed_s: float) -> tuple[float, float]:
+        """Where its speed would take it, and how far the table could have made it stray from there.
+
+        Where the surface has just failed to show, a wide search would find the steam, so only a gentle change counts.
+        """
+        acceleration_mm_s2 = GENTLE_ACCELERATION_MM_S2 if self._has_failed else TOP_ACCELERATION_MM_S2
+        stray_mm = acceleration_mm_s2 / 2 * elapsed_s * (elapsed_s + self._step_s)
+        return self._place_mm + (self._speed_mm_s or 0) * elapsed_s, stray_mm
+
+    def _is_a_jump(self, by_end_mm: float, by_surface_mm: float | None, elapsed_s: float) -> bool:
+        """Whether an end, as it takes over, shows that what has been followed moves otherwise than the plate."""
+        followed_mm, stray_mm = self._expected_mm(elapsed_s) if by_surface_mm is None else (by_surface_mm, 0.0)
+        return abs(by_end_mm - followed_mm) > stray_mm + MOST_JUMP_ROWS * self._floor.cell_mm
+
     def _place_by_surface(self, texture: Weighted, elapsed_s: float) -> float | None:
-        """Search as far from where its speed would take it as the table could have made it stray."""
         if self._speed_mm_s is None:
             return None
-        cell_mm, expected_mm = self._floor.cell_mm, self._place_mm + self._speed_mm_s * elapsed_s
-        stray_mm = TOP_ACCELERATION_MM_S2 / 2 * elapsed_s * (elapsed_s + self._step_s)
+        cell_mm, (expected_mm, stray_mm) = self._floor.cell_mm, self._expected_mm(elapsed_s)
         reach = LEAST_REACH_ROWS + min(math.ceil(stray_mm / cell_mm), self._floor.shape[0] // 2)
         first_block, (strip,) = self._strips([texture.values], expected_mm)
         rows = self._texture.find(strip, first_block * BLOCK_ROWS, reach)
@@ -122,7 +143,7 @@ class Unrolling:
         """By each end that has the shape which it had before. One that is far off is that of the next, like plate."""
         known = {end: self._ends_mm[end] for end in sight.edges.keys() & self._ends_mm.keys()}
         shifts = {end: shift_mm(known[end], self._nodes_mm(sight, end), sight.edges[end].pixel_mm) for end in known}
-        expected_mm, most_mm = self._place_mm + (self._speed_mm_s or 0) * elapsed_s, 0.6 * self._floor.length_mm
+        expected_mm, most_mm = self._expected_mm(elapsed_s)[0], 0.6 * self._floor.length_mm
         return {end: mm for end, mm in sorted(shifts.items()) if mm is not None and abs(mm - expected_mm) < most_mm}
 
     def _nodes_mm(self, sight: Sight, end: EndName) -> Array:

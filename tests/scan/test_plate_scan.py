@@ -56,6 +56,15 @@ def test_a_featureless_plate_behind_a_dirty_window_keeps_only_its_ends(renderer,
     assert [end.width_mm for end in plate.ends] == [pytest.approx(2400, abs=2)] * 2
 
 
+@pytest.mark.parametrize("speed_mm_s", [2000, 4000])
+def test_steam_over_a_smooth_plate_gives_no_wrong_length(speed_mm_s, renderer, rng):
+    passage = replace(passage_of("smooth, in steam"), speed_mm_s=lambda _: speed_mm_s, frame_s=200 / speed_mm_s)
+    plate = scanned(passage.frames(renderer, rng)).finish()
+    true_mm = passage.plate.own_outline_mm()[:, 0].max()
+    assert len(plate.ends) == 2
+    assert plate.reason or abs(plate.hot.length_mm - true_mm) < plate.hot.length_uncertainty_mm
+
+
 def test_water_that_slides_over_a_plate_does_not_give_its_length(rng):
     class Sliding(Renderer):
         def _surface_transmission(self, plate, conditions):
