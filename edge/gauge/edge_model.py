@@ -70,6 +70,7 @@ class Fit(NamedTuple):
     points: Array
     errors_px: Array  # standard errors; infinite where no sharp edge shows
     inside: Array  # the grey level a little way inside
+    brightest: Array  # the highest level nearby that is more than a hot pixel's
     extra_blur_px: Array  # beyond the usual
     noise_ratio: float  # of the steel beside the edge to the table
 
@@ -166,6 +167,7 @@ def fit_points(picture: Picture, guesses: Guesses, shape: EdgeShape) -> Fit:
         centres + strides * offsets,
         np.where(is_found, errors_px, np.inf),
         levels[:, SEARCH + WINDOW - 3],
+        np.minimum(*(levels.T[start : start + 2 * WINDOW] for start in (SEARCH, SEARCH + 3))).max(axis=0),
         extra_blur * strides_px,
         (steel_noise + 1e-6) / (table_noise + 1e-6),
     )

@@ -160,7 +160,8 @@ def _if_on_top_edges_mm(nodes: Nodes, points: Points, width_mm: float) -> tuple[
     changes_mm = np.abs(from_shear_line(at_top_mm) - from_shear_line(nodes.reach_mm))
     wider_mm = np.abs(points.across_mm[0]) - np.abs(points.across_mm[1])
     on_sides_mm = wider_mm[np.abs(points.across_mm[0]) > 0.48 * width_mm].max(initial=0)
-    return float(max(2 * changes_mm.mean(), changes_mm.max() / 2)), float(on_sides_mm / 3)
+    slid_mm = on_sides_mm * min(nodes.slopes[nodes.reach_mm.argmin()], P.steepest_end)  # the lanes move with that side
+    return float(max(2 * (changes_mm.mean() + slid_mm / 2), changes_mm.max() / 2)), float(on_sides_mm / 3)
 
 
 def _on_a_neck(past_mm: Array, outside_mm: Array, errors_mm: Array, reach_mm: float) -> tuple[float, float]:

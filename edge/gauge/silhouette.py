@@ -93,8 +93,8 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
     shape = fit_shape(picture, guesses, heights)
     if lighting.clips:  # then a side face is as white as the top
         shape = shape._replace(foot_share=1.0, foot_share_std=0.0)
-    points, errors_px, inside, extra_blur_px, noise_ratio = fit_points(picture, guesses, shape)
-    is_spark = inside > P.spark_ratio * lighting.top
+    points, errors_px, inside, brightest, extra_blur_px, noise_ratio = fit_points(picture, guesses, shape)
+    is_spark = brightest > P.spark_ratio * lighting.top
     if np.count_nonzero(is_spark) < P.most_spark_share * len(points):
         errors_px[is_spark] = np.inf
     is_found = errors_px < np.inf

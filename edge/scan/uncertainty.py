@@ -17,7 +17,7 @@ TIP_ERROR_PX = 0.4
 BOW_ERROR_PX = 0.016  # of a straight side, over the view
 WIDTH_ERROR_PX = 0.07
 CORRELATED = 1.5  # by how much the fit's own standard errors fall short
-CHANCE_STRETCH_ERRORS = 1.5
+UNSEEN_STRETCH_ERRORS = 0.7  # the noisier the landmarks, the more stretch they may hide
 
 # Each may be uncertain by so many mm, or by this share of the length if that is more.
 MOST_LENGTH_MM, MOST_LENGTH_SHARE = 24.0, 0.0007
@@ -40,8 +40,9 @@ def uncertainties_mm(
     tail_mm, head_mm = (end.shear_point_mm(fit).real for end in ends)
     view_mm = float(np.ptp(sides.points_mm.real))
     stretch, stretch_error = fit.stretch()
+    stretch = math.hypot(max(abs(stretch) - stretch_error, 0), UNSEEN_STRETCH_ERRORS * stretch_error)
     length_errors_mm = [
-        max(abs(stretch) - CHANCE_STRETCH_ERRORS * stretch_error, 0) * max(head_mm - tail_mm - view_mm, 0),
+        stretch * max(head_mm - tail_mm - view_mm, 0),
         CORRELATED * fit.distance_std_mm(0, 1),
         slid_mm,
         SCALE_ERROR * (head_mm - tail_mm),

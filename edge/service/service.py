@@ -41,6 +41,7 @@ from platevision.edge.service import health, systemd
 from platevision.edge.service.clock import SteadyClock
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.controls import Controls
+from platevision.edge.service.heap import return_large_blocks
 from platevision.edge.service.housekeeper import Housekeeper
 from platevision.edge.service.learning import Learning
 from platevision.edge.service.line import Line
@@ -320,6 +321,7 @@ class Service:
 
 async def serve(config: ServiceConfig, simulated_mill: bool = False) -> None:
     """Run until SIGTERM or SIGINT. One that comes during the start is honoured as soon as the start is over."""
+    return_large_blocks()
     service = Service(config, simulated_mill)
     service.stop_on_signals()
     async with service:
