@@ -70,6 +70,11 @@ class Calibration:
         numbers = np.concatenate([np.ravel(values) for values in self._geometry().values()]) + 0.0  # -0.0 becomes 0.0
         return hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest()[:12]
 
+    @property
+    def view_fingerprint(self) -> str:
+        """The fingerprint of the first calibration that was made from the same pixels. Backgrounds go by it."""
+        return str(self.metadata.get("inputs", {}).get("same_view_as", self.fingerprint))
+
     def _geometry(self) -> dict[str, Any]:
         """The file's keys for the lens and the pose. The fingerprint depends on their order."""
         return {

@@ -1,6 +1,7 @@
 """Keeps pixels with the frame that they were clicked on. After a knock, old pixels would give the old calibration."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,10 +36,30 @@ def require_fresh_pixels(survey: Survey, frame: Array, replaced: Path) -> None:
         mounting = KnockDetector(before, background).check(frame, [], 0.0)
     except (InputError, FileNotFoundError):  # there is nothing to compare with
         return
-    old_pixels = {tuple(row.split(", ")[:2]) for row in recorded_points(before)}
-    reused = [tuple(row.split(", ")[:2]) in old_pixels for row in survey.rows()]
+    reused = _reused(survey, before)
     if not mounting.trusted and np.mean(reused) > MAX_BLUNDER_SHARE:
         raise InputError(
             f"{survey.source}: the view has moved since {replaced} was made, but {sum(reused)} points still have the "
             "pixels that they had then; click them again on the new frame with `platevision calibrate pick`"
         )
+
+
+def with_inherited_view(calibration: Calibration, survey: Survey, replaced: Path) -> Calibration:
+    """Tie a calibration to the view of the one that it replaces, if it is made from that one's pixels.
+
+    The service then keeps its background. Learning a new one would clear the alarm for a knock that is not mended.
+    """
+    try:
+        before = Calibration.load(replaced)
+    except (InputError, FileNotFoundError):
+        return calibration
+    if np.mean(_reused(survey, before)) <= MAX_BLUNDER_SHARE:
+        return calibration
+    inputs = {"same_view_as": before.view_fingerprint, **calibration.metadata["inputs"]}
+    return replace(calibration, metadata=calibration.metadata | {"inputs": inputs})
+
+
+def _reused(survey: Survey, before: Calibration) -> list[bool]:
+    """For each point, whether that calibration was made from its very pixel."""
+    old_pixels = {tuple(row.split(", ")[:2]) for row in recorded_points(before)}
+    return [tuple(row.split(", ")[:2]) in old_pixels for row in survey.rows()]

@@ -32,7 +32,7 @@ PLATE_MARGIN = 0.02  # of the frame's width, kept clear round each plate
 class Background:
     """The reference view for knock detection: small patches round corners of the fixed scene."""
 
-    fingerprint: str  # of the calibration that held when it was seen
+    fingerprint: str  # the view_fingerprint of the calibration that held when it was seen
     centres_px: Array  # (n, 2)
     patches: Array  # (n, PATCH_PX, PATCH_PX): the band-passed picture round each centre
     thumbnail: Array  # the whole view, small, for finding a large move

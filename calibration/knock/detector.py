@@ -49,7 +49,7 @@ class KnockDetector:
 
     def __init__(self, calibration: Calibration, background: Background | None = None) -> None:
         self._calibration = calibration
-        self.background = background if background and background.fingerprint == calibration.fingerprint else None
+        self.background = background if background and background.fingerprint == calibration.view_fingerprint else None
         self._candidate: tuple[Background, float] | None = None
         self._misses: Array = np.zeros(1, int)  # for each landmark, once a steady frame has been seen
         self._contrary_times_s: list[float] = []  # of the latest frames that contradicted the present state
@@ -92,7 +92,7 @@ class KnockDetector:
             if self._are_enough(candidate.centres_px[in_place]):
                 self.background, self._candidate = candidate.subset(in_place), None
                 return
-        taken = Background.from_frame(frame, self._calibration.fingerprint, outlines_px)
+        taken = Background.from_frame(frame, self._calibration.view_fingerprint, outlines_px)
         self._candidate = (taken, time_s) if taken else None
 
     def _fits_mirrored(self, background: Background, frame: Array) -> bool:
@@ -162,7 +162,7 @@ class KnockMonitor:
 
     def __init__(self, calibration: Calibration, calibration_path: Path, state_path: Path) -> None:
         stored = (Background.load(path) for path in (state_path, background_path(calibration_path)) if path.exists())
-        self._stored = next((each for each in stored if each.fingerprint == calibration.fingerprint), None)
+        self._stored = next((each for each in stored if each.fingerprint == calibration.view_fingerprint), None)
         self._detector = KnockDetector(calibration, self._stored)
         self._state_path = state_path
         self.storage_problem: str | None = None  # a full disk must not hide a knock; each call tries again

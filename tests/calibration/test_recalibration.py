@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from platevision import Calibration, InputError
+from platevision.calibration.knock.detector import KnockMonitor
 from platevision.calibration.outputs import save_calibration
 from platevision.calibration.picker.job import PickingJob
 from platevision.calibration.picker.points import Point
@@ -66,6 +67,13 @@ def test_the_service_names_a_reversed_x_and_a_knock_and_only_fresh_clicks_mend_t
         with pytest.raises(InputError, match=cause):
             save_calibration(fit_table(survey, LENS.image_size, LENS), output, after.frame, {})
     assert {path: path.read_bytes() for path in tmp_path.glob("stand.*")} == files
+
+    # With no frame to compare, other fits of the old pixels are written, but the knock still stands.
+    for count in (11, 10):
+        fit = fit_table(old.subset(np.arange(len(old)) < count), LENS.image_size, LENS)
+        assert "keeps that one's background" in save_calibration(fit, output, None, {})
+    (state,) = (tmp_path / "data").rglob("roughing.background.npz")
+    assert KnockMonitor(Calibration.load(output), output, state).check(after.frame, [], 0).state == "knocked"
 
     pixels = SURVEY.pixels + np.array([KNOCK_PX, 0])
     assert save(after, clicked(after, pixels, SURVEY.points_mm), "up").complete
