@@ -323,6 +323,11 @@ def test_last_passes_that_keep_running_the_wrong_way_are_counted_but_return_pass
     assert tracker.backwards_in_a_row["roughing"] == count
 
 
+def test_with_x_upstream_a_piece_that_swings_back_is_not_taken_tail_first():
+    leaving = [seen(A, "tail", 2, -2000), seen(A, "head", 7, -2000)]
+    assert outcome(bite(A, 0), *leaving, *plate(A, 12)) == ["wrong_direction"] * 2 + ["ambiguous"] * 2
+
+
 def test_pieces_that_level_2_does_not_report_are_counted_but_a_swinging_one_is_not():
     tracker = Tracker(TrackingConfig())
     outcome(*(seen(A, "tail", 10 * swing, 900 * (-1) ** swing) for swing in range(20)), tracker=tracker)
