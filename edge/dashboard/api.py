@@ -95,7 +95,8 @@ def _history_routes(backend: Backend) -> APIRouter:
 
     @routes.get("/pieces/{row}")
     async def piece(row: Row) -> Response:
-        if found := await backend.query(lambda history: pieces.describe_piece(history, row)):
+        snapshot = await backend.ask(service.snapshot)
+        if found := await backend.query(lambda history: pieces.describe_piece(history, row, snapshot)):
             return _json(found)
         raise HTTPException(404, "The history has no such piece.")
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from platevision.core.profiles import Limits
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Moment
 from platevision.edge.capture.messages import CameraStatus
-from platevision.edge.control.setups import setup_message, violations
+from platevision.edge.control.setups import setup_message
 from platevision.edge.dashboard.pieces import LISTED_COLUMNS, describe_settings, stage
+from platevision.edge.dashboard.shadow import as_shown
 from platevision.edge.history.summaries import summarise
 from platevision.edge.status.snapshot import Snapshot
 
@@ -26,7 +26,8 @@ class LiveView:
         shown, finished = snapshot.next_slab, snapshot.latest_finished
         # By latest news, or slabs announced far ahead would crowd out the pieces being rolled.
         moving = {record.id: record for record in (shown, *reversed(snapshot.pieces)) if record}
-        newest = sorted(list(moving.values())[:LISTED_PIECES], key=lambda record: -record.id)
+        latest = (as_shown(record, snapshot) for record in list(moving.values())[:LISTED_PIECES])
+        newest = sorted(latest, key=lambda record: -record.id)
         listed = {(record.id, record.touched_s, record.broadsiding.outcome): record for record in newest}
         self._rows = {key: self._rows.get(key) or _row(record) for key, record in listed.items()}
         return {
@@ -38,7 +39,7 @@ class LiveView:
             "alarms": snapshot.alarms,
             "simulated": any(record.simulated for record in newest),
             "cameras": {name: _camera(status) for name, status in snapshot.cameras.items()},
-            "settings": _settings(shown, snapshot.taken, snapshot.limits) if shown else None,
+            "settings": _settings(as_shown(shown, snapshot), snapshot.taken) if shown else None,
             "pieces": list(self._rows.values()),
             "latest_finished": finished.id if finished else None,
         }
@@ -55,18 +56,8 @@ def _camera(status: CameraStatus) -> dict[str, Any]:
     return {name: getattr(status, name) for name in CAMERA_FIELDS} | {"mounting": mounting}
 
 
-def _settings(record: PieceRecord, now: Moment, limits: Limits) -> dict[str, Any]:
+def _settings(record: PieceRecord, now: Moment) -> dict[str, Any]:
     message, is_rolled = setup_message(record, now), record.is_past_setup
     state = {"waiting": not is_rolled, "rolled": is_rolled, "valid": message.valid, "valid_for_s": message.valid_for_s}
     piece = {"id": record.id, "piece_id": record.piece_id, "stage": stage(record)}
-    return piece | state | describe_settings(record) | _shadow_review(record, now, limits)
-
-
-def _shadow_review(record: PieceRecord, now: Moment, limits: Limits) -> dict[str, str]:
-    """The service reviews only the sets that it has sent. People can copy shadow advice, so it lapses here."""
-    profile = record.broadsiding
-    if not (profile.setup and profile.outcome == "shadow" and profile.proposed) or record.is_past_setup:
-        return {}
-    if problems := violations(record, profile.advice, limits):
-        return {"outcome": "out_of_limits", "reason": "; ".join(problems)}
-    return {"outcome": "expired"} if now.steady_s >= profile.setup.expires_s else {}
+    return piece | state | describe_settings(record)

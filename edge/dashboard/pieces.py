@@ -15,9 +15,11 @@ from platevision.core.pieces import UNADVISED_ROUTES
 from platevision.core.profiles import ThicknessProfile
 from platevision.core.records.ends import EndRecord
 from platevision.core.records.pieces import PieceRecord
+from platevision.edge.dashboard.shadow import as_shown
 from platevision.edge.history.housekeeping import FRAME_NAME, FRAMES_FOLDER
 from platevision.edge.history.reading import Period, find_ends, find_pieces
 from platevision.edge.history.summaries import summarise
+from platevision.edge.status.snapshot import Snapshot
 
 FOUND_PIECES = 50
 LISTED_COLUMNS = (
@@ -58,10 +60,11 @@ def _listed(connection: sqlite3.Connection, condition: str, *values: str | float
     return [dict(zip(LISTED_COLUMNS, row, strict=True)) for row in connection.execute(query, values)]
 
 
-def describe_piece(connection: sqlite3.Connection, row: int) -> dict[str, Any] | None:
+def describe_piece(connection: sqlite3.Connection, row: int, snapshot: Snapshot | None = None) -> dict[str, Any] | None:
     """All that the Piece page shows of the piece in this row. docs/dashboard.md lists the keys."""
     if not (record := next(find_pieces(connection, "id = ?", row), None)):
         return None
+    record = as_shown(record, snapshot) if snapshot else record
     attributed = {end.id for end in record.ends}
     refused = [end for end in find_ends(connection, "piece = ?", row) if end.id not in attributed]
     return {

@@ -8,6 +8,7 @@ import pytest
 
 from platevision.edge.dashboard.learning import describe_learning
 from platevision.edge.dashboard.live import LiveView
+from platevision.edge.dashboard.pieces import describe_piece
 from platevision.edge.history.reading import ALL_TIME
 from platevision.edge.results.columns import read_columns
 from platevision.edge.results.families import families
@@ -68,14 +69,21 @@ def test_the_next_slab_and_the_latest_plate_follow_the_rolling_through_a_restart
     assert next_slab(desk) == ("4", True)
 
 
-def test_shadow_advice_lapses_on_the_screen_as_sent_advice_does(desk):
+def test_shadow_advice_lapses_on_every_page_as_sent_advice_does(desk):
+    def outcomes(**changes):
+        snapshot = replace(snapshot_of(desk), **changes)
+        shown, piece = LiveView().describe(snapshot), describe_piece(desk.history.connection, 1, snapshot)
+        return {each["outcome"] for each in (shown["settings"], *shown["pieces"], piece, piece["settings"])}
+
     desk.change(mode="shadow")
     desk.request(PIECE)
-    assert live(desk)["settings"]["outcome"] == "shadow" and live(desk)["settings"]["proposed"]
+    assert outcomes() == {"shadow"} and live(desk)["settings"]["proposed"]
+    assert outcomes(model="rolled back") == {"withdrawn"}
+    assert outcomes(limits=replace(desk.conditions.limits, addition="added_at_ends")) == {"withdrawn"}
     desk.wait(301)
-    assert live(desk)["settings"]["outcome"] == "expired"
+    assert outcomes() == {"expired"}
     desk.change(limits=replace(desk.conditions.limits, max_slope=1e-6))
-    assert live(desk)["settings"]["outcome"] == "out_of_limits" and "steeper" in live(desk)["settings"]["reason"]
+    assert outcomes() == {"out_of_limits"} and "steeper" in live(desk)["settings"]["reason"]
 
 
 def test_an_alarm_stays_the_same_through_restarts_only_while_its_cause_lasts(desk):

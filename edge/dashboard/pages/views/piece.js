@@ -109,7 +109,7 @@ function summary(piece) {
     box("heading", html("h1", {}, piece.piece_id), html("small", {}, state + turn)),
     facts([
       slab && ["Slab, mm", [slab.thickness_mm, slab.width_mm, slab.length_mm].map((mm) => figure(mm)).join(" × ")],
-      ["Plate as rolled, mm", words.plateSize(piece)],
+      ["Plate, mm", words.plateSize(piece)],
       ...orderFacts(piece),
       ["Crop", piece.area_mm2 == null ? words.UNKNOWN : `${squareMetres(piece.area_mm2, "m²")}, ${figure(piece.crop_kg, 1, "kg")}`],
       ...(settings.unadvised ? [] : modelFacts(piece)),
