@@ -29,7 +29,7 @@ from platevision.edge.tracking.windows import Departure, SeenEnd, departure_of
 RESTORED_S = 900.0  # after a restart, late messages can still change attributions of this age
 KEPT_SIGHTINGS = 16  # a late pass message can still have this many ends measured
 WAITING_FRAMES = 6
-DOUBTS = ("ambiguous", "wrong_width", "repeat")
+DOUBTS = ("ambiguous", "wrong_width", "repeat", "interrupted")
 QUEUE_S = 1.0  # a `left` that was held up is followed within this time by the passes that waited behind it
 MAX_UNSAVED_ENDS = 500  # while the disk is full
 
@@ -163,6 +163,7 @@ class Station:
         """The stored verdicts that the tracker doubts only because a restart has lost what they rested on.
 
         It can no longer measure an old end at another thickness, and has forgotten the plates that were parked.
+        The oldest end that it restores may also lack the head that went before it.
         """
         if self._doubts_at_start is None:
             attributed = (key for key, record in self._records.items() if record.attribution.code == "attributed")

@@ -142,7 +142,7 @@ def test_a_restart_takes_back_no_end_for_want_of_what_it_has_forgotten(tmp_path,
     asyncio.run(story())
 
 
-def test_a_restart_does_not_take_a_piece_for_an_earlier_one_of_the_same_shape(tmp_path, pieces):
+def test_a_restart_does_not_take_a_piece_for_an_earlier_one_of_the_same_shape(tmp_path, pieces, monkeypatch):
     first, held = pieces[:2]
 
     async def story():
@@ -158,6 +158,12 @@ def test_a_restart_does_not_take_a_piece_for_an_earlier_one_of_the_same_shape(tm
         async with running(tmp_path, {"stand": BOTH}) as mill:
             await mill.service.stations["stand"].decide()
             assert mill.pieces_learned == 2
+        # Now the restored ends begin between the first piece's head and its tail.
+        monkeypatch.setattr("platevision.edge.service.station.KEPT_ENDS", 5)
+        async with running(tmp_path, {"stand": BOTH}) as mill:
+            await mill.service.stations["stand"].decide()
+            ends = {each.piece_id: len(each.final_ends("finishing")) for each in mill.service.snapshot().pieces}
+            assert ends == {first.piece_id: 2, held.piece_id: 0, "twin": 2}
 
     asyncio.run(story())
 
