@@ -40,7 +40,7 @@ def fit_table(
     _require_agreement(survey, used, fit)
     if camera_height_mm is not None:
         fit = _with_taped_height(fit, image_size, camera_height_mm)
-    require_self_checking(fit)
+    require_self_checking(fit, survey.names[~used])
     _require_plausible(fit, image_size)
     return TableFit(survey, used, fit, image_size, lens)
 

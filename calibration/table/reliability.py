@@ -12,14 +12,18 @@ RECTANGLE_CLOSURE_MM = 5.0
 LEAST_REDUNDANCY = 1e-12
 
 
-def require_self_checking(fit: Adjustment) -> None:
-    """Refuse a fit that would follow one of its points wherever a slip put it, and then show that point as perfect."""
+def require_self_checking(fit: Adjustment, left_out: Array) -> None:
+    """Refuse a fit that would follow one of its points wherever a slip put it, and then show that point as perfect.
+
+    `left_out` has the names of the blunders, which are the first place to look.
+    """
     survey = fit.problem.survey
     stds_px = np.where(_rectangle_corners(survey.points_mm), 0, _leave_one_out_stds_px(fit))
     if len(unchecked := survey.names[~(stds_px <= MAX_LEAVE_ONE_OUT_STD_PX)]):
+        advice = f"Mend {', '.join(left_out[:8])}, which did not fit, or" if len(left_out) else "Look for one, and"
         raise InputError(
             f"{survey.source}: the other points cannot check {', '.join(unchecked[:8])}, so a slip there would pass "
-            "unnoticed. Look for one, and survey more points, spread evenly"
+            f"unnoticed. {advice} survey more points, spread evenly"
             f"{'' if fit.problem.prior.calibrated else ', or give --lens'}"
         )
 

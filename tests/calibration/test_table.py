@@ -8,6 +8,7 @@ from platevision.calibration.lens.boards import Board
 from platevision.calibration.table.fit import fit_table
 from platevision.calibration.table.survey import read_survey, survey_of_board
 from platevision.calibration.table.uncertainty import expected_error_mm, points_seen, rms, simulated_error_mm
+from platevision.simulator.frames import mill_camera
 from tests.calibration.scenes import (
     CAMERA,
     OVERHEAD_CAMERA,
@@ -149,6 +150,13 @@ def test_a_slip_among_too_few_points_to_show_it_gives_no_calibration(count, slip
     points_mm[1, :2] *= slip
     with pytest.raises(InputError, match=r"cannot check .*P2|no (ordinary|usable) camera"):
         fit_table(survey_of(FEW_PIXELS[:count], points_mm), SIZE)
+
+
+def test_a_blunder_is_named_when_the_points_that_are_left_cannot_check_each_other():
+    points_mm = np.pad(FEW_POINTS_MM, ((0, 0), (0, 1)))
+    points_mm[1] /= 1000
+    with pytest.raises(InputError, match="Mend P2"):
+        fit_table(survey_of(FEW_PIXELS, points_mm), SIZE, lens_of(mill_camera(SIZE)))
 
 
 def test_a_mistyped_corner_of_the_four_is_refused():
