@@ -101,6 +101,8 @@ async def await_outline(level2, piece, stand, record):
     record.outlines.append(result := [np.inf, np.inf])
     with suppress(TimeoutError):
         outline = await asyncio.wait_for(level2.take(Outline, piece_id=piece.piece_id, stand=stand), 2 * PLATE_EVERY_S)
+        if not outline.valid:
+            print(f"The outline of {piece.piece_id} after {stand} is refused: {outline.reason}", file=sys.stderr)
         result[:] = abs(outline.length_mm - plate.own_outline_mm()[:, 0].max()), time.monotonic() - gone_s
 
 

@@ -21,7 +21,6 @@ ONE_THREAD = {
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
-    "MALLOC_ARENA_MAX": "1",
 }
 
 log = logging.getLogger(__name__)

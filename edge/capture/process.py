@@ -9,6 +9,8 @@ import traceback
 from importlib import import_module
 from typing import NoReturn
 
+from platevision.edge.capture.heap import return_large_blocks
+
 PR_SET_PDEATHSIG = 1
 STDOUT, STDERR = 1, 2
 
@@ -16,6 +18,7 @@ STDOUT, STDERR = 1, 2
 def main(parent_id: str, module: str) -> NoReturn:
     """Run `serve(requests, replies)` of `module` on stdin and stdout, and exit without running clean-up handlers."""
     _exit_with_parent(int(parent_id))
+    return_large_blocks()
     threading.excepthook = lambda failure: _exit_with_error(failure.exc_value)
     # Drivers print as they please, so stdout goes to the log and the replies get a descriptor of their own.
     replies = os.fdopen(os.dup(STDOUT), "wb")

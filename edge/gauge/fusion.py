@@ -100,7 +100,7 @@ class _Track:
             clarity = float(np.mean(1 / (1 + view.edge.errors_mm / view.edge.pixel_mm)))
             place = round(view.position_mm / SAME_PLACE_MM)
             if place not in self.silhouettes or clarity > self.silhouettes[place][0]:
-                self.silhouettes[place] = clarity, view.silhouette
+                self.silhouettes[place] = clarity, view.silhouette.compact()
         if isinstance(view.verdict, Refusal):
             self.refusals[view.verdict] += 1
         else:

@@ -31,6 +31,7 @@ from platevision.core.messages import (
 )
 from platevision.core.records.ends import EndRecord
 from platevision.edge.advice.model_adviser import Knowledge, ModelAdviser
+from platevision.edge.capture.heap import return_large_blocks
 from platevision.edge.capture.messages import Preview
 from platevision.edge.control.setups import Conditions, reviewed
 from platevision.edge.dashboard import server as dashboard
@@ -41,7 +42,6 @@ from platevision.edge.service import health, systemd
 from platevision.edge.service.clock import SteadyClock
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.controls import Controls
-from platevision.edge.service.heap import return_large_blocks
 from platevision.edge.service.housekeeper import Housekeeper
 from platevision.edge.service.learning import Learning
 from platevision.edge.service.line import Line

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks.gauge_accuracy import render_case
 from platevision import Gauge
 from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
 
@@ -139,3 +140,19 @@ def test_a_camera_that_is_not_linear_is_right_or_refused(conditions, in_the_came
 
 def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
     assert gauge.measure(rng.poisson(1, (1024, 1224, 3)).astype(np.uint8), 20).ends == ()
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("sparks", "necked", 471100213),  # a spark lies across a side, just where it crosses the outer lane
+        ("sparks", "rounded", 880300680),
+        ("dark side face", "ears", 471100353),  # its top edge makes the higher step on one ear alone
+        ("black side face", "ears", 880301811),  # too narrow to tell, beside a steep shear line
+    ],
+)
+def test_an_awkward_corner_is_right_or_refused(case):
+    scene, camera, frame = render_case(*case)
+    reading = Gauge(camera).measure(frame, scene.plate.thickness_mm)
+    assert len(reading.ends + reading.refusals) == 1
+    assert all(np.abs(end.contour_mm - scene.contour_mm).max() < 5 for end in reading.ends)

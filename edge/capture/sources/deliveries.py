@@ -15,7 +15,7 @@ class Frame:
     """One whole picture from a source, in 8 or 16 bits: (height, width), or (height, width, 3) for BGR."""
 
     pixels: Array
-    time_s: float  # the host's monotonic time: a camera's own timestamps may be ticks, or 0
+    time_s: float  # when it was taken, by the host's monotonic clock
     brightest: Array | None = None  # from a real camera: a sample of its pixels, each in its brightest channel
     is_mosaic: bool = False  # whether a real camera's pixels are still raw Bayer
 

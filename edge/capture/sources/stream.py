@@ -11,6 +11,7 @@ from platevision.edge.capture.sources.deliveries import MAX_WAIT_S, Damaged, Del
 from platevision.edge.capture.sources.driver_errors import DRIVER_ERRORS, info_of, is_timeout, reraised_as
 from platevision.edge.capture.sources.drivers import Device, on_exit, opened
 from platevision.edge.capture.sources.features import is_writable
+from platevision.edge.capture.sources.frame_clock import FrameClock
 from platevision.edge.capture.sources.pixel_formats import PixelFormat
 
 BUFFER_BYTES = 36_000_000  # frames wait here while the process is busy: 0.35 s of 5 MP at 20 a second
@@ -40,6 +41,7 @@ class Stream:
         self._device, self._nodes = device, device.nodes
         self._last_id: int | None = None
         self._unnumbered = 0  # damaged frames since the last one with an id
+        self._clock = FrameClock()
         with reraised_as(f"camera {device.serial} cannot be started"):
             self._stream = stream = opened(device.module.create_data_stream(), exits, device.module.data_stream_ids[0])
             self._events = gentl.EventManagerNewBuffer(stream.register_event(gentl.EVENT_TYPE_LIST.EVENT_NEW_BUFFER))
@@ -96,7 +98,9 @@ class Stream:
             if not info_of(buffer, "is_complete", True):
                 self._unnumbered += 1  # the buffer's other fields mean nothing
                 return [Damaged("a frame arrived incomplete")]
-            dropped, frame = self._gap_before(info_of(buffer, "frame_id")), self._copy_out(buffer)
+            damaged, dropped = self._unnumbered, self._gap_before(info_of(buffer, "frame_id"))
+            time_s = self._clock.time_s(time.monotonic(), damaged + dropped, self.frames_waiting())
+            frame = self._copy_out(buffer, time_s)
             return [Dropped(dropped), frame] if dropped else [frame]
         finally:
             self._stream.queue_buffer(buffer)  # from here on the driver overwrites it
@@ -107,8 +111,7 @@ class Stream:
         self._last_id, self._unnumbered = frame_id, 0
         return gap
 
-    def _copy_out(self, buffer: gentl.Buffer) -> Frame | Damaged:
-        time_s = time.monotonic()
+    def _copy_out(self, buffer: gentl.Buffer, time_s: float) -> Frame | Damaged:
         with reraised_as("neither the driver nor the camera gives the PixelFormat"):
             code = info_of(buffer, "pixel_format") or self._nodes.get_node("PixelFormat").get_int_value()
         pixel_format = PixelFormat.named(dict_by_ints.get(code, hex(code)))
