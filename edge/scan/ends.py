@@ -37,9 +37,13 @@ class PassedEnd:
     @classmethod
     def of(cls, keyframes: tuple[Keyframe, ...], end: EndName, gauge: Gauge, thickness_mm: float) -> Self | Refusal:
         numbers = {each.silhouette: number for number, each in enumerate(keyframes) if end in each.ends}
-        if isinstance(found := _clear_of_the_sides(list(numbers), end, gauge, thickness_mm), Refusal):
+        if isinstance(found := _fused(list(numbers), end, gauge, thickness_mm), Refusal):
             return found
-        edges, fused, trim_mm = found
+        # The trim counts from the body's width. On a barrel or a neck it must grow, to keep the lanes off the sides.
+        trim_mm = gauge.trim_mm + max(found[0].sides.width_mm - found[0].sides.corner_width_mm, 0) / 2
+        if isinstance(found := _fused(list(numbers), end, gauge.with_trim(trim_mm), thickness_mm), Refusal):
+            return found
+        fused, edges = found
         if isinstance(measured := judge(fused, trim_mm), Refusal):
             return measured
         shear_mm = fused.sides.axes.plate_from_table(np.array(complex(*measured.shear_point_mm)))[0]
@@ -96,29 +100,21 @@ class PassedEnd:
         reaches_mm = [
             np.interp(lane_mm, np.maximum.accumulate(side * across_mm[inwards]), along_mm[inwards]) for side in (-1, 1)
         ]
-        return float((origin_mm + axes.table_from_plate(min(0.0, *reaches_mm), 0.0)).real)
+        return float((origin_mm + axes.table_from_plate(float(np.min([0, *reaches_mm])), 0.0)).real)
 
     def _axes(self, fit: JointFit) -> PlateAxes:
         skew_rad = float(np.average(self.skews_rad - fit.yaws_rad[self.frames], weights=self.skew_errors_rad**-2))
         return PlateAxes(self.measured.end, skew_rad, 0.0)
 
 
-def _clear_of_the_sides(
+def _fused(
     silhouettes: list[Silhouette], end: EndName, gauge: Gauge, thickness_mm: float
-) -> tuple[dict[Silhouette, EndEdge], EndEdge, float] | Refusal:
-    """The end's edge in each frame and in all together, on lanes that leave the trim at its corners; and their trim.
-
-    The trim counts from the body's width. So on a barrel or a neck it grows, or the outer lanes would end on the sides.
-    """
-    trim_mm = gauge.trim_mm
-    for _ in range(2):  # the first time shows where the corners are
-        lanes_gauge = gauge.with_trim(trim_mm)
-        if not (edges := edges_on_common_lanes(silhouettes, end, lanes_gauge, thickness_mm)):
-            return Refusal(end, "hidden", "no frame showed its edges")
-        if isinstance(fused := merge(list(edges.values())), Refusal):
-            return fused
-        trim_mm = gauge.trim_mm + max(fused.sides.width_mm - fused.sides.corner_width_mm, 0) / 2
-    return edges, fused, lanes_gauge.trim_mm
+) -> tuple[EndEdge, dict[Silhouette, EndEdge]] | Refusal:
+    """The end's edge in all the frames together, and in each."""
+    if not (edges := edges_on_common_lanes(silhouettes, end, gauge, thickness_mm)):
+        return Refusal(end, "hidden", "no frame showed its edges")
+    fused = merge(list(edges.values()))
+    return fused if isinstance(fused, Refusal) else (fused, edges)
 
 
 def _corner_mm(contour_mm: Array, seen_mm: Array, side_mm: Array, pixel_mm: float) -> Array:
