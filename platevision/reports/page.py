@@ -111,6 +111,9 @@ def _svg(figure: Any) -> str:
     with warnings.catch_warnings():
         # matplotlib's own font only measures the text, and a letter that it lacks is given the room of a wide one.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        # Left to savefig, the layout would cost a whole rehearsal of the drawing.
+        figure.get_layout_engine().execute(figure)
+        figure.set_layout_engine(None)
         figure.savefig(picture, format="svg", dpi=140, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return _NOT_IN_XML.sub(" ", picture.getvalue())
 

@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -13,6 +14,7 @@ from platevision.models.flatness.training.search import count_components
 from platevision.models.metrics import rmse
 from platevision.models.optimisers.swarm import ParticleSwarm
 from platevision.models.oxygen.training.division import Condition, DividedRegressor, Part, divide, satisfies
+from platevision.models.oxygen.training.mlp import Mlp
 from platevision.models.oxygen.training.part_search import hill_climb
 from platevision.models.tabular.training.averaging import Ensemble, stacking_weights, weighted
 from platevision.models.tabular.training.cleaning import Preprocessing
@@ -21,7 +23,7 @@ from platevision.models.tabular.training.kernels import fit_kernel_ridge
 from platevision.models.tabular.training.model_selection import fit_clone
 from platevision.models.tabular.training.projections import PlsScores, Projection, SlopeMetric
 from platevision.models.tabular.training.svr import MultiOutputSVR
-from platevision.models.tabular.training.trees import Forests
+from platevision.models.tabular.training.trees import MAX_DEPTH, MAX_LEAVES, Forests
 
 
 def curved(count, inputs=3, noise=0.2, seed=0):
@@ -150,18 +152,26 @@ def test_division_learns_a_jump_that_one_smooth_model_blurs():
 def test_a_part_may_get_a_network(family):
     x, y = curved(160, inputs=2, noise=0.02)
     model = DividedRegressor(0, family=family, widen=False).fit(x, y[:, 1])
-    assert isinstance(model.models_[0], MLPRegressor)  # the published SVR grid is too stiff for this
+    assert isinstance(model.models_[0], Mlp)  # the published SVR grid is too stiff for this
     assert model.score(x, y[:, 1]) > 0.95
 
 
-def test_ctrl_c_is_not_swallowed_by_the_network(monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("rows", "alpha", "epochs", "stops_early"), [(450, 0.1, 20, False), (60, 10, 300, True)])
+def test_the_network_is_the_one_that_scikit_learn_trains(rows, alpha, epochs, stops_early):
+    x, y = curved(rows)
+    settings = {"alpha": alpha, "learning_rate_init": 0.01, "max_iter": epochs, "n_iter_no_change": 40}
+    theirs = MLPRegressor(hidden_layer_sizes=(5,), random_state=3, **settings).fit(x, y[:, 1])
+    assert (theirs.n_iter_ < epochs) == stops_early
+    np.testing.assert_allclose(Mlp(5, alpha, epochs, 3).fit(x, y[:, 1]).predict(x), theirs.predict(x), atol=1e-7)
 
-    monkeypatch.setattr(MLPRegressor, "_backprop", interrupt)
-    x, y = curved(40)
-    with pytest.raises(KeyboardInterrupt):
-        DividedRegressor(family="mlp").fit(x, y[:, 0])
+
+def test_the_forests_are_those_that_scikit_learn_grows():
+    (x, y), (new_x, _) = curved(80), curved(50, seed=1)
+    theirs = ExtraTreesRegressor(6, max_depth=MAX_DEPTH, max_leaf_nodes=MAX_LEAVES, max_features=2, random_state=3)
+    ours = Forests(6, inputs_tried=2, random_state=3, skipped=(0,)).fit(x, y).predict(new_x)
+    np.testing.assert_allclose(ours[:, 1], theirs.fit(x, y[:, 1]).predict(new_x))
+    assert not ours[:, 0].any()
 
 
 def test_the_grid_is_left_only_when_allowed():
@@ -190,7 +200,7 @@ def test_the_prior_decides_what_few_rows_cannot():
 
 
 HALVES = [
-    Part((Condition(0, 0.2, above=False),), MLPRegressor(hidden_layer_sizes=(8,), max_iter=5, random_state=0)),
+    Part((Condition(0, 0.2, above=False),), Mlp(8, alpha=0.1, epochs=5)),
     Part(
         (Condition(0, 0.2, above=True), Condition(1, 0.0, above=True)), make_pipeline(SlopeMetric(), MultiOutputSVR())
     ),
@@ -207,6 +217,7 @@ STIFF = MultiOutputSVR(1e4, 10, 0.003)  # the corner of the search in which roun
         ([make_pipeline(PlsScores(2), STIFF), make_pipeline(SlopeMetric(), MultiOutputSVR())], 2),
         ([Forests(10, inputs_tried=2)], 1),
         ([Forests(10, inputs_tried=2)], 2),
+        ([Forests(10, inputs_tried=2, skipped=(0,))], 2),
         ([DividedRegressor(parts=HALVES)], 1),
     ],
 )

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 from sklearn.dummy import DummyRegressor
-from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 
 from platevision.core.arrays import Array
 from platevision.models.metrics import mse
+from platevision.models.oxygen.training.mlp import BATCH_ROWS, Mlp
 from platevision.models.tabular.training.model_selection import fit_clone
 from platevision.models.tabular.training.projections import Projection, SlopeMetric
 from platevision.models.tabular.training.svr import MultiOutputSVR, TubeLoss
@@ -33,9 +33,7 @@ PUBLISHED_MLP = ((10, 30, 90), (0.03, 0.1, 0.3))
 
 LINEAR_BEYOND = 0.3  # the SVR's loss is a straight line from here, so a mistyped heat has little influence
 SVR_RANK = 500
-MLP_LEARNING_RATE, MLP_EPOCHS, MLP_BATCH_ROWS = 0.01, 300, 200
-MLP_PATIENCE_EPOCHS = 40  # Adam's first overshoot outlasts scikit-learn's 10 when an epoch is a single step
-MLP_STEPS, MLP_TRIAL_STEPS = 1500, 150
+MLP_EPOCHS, MLP_STEPS, MLP_TRIAL_STEPS = 300, 1500, 150
 MLP_TRIAL_MARGIN = 1.15  # a network this much worse than the SVR after a short trial is not trained in full
 MIN_GAIN = 0.003
 MIN_SEARCH_ROWS = 8
@@ -70,8 +68,8 @@ def describe_model(model: Any) -> str:
     """Name a part's model and its settings, for the report."""
     if isinstance(model, DummyRegressor):
         return "mean"
-    if isinstance(model, MLPRegressor):
-        return f"MLP: {model.hidden_layer_sizes[0]} neurons, alpha {model.alpha:g}"
+    if isinstance(model, Mlp):
+        return f"MLP: {model.neurons} neurons, alpha {model.alpha:g}"
     projection, svr = model
     metric = ", slope metric" if isinstance(projection, SlopeMetric) else ""
     return f"SVR: C {svr.penalty:g}, width {svr.width:g}, epsilon {svr.epsilon:g}{metric}"
@@ -130,17 +128,10 @@ def _search_mlp(x: Array, y: Array, fold: Fold, widen: bool, seed: int | None) -
     return hill_climb(MLP_AXES, PUBLISHED_MLP, cost, widen)
 
 
-def _mlp(settings: Sequence[float], rows: int, steps: int, seed: int | None) -> MLPRegressor:
+def _mlp(settings: Sequence[float], rows: int, steps: int, seed: int | None) -> Mlp:
     neurons, alpha = settings
-    epochs = int(np.clip(steps // math.ceil(rows / MLP_BATCH_ROWS), 1, MLP_EPOCHS))
-    return MLPRegressor(
-        hidden_layer_sizes=(int(neurons),),
-        alpha=alpha,
-        learning_rate_init=MLP_LEARNING_RATE,
-        max_iter=epochs,
-        n_iter_no_change=MLP_PATIENCE_EPOCHS,
-        random_state=seed,
-    )
+    epochs = int(np.clip(steps // math.ceil(rows / BATCH_ROWS), 1, MLP_EPOCHS))
+    return Mlp(int(neurons), alpha, epochs, seed)
 
 
 def _error(model: Any, x: Array, y: Array, splits: list[Fold]) -> float:

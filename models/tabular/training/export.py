@@ -7,7 +7,6 @@ import numpy as np
 from onnx import TensorProto
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import RidgeCV
-from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import Pipeline
 
 from platevision.core.arrays import Array
@@ -74,7 +73,7 @@ def _svr(svr: MultiOutputSVR, graph: Graph, x: str) -> str:
 @add_to_graph.register(Forests)
 def _forests(model: Forests, graph: Graph, x: str) -> str:
     """Every row walks down all the trees at once, a level at a time. A leaf leads to itself."""
-    trees = [estimator.tree_ for forest in model.forests_ for estimator in forest.estimators_]
+    trees = [estimator.tree_ for forest in model.forests_ for estimator in forest]
     counts = [tree.node_count for tree in trees]
     roots = np.cumsum([0, *counts[:-1]])
 
@@ -94,13 +93,5 @@ def _forests(model: Forests, graph: Graph, x: str) -> str:
         feature, threshold, left, right = (graph.op("Gather", table, nodes) for table in tables)
         goes_right = graph.op("Greater", graph.op("GatherElements", x, feature, axis=1), threshold)
         nodes = graph.op("Where", goes_right, right, left)
-    mean_by_target = np.eye(len(model.forests_)).repeat(model.trees, axis=0) / model.trees
+    mean_by_target = np.eye(len(model.forests_)).repeat([*map(len, model.forests_)], axis=0) / model.trees
     return graph.op("MatMul", graph.op("Gather", joined("value")[:, 0, 0], nodes), mean_by_target)
-
-
-@add_to_graph.register(MLPRegressor)
-def _mlp(model: MLPRegressor, graph: Graph, x: str) -> str:
-    *hidden, last = zip(model.coefs_, model.intercepts_, strict=True)
-    for layer in hidden:
-        x = graph.op("Relu", graph.affine(x, *layer))
-    return graph.affine(x, *last)

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg.blas import dtrsm
 
 from platevision.core.arrays import Array
 
 JITTER = 1e-8  # keeps the landmarks' kernel positive definite when rows repeat
-ROWS_PER_BLOCK = 2048
 RIDGE_ROWS = 2000
 RIDGE_RANK = 200
 RIDGE_WIDTHS = (0.5, 1.2, 3.0)  # in units of the rows' RMS radius
@@ -25,11 +25,12 @@ def rms_radius(x: Array) -> float:
     return float(np.sqrt(x.var(axis=0).sum())) or 1.0
 
 
-def gaussian_kernel(x: Array, landmarks: Array, width: float) -> Array:
-    """The Gaussian (RBF) kernel exp(-|x - landmark|² / (2 width²)), of shape (rows, landmarks)."""
-    kernel: Array = x @ (landmarks.T / width**2)
-    kernel -= (x**2).sum(axis=1)[:, None] / (2 * width**2)
-    kernel -= (landmarks**2).sum(axis=1) / (2 * width**2)
+def gaussian_kernel(x: Array, landmarks: Array, width: float, out: Array | None = None) -> Array:
+    """The Gaussian (RBF) kernel exp(-|x - landmark|² / (2 width²)), of shape (rows, landmarks), in `out` if given."""
+    # Two more columns let one product give the whole exponent: x · landmark - |x|² / 2 - |landmark|² / 2.
+    left = np.column_stack([x, (x**2).sum(axis=1) / -2, np.ones(len(x))])
+    right = np.column_stack([landmarks, np.ones(len(landmarks)), (landmarks**2).sum(axis=1) / -2])
+    kernel: Array = np.matmul(left, right.T / width**2, out=out)
     return np.exp(kernel, out=kernel)
 
 
@@ -70,11 +71,10 @@ class NystroemFeatures:
 
     def __call__(self, x: Array) -> Array:
         count = len(self._landmarks)
-        features = np.empty((len(x), count + self._linear * x.shape[1]))
-        for first in range(0, len(x), ROWS_PER_BLOCK):
-            rows = slice(first, first + ROWS_PER_BLOCK)
-            kernel = gaussian_kernel(x[rows], self._landmarks, self._width).T
-            features[rows, :count] = solve_triangular(self._factor, kernel, lower=True, check_finite=False).T
+        # Stored by column, the kernel's part is one piece of memory, which is filled and solved with no copy.
+        features = np.empty((len(x), count + self._linear * x.shape[1]), order="F")
+        gaussian_kernel(self._landmarks, x, self._width, out=features[:, :count].T)
+        dtrsm(1.0, self._factor, features[:, :count], side=1, lower=True, trans_a=True, overwrite_b=True)
         if self._linear:
             features[:, count:] = x
         return features
@@ -111,7 +111,8 @@ def _best_ridge(kernel: NystroemFeatures, x: Array, y: Array) -> tuple[KernelMod
     rotated = features @ eigenvectors
     inverses = 1 / (eigenvalues[:, None] + RIDGE_PENALTIES)
     one_less_leverage = np.maximum(1 - 1 / len(x) - rotated**2 @ inverses, 1e-9)
-    solutions = inverses.T[:, :, None] * (rotated.T @ centred_y)
-    errors = (((centred_y - rotated @ solutions) / one_less_leverage.T[:, :, None]) ** 2).mean(axis=(1, 2))
-    weights = eigenvectors @ solutions[errors.argmin()]
+    solutions = inverses[:, :, None] * (rotated.T @ centred_y)[:, None]  # (features, penalties, outputs)
+    residuals = centred_y[:, None] - np.tensordot(rotated, solutions, axes=1)
+    errors = ((residuals**2).mean(axis=2) / one_less_leverage**2).mean(axis=0)
+    weights = eigenvectors @ solutions[:, errors.argmin()]
     return kernel.model(weights, y.mean(axis=0) - mean_feature @ weights), float(errors.min())

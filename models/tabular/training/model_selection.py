@@ -1,7 +1,6 @@
 """Model selection: candidates and baselines are cross-validated and averaged, then scored once on held-out rows."""
 
 import time
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeCV
 
 from platevision.core.arrays import Array
@@ -25,7 +23,6 @@ from platevision.models.tabular.training.trees import Forests
 from platevision.models.tabular.training.validation import folds
 
 MEAN, LINEAR, TREES, AVERAGE = "Mean", "Linear", "Trees", "Average"
-INTERRUPTED = "Training interrupted by user"
 LINEAR_PENALTIES = np.logspace(-4, 4, 17)
 MIN_KEPT_ROWS = 12
 SKILL_STANDARD_ERRORS = 2.0
@@ -159,14 +156,8 @@ def select_model(
 
 
 def fit_clone(estimator: Any, x: Array, y: Array) -> Any:
-    """Fit a fresh copy of the estimator. A network's budget of steps is deliberate, so running out gives no warning."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        # scikit-learn's network swallows Ctrl-C, and only warns that it is half trained.
-        warnings.filterwarnings("error", INTERRUPTED)
-        try:
-            return clone(estimator).fit(x, y[:, 0] if y.shape[1:] == (1,) else y)
-        except UserWarning as warning:
-            raise KeyboardInterrupt if str(warning).startswith(INTERRUPTED) else warning from None
+    """Fit a fresh copy of the estimator. A single target is given to it as (rows,)."""
+    return clone(estimator).fit(x, y[:, 0] if y.shape[1:] == (1,) else y)
 
 
 def _average(candidates: list[Candidate], validation_y: Array) -> Candidate:

@@ -33,7 +33,7 @@ class OutlierRule(NamedTuple):
 
         A flag is true for a row that is kept. A faulty input costs only its cell, and a faulty target its row.
         """
-        kept = pauta_distances(x, y) <= self.sigmas
+        kept = pauta_distances(x, y) <= self.sigmas if np.isfinite(self.sigmas) else np.ones(len(x), dtype=bool)
         if not self.isolated:
             return x, kept
         kept &= ~isolated_values(y, TARGET_FAULT_SPANS).any(axis=1)

@@ -1,9 +1,12 @@
 """Saving the chosen model as a bundle."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from platevision.core.arrays import Array
 from platevision.models.bundles import Manifest, write_bundle
 from platevision.models.tabular.details import BUNDLE_KIND, NETWORK, ModelKind, TableDetails
 from platevision.models.tabular.inputs import too_few_usable
@@ -13,6 +16,7 @@ from platevision.models.tabular.training.cleaning import value_range
 from platevision.models.tabular.training.export import export_ensemble
 from platevision.models.tabular.training.model_selection import ModelSelection, fit_clone
 from platevision.models.tabular.training.report import SelectionSummary
+from platevision.models.tabular.training.trees import Forests
 from platevision.models.tabular.unit_errors import fit_sizes
 
 
@@ -39,7 +43,8 @@ def save_model(
     low, high = value_range(usable_x)
     x, y = selection.preprocessing.standardise(usable_x, data.y[kept])
     scored = selection.chosen.model
-    model = Ensemble([fit_clone(estimator, x, y) for estimator in scored.estimators], scored.weights)
+    members = map(_without_unused_trees, scored.estimators, scored.weights)
+    model = Ensemble([fit_clone(estimator, x, y) for estimator in members], scored.weights)
 
     details = TableDetails(
         kind=kind,
@@ -66,6 +71,12 @@ def save_model(
     )
     network = export_ensemble(model, selection.preprocessing, gauge.floors if gauge else np.full(y.shape[1], -np.inf))
     write_bundle(folder, manifest, {NETWORK: network}, report_html)
+
+
+def _without_unused_trees(estimator: Any, weights: Array) -> Any:
+    """Forests are most of the saved file, so leave out those whose target gives them no weight in `weights`."""
+    unused = tuple(np.flatnonzero(weights == 0).tolist())
+    return replace(estimator, skipped=unused) if isinstance(estimator, Forests) else estimator
 
 
 def _stored_gauge(gauge: FlatnessGauge) -> TableDetails.Gauge:

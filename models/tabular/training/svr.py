@@ -10,15 +10,17 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg.blas import dsyrk
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from platevision.core.arrays import Array
-from platevision.models.tabular.training.kernels import ROWS_PER_BLOCK, NystroemFeatures, sample_rows
+from platevision.models.tabular.training.kernels import NystroemFeatures, sample_rows
 
 MAX_REWEIGHTINGS = 100
 STEPS_PER_FACTOR = 5
 MAX_HALVINGS = 30
+ROWS_PER_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -74,13 +76,15 @@ def apply_solution(features: Array, solution: Array) -> Array:
 
 def _factor_normal_equations(features: Array, row_weights: Array) -> Any:
     # The bias has no penalty; its trace of one keeps the system solvable when every row is inside the tube.
-    normal = np.diag(np.append(np.ones(features.shape[1]), 1e-6))
+    normal = np.diag(np.append(np.ones(features.shape[1]), 1e-6)).T
     support = np.flatnonzero(row_weights)
     for first in range(0, len(support), ROWS_PER_BLOCK):
         rows = support[first : first + ROWS_PER_BLOCK]
-        block = np.column_stack([features[rows], np.ones(len(rows))])
-        block *= np.sqrt(row_weights[rows])[:, None]
-        normal += block.T @ block
+        block = np.ones((len(normal), len(rows)))
+        np.take(features.T, rows, axis=1, out=block[:-1], mode="clip")  # the default mode would make a copy
+        block *= np.sqrt(row_weights[rows])
+        # This adds block @ block.T in place, to the upper triangle alone, which is all that the factoring reads.
+        normal = dsyrk(1.0, block.T, beta=1.0, c=normal, trans=True, overwrite_c=True)
     return cho_factor(normal, overwrite_a=True, check_finite=False)
 
 

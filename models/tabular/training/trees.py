@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.tree import ExtraTreeRegressor
 
 from platevision.core.arrays import Array
 from platevision.models.tabular.training.validation import FEW_ROWS
@@ -18,11 +18,16 @@ LONG_TABLE_BUDGET, SHORT_TABLE_BUDGET = (80, 20), (200, 400)
 
 @dataclass(eq=False, repr=False)  # scikit-learn supplies the repr
 class Forests(BaseEstimator):  # type: ignore[misc]
-    """A forest for each target, since splits that several targets share suit none of them well."""
+    """A forest for each target, since splits that several targets share suit none of them well.
+
+    Each is the forest of scikit-learn's ExtraTreesRegressor, which takes twice as long on a short table. The targets
+    numbered in `skipped` get no trees, and are predicted as 0.
+    """
 
     trees: int
     inputs_tried: int
     random_state: int = 0
+    skipped: tuple[int, ...] = ()
 
     @classmethod
     def sized_for(cls, x: Array, y: Array, seed: int) -> Self:
@@ -33,13 +38,20 @@ class Forests(BaseEstimator):  # type: ignore[misc]
     def fit(self, x: Array, y: Array) -> Self:
         """Fit to `x`, (rows, inputs), and `y`, (rows,) or (rows, targets)."""
         limits = {"max_depth": MAX_DEPTH, "max_leaf_nodes": MAX_LEAVES, "max_features": self.inputs_tried}
-        self.n_features_in_ = x.shape[1]
-        self.forests_ = [
-            ExtraTreesRegressor(self.trees, random_state=self.random_state, **limits).fit(x, target)
-            for target in y.reshape(len(y), -1).T
-        ]
+        seeds = np.random.RandomState(self.random_state).randint(np.iinfo(np.int32).max, size=self.trees)
+        self.n_features_in_, x = x.shape[1], x.astype(np.float32)
+
+        def forest(target: Array) -> list[ExtraTreeRegressor]:
+            return [ExtraTreeRegressor(random_state=seed, **limits).fit(x, target, check_input=False) for seed in seeds]
+
+        targets = enumerate(y.reshape(len(y), -1).T)
+        self.forests_ = [[] if index in self.skipped else forest(target) for index, target in targets]
         return self
 
     def predict(self, x: Array) -> Array:
         """Predict (rows, targets)."""
-        return np.column_stack([forest.predict(x) for forest in self.forests_])
+        x, sums = x.astype(np.float32), np.zeros((len(self.forests_), len(x)))
+        for total, forest in zip(sums, self.forests_, strict=True):
+            for tree in forest:
+                total += tree.predict(x, check_input=False)
+        return sums.T / self.trees
