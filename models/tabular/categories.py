@@ -12,7 +12,7 @@ from platevision.core.arrays import Array
 from platevision.tables.cell_numbers import MISSING
 
 _GAPS = MISSING - {"none", "-", "--"}  # these may well mean "no treatment"
-_NUMBER = re.compile(r"\d{1,15}([.,]\d+)?")
+_NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d+)?")
 
 
 def category_key(value: str | float) -> str:
@@ -22,7 +22,7 @@ def category_key(value: str | float) -> str:
     """
     text = " ".join(unicodedata.normalize("NFKC", str(value)).replace("\0", " ").casefold().split())
     if _NUMBER.fullmatch(text):
-        return f"{float(text.replace(',', '.')):.15g}"
+        return f"{float(text.replace(',', '.')) + 0.0:.15g}"
     return "" if text in _GAPS else text
 
 

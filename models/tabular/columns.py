@@ -25,6 +25,7 @@ _ID_NAMES = frozenset({"coil", "heat", "slab", "strip", "batch", "lot", "order",
 _CATEGORY_WORDS = frozenset({"grade", "material", "werkstoff", "code"})
 _CODE_WORDS = _CATEGORY_WORDS | {"steel", "version", "point"}
 _MALFORMED_NUMBER = re.compile(r"[(<>]? ?[+-]?\d+([.,]\d+)?\D{0,8}")
+_NUMBERED_GRADE = re.compile(r"\d+[A-Za-z#]+")  # 316L, 16Mn or 20#
 
 
 def listed(names: Sequence[object]) -> str:
@@ -109,11 +110,14 @@ def holds_categories(table: Table, name: str, values: Array) -> bool:
     `values`, (rows,), is the column read as numbers.
     """
     numbers, words = values[~np.isnan(values)], text_cells(table, name, values)
-    if len(np.unique(numbers)) > min(MAX_CODES, MAX_CODE_SHARE * len(values)):
+    most = min(MAX_CODES, MAX_CODE_SHARE * len(values))
+    if len(np.unique(numbers)) > most:
         return False
-    # The grade 16Mn looks like the measurement 16 mm, but the other grades in its column do not.
+    grades = [word.casefold() for word in words if _NUMBERED_GRADE.fullmatch(word)]
+    # Measurements with their unit typed in, such as 1250mm, take many more values than grades do.
+    has_grades = len(grades) > MAX_MALFORMED_SHARE * len(values) and len(set(grades)) <= most
     plain_words = sum(not _MALFORMED_NUMBER.fullmatch(word) for word in words)
-    return _name_parts(name)[-1] in _CATEGORY_WORDS or plain_words > max(len(numbers), 0.1 * len(words))
+    return _name_parts(name)[-1] in _CATEGORY_WORDS or has_grades or plain_words > max(len(numbers), 0.1 * len(words))
 
 
 def is_named_as_code(name: str) -> bool:

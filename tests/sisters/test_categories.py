@@ -77,6 +77,8 @@ def test_categories_are_told_from_ids_and_from_measurements_with_words_among_the
     categories = {
         "钢种": cycling("Q235", "16Mn", "20#"),
         "steel_grade": cycling(1.0038, 1.0577),
+        "alloy": cycling("304", "430", "316L"),
+        "steel": cycling("16Mn", "20#", "40Cr"),
         "furnace_id": cycling("A", "B"),
         "treatment": cycling("none", "KR"),
     }
@@ -86,6 +88,7 @@ def test_categories_are_told_from_ids_and_from_measurements_with_words_among_the
         "coil": [f"C{row}" for row in ROW],
         "dead": [value if row % 3 == 0 else ("Bad", "Timeout")[row % 2] for row, value in enumerate(readings)],
         "gap": cycling("12 mm", "14 mm"),
+        "width": [f"{1000 + row % 70}mm" for row in ROW],
     }
     table = saved(tmp_path / "t.csv", plain_columns() | categories | numbers | others)
     assert dataset(table).inputs == ["a", "b", "c", *numbers, *categories]
@@ -99,6 +102,11 @@ def test_rare_categories_count_as_one_gap_and_keep_their_rows(tmp_path):
     data = dataset(saved(tmp_path / "t.csv", plain_columns() | {"grade": grades}))
     assert data.x.shape == (200, 23) and np.isnan(data.x).any(axis=1).tolist() == (ROW < 3).tolist()
     assert any(remark.endswith("estimated from the other inputs: 3 (X70)") for remark in data.remarks)
+
+
+@pytest.mark.parametrize(("typed", "sent"), [("-1", -1.0), ("+2", 2.0), ("0", -0.0), ("1,4301", 1.4301)])
+def test_a_numbered_category_is_the_same_in_a_table_and_in_a_request(typed, sent):
+    assert category_key(typed) == category_key(sent) != category_key(sent + 1)
 
 
 @given(st.text("abQ2ß钢-. ", max_size=8), st.sampled_from(["", " ", "\t", "\0", "\u00a0", "\u3000"]))

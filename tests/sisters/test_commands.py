@@ -5,7 +5,9 @@ import sys
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from platevision.cli.app import app
 from platevision.core.errors import InputError
 from platevision.models.metrics import r_squared, share_within
 from platevision.models.tabular.legendre import FlatnessGauge
@@ -73,24 +75,26 @@ def test_every_heat_gets_a_row_and_doubtful_ones_a_note(platevision, oxygen, tmp
     assert share_within(truth[1:3], predicted[1:3], 1000) == 1 and share_within(truth[4:], predicted[4:], 800) > 0.9
 
 
-def test_the_same_seed_gives_the_same_bundle_and_simulated_data_marks_it(platevision, tmp_path):
-    platevision("oxygen", "example", "-o", tmp_path / "heats.xlsx", "--rows", 50)
-    options = "--target", "Oxygen M3", "--family", "svr", "--shuffle", "-o", tmp_path / "model"
-    manifests = []
-    for _ in range(2):
-        assert "is simulated" in platevision("oxygen", "train", tmp_path / "heats.xlsx", *options).stdout
-        manifests.append(json.loads((tmp_path / "model/manifest.json").read_text()))
-    assert manifests[0] == manifests[1] and manifests[0]["simulated"]
-
-
-def test_rows_left_out_are_named_on_stderr_and_a_sheet_can_be_chosen(platevision, tmp_path):
-    heats = simulate_heats(50, np.random.default_rng(3))
+def test_a_sheet_gives_the_same_marked_bundle_twice_and_rows_left_out_are_named(platevision, tmp_path):
+    platevision("oxygen", "example", "-o", tmp_path / "example.xlsx", "--rows", 50)
+    example = read_table(tmp_path / "example.xlsx")
+    heats = {name: example.text(name) for name in example.columns}
     heats["oxygen_m3"][:16:2] = ["Bad"] * 8
     rows = [["Converter 2"], list(heats), *zip(*heats.values(), strict=True)]
     book = save_workbook(tmp_path / "heats.xlsx", {"May": rows[:9], "June": rows})
-    options = "--target", "oxygen_m3", "--family", "svr", "-o", tmp_path / "model"
-    told = platevision("oxygen", "train", book, "--sheet", "June", *options).stderr
-    assert "passed over line 1 (above" in told and "lines 3, 5, 7, 9, 11, 13, 15, 17" in told
+    options = "--sheet", "June", "--target", "Oxygen M3", "--family", "svr", "--shuffle", "-o", tmp_path / "model"
+    result = platevision("oxygen", "train", book, *options)
+    assert "passed over line 1 (above" in result.stderr and "lines 3, 5, 7, 9, 11, 13, 15, 17" in result.stderr
+    manifest = json.loads((tmp_path / "model/manifest.json").read_text())
+    assert "is simulated" in result.stdout and manifest["simulated"]
+
+    # This process has the libraries loaded already, and hashes text differently from the first.
+    assert (
+        CliRunner().invoke(app, ["oxygen", "train", *map(str, (book, *options[:-1], tmp_path / "again"))]).exit_code
+        == 0
+    )
+    assert json.loads((tmp_path / "again/manifest.json").read_text()) == manifest
+
     predict = "oxygen", "predict", tmp_path / "model", book, "-o", tmp_path / "out.csv"
     assert "name one with --sheet: 'May', 'June'" in platevision(*predict, exit_code=2).stderr
     platevision(*predict, "--sheet", "May")

@@ -30,6 +30,15 @@ def test_gaps_and_faults_in_training_do_not_widen_the_intervals_of_good_rows(tmp
     assert selection_of(dataset(saved(tmp_path / "t.csv", columns))).half_widths[0] < 0.4
 
 
+def test_a_grade_that_begins_in_the_held_out_rows_does_not_widen_every_interval(tmp_path):
+    columns, row = plain_columns(), np.arange(200)
+    grades = np.where(row >= 185, "new", np.where(row % 2, "A", "B"))
+    table = saved(tmp_path / "t.csv", columns | {"grade": grades, "y": columns["y"] + 5 * (grades == "new")})
+    model = model_of(table, tmp_path / "model")
+    assert model.details.half_widths[0] < 0.4
+    assert model.answer({"a": 0, "b": 0, "c": 0, "grade": "new"}).outputs["y"] == pytest.approx(5, abs=0.3)
+
+
 def test_after_a_drift_the_latest_rows_alone_size_the_interval():
     validation, held_out = np.linspace(0, 1, 400), np.linspace(0, 1, 100)
     assert half_width(validation, held_out) == pytest.approx(0.9, abs=0.01)

@@ -106,6 +106,9 @@ class ModelSelection:
         errors[self.validated] = np.abs(self.chosen.cv_predicted - self.validation_y) * scale
         errors[data.held_out] = np.abs(self.chosen.predicted - self.truth)
         usable = ~np.isnan(errors[:, 0]) & ~(data.held_out & isolated_values(data.y, TARGET_FAULT_SPANS).any(axis=1))
+        # A category that begins in the held-out rows was unknown to the scored model, but the saved one learns it.
+        indicators = slice(len(data.layout.numbers), None)
+        usable &= ~(data.x[:, indicators] > self.preprocessing.inputs.high[indicators]).any(axis=1)
         # Prediction widens the interval of a row with gaps, so they must not widen every row's.
         complete = usable & ~self.preprocessing.inputs.unusable(data.x).any(axis=1)
         rows = complete if complete.sum() >= MIN_COMPLETE_ROWS else usable
