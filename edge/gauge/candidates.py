@@ -93,7 +93,7 @@ def _top_edges(roots: Array, index: Array, faces: Array, is_wide: Array, is_high
         return np.zeros_like(is_wide)
     places = index + np.rint(faces).astype(int) * _EITHER_SIDE
     at_top, own, at_foot = roots.take(places - 1, mode="clip") - roots.take(places + 1, mode="clip")
-    # Either edge of the face may make the higher step. Scale makes steps inside the edge too, but not all along it.
+    # Either edge of the face may make the higher step. Inside the edge, scale and cooling make steps too.
     feet, tops = (np.sort((each / np.maximum(own, 1e-3))[telling]) for each in (at_foot, at_top))
-    shows_feet = max(feet[len(feet) * 3 // 4], tops[len(tops) // 2]) > P.least_foot_share
+    shows_feet = max(feet[len(feet) * 3 // 5], tops[len(tops) // 2] / 2) > P.least_foot_share
     return np.asarray(shows_feet & is_wide & (at_top < np.maximum(at_foot, P.least_foot_share / 2 * own)))

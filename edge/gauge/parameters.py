@@ -148,7 +148,7 @@ class GaugeParameters:
     least_cooling_share: float = 0.03  # by which real edges are dimmer than the steel a few cells further in
     dead_straight_px: float = 0.3  # an end that usually lies this close to a straight line was not rolled
     wobble_share: float = 0.72  # of the sides' wobble: what smoothing leaves of it on the end
-    most_shear_uncertainty_mm: float = 3.3  # two standard errors of the shear line, which moves every lane
+    most_shear_uncertainty_mm: float = 2.8  # two standard errors of the shear line, which moves every lane
     most_uncertainty_mm: float = 4.6  # or most_uncertainty_px, whichever is more
     most_uncertainty_px: float = 1.0
     most_width_uncertainty_px: float = 0.75

@@ -120,7 +120,8 @@ def _notch(edge: EndEdge, end_mm: Array) -> str | None:
         return f"the edge breaks at lane {sharpest // LANE + 2}, where scale, water or light may lie on it"
 
     hollows_mm = (end_mm[: -6 * LANE] + end_mm[6 * LANE :]) / 2 - end_mm[3 * LANE : -3 * LANE]
-    hollows_mm[_lanes_within(3, np.minimum(quality, INNER))[3 * LANE : -3 * LANE] <= INNER * P.least_doubtful_lanes] = 0
+    doubts = _lanes_within(3, np.minimum(quality, INNER))[3 * LANE : -3 * LANE] / (INNER * P.least_doubtful_lanes)
+    hollows_mm *= np.minimum(doubts, 1) ** 2  # the fewer of its lanes are doubtful, the deeper it may be
     if hollows_mm.max() > P.deepest_doubtful_hollow_lanes * lane_mm:
         return f"a notch at lane {hollows_mm.argmax() // LANE + 4} could be scale or water, or have light in it"
     return None

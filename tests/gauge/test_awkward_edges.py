@@ -149,9 +149,11 @@ def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
         ("sparks", "rounded", 880300680),
         ("dark side face", "ears", 471100353),  # its top edge makes the higher step on one ear alone
         ("black side face", "ears", 880301811),  # too narrow to tell, beside a steep shear line
+        ("dark side face", "bulged", 880401087),  # the face hides the bottom of a notch
+        ("mixed", "tongue", 880401269),  # a roll glints a face's width beyond the tip
     ],
 )
-def test_an_awkward_corner_is_right_or_refused(case):
+def test_an_awkward_end_is_right_or_refused(case):
     scene, camera, frame = render_case(*case)
     reading = Gauge(camera).measure(frame, scene.plate.thickness_mm)
     assert len(reading.ends + reading.refusals) == 1
