@@ -95,8 +95,8 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
         shape = shape._replace(foot_share=1.0, foot_share_std=0.0)
     points, errors_px, inside, brightest, extra_blur_px, noise_ratio = fit_points(picture, guesses, shape)
     is_spark = brightest > P.spark_ratio * lighting.top
-    if np.count_nonzero(is_spark) < P.most_spark_share * len(points):
-        errors_px[is_spark] = np.inf
+    is_spark &= np.count_nonzero(is_spark) < P.most_spark_share * len(points)
+    errors_px[is_spark] = np.inf
     is_found = errors_px < np.inf
     if np.count_nonzero(is_found) < P.least_points:
         return None
@@ -120,13 +120,14 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
         face_edge = "either"
 
     dark_below = P.sure_share * median(inside[is_found])
-    is_dark = ~is_found & (inside < dark_below)
+    is_on_a_roll = scores.could_be_a_roll[path[nearest]] & (errors_px > P.clear_error_px)  # as across a lit notch
+    is_dark = (~is_found | is_on_a_roll) & (inside < dark_below)
     is_bridged = is_gap & ((errors_px > P.clear_error_px) | (extra_blur_px > shape.lens_px / 4))
     if is_bridged.any():  # there the path may have cut across the mouth of a notch
         behind = picture.profiles(guesses.points[is_bridged], look.cell_px * guesses.normals[is_bridged], _BEHIND_CELLS)
         is_dark[is_bridged] |= behind.min(axis=1) < dark_below
     # Under scale a thin, bright face does not fit the model. The candidates still say roughly where it is.
-    is_rough = is_dark & (heights > P.least_patch_share)
+    is_rough = is_dark & (heights > P.least_patch_share) & ~is_spark & ~is_on_a_roll
     errors_px[is_rough] = P.candidate_error_px + np.minimum(narrow_px[is_rough], shape.lens_px) / 2
     quality = quality[nearest]
     quality[((errors_px > P.clear_error_px) | is_gap) & (quality < DOUBTFUL)] = DOUBTFUL

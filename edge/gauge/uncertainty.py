@@ -26,26 +26,24 @@ def contour_uncertainty_mm(edge: EndEdge, reach_mm: Array, contour_mm: Array, ga
     for corner in (0, -1):  # a corner may round off unseen, or be the horn that was taken for a spike
         past_mm = reach_mm[corner] - edge.reach_mm[corner]
         errors_mm[corner] = max(errors_mm[corner], past_mm / 3, -past_mm / 2)
+        if edge.edge_quality[corner]:  # water may have cut it off all at once, or a spark have drawn it out
+            inwards_mm = reach_mm[:: -NODES_PER_LANE if corner else NODES_PER_LANE]
+            cut_mm, drawn_mm = np.diff(inwards_mm[:4], 3)[0], np.diff(inwards_mm[:7:3], 2)[0]
+            errors_mm[corner] = max(errors_mm[corner], cut_mm / 10, drawn_mm / 3)
 
     # Where the edge is steep, a lane that lies too far sideways ends at the wrong place. An error that all of a side
-    # shares does not move the place where its own neck crosses a lane.
-    slopes, sideways_mm = (
-        slopes[::NODES_PER_LANE],
-        math.hypot(sides.centre_error_mm, sides.width_error_mm / 2),
-    )
-    slid_mm = slopes * np.where(
-        slopes < P.steepest_end, math.hypot(sideways_mm, edge.shared_errors_mm[1] / 2), 1.25 * sideways_mm
-    )
+    # shares hardly moves the place where its own neck crosses a lane.
+    slopes, shared_mm = slopes[::NODES_PER_LANE], edge.shared_errors_mm[1]
+    sideways_mm = math.hypot(sides.centre_error_mm, sides.width_error_mm / 2)
+    on_end_mm, on_neck_mm = math.hypot(sideways_mm, shared_mm / 2), math.hypot(1.25 * sideways_mm, shared_mm / 5)
+    slid_mm = slopes * np.where(slopes < P.steepest_end, on_end_mm, on_neck_mm)
     lanes_mm = np.sqrt(
         errors_mm[::NODES_PER_LANE] ** 2 + slid_mm**2 + (P.wobble_share * sides.wobble_mm) ** 2 * (1 + slopes**2)
     )
     shear_error_mm = (2 * lanes_mm - contour_mm).max()  # an error on the lane that sets the shear line moves every lane
-    shared_mm = (
-        P.least_error_px * edge.pixel_mm + (max(edge.shared_errors_mm) + sides.skew_error_rad * sides.width_mm) / 2
-    )
-    return float(max(shared_mm + lanes_mm.sum() / len(lanes_mm) + shear_error_mm, lanes_mm.max() / 2)), float(
-        shear_error_mm
-    )
+    common_mm = (max(edge.shared_errors_mm) + sides.skew_error_rad * sides.width_mm) / 2
+    mean_mm = P.least_error_px * edge.pixel_mm + common_mm + lanes_mm.sum() / len(lanes_mm) + shear_error_mm
+    return float(max(mean_mm, lanes_mm.max() / 2)), float(shear_error_mm)
 
 
 def _smoothed_errors_mm(edge: EndEdge, reach_mm: Array) -> Array:

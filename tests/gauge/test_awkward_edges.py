@@ -151,6 +151,9 @@ def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
         ("black side face", "ears", 880301811),  # too narrow to tell, beside a steep shear line
         ("dark side face", "bulged", 880401087),  # the face hides the bottom of a notch
         ("mixed", "tongue", 880401269),  # a roll glints a face's width beyond the tip
+        ("dim", "bulged", 880500097),  # a roll's edge closes a notch
+        ("water", "notched", 880500418),  # water covers a corner
+        ("sparks", "fishtail", 880500721),  # a spark as dim as steel draws out a horn
     ],
 )
 def test_an_awkward_end_is_right_or_refused(case):
