@@ -19,6 +19,7 @@ from platevision.edge.gauge.silhouette import Silhouette
 LEAST_OVERLAP = 12  # nodes that a frame must share with the others to be lined up with them
 FIRST_CHOICES = 4  # of the clearest frames, for the one that the others are lined up with
 AGREEMENT = 1.5  # pixels
+SAME_LANES = 0.3  # pixels, between two widths
 TELLING_SHARE = 0.9  # of the most that any frame shows of the sides
 LEAST_AGREEING = 0.6  # share of the frames
 SKEW_DISTRUST = 1.5  # of its standard error: a frame that shows little of its sides may be turned further than it says
@@ -40,8 +41,8 @@ def edges_on_common_lanes(
 
     edges = {each: edge for each in silhouettes if isinstance(edge := edge_in(each), EndEdge)}
     if edges:
-        usual_width_mm, telling = _usual_width(list(edges.values()))
-        for silhouette in [each for each, edge in edges.items() if edge not in telling]:
+        usual_width_mm, _ = _usual_width(list(edges.values()))
+        for silhouette in [each for each, edge in edges.items() if _is_off(edge, usual_width_mm)]:
             if isinstance(edge := edge_in(silhouette, usual_width_mm), EndEdge):
                 edges[silhouette] = edge
     return edges
@@ -62,9 +63,8 @@ def merge(frames: Sequence[EndEdge]) -> EndEdge | Refusal:
 
     all_sides = np.array([frame.sides[3:] for frame in agreeing])
     corner_widths_mm, widths_mm, width_errors_mm, centre_errors_mm, skew_errors_rad, wobbles_mm = all_sides.T
-    width_errors_mm = np.hypot(
-        width_errors_mm, (widths_mm - usual_width_mm) * [each not in telling for each in agreeing]
-    )
+    # On a barrel each frame may give another width. They differ by so little that the usual one is as good as any.
+    width_errors_mm = np.hypot(width_errors_mm, widths_mm - usual_width_mm)
     # A frame that is unsure of the sides is unsure of the end too, wherever that is steep.
     slopes = np.array([frame.slopes for frame in agreeing])
     sideways_mm = np.hypot(centre_errors_mm, wobbles_mm)[:, None]
@@ -73,12 +73,12 @@ def merge(frames: Sequence[EndEdge]) -> EndEdge | Refusal:
     errors_mm = np.hypot(errors_mm, SKEW_DISTRUST * skew_errors_rad[:, None] * across_mm)
     reach_mm, error_mm = _robust_mean(reaches_mm, errors_mm, tolerance_mm)
     (width_mm,), (width_error_mm,) = _robust_mean(widths_mm[:, None], width_errors_mm[:, None], tolerance_mm)
-    if width_error_mm == np.inf:
-        return Refusal(frames[0].sides.axes.end, "implausible", "its frames disagree about its width")
     share = max(len(agreeing) ** -0.5, SHARED_ERROR)
     errors = (share * median(each) for each in (centre_errors_mm, skew_errors_rad, wobbles_mm))
     qualities = np.array([frame.edge_quality for frame in agreeing])
     quality = np.where(error_mm < np.inf, qualities.min(axis=0), np.sort(qualities, axis=0)[len(qualities) // 2])
+    if len(agreeing) > 2:  # a doubtful edge that no other frame bears out may be a flake's
+        error_mm[(np.isfinite(errors_mm).sum(axis=0) == 1) & (qualities.min(axis=0) > 0)] = np.inf
     slopes = np.take_along_axis(slopes, errors_mm.argmin(axis=0)[None], 0)[0]
     mark_gaps(reach_mm, error_mm, slopes, quality, frames[0].pixel_mm)  # a frame may have missed a flake of scale
     seen = telling[0].sides.seen_share, 2 * sum(frame.sides.may_be_necked for frame in telling) > len(telling)
@@ -95,6 +95,10 @@ def shift_mm(reach_mm: Array, other_mm: Array, pixel_mm: float) -> float | None:
         return None
     misses_mm = ahead_mm - (usual_mm := median(ahead_mm))
     return usual_mm if median(np.abs(misses_mm)) <= AGREEMENT * pixel_mm else None
+
+
+def _is_off(edge: EndEdge, width_mm: float) -> bool:
+    return abs(edge.sides.width_mm - width_mm) > SAME_LANES * edge.pixel_mm
 
 
 def _agree(one: EndEdge, other: EndEdge) -> bool:

@@ -151,6 +151,7 @@ class GaugeParameters:
     most_shear_uncertainty_mm: float = 2.8  # two standard errors of the shear line, which moves every lane
     most_uncertainty_mm: float = 4.6  # or most_uncertainty_px, whichever is more
     most_uncertainty_px: float = 1.0
+    most_width_uncertainty_mm: float = 3.4  # likewise
     most_width_uncertainty_px: float = 0.75
 
 

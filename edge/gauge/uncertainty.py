@@ -17,6 +17,11 @@ def width_uncertainty_mm(edge: EndEdge) -> float:
     return 2.2 * math.hypot(edge.sides.width_error_mm, 1.5 * edge.shared_errors_mm[1], P.least_error_px * edge.pixel_mm)
 
 
+def most_width_uncertainty_mm(pixel_mm: float) -> float:
+    """Past this, a width is refused."""
+    return max(P.most_width_uncertainty_mm, P.most_width_uncertainty_px * pixel_mm)
+
+
 def contour_uncertainty_mm(edge: EndEdge, reach_mm: Array, contour_mm: Array, gaps: list[Gap]) -> tuple[float, float]:
     """Bounds on the errors of the contour's mean and of its shear line. `reach_mm` is the edge after smoothing."""
     sides, errors_mm, slopes = edge.sides, _smoothed_errors_mm(edge, reach_mm), edge.slopes.copy()

@@ -12,7 +12,12 @@ from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.readings import EndMeasurement, Refusal
 from platevision.edge.gauge.scores import DARK, DOUBTFUL, INNER
 from platevision.edge.gauge.smoothing import smooth
-from platevision.edge.gauge.uncertainty import Gap, contour_uncertainty_mm, width_uncertainty_mm
+from platevision.edge.gauge.uncertainty import (
+    Gap,
+    contour_uncertainty_mm,
+    most_width_uncertainty_mm,
+    width_uncertainty_mm,
+)
 
 LANE = NODES_PER_LANE
 
@@ -35,7 +40,7 @@ def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
     is_sure = (
         within_mm < allowance * P.most_uncertainty_mm and shear_within_mm < allowance * P.most_shear_uncertainty_mm
     )
-    if not (is_sure and width_within_mm < max(P.most_uncertainty_mm, P.most_width_uncertainty_px * edge.pixel_mm)):
+    if not (is_sure and width_within_mm < most_width_uncertainty_mm(edge.pixel_mm)):
         worst_mm = max(within_mm, width_within_mm)
         return Refusal(end, "hidden", f"the edge is too faint, broken or overexposed: uncertain by {worst_mm:.1f} mm")
     if contour_mm.max() > edge.sides.width_mm:

@@ -4,6 +4,7 @@ import cmath
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from platevision.core.arrays import Array
@@ -22,6 +23,8 @@ from platevision.edge.scan.uncertainty import MOST_LENGTH_MM, too_uncertain, unc
 
 LONGEST_GAP = 0.25  # of the width: a side that shows nowhere for longer could hide anything
 STEEPEST_SIDE_RAD = 0.22  # to the plate's own direction
+SCALE_KNOTS = 11  # the longest dent that is bridged: about a sixth of the width
+SCALE_DENTS_MM = (1.0, 20.0)  # a deeper one could reach through the trim, so it stays
 MOST_END_MISS_PX = 3.0
 CHANCE_SLIP_ERRORS = 2.5
 LEAST_SLIP_ERROR = 2.5e-4  # an end's side face changes as it crosses the view, which passes for a slip
@@ -89,13 +92,26 @@ def _joined(
 ) -> tuple[Array, list[Array]]:
     """The outline and its two sides, in the fit's axes. `seen_mm` says at which x each side showed."""
     is_known = [(each[2] < fit.knots_mm) & (fit.knots_mm < each[-3]) for each in seen_mm]  # not those round a corner
-    sides_mm = [(fit.knots_mm + 1j * y_mm)[known] for y_mm, known in zip(fit.sides_mm, is_known, strict=True)]
+    sides_mm = [
+        fit.knots_mm[known] + 1j * outward * _bridged(outward * y_mm[known])
+        for y_mm, known, outward in zip(fit.sides_mm, is_known, (-1, 1), strict=True)
+    ]
     tail, head = (end.outline_mm(fit, plans, sides_mm) for end in ends)
     right, left = (
         side[(tail[corner].real < side.real) & (side.real < head[corner].real)]
         for side, corner in zip(sides_mm, (0, -1), strict=True)
     )
     return np.r_[right, head, left[::-1], tail[::-1]], sides_mm
+
+
+def _bridged(side_mm: Array) -> Array:
+    """How far out a side lies at each knot, without its short, shallow dents: scale on the edge makes those."""
+    rest_mm = side_mm[None] - cv2.blur(side_mm[None], (3 * SCALE_KNOTS, 1), borderType=cv2.BORDER_REPLICATE)
+    dents_mm = cv2.morphologyEx(rest_mm, cv2.MORPH_BLACKHAT, np.ones((1, SCALE_KNOTS), np.uint8))
+    deepest_mm = cv2.dilate(dents_mm, np.ones((1, SCALE_KNOTS), np.uint8))
+    is_scale = (deepest_mm > SCALE_DENTS_MM[0]) & (deepest_mm < SCALE_DENTS_MM[1])
+    is_scale[:, :SCALE_KNOTS] = is_scale[:, -SCALE_KNOTS:] = False  # towards a corner a side may turn either way
+    return np.asarray(side_mm + (is_scale * dents_mm)[0])
 
 
 def _at(x_mm: Array, curve_mm: Array) -> Array:

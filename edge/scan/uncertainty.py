@@ -7,6 +7,7 @@ import numpy as np
 from platevision.core.outlines import PlateShape
 from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.picture import median
+from platevision.edge.gauge.uncertainty import most_width_uncertainty_mm
 from platevision.edge.scan.ends import PassedEnd
 from platevision.edge.scan.passages import Passage
 from platevision.edge.scan.poses import JointFit, Points
@@ -71,7 +72,7 @@ def too_uncertain(shape: PlateShape, pixel_mm: float) -> str:
     limits_mm = {
         "length": (shape.length_uncertainty_mm, max(MOST_LENGTH_MM, MOST_LENGTH_SHARE * shape.length_mm)),
         "camber": (shape.camber_uncertainty_mm, max(MOST_CAMBER_MM, MOST_CAMBER_SHARE * shape.length_mm)),
-        "width": (shape.width_uncertainty_mm, max(P.most_uncertainty_mm, P.most_width_uncertainty_px * pixel_mm)),
+        "width": (shape.width_uncertainty_mm, most_width_uncertainty_mm(pixel_mm)),
     }
     reasons = (f"its {name} is uncertain by {own:.0f} mm" for name, (own, most) in limits_mm.items() if not own < most)
     return next(reasons, "")

@@ -154,6 +154,7 @@ def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
         ("dim", "bulged", 880500097),  # a roll's edge closes a notch
         ("water", "notched", 880500418),  # water covers a corner
         ("sparks", "fishtail", 880500721),  # a spark as dim as steel draws out a horn
+        ("sparks", "rounded", 880600716),  # the table's pattern suggests a dark face, but a bright one shows
     ],
 )
 def test_an_awkward_end_is_right_or_refused(case):

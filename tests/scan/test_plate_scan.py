@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from platevision import InputError, PlateScan
-from platevision.simulator.frames import Renderer
+from platevision.simulator.frames import Plate, Renderer
 from platevision.simulator.passages import USUAL
 from tests.scan.conftest import CAMERA, passage_of
 
@@ -46,6 +46,18 @@ def test_a_barrel_deeper_than_the_trim_has_an_outline_with_its_shear_lines_on_th
     assert plate.hot.length_mm == pytest.approx(passage.plate.own_outline_mm()[:, 0].max(), abs=10)
     assert max(plate.hot.widths_mm) == pytest.approx(passage.plate.widths_mm().max(), abs=2)
     assert np.ptp(plate.hot.widths_mm) == pytest.approx(2 * plate.hot.trim_mm, abs=6)
+
+
+@pytest.mark.parametrize(("depth_mm", "seen_mm"), [(12, 0), (40, 40)])
+def test_a_shallow_dent_in_a_side_is_taken_for_scale_and_a_deep_one_stays(depth_mm, seen_mm, renderer, rng):
+    class Dented(Plate):
+        def _side_mm(self, *arguments):
+            side_mm = super()._side_mm(*arguments)
+            return side_mm - [0, depth_mm] * np.exp(-(((side_mm[:, :1] + 3000) / 120) ** 2))
+
+    passage = passage_of("steady", length_mm=6000.0, barrel_mm=0.0)
+    plate = scanned(replace(passage, plate=Dented(**vars(passage.plate))).frames(renderer, rng)).finish()
+    assert np.ptp(plate.hot.widths_mm) == pytest.approx(2 * seen_mm, rel=0.5, abs=4)
 
 
 def test_a_featureless_plate_behind_a_dirty_window_keeps_only_its_ends(renderer, rng):
