@@ -108,11 +108,14 @@ def fit_shape(picture: Picture, guesses: Guesses, heights: Array) -> EdgeShape:
     first, stop = _TRIAL_MIDDLE - 4 - faces.max(), _TRIAL_MIDDLE + last_foot.max() + 1
     matches, own = falls[rows] @ bumps[first:stop], np.arange(len(rows))[:, None]  # by place, point and blur
     at_foot, at_top = (matches[places - first, own, blurs[..., None]] for places in (feet, feet - faces[:, None]))
-    shares = FOOT_SHARES[:, None, None].astype(np.float32)
+    shares = np.append(FOOT_SHARES, 0)[:, None, None].astype(np.float32)
     best = (at_top + shares[..., None] * (at_foot - at_top)).max(axis=-1)  # (shares, motions, points)
     explained = best.clip(0) ** 2 / (1 - 2 * shares * (1 - shares) * (1 - overlaps[faces, blurs]))
     explained = np.maximum(explained / (explained.max(axis=(0, 1)) + 1e-9), 0.6)  # a point on scale has no more say
     totals = explained.mean(axis=-1) - P.side_face_prior * np.abs(1 - shares[:, 0])
+    totals, without_a_foot = totals[:-1], totals[-1]
+    if without_a_foot.max() > totals.max():  # then the guesses have followed something else
+        return EdgeShape(lens_px, motion_px, 1.0, 1.0)
     weights = np.exp((totals.max(axis=1) - totals.max()) / (0.25 * P.side_face_prior))
     weights /= weights.sum()
     likely = weights * (np.abs(FOOT_SHARES - FOOT_SHARES[weights.argmax()]) < 0.35)  # round the best, were there two

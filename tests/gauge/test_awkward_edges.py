@@ -155,6 +155,8 @@ def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
         ("water", "notched", 880500418),  # water covers a corner
         ("sparks", "fishtail", 880500721),  # a spark as dim as steel draws out a horn
         ("sparks", "rounded", 880600716),  # the table's pattern suggests a dark face, but a bright one shows
+        ("scale", "rounded", 880700356),  # a glint all along the end passes for a dim face
+        ("dark side face", "necked", 880701068),  # a roll's edge carries the end on past its corner
     ],
 )
 def test_an_awkward_end_is_right_or_refused(case):
