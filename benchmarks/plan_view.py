@@ -18,7 +18,7 @@ from platevision import Controller
 from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.model import PlanViewModel
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import ENDS_ONLY_LIMITS, RollingMill
 from platevision.tables.pieces import write_pieces
 
 LEAST_FOR_THE_PAPER = 1000  # its symmetry filter keeps only a few in a hundred
@@ -28,7 +28,7 @@ CONTROLLED_PIECES = 300
 
 def command_rows(folder, pieces, scale):
     limits, table, answers, model = folder / "limits.yaml", folder / "in.csv", folder / "out.csv", folder / "model"
-    write_yaml(limits, LimitsFile.of(EXAMPLE_LIMITS).model_dump(mode="json"))
+    write_yaml(limits, LimitsFile.of(ENDS_ONLY_LIMITS).model_dump(mode="json"))
     write_pieces(folder / "recent.csv", pieces[-RECENT_PIECES:])
     train = ["train", table, "--limits", limits, "-o"]
     commands = [
@@ -52,15 +52,15 @@ def call_rows(model, pieces):
     slab, recent = pieces[:1], [replace(piece, finished=None) for piece in pieces[-RECENT_PIECES:]]
     calls = {
         "predict": lambda: model.predict(slab),
-        "recommend, no feedback": lambda: model.recommend(slab, limits=EXAMPLE_LIMITS),
-        f"recommend, {RECENT_PIECES} recent pieces": lambda: model.recommend(slab, recent, EXAMPLE_LIMITS),
+        "recommend, no feedback": lambda: model.recommend(slab, limits=ENDS_ONLY_LIMITS),
+        f"recommend, {RECENT_PIECES} recent pieces": lambda: model.recommend(slab, recent, ENDS_ONLY_LIMITS),
     }
     return ([name, f"{1000 * median_seconds(call, repeats=201):.2f}"] for name, call in calls.items())
 
 
 def controller_rows(name, folder, pieces):
     """Each call is timed once for each piece, since a repeat would find nothing new to learn."""
-    controller, times_s = Controller(EXAMPLE_LIMITS, folder), []
+    controller, times_s = Controller(ENDS_ONLY_LIMITS, folder), []
     for piece in pieces:
         calls = [
             partial(controller.advise, row_of(replace(piece, mid_thickness_mm=None))),

@@ -26,7 +26,7 @@ from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.shapes import stacked
 from platevision.models.plan_view.training.train import train
 from platevision.models.plan_view.trials import plan_trials
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import BROADSIDING_LIMITS, ENDS_ONLY_LIMITS, RollingMill
 from platevision.tables.pieces import SLAB_COLUMNS, contour_columns
 
 MILL = RollingMill()
@@ -76,7 +76,7 @@ def yardstick_mm2(mill, slab):
 @cache
 def best_settings(mill, sizes, grade):
     """The search takes 40 ms, so it is made once for each size and grade, at the usual temperature."""
-    return mill.best_settings(Piece("", sizes, {}, grade=grade), EXAMPLE_LIMITS)
+    return mill.best_settings(Piece("", sizes, {}, grade=grade), BROADSIDING_LIMITS)
 
 
 def orders(count, rng):
@@ -85,7 +85,13 @@ def orders(count, rng):
 
 def row_of(piece, cameras=(), with_steel=True):
     """A piece as the Controller takes it, with the ends that these cameras saw."""
-    row = dict(zip((*SLAB_COLUMNS, *SETTING_COLUMNS), astuple(piece.slab) + astuple(piece.broadsiding), strict=True))
+    row = dict(
+        zip(
+            (*SLAB_COLUMNS, *SETTING_COLUMNS["broadsiding"]),
+            astuple(piece.slab) + astuple(piece.broadsiding),
+            strict=True,
+        )
+    )
     row |= {"piece_id": piece.piece_id, "time": piece.time_s, "Mid_thk": piece.mid_thickness_mm}
     if with_steel:
         row |= {"Grade": piece.grade, "Temp_c": piece.temperature_c}
@@ -98,7 +104,7 @@ def row_of(piece, cameras=(), with_steel=True):
 def from_nothing(mills, seed, with_steel=True, stop_before=None):
     """Roll one slab on each of `mills`. Returns the slabs, their settings, and which explored or met a fault."""
     slabs, rng = orders(len(mills), np.random.default_rng(seed)), np.random.default_rng([seed, 1])
-    controller, rolled, exploring, at_fault = Controller(EXAMPLE_LIMITS, None), [], [], []
+    controller, rolled, exploring, at_fault = Controller(ENDS_ONLY_LIMITS, None), [], [], []
     for number, (mill, slab) in enumerate(zip(mills, slabs, strict=True)):
         for camera, late in (("roughing", ROUGHED_LATE), ("finishing", FINISHED_LATE)):
             if number > late:
@@ -106,8 +112,10 @@ def from_nothing(mills, seed, with_steel=True, stop_before=None):
         stopped_s = STOP_S if stop_before is not None and number >= stop_before else 0
         timed = replace(slab, time_s=1.8e9 + number * SLAB_EVERY_S + stopped_s)
         advice = controller.advise(row_of(timed, with_steel=with_steel))
-        settings = ThicknessProfile(*(advice[name] for name in SETTING_COLUMNS))
-        assert advice["declined"] or not EXAMPLE_LIMITS.violations(settings, slab.broadsiding, slab.slab.plate_width_mm)
+        settings = ThicknessProfile(*(advice[name] for name in SETTING_COLUMNS["broadsiding"]))
+        assert advice["declined"] or not BROADSIDING_LIMITS.violations(
+            settings, slab.broadsiding, slab.slab.plate_width_mm
+        )
         rolled.append(mill.roll(timed.with_profile("broadsiding", settings), rng, CAMERA_NOISE_MM))
         exploring.append(advice["exploring"])
         at_fault.append(controller.fault is not None)
@@ -167,7 +175,7 @@ def bundle_row(name, history, test, method="default"):
     """The bundle alone, as `recommend` uses it with no recent pieces, straight after its history."""
     with tempfile.TemporaryDirectory() as folder:
         try:
-            train(history, EXAMPLE_LIMITS, Path(folder), method=method, report=False, quick=True)
+            train(history, ENDS_ONLY_LIMITS, Path(folder), method=method, report=False, quick=True)
         except InputError as error:
             return [name, f"refused: {error}", *"-" * 6]
         model = PlanViewModel.load(Path(folder))
@@ -194,7 +202,7 @@ def bundle_rows(seed, sized):
     test = [MILL.roll(slab, rng, CAMERA_NOISE_MM) for slab in orders(sized(400), np.random.default_rng(seed))]
     short, usual, long = (max(sized(count), 100) for count in (150, 3000, 20_000))
     varied, unvaried, slabs = MILL.history(usual, rng), MILL.history(long, rng, varied=False), orders(short, rng)
-    planned = zip(slabs, plan_trials(slabs, EXAMPLE_LIMITS, 0.1, rng), strict=True)
+    planned = zip(slabs, plan_trials(slabs, BROADSIDING_LIMITS, 0.1, rng), strict=True)
     trials = [MILL.roll(slab.with_profile("broadsiding", each), rng, CAMERA_NOISE_MM) for slab, each in planned]
     yield bundle_row(f"{usual:,} pieces", varied, test)
     yield bundle_row(f"{short:,} pieces", varied[:short], test)

@@ -12,7 +12,7 @@ from platevision.core.messages import Accepted, Acknowledge, Health, Measurement
 from platevision.edge.history.reading import learnable_pieces
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.simulator.level2 import connect, slab_request
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import BROADSIDING_LIMITS
 from tests.gentl.rig import CameraRig, Quirk
 from tests.links import opcua_client
 from tests.service import plant
@@ -85,7 +85,7 @@ def test_frames_from_two_genicam_cameras_become_settings_on_both_links(tmp_path)
     assert (rig.camera(0).panel.exposure_us, rig.camera(1).panel.frames_per_s) == (700, 20)
     assert (setup.code, setup.apply, tags["apply"], tags["sequence"]) == ("recommended", True, True, setup.sequence)
     assert {name: tags[name] for name in asdict(setup.settings)} == asdict(setup.settings)
-    assert not EXAMPLE_LIMITS.violations(setup.settings, piece.broadsiding, piece.slab.plate_width_mm)
+    assert not BROADSIDING_LIMITS.violations(setup.settings, piece.broadsiding, piece.slab.plate_width_mm)
     (unseeing,) = PlanViewModel.load(bundle).recommend([replace(piece, intermediate=None, finished=None)])
     choices = (setup.settings, unseeing.settings, piece.broadsiding)
     ours_mm2, unseeing_mm2, own_mm2 = (drifted.expected_area_mm2(piece, settings) for settings in choices)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from platevision.core.pieces import Piece
-from platevision.core.profiles import Limits
+from platevision.core.profiles import PassLimits
 from platevision.core.records.pieces import Forecast, ForecastEnd, PieceRecord
 from platevision.core.records.setups import Advice, AdviceContext
 from platevision.models.plan_view.answers import PredictedEnd
@@ -93,7 +93,7 @@ class ModelAdviser:
         )
         self.changes += self.controller.basis != basis
 
-    def advise(self, slab: Piece, limits: Limits, steady_s: float, context: AdviceContext) -> Advice | None:
+    def advise(self, slab: Piece, limits: PassLimits, steady_s: float, context: AdviceContext) -> Advice | None:
         if not (context.learning or self._model()):
             return None
         try:

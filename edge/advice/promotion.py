@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from platevision.core.profiles import Limits
+from platevision.core.profiles import PassLimits
 
 CANDIDATE_FOLDER = ".candidate"  # among the bundles; a hidden name is neither listed nor backed up
 
@@ -12,7 +12,7 @@ class RetrainingJob(NamedTuple):
     """Train on the history in `data_folder`, and compare the result with the bundle `active`, if there is one."""
 
     data_folder: Path
-    limits: Limits
+    limits: PassLimits
     active: Path | None
 
 

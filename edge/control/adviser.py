@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from platevision.core.pieces import Piece
-from platevision.core.profiles import Limits
+from platevision.core.profiles import PassLimits
 from platevision.core.records.pieces import Forecast, PieceRecord
 from platevision.core.records.setups import Advice, AdviceContext
 
@@ -14,7 +14,7 @@ class Adviser(Protocol):
     def observe(self, record: PieceRecord) -> None:
         """Take in a piece as it is now stored. The same piece comes again with each change, and may lose an end."""
 
-    def advise(self, slab: Piece, limits: Limits, steady_s: float, context: AdviceContext) -> Advice | None:
+    def advise(self, slab: Piece, limits: PassLimits, steady_s: float, context: AdviceContext) -> Advice | None:
         """Settings for a slab that carries the mill's own and is announced at `steady_s`. None if there is no model."""
 
     def forecast(self, piece: Piece) -> Forecast | None:

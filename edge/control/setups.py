@@ -6,7 +6,7 @@ from math import inf
 from platevision.core.contours import DEFAULT_TRIM_MM
 from platevision.core.messages import MAX_REASON_LENGTH, Mode, Setup, SetupCode, SetupCurve
 from platevision.core.pieces import UNADVISED_ROUTES
-from platevision.core.profiles import Limits, mean_offset_mm
+from platevision.core.profiles import PassLimits, mean_offset_mm
 from platevision.core.records.ends import Calibrations
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Advice, AdviceContext, Ending, IssuedSetup, Moment
@@ -25,7 +25,7 @@ class Conditions:
     """The state of the service, as far as settings depend on it."""
 
     mode: Mode
-    limits: Limits
+    limits: PassLimits
     lifetime_s: float
     hold_out_share: float = 0.0
     model: str | None = None
@@ -61,7 +61,15 @@ def issue(
     code, reason = _judge(record, advice, state)
     times_s = now.steady_s, now.steady_s + state.lifetime_s
     return IssuedSetup(
-        sequence, code, reason, state.mode, state.model, advice, *times_s, context, addition=state.limits.addition
+        sequence,
+        code,
+        reason,
+        state.mode,
+        state.model,
+        advice,
+        *times_s,
+        context,
+        addition=state.limits["broadsiding"].addition,
     )
 
 
@@ -84,10 +92,10 @@ def _judge(record: PieceRecord, advice: Advice | None, conditions: Conditions) -
     return ("out_of_limits", problems) if problems else ("recommended", advice.reason)
 
 
-def violations(record: PieceRecord, advice: Advice | None, limits: Limits) -> list[str]:
+def violations(record: PieceRecord, advice: Advice | None, limits: PassLimits) -> list[str]:
     """Each limit that the advice for this piece breaks, in words."""
     assert record.slab and record.broadsiding.own and advice and advice.settings
-    return limits.violations(advice.settings, record.broadsiding.own, record.slab.plate_width_mm)
+    return limits["broadsiding"].violations(advice.settings, record.broadsiding.own, record.slab.plate_width_mm)
 
 
 def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceRecord:
@@ -99,7 +107,9 @@ def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceR
         return ended(record, "expired")
     changed = (setup.mode, setup.model) != (conditions.mode, conditions.model) or conditions.obstacle
     is_suspect = changed or setup.issued_s < conditions.trusted_from_s
-    breaks_limits = setup.addition != conditions.limits.addition or violations(record, setup.advice, conditions.limits)
+    breaks_limits = setup.addition != conditions.limits["broadsiding"].addition or violations(
+        record, setup.advice, conditions.limits
+    )
     if (is_suspect and not setup.acknowledged) or breaks_limits:
         return ended(record, "withdrawn")
     return ended(record, "rolled") if record.is_past_setup else record

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from platevision.core.profiles import Limits
+from platevision.core.profiles import PassLimits
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Moment
 from platevision.edge.capture.messages import CameraStatus
@@ -55,14 +55,14 @@ def _camera(status: CameraStatus) -> dict[str, Any]:
     return {name: getattr(status, name) for name in CAMERA_FIELDS} | {"mounting": mounting}
 
 
-def _settings(record: PieceRecord, now: Moment, limits: Limits) -> dict[str, Any]:
+def _settings(record: PieceRecord, now: Moment, limits: PassLimits) -> dict[str, Any]:
     message, is_rolled = setup_message(record, now), record.is_past_setup
     state = {"waiting": not is_rolled, "rolled": is_rolled, "valid": message.valid, "valid_for_s": message.valid_for_s}
     piece = {"id": record.id, "piece_id": record.piece_id, "stage": stage(record)}
     return piece | state | describe_settings(record) | _shadow_review(record, now, limits)
 
 
-def _shadow_review(record: PieceRecord, now: Moment, limits: Limits) -> dict[str, str]:
+def _shadow_review(record: PieceRecord, now: Moment, limits: PassLimits) -> dict[str, str]:
     """The service reviews only the sets that it has sent. People can copy shadow advice, so it lapses here."""
     profile = record.broadsiding
     if not (profile.setup and profile.outcome == "shadow" and profile.proposed) or record.is_past_setup:

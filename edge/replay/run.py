@@ -9,7 +9,7 @@ from math import inf
 from pathlib import Path
 
 from platevision.core.errors import InputError
-from platevision.core.profiles import Limits
+from platevision.core.profiles import PassLimits, with_addition
 from platevision.core.records.ends import EndRecord
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.plates import PlateRecord
@@ -48,7 +48,7 @@ class Replay:
     """
 
     data_folder: Path
-    limits: Limits
+    limits: PassLimits
     model: PlanViewModel | None
     gauges: Mapping[str, Gauge]  # for the cameras whose ends are to be measured again
     shelf: Callable[[str], PlanViewModel | None] | None = None
@@ -106,9 +106,7 @@ class Replay:
             self._in_use = None if setup.model == NO_BUNDLE else self.shelf(setup.model)
         # Ends that are measured again keep their old fingerprints, which then say nothing.
         context = replace(setup.context, calibrations={}) if self.gauges else setup.context
-        limits = adviser.controller.limits = (
-            replace(self.limits, addition=setup.addition) if self.shelf else self.limits
-        )
+        limits = adviser.controller.limits = with_addition(self.limits, setup.addition) if self.shelf else self.limits
         if not is_shown:
             adviser.take_up_model(time_s, context)
             return None

@@ -22,7 +22,7 @@ FIGURES = {
     "expected_saving_mm2": "Expected saving, mm²",
 }
 WHOLE_PLATE = {"length_mm": "Finished length, mm", "camber_mm": "Camber, mm", "yield_percent": "Yield, %"}
-PAIRED = (*FIGURES, *SETTING_COLUMNS, "reason")
+PAIRED = (*FIGURES, *SETTING_COLUMNS["broadsiding"], "reason")
 HEADER = (
     *("piece_id", "time", *(f"{run}_{name}" for name in PAIRED for run in RUNS), "note"),
     *(f"{run}_{name}" for name in WHOLE_PLATE for run in RUNS),
@@ -42,7 +42,7 @@ class ReplayTable:
         old = _figures(record, record.broadsiding.advice)
         new = _figures(replayed.again, replayed.advice)
         self.pieces += 1
-        self.changed_advice += any(old[name] != new[name] for name in SETTING_COLUMNS)
+        self.changed_advice += any(old[name] != new[name] for name in SETTING_COLUMNS["broadsiding"])
         self.with_notes += bool(replayed.note)
         for name in FIGURES | WHOLE_PLATE:
             self._values[name].append((old[name], new[name]))
@@ -64,12 +64,12 @@ class ReplayTable:
 
 def _figures(record: PieceRecord, advice: Advice | None) -> dict[str, Cell]:
     widths_mm = [shape.width_mm for shape in record.shapes("finishing").values()]
-    settings = astuple(advice.settings) if advice and advice.settings else (None,) * len(SETTING_COLUMNS)
+    settings = astuple(advice.settings) if advice and advice.settings else (None,) * len(SETTING_COLUMNS["broadsiding"])
     row = summarise(record)
     return {
         **row,
         "yield_percent": None if (share := row["yield_share"]) is None else round(100 * float(share), 3),
-        **dict(zip(SETTING_COLUMNS, settings, strict=True)),
+        **dict(zip(SETTING_COLUMNS["broadsiding"], settings, strict=True)),
         "width_mm": round(fmean(widths_mm), 2) if widths_mm else None,
         "expected_saving_mm2": round(advice.expected_saving_mm2) if advice else None,
         "reason": advice.reason if advice else None,

@@ -68,7 +68,11 @@ def _tests_of_ports(config: ServiceConfig) -> dict[str, Callable[[], str]]:
 
 def _limits(config: ServiceConfig) -> str:
     limits = config.load_limits(config.mode)
-    return "enough for any mode" if limits.max_step else "enough for shadow and advisory; closed loop needs max_step"
+    return (
+        "enough for any mode"
+        if limits["broadsiding"].max_step
+        else "enough for shadow and advisory; closed loop needs max_step"
+    )
 
 
 def _history(config: ServiceConfig) -> str:

@@ -10,7 +10,7 @@ from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
 from platevision.core.errors import InputError
 from platevision.core.messages import MAX_ID_LENGTH, STANDS, Mode, Stand
 from platevision.core.outlines import DEFAULT_SHRINKAGE_PERCENT, require_shrinkage_percent
-from platevision.core.profiles import Limits
+from platevision.core.profiles import PassLimits
 from platevision.edge.capture.config import CameraConfig
 from platevision.edge.config import ConfigPath, Section
 from platevision.edge.dashboard.config import DashboardConfig
@@ -117,13 +117,13 @@ class ServiceConfig(Section):
         """The key `model`, before it was made a full path."""
         return self._model_as_written
 
-    def load_limits(self, mode: Mode) -> Limits:
+    def load_limits(self, mode: Mode) -> PassLimits:
         """The limits, if they are enough for this mode."""
         limits = read_limits(self.limits)
         self.check_mode(mode, limits)
         return limits
 
-    def check_mode(self, mode: Mode, limits: Limits) -> None:
+    def check_mode(self, mode: Mode, limits: PassLimits) -> None:
         """Refuse a mode for which the limits are not enough."""
-        if mode == "closed_loop" and limits.max_step is None:
+        if mode == "closed_loop" and limits["broadsiding"].max_step is None:
             raise InputError(f"{self.limits}: closed loop needs max_step: how far settings may lie from the mill's own")

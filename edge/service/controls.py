@@ -155,7 +155,7 @@ class Controls:
         config = self._config
         self._log("mode", config.mode, BY_CONFIGURATION, config, was_edited(self._connection, config, "mode"))
         mode = cast(Mode, changes.changes_of(self._connection, "mode")[-1].value)
-        if mode == "closed_loop" and self.limits.max_step is None:
+        if mode == "closed_loop" and self.limits["broadsiding"].max_step is None:
             mode = "shadow"
             self._log("mode", mode, "limits file, which has no max_step", config)
         return mode

@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from platevision.core.errors import InputError, errors_at
-from platevision.core.profiles import Limits
+from platevision.core.profiles import PassLimits
 from platevision.edge.advice import registry
 from platevision.edge.advice.model_adviser import NO_BUNDLE, calibration_names
 from platevision.edge.history import reading
@@ -25,7 +25,11 @@ log = logging.getLogger(__name__)
 
 
 def open_controller(
-    history: History, folder: Path, limits: Limits, model: PlanViewModel | None, before_long_work: Callable[[], None]
+    history: History,
+    folder: Path,
+    limits: PassLimits,
+    model: PlanViewModel | None,
+    before_long_work: Callable[[], None],
 ) -> Controller:
     """The controller of the data folder `folder`. `model` is the active one.
 

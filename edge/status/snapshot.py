@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from platevision.core.messages import HealthState, Mode
-from platevision.core.profiles import Limits
+from platevision.core.profiles import PassLimits
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Moment
 from platevision.edge.capture.messages import CameraStatus
@@ -27,4 +27,4 @@ class Snapshot:
     pieces: tuple[PieceRecord, ...]  # those that changed last, oldest first
     next_slab: PieceRecord | None  # if none is waiting, the one that was started last
     latest_finished: PieceRecord | None
-    limits: Limits
+    limits: PassLimits

@@ -21,24 +21,34 @@ class PredictedEnd:
 
 
 @dataclass(frozen=True, eq=False)
+class PredictedWidths:
+    """A finished plate's widths, (101,) from the tail to the head, with an interval."""
+
+    widths_mm: Array
+    low_mm: Array
+    high_mm: Array
+
+
+@dataclass(frozen=True, eq=False)
 class PredictedPlate:
-    """Both finished ends of one piece."""
+    """Both finished ends of one piece, and its widths if the roughing camera measured those."""
 
     piece_id: str
     head: PredictedEnd
     tail: PredictedEnd
     unfamiliar: str  # what lies outside the history, so that the intervals may not hold; empty if nothing does
+    widths: PredictedWidths | None = None
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """The settings for one slab, and why."""
+    """The settings for one pass of one slab, and why."""
 
     piece_id: str
     settings: ThicknessProfile  # the mill's own, untouched, if declined
     declined: bool
     reason: str
-    expected_saving_mm2: float  # both ends, against the mill's own settings; 0 if declined
+    expected_saving_mm2: float  # of the plate's area, against the mill's own settings; 0 if declined
     expected_saving_share: float
     exploring: bool  # nudged away from the best settings, to learn from
-    curve: list[tuple[float, float]]  # seven points of (mm from the -y side, extra thickness in mm)
+    curve: list[tuple[float, float]]  # seven points of (mm along Slab.span_mm, extra thickness in mm)

@@ -84,7 +84,7 @@ class Batch:
 
     def setting_columns(self) -> dict[str, Array]:
         """The four settings in mm, each (pieces,), under the names that users know."""
-        return dict(zip(SETTING_COLUMNS, self.settings.T, strict=True))
+        return dict(zip(SETTING_COLUMNS["broadsiding"], self.settings.T, strict=True))
 
     def roughed_columns(self, intermediate_mm: Array) -> dict[str, Array]:
         """What must be familiar about intermediate contours, (pieces, 2, 101)."""

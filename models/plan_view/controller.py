@@ -14,7 +14,7 @@ import numpy as np
 from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
 from platevision.core.errors import InputError
 from platevision.core.pieces import Piece
-from platevision.core.profiles import SETTING_COLUMNS, Limits
+from platevision.core.profiles import SETTING_COLUMNS, Limits, PassLimits, ProfiledPass
 from platevision.files.limits import read_limits
 from platevision.models.plan_view.answers import PredictedPlate, Recommendation
 from platevision.models.plan_view.batches import Batch
@@ -52,11 +52,12 @@ class Controller:
     """
 
     def __init__(
-        self, limits: Path | str | Limits, folder: Path | str | None, trim_mm: float = DEFAULT_TRIM_MM
+        self, limits: Path | str | PassLimits, folder: Path | str | None, trim_mm: float = DEFAULT_TRIM_MM
     ) -> None:
-        if not isinstance(limits, Limits | str | os.PathLike):
+        is_read = isinstance(limits, Mapping) and isinstance(limits.get("broadsiding"), Limits)
+        if not (is_read or isinstance(limits, str | os.PathLike)):
             raise InputError(f"limits must be the path of a limits file, not a {type(limits).__name__}")
-        self.limits = limits if isinstance(limits, Limits) else read_limits(Path(limits))
+        self.limits = limits if isinstance(limits, Mapping) else read_limits(Path(limits))
         self._path, self._trim_mm = None if folder is None else Path(folder) / MEMORY_FILE, require_trim_mm(trim_mm)
         memory = read_memory(self._path) if self._path and self._path.exists() else Memory(self._first_day())
         self.basis, self._notes, self._bundle_pieces = memory.basis, dict(memory.notes), memory.bundle_pieces
@@ -81,7 +82,7 @@ class Controller:
         self._note(key, Note(piece.time_s, own=piece.broadsiding, sent=sent, **_order_of(piece)))
         self.save()
         said = {"declined": advice.declined, "reason": advice.reason, "exploring": advice.exploring}
-        settings = dict(zip(SETTING_COLUMNS, astuple(advice.settings), strict=True))
+        settings = dict(zip(SETTING_COLUMNS["broadsiding"], astuple(advice.settings), strict=True))
         return {"piece_id": piece.piece_id, **settings, **said, "saving_percent": 100 * advice.expected_saving_share}
 
     def observe(self, row: Mapping[str, Any]) -> None:
@@ -95,7 +96,7 @@ class Controller:
         if known := self._window.pieces.get(key):
             piece = replace(piece, **{name: getattr(piece, name) or getattr(known.piece, name) for name in _OPTIONAL})
         note = note._replace(**_order_of(piece))
-        piece = self._with_trim(replace(piece, addition=self.limits.addition, **_order_of(note)))
+        piece = self._with_trim(replace(piece, addition=self.limits["broadsiding"].addition, **_order_of(note)))
         if piece.route != "broadsided":
             self._note(key, note)
             self.learn(key, None)  # an earlier row may not have said so
@@ -110,7 +111,19 @@ class Controller:
         time_s = next(each for each in (piece.time_s, note.time_s, time.time()) if each is not None)
         note = note._replace(time_s=time_s, first=min(note.first, place), second=second)
         self._note(key, note)
-        self.learn(key, Sighted(replace(piece, time_s=time_s, own=note.own, sent=note.sent), note.first, second))
+        self.learn(
+            key,
+            Sighted(
+                replace(
+                    piece,
+                    time_s=time_s,
+                    own={"broadsiding": note.own} if note.own else {},
+                    sent={"broadsiding": note.sent} if note.sent else {},
+                ),
+                note.first,
+                second,
+            ),
+        )
         self.save()
 
     def close(self) -> None:
@@ -132,10 +145,21 @@ class Controller:
         model, is_fixed = self._advising_model(is_learning)
         limits = [model.limits, self.limits] if model and not model.details.by_service else [self.limits]
         conventions = model.conventions if model and is_fixed else self.posterior.conventions
-        return Policy(limits, conventions, self._window.leftover, model.familiarity if model and is_fixed else None)
+        return Policy(
+            [each["broadsiding"] for each in limits],
+            conventions,
+            self._window.leftover,
+            model.familiarity if model and is_fixed else None,
+        )
 
-    def recommend(self, slab: Piece, is_learning: bool = True) -> Recommendation:
+    def recommend(
+        self, slab: Piece, is_learning: bool = True, profiled_pass: ProfiledPass = "broadsiding"
+    ) -> Recommendation:
         """Like `advise`, for a Piece. Unless it `is_learning`, it keeps to the bundle's slabs and never explores."""
+        if profiled_pass == "sizing":
+            own = slab.profiles["sizing"]
+            curve = own.curve(slab.slab.span_mm("sizing"), self.limits["sizing"].addition)
+            return Recommendation(slab.piece_id, own, True, "no widths have been measured yet", 0.0, 0.0, False, curve)
         (model, _), policy = self._advising_model(is_learning), self.policy(is_learning)
         if model and model.paper and not self.fault:
             return policy.checked([slab], model.paper.propose)[0]
@@ -166,7 +190,7 @@ class Controller:
         """
         basis, addition = (
             " ".join([model.bundle_id if model else "", *sorted(calibrations)]).strip(),
-            self.limits.addition,
+            self.limits["broadsiding"].addition,
         )
         if basis != self.basis or addition != self.posterior.conventions.addition:
             fitting = model if model and model.conventions.addition == addition else None
@@ -206,16 +230,16 @@ class Controller:
     def _advising_model(self, is_learning: bool) -> tuple[PlanViewModel | None, bool]:
         """The bundle that has a say in advice, if any, and whether advice keeps to it."""
         model, is_fixed = self._model, self._model is not None and (not is_learning or self._model.paper is not None)
-        if model and model.conventions.addition != self.limits.addition and not is_fixed:
+        if model and model.conventions.addition != self.limits["broadsiding"].addition and not is_fixed:
             model = None  # it has been learning afresh, and the bundle only predicts
         return model, is_fixed
 
     def _first_day(self) -> Posterior:
-        return Posterior(conventions=Conventions(self._trim_mm, self.limits.addition))
+        return Posterior(conventions=Conventions(self._trim_mm, self.limits["broadsiding"].addition))
 
     def _follow_addition(self) -> None:
         """Learn afresh if the folder's memory was made under another meaning of the addition."""
-        if self.posterior.conventions.addition != self.limits.addition:
+        if self.posterior.conventions.addition != self.limits["broadsiding"].addition:
             self.use(None, -inf, ())
 
     def _with_trim(self, piece: Piece) -> Piece:
@@ -230,7 +254,7 @@ class Controller:
         for crop_mm in np.ptp(stacked(seen), axis=2).max(axis=1):
             if not LEAST_CROP_MM < crop_mm < MAX_CROP_MM:
                 return f"its contours reach {crop_mm:.2g}; give them in mm"
-        strange = impossibilities(Batch.of([piece]), self.limits, is_rolled=bool(piece.intermediate))[0]
+        strange = impossibilities(Batch.of([piece]), self.limits["broadsiding"], is_rolled=bool(piece.intermediate))[0]
         return strange or impossible_order(piece)
 
     def _note(self, key: str, note: Note) -> None:

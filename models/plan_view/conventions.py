@@ -35,7 +35,9 @@ class Conventions(NamedTuple):
             intermediate, finished = piece.intermediate and Ends(*both_mm[0]), piece.finished and Ends(*both_mm[1])
             piece = replace(piece, intermediate=intermediate, finished=finished, trim_mm=self.trim_mm)
         if self.addition == "unused":
-            own, sent = (each and _without_addition(each) for each in (piece.own, piece.sent))
+            own, sent = (
+                {name: _without_addition(profile) for name, profile in each.items()} for each in (piece.own, piece.sent)
+            )
             piece = replace(piece, own=own, sent=sent).with_profile("broadsiding", _without_addition(piece.broadsiding))
         return piece
 

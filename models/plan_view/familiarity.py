@@ -28,7 +28,7 @@ class Familiarity:
         """By the slab's sizes and its settings."""
         reasons = _outside(batch.slab_columns() | batch.setting_columns(), self.ranges)
         for row, column in np.argwhere((batch.settings != 0) & (np.abs(batch.settings) < self.least_settings_mm)):
-            name, value = SETTING_COLUMNS[column], batch.settings[row, column]
+            name, value = SETTING_COLUMNS["broadsiding"][column], batch.settings[row, column]
             reasons[row] = reasons[row] or f"{name} is {value:.3g}, far less than is usual in history; is it in mm?"
         return reasons
 

@@ -43,7 +43,7 @@ def find_fault(posterior: Posterior, latest: Sequence[EndsEvidence]) -> Fault | 
         return Fault("settings_reversed", f"the settings seem to have the wrong sign: {effect}")
     if gain + SURE_SIGMAS * gain_std < LEAST_GAIN:
         return Fault("settings_ineffective", f"the settings seem to have no effect: {effect}")
-    advised = [each for each in latest if each.piece.sent]
+    advised = [each for each in latest if "broadsiding" in each.piece.sent]
     if advised and not _was_followed(advised[-1].piece) and echo - SURE_SIGMAS * echo_std > LEAST_GAIN:
         return Fault("applied_echoed", "Level 2 reports other settings as applied, but the plates show our advice")
     followed = [each for each in advised if _was_followed(each.piece)][-JUDGED_PIECES:]
@@ -54,7 +54,7 @@ def find_fault(posterior: Posterior, latest: Sequence[EndsEvidence]) -> Fault | 
 
 
 def _was_followed(piece: Piece) -> bool:
-    return piece.sent is not None and is_followed(piece.sent, piece.broadsiding)
+    return is_followed(piece.sent["broadsiding"], piece.broadsiding)
 
 
 def _count_harmed(followed: Sequence[EndsEvidence], posterior: Posterior) -> int:
@@ -63,7 +63,7 @@ def _count_harmed(followed: Sequence[EndsEvidence], posterior: Posterior) -> int
         return 0
     pieces = [each.piece for each in followed]
     batch = Batch.of(pieces)
-    own = [(each.piece.own or each.piece.broadsiding).as_array() for each in followed]
+    own = [each.piece.own.get("broadsiding", each.piece.broadsiding).as_array() for each in followed]
     coefficients = designs(posterior, pieces, np.array([each.factors for each in followed]))[0] @ posterior.mean
     responses = profile_responses(batch, np.stack([batch.settings, own], axis=1), posterior.conventions.addition)
     effects = profile_modes(coefficients[:, None], responses)

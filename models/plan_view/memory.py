@@ -92,7 +92,9 @@ def _described(sighted: Sighted) -> dict[str, Any]:
         "piece_id": piece.piece_id,
         "places": sighted[1:],
         "slab": list(vars(piece.slab).values()),
-        "profiles": [_listed(each) for each in (piece.broadsiding, piece.own, piece.sent)],
+        "profiles": [
+            _listed(each) for each in (piece.broadsiding, piece.own.get("broadsiding"), piece.sent.get("broadsiding"))
+        ],
         "mid_thickness_mm": piece.mid_thickness_mm,
         "simulated": piece.simulated,
         "time_s": piece.time_s,
@@ -121,8 +123,8 @@ def _sighted(described: dict[str, Any], intermediate_mm: Array, finished_mm: Arr
         calibration=described["calibration"],
         grade=described["grade"],
         temperature_c=described["temperature_c"],
-        own=_profile(own),
-        sent=_profile(sent),
+        own={"broadsiding": ThicknessProfile(*own)} if own else {},
+        sent={"broadsiding": ThicknessProfile(*sent)} if sent else {},
         stated_route=described["route"],
         broadsiding_thickness_mm=described["broadsiding_thickness_mm"],
         trim_mm=described["trim_mm"],

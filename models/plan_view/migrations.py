@@ -34,7 +34,7 @@ RIPPLES_ONCE_LEARNED = 0.25  # of the first day's cautious guess, as the estimat
 def _from_version1(manifest: dict[str, Any], networks: dict[str, Network], files: dict[str, bytes]) -> None:
     details, ranges = manifest["details"], manifest["training_range"]
     # It kept neither its history's date nor its least settings. A fifteenth of the greatest stands in for those.
-    least_mm = [max(map(abs, ranges[name])) / 15 for name in SETTING_COLUMNS]
+    least_mm = [max(map(abs, ranges[name])) / 15 for name in SETTING_COLUMNS["broadsiding"]]
     added = {"least_settings_mm": least_mm, "history_until_s": None, "fault": "", "by_service": False}
     control = details.pop("control")
     manifest["details"] = {**added, **details, "asked_areas_mm2": control.get("asked_areas_mm2")}
@@ -54,7 +54,15 @@ def _from_version1(manifest: dict[str, Any], networks: dict[str, Network], files
 
 def _drawn_slabs(ranges: dict[str, list[float]], count: int) -> Batch:
     rng = np.random.default_rng(0)
-    names = ["Plt_thk", "Plt_wid", "Plt_len", "Tar_thk", "Ratio_width", "Mid_thk over Tar_thk", *SETTING_COLUMNS]
+    names = [
+        "Plt_thk",
+        "Plt_wid",
+        "Plt_len",
+        "Tar_thk",
+        "Ratio_width",
+        "Mid_thk over Tar_thk",
+        *SETTING_COLUMNS["broadsiding"],
+    ]
     low, high = np.array([ranges[name] for name in names]).T
     drawn = rng.uniform(low, high, (TRIES_A_SLAB * count, len(names)))
     slabs = np.column_stack([drawn[:, :5], drawn[:, 0] / drawn[:, 3] / drawn[:, 4]])

@@ -11,7 +11,7 @@ import numpy as np
 
 from platevision.core.errors import InputError
 from platevision.core.pieces import Piece
-from platevision.core.profiles import Limits
+from platevision.core.profiles import PassLimits
 from platevision.models.bundles import Bundle, load_bundle
 from platevision.models.plan_view.answers import PredictedPlate, Recommendation
 from platevision.models.plan_view.batches import Batch
@@ -46,8 +46,8 @@ class PlanViewModel:
     def __init__(self, bundle: Bundle[Details]) -> None:
         details, networks = bundle.manifest.details, bundle.networks
         self.bundle_id, self.details, self.trained_at_s = bundle.bundle_id, details, bundle.trained_at_s
-        self.simulated, self.limits = bundle.manifest.simulated, details.limits.broadsiding()
-        self.conventions = Conventions(details.trim_mm, self.limits.addition)
+        self.simulated, self.limits = bundle.manifest.simulated, details.limits.by_pass()
+        self.conventions = Conventions(details.trim_mm, self.limits["broadsiding"].addition)
         self.readiness = judge(details, bundle.manifest.scores)
         self.familiarity = Familiarity(bundle.manifest.training_range, np.array(details.least_settings_mm))
         self.leftover = Leftover(networks.get("leftover"))
@@ -83,7 +83,7 @@ class PlanViewModel:
         self,
         pieces: Sequence[Piece],
         recent: Sequence[Piece] = (),
-        limits: Limits | None = None,
+        limits: PassLimits | None = None,
         history_age_s: float | None = None,
     ) -> list[Recommendation]:
         """Settings for slabs that carry the mill's own. Both `limits` and the bundle's hold for any that differ.
@@ -92,7 +92,12 @@ class PlanViewModel:
         pieces have a `time_s`, the time between them widens the uncertainty. Give `history_age_s`, at the first slab,
         if those are not seconds since 1970. A model of the default method that is not ready declines every slab.
         """
-        policy = Policy([self.limits, limits or self.limits], self.conventions, self.leftover, self.familiarity)
+        policy = Policy(
+            [self.limits["broadsiding"], (limits or self.limits)["broadsiding"]],
+            self.conventions,
+            self.leftover,
+            self.familiarity,
+        )
         if self.paper or not pieces:
             return policy.checked(pieces, self.paper.propose) if self.paper else []
         times_s = [piece.time_s for piece in recent if piece.time_s is not None]

@@ -40,7 +40,7 @@ def require_near_limits(pieces: Sequence[Piece], limits: Limits, source: str, ma
     """The usual settings and their limits must be of one size. Past practice `may_exceed` today's limits."""
     largest_mm = limits.largest_mm()
     for name, usual, largest, least in zip(
-        SETTING_COLUMNS, _usual_mm(Batch.of(pieces)), largest_mm, LEAST_SHARES_OF_LIMIT, strict=True
+        SETTING_COLUMNS["broadsiding"], _usual_mm(Batch.of(pieces)), largest_mm, LEAST_SHARES_OF_LIMIT, strict=True
     ):
         if (
             usual
@@ -68,7 +68,7 @@ def impossibilities(batch: Batch, limits: Limits, is_rolled: bool = False) -> li
     """For each piece, the first thing that no plate mill with these limits would have, in words; empty if none."""
     columns, ranges, (lowest_mm, _) = batch.slab_columns(), dict(POSSIBLE), limits.ranges_mm()
     for name, values_mm, low_mm, most_mm in zip(
-        SETTING_COLUMNS, batch.settings.T, lowest_mm, limits.largest_mm(), strict=True
+        SETTING_COLUMNS["broadsiding"], batch.settings.T, lowest_mm, limits.largest_mm(), strict=True
     ):
         # A setting of 0 is no profile, and one whose limits are 0 has no scale to be judged by.
         least_mm, most_mm = (

@@ -36,7 +36,15 @@ def write_predictions(path: Path, pieces: Sequence[Piece], predictions: Iterable
 
 def write_recommendations(path: Path, recommendations: Iterable[Recommendation]) -> None:
     """Write a row for each slab: its settings, the reason, the expected saving and the curve's seven points."""
-    header = ["piece_id", *SETTING_COLUMNS, "declined", "reason", "saving_mm2", "saving_percent", *CURVE_COLUMNS]
+    header = [
+        "piece_id",
+        *SETTING_COLUMNS["broadsiding"],
+        "declined",
+        "reason",
+        "saving_mm2",
+        "saving_percent",
+        *CURVE_COLUMNS,
+    ]
 
     def row(each: Recommendation) -> list[Cell]:
         saving = [round(each.expected_saving_mm2), round(100 * each.expected_saving_share, 1)]
@@ -48,7 +56,7 @@ def write_recommendations(path: Path, recommendations: Iterable[Recommendation])
 
 def write_trials(path: Path, pieces: Sequence[Piece], planned: Sequence[ThicknessProfile]) -> None:
     """Write a row for each slab: the settings to try, and then the mill's own."""
-    header = ["piece_id", *SETTING_COLUMNS, *(f"own_{name}" for name in SETTING_COLUMNS)]
+    header = ["piece_id", *SETTING_COLUMNS["broadsiding"], *(f"own_{name}" for name in SETTING_COLUMNS["broadsiding"])]
     pairs = zip(pieces, planned, strict=True)
     write_table(
         path, header, ([piece.piece_id, *astuple(trial), *astuple(piece.broadsiding)] for piece, trial in pairs)

@@ -184,7 +184,7 @@ def trials(
 
     protect_inputs(output, slabs, limits)
     pieces = _read(slabs, "slab", encoding, sheet=sheet, timed=False)
-    mill_limits = read_limits(limits)
+    mill_limits = read_limits(limits)["broadsiding"]
     rows = np.flatnonzero([piece.route == "broadsided" for piece in pieces])
     judged = [Conventions(addition=mill_limits.addition).adopted(pieces[row]) for row in rows]
     plausibility.require_near_limits(judged, mill_limits, str(slabs))

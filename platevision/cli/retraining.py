@@ -47,7 +47,9 @@ def retrain(job: RetrainingJob) -> RetrainingResult:
         listed = reading.list_learnable(connection, reading.latest_learnable_period(connection, MOST_PIECES))
         # Under another meaning of the addition, the stand may have rolled another curve.
         pieces = [
-            each for each in reading.each_listed(connection, listed) if each.addition in (None, job.limits.addition)
+            each
+            for each in reading.each_listed(connection, listed)
+            if each.addition in (None, job.limits["broadsiding"].addition)
         ]
     if sum(not piece.calibration_replaced for piece in pieces) < LEAST_PIECES:
         return RetrainingResult(

@@ -1,7 +1,7 @@
 """A piece of steel on its way from slab to plate. All lengths are hot."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from platevision.core.arrays import Array
@@ -48,6 +48,10 @@ class Slab:
     @property
     def plate_length_mm(self) -> float:
         return self.length_mm * self.length_ratio
+
+    def span_mm(self, profiled_pass: ProfiledPass) -> float:
+        """The length of that pass's curve: the slab's length from its tail, or the plate's width from the -y side."""
+        return self.length_mm if profiled_pass == "sizing" else self.plate_width_mm
 
     @property
     def volume_mm3(self) -> float:
@@ -111,9 +115,9 @@ class Piece:
     calibration_replaced: bool = False  # whether one of those has since given way to another
     grade: str = ""  # the mill's name for its steel; empty if it is not known
     temperature_c: float | None = None  # as it left the furnace
-    # Of a rolled piece, where they are known: the mill's own broadsiding profile, and the one that it was sent instead.
-    own: ThicknessProfile | None = None
-    sent: ThicknessProfile | None = None
+    # Of a rolled piece, where they are known: the mill's own profiles, and those that it was sent instead.
+    own: Mapping[ProfiledPass, ThicknessProfile] = field(default_factory=dict)
+    sent: Mapping[ProfiledPass, ThicknessProfile] = field(default_factory=dict)
     stated_route: Route | None = None
     broadsiding_thickness_mm: float | None = None  # after the profiled pass, at the curve's datum
     addition: AdditionMeaning | None = None  # what the limits said of it when the piece was set up, if that is known

@@ -6,7 +6,8 @@ the addition does differs between mills: see AdditionMeaning.
 Many profiles at once are an array of shape (..., 4), whose last axis is indexed by PLATEAU, RAMP, HEIGHT and ADDITION.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -15,12 +16,17 @@ import numpy as np
 from platevision.core.arrays import Array
 
 ProfiledPass = Literal["broadsiding", "sizing"]  # the last pass of that phase of rolling
+PROFILED_PASSES: tuple[ProfiledPass, ...] = ("sizing", "broadsiding")  # in rolling order
 # The curve falls on to minus the addition at the centre; or the plateau stands higher by it; or it does nothing.
 AdditionMeaning = Literal["centre_dip", "added_at_ends", "unused"]
 Curve = list[tuple[float, float]]  # corners, as (mm from one edge, extra thickness in mm)
 CURVE_POINTS = 7
 PLATEAU, RAMP, HEIGHT, ADDITION = range(4)
-SETTING_COLUMNS = ("L1_b", "L2_b", "Dh_b", "G_b")  # the mill's names for the broadsiding profile's settings
+SETTING_COLUMNS: Mapping[ProfiledPass, tuple[str, ...]] = {  # the mill's names for the settings
+    "sizing": ("L1_s", "L2_s", "Dh_s", "G_s"),
+    "broadsiding": ("L1_b", "L2_b", "Dh_b", "G_b"),
+}
+SPAN_NAMES: Mapping[ProfiledPass, str] = {"sizing": "slab's length", "broadsiding": "width"}  # as reasons name it
 ROUNDING_MM = 1e-9
 
 
@@ -55,7 +61,7 @@ class ThicknessProfile:
     def curve(self, span_mm: float, addition: AdditionMeaning = "centre_dip") -> Curve:
         """The curve's seven corners, between which it is straight.
 
-        The span is the piece's length in that pass. In broadsiding it is the plate's width, counted from the -y side.
+        The span is the piece's length in that pass. Slab.span_mm gives it.
         """
         top_mm = self.height_mm + self.addition_mm * (addition == "added_at_ends")
         centre_mm = -self.addition_mm if addition == "centre_dip" else 0.0
@@ -81,8 +87,13 @@ class Limits:
     highest: ThicknessProfile
     max_slope: float  # the ramp's rise over its length
     max_step: ThicknessProfile | None = None  # how far each setting may lie from the mill's own
-    columns: tuple[str, ...] = SETTING_COLUMNS  # what reasons call the settings
+    profiled_pass: ProfiledPass = "broadsiding"
     addition: AdditionMeaning = "centre_dip"  # an unused one has no range, and stays the mill's own
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """What files and reasons call the settings."""
+        return SETTING_COLUMNS[self.profiled_pass]
 
     def ranges_mm(self) -> Array:
         """The lowest and the highest value of each setting, (2, 4). Both are 0 for an unused addition."""
@@ -118,7 +129,7 @@ class Limits:
             rise = f"({names[HEIGHT]} + {names[ADDITION]})" if self.addition == "added_at_ends" else names[HEIGHT]
             problems.append(f"{rise} / {names[RAMP]} is steeper than {self.max_slope:g}")
         if not fits:
-            problems.append(f"{names[PLATEAU]} + {names[RAMP]} is more than half the width")
+            problems.append(f"{names[PLATEAU]} + {names[RAMP]} is more than half the {SPAN_NAMES[self.profiled_pass]}")
         return problems
 
     def _checks(self, settings: Array, own: Array, span_mm: float | Array) -> tuple[Array, Array, Array, Array]:
@@ -144,6 +155,15 @@ class Limits:
         if self.addition == "unused":
             steps_mm[ADDITION] = 0
         return steps_mm
+
+
+# Always with "broadsiding", and with "sizing" only where the mill gives limits for it. Both have one `addition`.
+PassLimits = Mapping[ProfiledPass, Limits]
+
+
+def with_addition(limits: PassLimits, addition: AdditionMeaning) -> PassLimits:
+    """The same limits under another meaning of the addition."""
+    return {name: replace(each, addition=addition) for name, each in limits.items()}
 
 
 def is_followed(sent: ThicknessProfile, applied: ThicknessProfile) -> bool:

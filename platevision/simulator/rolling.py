@@ -24,6 +24,7 @@ from platevision.core.profiles import (
     RAMP,
     AdditionMeaning,
     Limits,
+    PassLimits,
     ThicknessProfile,
     per_setting,
 )
@@ -39,12 +40,14 @@ from platevision.simulator.passes import (
     trim_of,
 )
 
-EXAMPLE_LIMITS = Limits(
+BROADSIDING_LIMITS = Limits(
     lowest=ThicknessProfile(60.0, 250.0, 0.0, 0.0),
     highest=ThicknessProfile(160.0, 700.0, 9.0, 1.5),
     max_slope=0.02,
     max_step=ThicknessProfile(60.0, 250.0, 3.5, 1.0),
 )
+ENDS_ONLY_LIMITS: PassLimits = {"broadsiding": BROADSIDING_LIMITS}  # of a mill with no sizing profile
+EXAMPLE_LIMITS = ENDS_ONLY_LIMITS
 
 NO_PROFILE = ThicknessProfile(0.0, 0.0, 0.0, 0.0)
 MID_THICKNESS_RATIOS = (1.8, 3.2)  # over the plate's thickness
@@ -63,7 +66,7 @@ _TYPICAL_LUCK = np.random.default_rng(0).permuted(np.tile(_QUANTILES, (2, 10, 1)
 def holds_simulated_limits(path: Path) -> bool:
     """Whether a limits file has the simulator's `max_step`, which would let a real mill start in closed loop."""
     try:
-        return read_limits(path).max_step == EXAMPLE_LIMITS.max_step
+        return read_limits(path)["broadsiding"].max_step == BROADSIDING_LIMITS.max_step
     except InputError:
         return False
 
@@ -233,9 +236,9 @@ def _varied(piece: Piece, rng: np.random.Generator) -> Piece:
     if piece.route != "broadsided":
         return piece
     own = piece.broadsiding.as_array()
-    low, high = EXAMPLE_LIMITS.box(own)
+    low, high = BROADSIDING_LIMITS.box(own)
     while True:
         changed = rng.uniform(low, high) if rng.random() < TRIAL_SHARE else rng.normal(own, [10, 50, 0.5, 0.15])
         settings = np.clip(changed, low, high).round(2)
-        if EXAMPLE_LIMITS.allows(settings, own, piece.slab.plate_width_mm):
+        if BROADSIDING_LIMITS.allows(settings, own, piece.slab.plate_width_mm):
             return piece.with_profile("broadsiding", ThicknessProfile(*settings.tolist()))

@@ -40,7 +40,9 @@ def piece_from(row: Mapping[str, Any]) -> Piece:
     known = _Row({str(name).lower(): value for name, value in row.items() if str(value).strip().lower() not in _GAPS})
     if not known.text("piece_id"):
         raise InputError("a piece has no piece_id")
-    sizes, settings = ([known.required(name) for name in names] for names in (SLAB_COLUMNS, SETTING_COLUMNS))
+    sizes, settings = (
+        [known.required(name) for name in names] for names in (SLAB_COLUMNS, SETTING_COLUMNS["broadsiding"])
+    )
     for name, size in zip(SLAB_COLUMNS, sizes, strict=True):
         if size <= 0:
             raise InputError(f"{known.place}: {name} must be above 0, not {size:g}")

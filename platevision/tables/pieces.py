@@ -65,10 +65,12 @@ def read_pieces(
     table = read_table(path, encoding, SLAB_COLUMNS, sheet, sheet_option)
     is_rolled = stage != "slab"
     measured = ["Mid_thk", *contour_columns("mid_"), *contour_columns()] if is_rolled else []
-    table = table.with_numbers_in([*SLAB_COLUMNS, *SETTING_COLUMNS, "trim_mm", THICKNESS_COLUMN, *measured])
+    table = table.with_numbers_in(
+        [*SLAB_COLUMNS, *SETTING_COLUMNS["broadsiding"], "trim_mm", THICKNESS_COLUMN, *measured]
+    )
     sizes = [_sizes("mm", table, SLAB_COLUMNS[:4], is_rolled), _sizes("", table, SLAB_COLUMNS[4:], is_rolled)]
     slabs = [Slab(*row) for row in np.hstack(sizes).tolist()]
-    settings = numbers_in("mm", table, SETTING_COLUMNS, is_rolled).tolist()
+    settings = numbers_in("mm", table, SETTING_COLUMNS["broadsiding"], is_rolled).tolist()
     profiles: list[dict[ProfiledPass, ThicknessProfile]] = [{"broadsiding": ThicknessProfile(*row)} for row in settings]
     optional: dict[str, Sequence[Any]] = {"simulated": simulated_rows(table), **_read_record(table)}
     if is_rolled:
@@ -132,7 +134,7 @@ def write_pieces(path: Path, pieces: Iterable[Piece]) -> None:
     ahead, pieces = itertools.tee(pieces)
     is_recorded = any(piece.time_s is not None or piece.trim_mm is not None or piece.calibration for piece in ahead)
     del ahead  # or it would keep every piece in memory
-    header = ["piece_id", *SLAB_COLUMNS, *SETTING_COLUMNS, "Mid_thk", "Sh", "St", "simulated"]
+    header = ["piece_id", *SLAB_COLUMNS, *SETTING_COLUMNS["broadsiding"], "Mid_thk", "Sh", "St", "simulated"]
     header += [*contour_columns("mid_"), *contour_columns(), *RECORD_COLUMNS, *STEEL_COLUMNS]
     header += [ROUTE_COLUMN, THICKNESS_COLUMN, *(widths := width_columns("mid_") + width_columns())]
     is_used = [is_recorded or name not in (*RECORD_COLUMNS, *widths) for name in header]

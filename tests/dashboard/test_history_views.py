@@ -180,11 +180,11 @@ def test_the_report_covers_a_shift_or_a_range_in_one_file(desk, platevision, tmp
 
 
 def test_a_piece_shows_its_order_its_own_curve_and_an_end_that_is_off_its_width(desk, piece):
-    desk.change(limits=replace(desk.conditions.limits, addition="added_at_ends"))
+    desk.change(limits={"broadsiding": replace(desk.conditions.limits["broadsiding"], addition="added_at_ends")})
     sent = desk.send(slab_order(piece, grade="S355", trim_mm=40.0, mill_edge=False, ordered_width_mm=2300.0))
     head, _ = desk.see(piece, "roughing", width_mm=2400.0)
     desk.line.take_ends([replace(head, attribution=replace(head.attribution, off_width=True))], desk.now)
-    desk.change(limits=replace(desk.conditions.limits, addition="centre_dip"))
+    desk.change(limits={"broadsiding": replace(desk.conditions.limits["broadsiding"], addition="centre_dip")})
     shown = describe_piece(desk.history.connection, 1)
     assert (shown["order"].grade, shown["route"], shown["trim_mm"]) == ("S355", "broadsided", 40)
     drawn = shown["settings"]["proposed" if sent.valid else "own"]

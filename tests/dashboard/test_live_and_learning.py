@@ -74,7 +74,7 @@ def test_shadow_advice_lapses_on_the_screen_as_sent_advice_does(desk):
     assert live(desk)["settings"]["outcome"] == "shadow" and live(desk)["settings"]["proposed"]
     desk.wait(301)
     assert live(desk)["settings"]["outcome"] == "expired"
-    desk.change(limits=replace(desk.conditions.limits, max_slope=1e-6))
+    desk.change(limits={"broadsiding": replace(desk.conditions.limits["broadsiding"], max_slope=1e-6)})
     assert live(desk)["settings"]["outcome"] == "out_of_limits" and "steeper" in live(desk)["settings"]["reason"]
 
 

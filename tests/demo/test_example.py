@@ -54,7 +54,9 @@ def test_init_does_not_give_a_mill_the_simulators_limits(platevision, folder, tm
     shutil.copy(folder / "limits.yaml", tmp_path)
     assert "holds the simulator's limits" in platevision("init", tmp_path).stderr
     config = ServiceConfig.load(tmp_path / "platevision.yaml")
-    assert config.limits == tmp_path / "mill-limits.yaml" and config.load_limits("shadow").max_step is None
+    assert (
+        config.limits == tmp_path / "mill-limits.yaml" and config.load_limits("shadow")["broadsiding"].max_step is None
+    )
     assert read_limits(tmp_path / "limits.yaml") == EXAMPLE_LIMITS
 
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, astuple
 import numpy as np
 
 from platevision.core.messages import Accepted, Acknowledge, Applied, Measurement, Pass, PieceLeft, Setup, SlabRequest
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import BROADSIDING_LIMITS
 from tests.service.plant import ends_at
 
 WRONGS = ("lost", "stale", "doubled", "out of limits", "wrong piece")
@@ -99,7 +99,7 @@ def distance_mm(first_mm, second_mm):
 
 
 def _within_limits(setup, request):
-    limits = EXAMPLE_LIMITS
+    limits = BROADSIDING_LIMITS
     for name, step in asdict(limits.max_step).items():
         low, high, value = (getattr(each, name) for each in (limits.lowest, limits.highest, setup))
         if not low - ROUNDING <= value <= high + ROUNDING or abs(value - getattr(request, name)) > step + ROUNDING:

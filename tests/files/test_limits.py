@@ -21,7 +21,7 @@ OWN = ThicknessProfile(100, 600, 6, 0.5)
 
 def load(tmp_path, text):
     (tmp_path / "limits.yaml").write_text(text)
-    return read_limits(tmp_path / "limits.yaml")
+    return read_limits(tmp_path / "limits.yaml")["broadsiding"]
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def test_settings_pass_exactly_when_every_rule_holds(limits, settings, width_mm)
 
 def test_the_slope_may_follow_from_two_speeds(tmp_path):
     limits = load(tmp_path, TEXT.replace("max_slope: 0.018", SPEEDS))
-    assert limits.max_slope == 0.016 and LimitsFile.of(limits).broadsiding() == limits
+    assert limits.max_slope == 0.016 and LimitsFile.of({"broadsiding": limits}).by_pass()["broadsiding"] == limits
 
 
 def test_an_addition_at_the_ends_counts_towards_the_slope(tmp_path, limits):

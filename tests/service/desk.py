@@ -15,7 +15,7 @@ from platevision.models.bundles import load_bundle
 from platevision.models.plan_view.details import KIND, Details
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.simulator.level2 import slab_request
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import ENDS_ONLY_LIMITS
 from tests.service import plant
 
 
@@ -25,7 +25,7 @@ class Desk:
     def __init__(self, folder, bundle, **conditions):
         self.folder, self.bundle, self.published, self.tracked = folder, bundle, [], []
         self.now = Moment(1000.0, 1.8e9)
-        self.conditions = replace(Conditions("closed_loop", EXAMPLE_LIMITS, 300, learning=not bundle), **conditions)
+        self.conditions = replace(Conditions("closed_loop", ENDS_ONLY_LIMITS, 300, learning=not bundle), **conditions)
         if isinstance(bundle, Path):
             bundle = PlanViewModel(replace(load_bundle(bundle, KIND, Details), trained_at_s=self.now.wall_s))
         self.use(bundle)

@@ -14,7 +14,7 @@ from platevision.core.messages import Applied, Pass
 from platevision.files.limits import LimitsFile
 from platevision.models.plan_view.training.train import train
 from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import ENDS_ONLY_LIMITS, RollingMill
 
 MILL = RollingMill()
 CAMERA = mill_camera((612, 512))
@@ -25,7 +25,7 @@ ANY_PORTS = {"tcp": {"json_port": 0, "telegram_port": 0}, "opcua": None}
 def train_bundle(folder, seed=0, simulated=False, count=200, mill=MILL):
     """The pieces are simulated either way. Leaving the mark off lets an ordinary service use the bundle."""
     pieces = [replace(piece, simulated=simulated) for piece in mill.history(count, np.random.default_rng(seed))]
-    train(pieces, EXAMPLE_LIMITS, folder, report=False, quick=True)
+    train(pieces, ENDS_ONLY_LIMITS, folder, report=False, quick=True)
     return folder
 
 
@@ -74,7 +74,7 @@ def passage(index):
 def write_config(folder, **keys):
     """By default, one camera that waits for frames."""
     CAMERA.save(folder / "camera.yaml")
-    (folder / "limits.yaml").write_text(yaml.safe_dump(LimitsFile.of(EXAMPLE_LIMITS).model_dump(mode="json")))
+    (folder / "limits.yaml").write_text(yaml.safe_dump(LimitsFile.of(ENDS_ONLY_LIMITS).model_dump(mode="json")))
     cameras = {"roughing": {"calibration": "camera.yaml", "feed": "feed", "timeout_s": 60}}
     fields = {"data_folder": "data", "limits": "limits.yaml", "cameras": cameras, "links": ANY_PORTS}
     fields["dashboard"] = {"port": 0}

@@ -18,7 +18,7 @@ from platevision.edge.history.database import opened
 from platevision.edge.replay.run import Replay
 from platevision.edge.service.config import ServiceConfig
 from platevision.simulator.level2 import connect, slab_request
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import ENDS_ONLY_LIMITS
 from platevision.tables.pieces import read_pieces
 from tests.service import plant
 
@@ -111,7 +111,7 @@ def test_replay_under_another_model(shift, platevision, bundle, tmp_path):
 
 
 def test_replay_under_the_same_calibration_gives_the_recorded_contours(shift):
-    replay = Replay(shift.folder / "data", EXAMPLE_LIMITS, None, {"roughing": Gauge(plant.CAMERA)})
+    replay = Replay(shift.folder / "data", ENDS_ONLY_LIMITS, None, {"roughing": Gauge(plant.CAMERA)})
     with opened(replay.data_folder) as connection:
         first, second = replay.run(reading.pieces_in(connection, reading.ALL_TIME))
     for each in (first, second):

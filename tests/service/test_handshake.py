@@ -16,7 +16,7 @@ from platevision.edge.tracking.tracker import Interruption
 from platevision.models.plan_view.answers import Recommendation
 from platevision.models.plan_view.recommending import Policy
 from platevision.simulator.level2 import slab_order
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import BROADSIDING_LIMITS, ENDS_ONLY_LIMITS
 from tests.service import plant
 
 
@@ -57,7 +57,7 @@ def test_no_advice_gets_past_the_limits(piece, numbers, slab_width_mm):
     issued = issue(
         record,
         Advice(ThicknessProfile(*numbers), ""),
-        Conditions("closed_loop", EXAMPLE_LIMITS, 300),
+        Conditions("closed_loop", ENDS_ONLY_LIMITS, 300),
         AdviceContext(0),
         1,
         now,
@@ -130,7 +130,7 @@ def test_an_acknowledged_set_expires_and_gets_no_successor(desk, piece):
     [
         {"mode": "shadow"},
         {"model": "another"},
-        {"limits": replace(EXAMPLE_LIMITS, max_slope=1e-6)},
+        {"limits": {"broadsiding": replace(BROADSIDING_LIMITS, max_slope=1e-6)}},
         {"obstacle": ("camera_sick", "knocked")},
     ],
 )
@@ -147,11 +147,19 @@ def test_an_acknowledged_set_does_not_outlive_a_limit_that_it_breaks(desk, piece
     acknowledge(desk, setup)
     desk.restart()
     desk.change(
-        limits=replace(EXAMPLE_LIMITS, highest=replace(EXAMPLE_LIMITS.highest, height_mm=setup.height_mm + 0.1))
+        limits={
+            "broadsiding": replace(
+                BROADSIDING_LIMITS, highest=replace(BROADSIDING_LIMITS.highest, height_mm=setup.height_mm + 0.1)
+            )
+        }
     )
     assert desk.request(piece).valid
     desk.change(
-        limits=replace(EXAMPLE_LIMITS, highest=replace(EXAMPLE_LIMITS.highest, height_mm=setup.height_mm - 0.1))
+        limits={
+            "broadsiding": replace(
+                BROADSIDING_LIMITS, highest=replace(BROADSIDING_LIMITS.highest, height_mm=setup.height_mm - 0.1)
+            )
+        }
     )
     desk.line.review(desk.now)
     for told in (desk.published[-1], desk.request(piece)):
@@ -271,7 +279,7 @@ def test_an_order_in_other_units_is_refused_by_name(desk, piece, field):
 
 def test_a_set_does_not_outlive_the_meaning_of_its_addition(desk, piece):
     desk.send(Acknowledge(piece_id=piece.piece_id, sequence=desk.request(piece).sequence))
-    desk.change(limits=replace(desk.conditions.limits, addition="added_at_ends"))
+    desk.change(limits={"broadsiding": replace(desk.conditions.limits["broadsiding"], addition="added_at_ends")})
     assert desk.request(piece).code == "withdrawn"
 
 

@@ -15,7 +15,7 @@ from platevision.edge.history.housekeeping import HistoryConfig, KeyFrames, tidy
 from platevision.edge.history.store import History
 from platevision.edge.replay.run import Replay
 from platevision.simulator.level2 import slab_order, slab_request
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import ENDS_ONLY_LIMITS
 from tests.service import plant
 
 
@@ -113,7 +113,7 @@ def test_a_shift_with_drift_delay_and_every_kind_of_break_replays_exactly(desk):
         if number == 11:
             desk.send(plant.applied(waiting[-2].with_profile("broadsiding", replace(order.broadsiding, ramp_mm=333))))
     records = list(reading.pieces_in(desk.history.connection, reading.ALL_TIME))
-    replay = Replay(desk.folder, EXAMPLE_LIMITS, desk.model, {})
+    replay = Replay(desk.folder, ENDS_ONLY_LIMITS, desk.model, {})
     replayed = list(replay.run(records))
     since = replay.run(records[7:], reading.pieces_learned_before(desk.history.connection, records[7].id))
     assert [each.advice for each in since] == [each.advice for each in replayed[7:]]

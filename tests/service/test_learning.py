@@ -22,7 +22,7 @@ from platevision.edge.service import health, recovery
 from platevision.models.plan_view.control import EXPLORING
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.training.train import train
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import BROADSIDING_LIMITS, ENDS_ONLY_LIMITS
 from platevision.tables.pieces import read_pieces
 from tests.service import plant
 from tests.service.desk import Desk
@@ -95,7 +95,7 @@ def test_with_no_model_it_advises_after_a_few_pieces_and_saves_crop(day):
     ours_mm2 = sum(plant.MILL.expected_area_mm2(order, setup.settings) for order, setup in advised)
     assert ours_mm2 < 0.8 * sum(plant.MILL.expected_area_mm2(order, order.broadsiding) for order, _ in advised)
     for record, setup in zip(day.records, day.sets, strict=True):
-        assert not EXAMPLE_LIMITS.violations(setup.settings, record.broadsiding.own, record.slab.plate_width_mm)
+        assert not BROADSIDING_LIMITS.violations(setup.settings, record.broadsiding.own, record.slab.plate_width_mm)
 
 
 def test_exploring_sets_are_marked_and_leave_the_hold_out_s_draw_alone(day):
@@ -240,7 +240,7 @@ def test_a_slab_that_was_set_up_before_the_addition_changed_its_meaning_teaches_
     with closing(desk.history):
         before, after = orders(3, 2)
         desk.request(before)
-        desk.change(limits=replace(EXAMPLE_LIMITS, addition="added_at_ends"))
+        desk.change(limits={"broadsiding": replace(BROADSIDING_LIMITS, addition="added_at_ends")})
         desk.request(after)
         for learned, order in enumerate((before, after)):
             desk.send(plant.applied(piece := plant.MILL.roll(order, rng)))
@@ -254,7 +254,7 @@ def roll_past_a_finishing_camera(folder, saving):
     desk, rng = Desk(folder, None, calibrations={"finishing": "b"}), np.random.default_rng(0)
     for number, order in enumerate(orders(3, 16)):
         if number == 8:
-            desk.change(limits=replace(EXAMPLE_LIMITS, addition="added_at_ends"), trim_mm=60)
+            desk.change(limits={"broadsiding": replace(BROADSIDING_LIMITS, addition="added_at_ends")}, trim_mm=60)
         if number in (5, 8, 12):
             desk.restart(saving=saving and number < 12)
         if number % 4 == 3:
@@ -286,4 +286,4 @@ def test_finished_ends_alone_are_exported_but_train_no_bundle(tmp_path, platevis
     said = platevision("export", plant.write_config(tmp_path), "-o", tmp_path / "out.csv").stderr
     assert "Wrote 12 of 16" in said and "12 have no intermediate ends" in said
     with pytest.raises(InputError, match="the service learns its settings without one"):
-        train(read_pieces(tmp_path / "out.csv", "finished"), EXAMPLE_LIMITS, tmp_path / "model")
+        train(read_pieces(tmp_path / "out.csv", "finished"), ENDS_ONLY_LIMITS, tmp_path / "model")

@@ -27,7 +27,7 @@ from platevision.models.plan_view.memory import read_memory
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.training.train import train
 from platevision.simulator.level2 import slab_request
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import BROADSIDING_LIMITS, ENDS_ONLY_LIMITS
 from tests.service import eager_training, plant
 from tests.service.desk import Desk
 from tests.service.test_running import alarms, in_loop, running, until
@@ -41,7 +41,7 @@ def poor_bundle(tmp_path_factory):
     pieces = plant.MILL.history(80, np.random.default_rng(2))
     longer = [Ends(1.8 * each.finished.head_mm, 1.8 * each.finished.tail_mm) for each in pieces]
     pieces = [replace(each, finished=ends, simulated=False) for each, ends in zip(pieces, longer, strict=True)]
-    train(pieces, EXAMPLE_LIMITS, folder := tmp_path_factory.mktemp("poor") / "bundle", report=False, quick=True)
+    train(pieces, ENDS_ONLY_LIMITS, folder := tmp_path_factory.mktemp("poor") / "bundle", report=False, quick=True)
     return folder
 
 
@@ -121,7 +121,7 @@ def test_a_released_model_gives_way_to_a_better_one_which_can_be_rolled_back(
 def test_a_model_that_is_no_better_is_not_put_forward(folder, bundle):
     (half_written := folder / "data" / "bundles" / "..candidate.killed").mkdir(parents=True)
     with eager_training.shortened():
-        result = retrain(RetrainingJob(folder / "data", EXAMPLE_LIMITS, bundle))
+        result = retrain(RetrainingJob(folder / "data", ENDS_ONLY_LIMITS, bundle))
     assert result.candidate is None and "later pieces, against" in result.reason
     assert not half_written.exists() and registry.shelved_ids(folder / "data") == []
 
@@ -251,5 +251,7 @@ def test_retraining_falls_due_however_many_straight_slabs_follow(folder, monkeyp
 
 
 def test_pieces_under_another_meaning_of_the_addition_are_not_retrained_on(folder):
-    result = retrain(RetrainingJob(folder / "data", replace(EXAMPLE_LIMITS, addition="unused"), None))
+    result = retrain(
+        RetrainingJob(folder / "data", {"broadsiding": replace(BROADSIDING_LIMITS, addition="unused")}, None)
+    )
     assert not (result.candidate or result.has_failed) and "meaning of G_b" in result.reason

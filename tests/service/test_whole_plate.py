@@ -21,7 +21,7 @@ from platevision.edge.service.quality import QualityWatch
 from platevision.edge.service.service import Service
 from platevision.simulator.frames import ImagingConditions, Plate, Renderer
 from platevision.simulator.level2 import connect, slab_order
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import ENDS_ONLY_LIMITS
 from platevision.tables.reading import read_table
 from tests.links import opcua_client
 from tests.service import plant
@@ -110,7 +110,7 @@ def test_a_whole_plate_is_published_stored_replayed_and_exported(tmp_path, plate
     with opened(tmp_path / "data") as history:
         records = list(pieces_in(history, ALL_TIME))
     for camera, scale in ((plant.CAMERA, 1), (replace(plant.CAMERA, tvec_mm=1.002 * plant.CAMERA.tvec_mm), 1.002)):
-        again = next(Replay(tmp_path / "data", EXAMPLE_LIMITS, None, {"finishing": Gauge(camera)}).run(records)).again
+        again = next(Replay(tmp_path / "data", ENDS_ONLY_LIMITS, None, {"finishing": Gauge(camera)}).run(records)).again
         assert again.plate("finishing").shape.length_mm == pytest.approx(scale * outline.length_mm, abs=0.5)
 
     platevision("export", path, "-o", tmp_path / "pieces.csv")

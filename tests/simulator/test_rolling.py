@@ -12,7 +12,7 @@ from platevision.simulator import deformation
 from platevision.simulator.deformation import STRIP_POSITIONS, STRIPS, Steel, Stock
 from platevision.simulator.orders import COMMONEST_GRADE, GRADES, USUAL_TEMPERATURE_C
 from platevision.simulator.passes import lengthwise_passes, roughing
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import BROADSIDING_LIMITS, RollingMill
 
 MILL = RollingMill()
 FLAT, RAISED = ThicknessProfile(130, 450, 0, 0), ThicknessProfile(130, 450, 4, 0)
@@ -169,7 +169,15 @@ def test_slabs_come_in_batches_of_one_size_and_grade():
 
 
 def test_twins_share_their_luck_and_keep_their_other_fields():
-    piece = replace(PIECE, mid_thickness_mm=55.0, time_s=7.0, trim_mm=25.0, grade="AH36", own=FLAT, sent=RAISED)
+    piece = replace(
+        PIECE,
+        mid_thickness_mm=55.0,
+        time_s=7.0,
+        trim_mm=25.0,
+        grade="AH36",
+        own={"broadsiding": FLAT},
+        sent={"broadsiding": RAISED},
+    )
     rngs = [np.random.default_rng(3) for _ in range(2)]
     rolled = MILL.roll(piece, rngs[0])
     MILL.roll(piece.with_profile("broadsiding", RAISED), rngs[1], camera_noise_mm=0.3)
@@ -181,7 +189,7 @@ def test_a_history_keeps_the_limits_and_fits_a_camera():
     for piece in MILL.history(300, np.random.default_rng(0)):
         slab = piece.slab
         assert slab.volume_ratio == pytest.approx(1, rel=1e-3)
-        assert not EXAMPLE_LIMITS.violations(piece.broadsiding, MILL.table_settings(slab), slab.plate_width_mm)
+        assert not BROADSIDING_LIMITS.violations(piece.broadsiding, MILL.table_settings(slab), slab.plate_width_mm)
         assert piece.simulated
         assert 1700 < slab.plate_width_mm < 3600
         for contour_mm in (piece.finished.head_mm, piece.finished.tail_mm, piece.intermediate.head_mm):
@@ -201,7 +209,7 @@ def test_the_table_is_sound_but_the_best_allowed_settings_save_much_more(orders)
         [
             [
                 *(MILL.expected_area_mm2(p, each) for each in (FLAT, p.broadsiding)),
-                MILL.least_area_mm2(p, EXAMPLE_LIMITS),
+                MILL.least_area_mm2(p, BROADSIDING_LIMITS),
             ]
             for p in orders
         ]
@@ -212,6 +220,6 @@ def test_the_table_is_sound_but_the_best_allowed_settings_save_much_more(orders)
 
 
 def test_the_best_settings_are_allowed_and_follow_a_drift():
-    best, drifted = (mill.best_settings(PIECE, EXAMPLE_LIMITS) for mill in (MILL, RollingMill(tongue_drift=0.7)))
-    assert not EXAMPLE_LIMITS.violations(best, MILL.table_settings(PIECE.slab), PIECE.slab.plate_width_mm)
+    best, drifted = (mill.best_settings(PIECE, BROADSIDING_LIMITS) for mill in (MILL, RollingMill(tongue_drift=0.7)))
+    assert not BROADSIDING_LIMITS.violations(best, MILL.table_settings(PIECE.slab), PIECE.slab.plate_width_mm)
     assert drifted.height_mm < best.height_mm - 1

@@ -35,7 +35,9 @@ def test_it_predicts_as_before(models, method, tmp_path):
 
 def test_the_papers_method_advises_as_before(models):
     settings = [each.settings.as_array() for each in models["paper"].recommend(PIECES)]
-    assert (np.abs(settings - numbers(VERSION1 / "paper/settings.csv", SETTING_COLUMNS)) < [2, 2, 0.02, 0.02]).all()
+    assert (
+        np.abs(settings - numbers(VERSION1 / "paper/settings.csv", SETTING_COLUMNS["broadsiding"])) < [2, 2, 0.02, 0.02]
+    ).all()
 
 
 def test_the_default_method_advises_about_as_before(models):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from platevision.core.errors import InputError
-from platevision.core.profiles import Limits
+from platevision.core.profiles import PassLimits
 from platevision.core.records.ends import Calibrations, EndRecord
 from platevision.core.records.pieces import PieceRecord
 from platevision.edge.advice import registry
@@ -47,7 +47,7 @@ class Evidence:
         return next((END_REASONS.get(code, code) for code, _ in codes.most_common() if code not in USED_ENDS), "")
 
 
-def read_evidence(config: ServiceConfig, limits: Limits) -> Evidence:
+def read_evidence(config: ServiceConfig, limits: PassLimits) -> Evidence:
     """Raises InputError if the history cannot be read."""
     if not (config.data_folder / DATABASE_FILE).exists():
         return Evidence()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from platevision.core.contours import END_NAMES
 from platevision.core.messages import Mode
-from platevision.core.profiles import Limits, is_followed
+from platevision.core.profiles import PassLimits, is_followed
 from platevision.core.records.ends import Calibrations
 from platevision.core.records.pieces import PieceRecord
 from platevision.edge.service.config import ServiceConfig
@@ -27,7 +27,7 @@ class Progress:
 
     config: ServiceConfig
     mode: Mode  # the one that the service runs in, or will
-    limits: Limits
+    limits: PassLimits
     has_example_limits: bool
     calibrations: Calibrations  # those in the configuration
     evidence: Evidence
@@ -117,7 +117,7 @@ class Progress:
                 yield "set hold_out_share, say to 0.2, to show that the advice saves crop"
             so_far = f". {proof.statement.removesuffix('.')}" if proof else ""
             yield f"keep rolling with the advice until the hold-out shows a saving{so_far}"
-        if self.limits.max_step is None:
+        if self.limits["broadsiding"].max_step is None:
             yield f"add max_step to {self.config.limits}, as closed loop needs it"
 
     def _over(self) -> list[PieceRecord]:
@@ -136,7 +136,7 @@ class Progress:
             for record in self._learned()
             if (profile := record.broadsiding).sent and profile.applied and profile.own and profile.setup
             if is_followed(profile.sent, profile.applied) and not is_followed(profile.own, profile.applied)
-            if profile.setup.addition == self.limits.addition
+            if profile.setup.addition == self.limits["broadsiding"].addition
         ]
 
 

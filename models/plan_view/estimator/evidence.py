@@ -57,7 +57,7 @@ def evidence_of(pieces: Sequence[Piece], leftover: Leftover, conventions: Conven
     """For each piece, the evidence of each camera that saw both its ends, in order. Every piece has some ends."""
     pieces = list(map(conventions.adopted, pieces))
     batch = Batch.of(pieces)
-    sent = np.array([(piece.sent or piece.broadsiding).as_array() for piece in pieces]).reshape(-1, 4)
+    sent = np.array([piece.sent.get("broadsiding", piece.broadsiding).as_array() for piece in pieces]).reshape(-1, 4)
     responses = profile_responses(batch, np.stack([batch.settings, sent], axis=1), conventions.addition)
     stretched_mm = to_half(stacked(piece.intermediate for piece in pieces)) * batch.stretch[:, None, None]
     finishing = finishing_responses(batch, stretched_mm).transpose(0, 2, 3, 1)

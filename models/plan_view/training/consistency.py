@@ -73,7 +73,7 @@ def _settings_of_other_pieces(batch: Batch, finished: Array) -> str:
     rows = np.arange(margin, len(batch) - margin)
     effects = finished.mean(axis=1)[:, :3] / batch.leverage[:, None]
     clues = _ranked(np.column_stack([slab_logs(batch), effects]))[rows]
-    for name, setting in zip(SETTING_COLUMNS, _ranked(batch.settings).T, strict=True):
+    for name, setting in zip(SETTING_COLUMNS["broadsiding"], _ranked(batch.settings).T, strict=True):
         own, *others = (_residuals(clues, setting[rows + shift]).var() for shift in (0, *ROW_SHIFTS))
         chance_factor = np.exp(-CERTAIN_SIGMAS * 2 / np.sqrt(len(rows)))
         if min(others) < own * min(FAR_BETTER, chance_factor):

@@ -138,7 +138,7 @@ def _control(page: Page, details: Details, estimated: Estimated, test: TrainingP
         page.paragraph("A model that is not ready promises no saving.")
         return
     policy = Policy(
-        [details.limits.broadsiding()], test.conventions, familiarity=Familiarity(test.ranges(), np.zeros(4))
+        [details.limits.by_pass()["broadsiding"]], test.conventions, familiarity=Familiarity(test.ranges(), np.zeros(4))
     )
     advice = policy.recommend([replace(slab, time_s=None) for slab in test.pieces], estimated.posterior, "")
     changed = [each.expected_saving_share for each in advice if not each.declined]

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
 from platevision.core.pieces import Piece
-from platevision.core.profiles import Limits
+from platevision.core.profiles import PassLimits
 from platevision.files.limits import LimitsFile
 from platevision.models.bundles import Manifest, bundle_id_of, check_replaceable, write_bundle
 from platevision.models.plan_view.details import KIND, POSTERIOR_FILE, Details, Method
@@ -40,7 +40,7 @@ class Summary:
 
 def train(
     pieces: Sequence[Piece],
-    limits: Limits,
+    limits: PassLimits,
     folder: Path,
     *,
     source: str = "the history",
@@ -60,7 +60,7 @@ def train(
     """
     check_replaceable(folder)
     progress = progress or (lambda step, share: None)
-    history, left_out = learnable(pieces, limits, source, require_trim_mm(trim_mm))
+    history, left_out = learnable(pieces, limits["broadsiding"], source, require_trim_mm(trim_mm))
     split, effort = split_by_time(history), Effort(seed, QUICK_SHARE_OF_STEPS if quick else 1.0)
     # Matrices this small gain nothing from threads, and sums then come out the same on any number of cores.
     with threadpool_limits(1):

@@ -14,7 +14,7 @@ from platevision.models.plan_view.control import EXPLORING
 from platevision.simulator.control_room import SimulatedPiece
 from platevision.simulator.layouts import Layout
 from platevision.simulator.passes import trim_of
-from platevision.simulator.rolling import DRIFTED_MILL, EXAMPLE_LIMITS
+from platevision.simulator.rolling import BROADSIDING_LIMITS, DRIFTED_MILL
 
 LEARNING_PLATES = 10  # on the first day, these need have neither a prediction nor advice
 SAVING_PLATES = 30  # a run of this many must save crop; a shorter one may be unlucky
@@ -175,7 +175,7 @@ def _faults(outcome: SimulatedPiece, score: _Score | None) -> Iterator[str]:
     yield from outcome.wrong_ends
     if _is_broadsided(outcome):
         planned_mm = rolled.slab.plate_width_mm - outcome.off_width_mm
-        for limit in EXAMPLE_LIMITS.violations(rolled.broadsiding, outcome.twin.broadsiding, planned_mm):
+        for limit in BROADSIDING_LIMITS.violations(rolled.broadsiding, outcome.twin.broadsiding, planned_mm):
             yield f"{name}: {limit}"
     elif outcome.setup.valid:
         yield f"{name} was advised, though it is {UNPROFILED[rolled.route]}"

@@ -164,8 +164,8 @@ class PieceRecord:
             mid_widths_mm=mid_widths_mm,
             widths_mm=widths_mm,
             calibration="+".join(dict.fromkeys(end.calibration for end in self.ends)),
-            own=profile.own,
-            sent=profile.sent,
+            own={name: each.own for name, each in self.profiles.items() if each.own},
+            sent={name: each.sent for name, each in self.profiles.items() if each.sent},
             addition=profile.setup.addition if profile.setup else None,
             stated_route="broadsided",
         )

@@ -5,12 +5,12 @@ import pytest
 
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.training.train import train
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import ENDS_ONLY_LIMITS, RollingMill
 from tests.models.plan_view.shifts import MILL, Shift
 
 
 def train_quickly(pieces, folder, **options):
-    return train(pieces, EXAMPLE_LIMITS, folder, report=False, quick=True, **options)
+    return train(pieces, ENDS_ONLY_LIMITS, folder, report=False, quick=True, **options)
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import numpy as np
 
 from platevision import Controller
 from platevision.core.profiles import SETTING_COLUMNS, ThicknessProfile
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import ENDS_ONLY_LIMITS, RollingMill
 from platevision.tables.pieces import SLAB_COLUMNS, contour_columns
 
 MILL = RollingMill()
@@ -29,7 +29,11 @@ class AlteredMill(RollingMill):
 def row_of(piece):
     """The piece as a mapping with the history table's names."""
     row = {"piece_id": piece.piece_id, "Mid_thk": piece.mid_thickness_mm, "time": piece.time_s}
-    row |= dict(zip(SLAB_COLUMNS + SETTING_COLUMNS, astuple(piece.slab) + astuple(piece.broadsiding), strict=True))
+    row |= dict(
+        zip(
+            SLAB_COLUMNS + SETTING_COLUMNS["broadsiding"], astuple(piece.slab) + astuple(piece.broadsiding), strict=True
+        )
+    )
     for prefix, ends in (("mid_", piece.intermediate), ("", piece.finished)):
         if ends:
             row |= dict(zip(contour_columns(prefix), np.r_[ends.head_mm, ends.tail_mm].tolist(), strict=True))
@@ -38,13 +42,13 @@ def row_of(piece):
 
 
 def settings_of(advice):
-    return ThicknessProfile(*(advice[name] for name in SETTING_COLUMNS))
+    return ThicknessProfile(*(advice[name] for name in SETTING_COLUMNS["broadsiding"]))
 
 
 class Shift:
     """Slabs in batches, each advised, rolled and observed. `copy.deepcopy` lets one start end in several ways."""
 
-    def __init__(self, seed=0, folder=None, limits=EXAMPLE_LIMITS):
+    def __init__(self, seed=0, folder=None, limits=ENDS_ONLY_LIMITS):
         self.controller, self.rng = Controller(limits, folder), np.random.default_rng(seed)
         orders = MILL.schedule(np.random.default_rng([seed, 1]), "S")
         self.waiting = deque(replace(next(orders), time_s=SLAB_EVERY_S * number) for number in range(400))

@@ -15,7 +15,7 @@ from platevision.core.profiles import ThicknessProfile
 from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.model import PlanViewModel
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import ENDS_ONLY_LIMITS, RollingMill
 from platevision.tables.pieces import read_pieces, write_pieces
 from tests.service.desk import Desk
 from tests.tables.workbooks import save_workbook
@@ -35,7 +35,7 @@ def folder(tmp_path_factory, platevision, history, new_pieces):
     folder = tmp_path_factory.mktemp("commands")
     write_pieces(folder / "history.csv", history[:200])
     write_pieces(folder / "new.csv", new_pieces[:12])
-    write_yaml(folder / "limits.yaml", LimitsFile.of(EXAMPLE_LIMITS).model_dump(mode="json"))
+    write_yaml(folder / "limits.yaml", LimitsFile.of(ENDS_ONLY_LIMITS).model_dump(mode="json"))
     result = platevision("train", "history.csv", "--limits", "limits.yaml", "-o", "model", cwd=folder)
     (folder / "printed.txt").write_text(result.stdout)
     return folder

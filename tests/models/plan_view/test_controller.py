@@ -20,7 +20,7 @@ from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.controller import KEPT_NOTES
 from platevision.models.plan_view.estimator.window import Sighted
 from platevision.models.plan_view.model import PlanViewModel
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import BROADSIDING_LIMITS, ENDS_ONLY_LIMITS
 from platevision.tables.pieces import contour_columns, write_pieces
 from tests.models.plan_view.shifts import MILL, Shift, row_of, settings_of
 
@@ -41,7 +41,7 @@ def margin_per_saving(controller, slab):
 
 
 def test_before_any_piece_it_keeps_the_mills_settings(tmp_path, new_pieces):
-    write_yaml(tmp_path / "limits.yaml", LimitsFile.of(EXAMPLE_LIMITS).model_dump(mode="json"))
+    write_yaml(tmp_path / "limits.yaml", LimitsFile.of(ENDS_ONLY_LIMITS).model_dump(mode="json"))
     advice = Controller(str(tmp_path / "limits.yaml"), str(tmp_path / "not/yet")).advise(row_of(new_pieces[0]))
     assert advice["declined"] and advice["reason"] == "no piece has been measured yet"
     assert settings_of(advice) == new_pieces[0].broadsiding and advice["saving_percent"] == 0
@@ -53,7 +53,7 @@ def test_it_saves_within_a_few_dozen_slabs_though_measurements_are_late_or_missi
     assert np.mean(np.r_[early, later] > 1.1) <= 0.04
     slabs = long_shift.slabs[100::15]
     best = [
-        MILL.least_area_mm2(slab, EXAMPLE_LIMITS) / MILL.expected_area_mm2(slab, slab.broadsiding) for slab in slabs
+        MILL.least_area_mm2(slab, BROADSIDING_LIMITS) / MILL.expected_area_mm2(slab, slab.broadsiding) for slab in slabs
     ]
     assert 1 - later[::5].mean() > 0.7 * (1 - np.mean(best))
     assert not any(long_shift.faults)
@@ -61,12 +61,12 @@ def test_it_saves_within_a_few_dozen_slabs_though_measurements_are_late_or_missi
 
 def test_every_set_meets_the_limits_and_max_step(long_shift):
     changes = {"max_step": {"L1_b": 0, "L2_b": 33.3, "Dh_b": 0.555, "G_b": 0.1}, "max_slope": 0.0145}
-    tight = Shift(limits=LimitsFile.model_validate(LimitsFile.of(EXAMPLE_LIMITS).model_dump() | changes).broadsiding())
+    tight = Shift(limits=LimitsFile.model_validate(LimitsFile.of(ENDS_ONLY_LIMITS).model_dump() | changes).by_pass())
     tight.roll(30, late=None)
     for shift in (long_shift, tight):
         assert sum(not advice["declined"] for advice in shift.advice) > 10
         for slab, advice in zip(shift.slabs, shift.advice, strict=True):
-            own, limits = slab.broadsiding, shift.controller.limits
+            own, limits = slab.broadsiding, shift.controller.limits["broadsiding"]
             assert not limits.violations(settings_of(advice), own, slab.slab.plate_width_mm)
             assert settings_of(advice) == own or not advice["declined"]
 
@@ -91,7 +91,7 @@ def test_a_new_grade_a_new_size_or_a_stop_widens_the_margin(first_shift):
 
 def test_the_furnace_temperature_helps(new_pieces):
     rng, slab = np.random.default_rng(0), new_pieces[0]
-    told, untold = Controller(EXAMPLE_LIMITS, None), Controller(EXAMPLE_LIMITS, None)
+    told, untold = Controller(ENDS_ONLY_LIMITS, None), Controller(ENDS_ONLY_LIMITS, None)
     for number in range(50):
         settings = replace(slab.broadsiding, height_mm=slab.broadsiding.height_mm + rng.uniform(-1, 1))
         piece = replace(slab, piece_id=str(number), temperature_c=rng.uniform(1060, 1280), time_s=0.0)
@@ -110,7 +110,7 @@ def test_the_furnace_temperature_helps(new_pieces):
 def test_its_own_predictions_have_intervals_that_hold_about_nine_in_ten(history):
     points, areas = [], []
     for start in (0, 200, 400):
-        controller = Controller(EXAMPLE_LIMITS, None)
+        controller = Controller(ENDS_ONLY_LIMITS, None)
         for number, piece in enumerate(history[start : start + 110]):
             if number:
                 predicted = controller.predict(piece)
@@ -128,14 +128,14 @@ def test_dropped_without_close_it_goes_on_as_if_nothing_had_happened(first_shift
     for _ in range(4):
         kept.roll(4, late=2)
         dropped.roll(4, late=2)
-        dropped.controller = Controller(EXAMPLE_LIMITS, tmp_path / "dropped")
+        dropped.controller = Controller(ENDS_ONLY_LIMITS, tmp_path / "dropped")
     assert dropped.advice == kept.advice and not kept.advice[-1]["declined"]
     assert dropped.controller.memory().notes == kept.controller.memory().notes
     # So too once its oldest pieces have been settled for good.
     assert first_shift.controller.memory().settled.pieces
-    Controller(EXAMPLE_LIMITS, tmp_path).save(first_shift.controller.memory())
+    Controller(ENDS_ONLY_LIMITS, tmp_path).save(first_shift.controller.memory())
     kept, dropped = copy.deepcopy(first_shift), copy.deepcopy(first_shift)
-    dropped.controller = Controller(EXAMPLE_LIMITS, tmp_path)
+    dropped.controller = Controller(ENDS_ONLY_LIMITS, tmp_path)
     assert kept.roll(6, late=4) == dropped.roll(6, late=4) and dropped.advice == kept.advice
 
 
@@ -149,7 +149,7 @@ def test_it_still_learns_after_the_cameras_missed_more_slabs_than_it_keeps_notes
 
 
 def observed(*rows):
-    controller = Controller(EXAMPLE_LIMITS, None)
+    controller = Controller(ENDS_ONLY_LIMITS, None)
     for row in rows:
         controller.observe(row)
     return controller.posterior
@@ -172,7 +172,7 @@ def test_a_piece_counts_once_and_its_later_row_need_not_repeat_the_earlier(piece
 
 
 def test_an_id_that_comes_round_again_with_a_like_slab_is_a_new_piece(piece):
-    controller = Controller(EXAMPLE_LIMITS, None)
+    controller = Controller(ENDS_ONLY_LIMITS, None)
     for number in range(3):
         controller.advise(row_of(piece) | {"time": piece.time_s + 600 * number})
         controller.observe(row_of(replace(piece, time_s=None, finished=None if number else piece.finished)))
@@ -180,7 +180,7 @@ def test_an_id_that_comes_round_again_with_a_like_slab_is_a_new_piece(piece):
 
 
 def test_a_fault_stops_the_advice_of_the_paper_s_method_too(new_pieces):
-    controller, rng = Controller(EXAMPLE_LIMITS, None), np.random.default_rng(0)
+    controller, rng = Controller(ENDS_ONLY_LIMITS, None), np.random.default_rng(0)
     controller.use(PlanViewModel.load(Path(__file__).parents[2] / "stored/version1/paper/bundle"), 0.0, [])
     slab = next(each for each in new_pieces if not controller.recommend(each).declined)
     for each in new_pieces[:25]:
@@ -193,7 +193,7 @@ def test_a_fault_stops_the_advice_of_the_paper_s_method_too(new_pieces):
 @pytest.mark.parametrize("by_service", [True, False])
 def test_a_recalibration_drops_what_the_service_trained_but_not_a_person_s_bundle(learn, history, by_service):
     model, _ = learn(history[:80], by_service=by_service)
-    controller = Controller(EXAMPLE_LIMITS, None)
+    controller = Controller(ENDS_ONLY_LIMITS, None)
     controller.use(model, 0.0, ["old"])
     assert controller.posterior.pieces == 80
     controller.use(model, 0.0, ["new"])
@@ -265,7 +265,7 @@ def contours(factor):
     ],
 )
 def test_a_bad_row_is_refused_by_name_and_changes_nothing(piece, tmp_path, change, complaint):
-    controller = Controller(EXAMPLE_LIMITS, tmp_path)
+    controller = Controller(ENDS_ONLY_LIMITS, tmp_path)
     with pytest.raises(InputError, match=f"piece 17.*{complaint}"):
         controller.observe(row_of(piece) | change)
     assert not controller.posterior.pieces and not list(tmp_path.iterdir())
@@ -280,7 +280,7 @@ def test_a_slab_with_a_name_missing_is_refused_and_one_in_metres_is_declined(fir
 
 
 def test_a_damaged_or_newer_file_is_refused_by_name_and_left_alone(piece, tmp_path):
-    Controller(EXAMPLE_LIMITS, tmp_path).observe(row_of(piece))
+    Controller(ENDS_ONLY_LIMITS, tmp_path).observe(row_of(piece))
     path, newer, other = tmp_path / "learned.npz", io.BytesIO(), io.BytesIO()
     np.savez(newer, format_version=99)
     np.save(other, [1.0])
@@ -291,7 +291,7 @@ def test_a_damaged_or_newer_file_is_refused_by_name_and_left_alone(piece, tmp_pa
     for content, complaint in (cases | {newer.getvalue(): "has format version 99"}).items():
         path.write_bytes(content)
         with pytest.raises(InputError, match=rf"learned\.npz: {complaint}"):
-            Controller(EXAMPLE_LIMITS, tmp_path)
+            Controller(ENDS_ONLY_LIMITS, tmp_path)
         assert path.read_bytes() == content
 
 
@@ -299,4 +299,4 @@ def test_what_is_neither_a_row_nor_a_limits_file_is_named():
     with pytest.raises(InputError, match="limits must be the path of a limits file, not a dict"):
         Controller({"Dh_b": [0, 9]}, None)
     with pytest.raises(InputError, match=r"a piece must be a mapping .* not a NoneType"):
-        Controller(EXAMPLE_LIMITS, None).observe(None)
+        Controller(ENDS_ONLY_LIMITS, None).observe(None)

@@ -78,7 +78,9 @@ def test_advice_that_keeps_cropping_more_than_the_table_is_a_fault_until_it_stop
 
     def fault_after(*sets, was_sent=True):
         pieces = [MILL.roll(slab.with_profile("broadsiding", each), rng, 0.3) for each in sets]
-        pieces = [replace(p, own=slab.broadsiding, sent=p.broadsiding if was_sent else good) for p in pieces]
+        pieces = [
+            replace(p, own=slab.profiles, sent={"broadsiding": p.broadsiding if was_sent else good}) for p in pieces
+        ]
         return find_fault(model.posterior, [views[0] for views in evidence_of(pieces, Leftover(), model.conventions)])
 
     fault = fault_after(*[bad] * 10)

@@ -11,7 +11,7 @@ from platevision.core.pieces import Ends
 from platevision.core.profiles import ThicknessProfile
 from platevision.files.limits import LimitsFile
 from platevision.simulator.deformation import STRIP_POSITIONS
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import BROADSIDING_LIMITS, ENDS_ONLY_LIMITS, RollingMill
 from tests.models.plan_view.shifts import AlteredMill
 
 
@@ -30,7 +30,9 @@ def test_a_piece_without_contours_cannot_be_predicted(model, new_pieces):
 def test_advice_saves_most_of_what_can_be_saved_and_harms_no_slab(model, new_pieces, crop_ratios):
     advice, mill = model.recommend(new_pieces), RollingMill()
     ratios = crop_ratios(new_pieces, advice)
-    best = [mill.least_area_mm2(p, EXAMPLE_LIMITS) / mill.expected_area_mm2(p, p.broadsiding) for p in new_pieces[::10]]
+    best = [
+        mill.least_area_mm2(p, BROADSIDING_LIMITS) / mill.expected_area_mm2(p, p.broadsiding) for p in new_pieces[::10]
+    ]
     assert 1 - ratios[::10].mean() > 0.7 * (1 - np.mean(best))
     assert ratios.max() < 1.02
     assert advice[0].curve == advice[0].settings.curve(new_pieces[0].slab.plate_width_mm)
@@ -97,19 +99,19 @@ def span(low, high):
     )
 )
 def test_any_new_settings_meet_both_sets_of_limits(model, new_pieces, fields):
-    limits, pieces = LimitsFile.model_validate(fields).broadsiding(), new_pieces[:6]
+    limits, pieces = LimitsFile.model_validate(fields).by_pass(), new_pieces[:6]
     for piece, advice in zip(pieces, model.recommend(pieces, limits=limits), strict=True):
         if advice.declined:
             assert advice.settings == piece.broadsiding
             continue
-        for each in (limits, EXAMPLE_LIMITS):
+        for each in (limits["broadsiding"], BROADSIDING_LIMITS):
             assert not each.violations(advice.settings, piece.broadsiding, piece.slab.plate_width_mm)
 
 
 def test_tight_limits_are_used_and_not_just_refused(model, new_pieces, crop_ratios):
     limits = LimitsFile.model_validate(
-        LimitsFile.of(EXAMPLE_LIMITS).model_dump() | {"max_step": {"L2_b": 33.3, "Dh_b": 0.333, "G_b": 0}}
-    ).broadsiding()
+        LimitsFile.of(ENDS_ONLY_LIMITS).model_dump() | {"max_step": {"L2_b": 33.3, "Dh_b": 0.333, "G_b": 0}}
+    ).by_pass()
     advice = model.recommend(new_pieces, limits=limits)
     assert np.mean([each.declined for each in advice]) < 0.1
     assert crop_ratios(new_pieces, advice).mean() < 0.92
@@ -213,7 +215,7 @@ def test_the_loop_settles_without_ringing_when_measurements_come_late(model, new
         )
         areas_mm2.append(mill.expected_area_mm2(slab, advice.settings))
     usual_mm2 = mill.expected_area_mm2(slab, slab.broadsiding)
-    shares = (usual_mm2 - np.array(areas_mm2)) / (usual_mm2 - mill.least_area_mm2(slab, EXAMPLE_LIMITS))
+    shares = (usual_mm2 - np.array(areas_mm2)) / (usual_mm2 - mill.least_area_mm2(slab, BROADSIDING_LIMITS))
     assert shares[20:].mean() > 0.85
     assert shares[20:].min() > shares[0]
     assert shares[20:].std() < 0.04

@@ -15,7 +15,7 @@ from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.posterior import belief_about, profile_modes
 from platevision.models.plan_view.estimator.responses import profile_responses
 from platevision.models.plan_view.trials import plan_trials
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import BROADSIDING_LIMITS, ENDS_ONLY_LIMITS
 from tests.models.plan_view.shifts import MILL, Shift, row_of, settings_of
 
 TRIMS_MM = (0.0, 25.0, 60.0, 120.0)
@@ -55,14 +55,14 @@ def test_only_a_broadsided_slab_is_advised(first_shift, model, new_pieces):
         advice, expected = controller.advise(row_of(slab)), (True, UNADVISED_ROUTES[slab.route], slab.broadsiding)
         assert (advice["declined"], advice["reason"], settings_of(advice)) == expected
         assert (fixed.declined, fixed.reason, fixed.settings) == expected
-    assert plan_trials(slabs, EXAMPLE_LIMITS, 0.1, np.random.default_rng(0)) == [slab.broadsiding for slab in slabs]
+    assert plan_trials(slabs, BROADSIDING_LIMITS, 0.1, np.random.default_rng(0)) == [slab.broadsiding for slab in slabs]
 
 
 def test_other_routes_teach_nothing_whichever_row_names_them(tmp_path, new_pieces):
-    controller, (first, second, third) = Controller(EXAMPLE_LIMITS, tmp_path), new_pieces[:3]
+    controller, (first, second, third) = Controller(ENDS_ONLY_LIMITS, tmp_path), new_pieces[:3]
     controller.observe(row_of(replace(straight(first), intermediate=None, finished=None)))
     controller.advise(row_of(second) | {"Route": "Cross"})
-    controller = Controller(EXAMPLE_LIMITS, tmp_path)
+    controller = Controller(ENDS_ONLY_LIMITS, tmp_path)
     controller.observe(row_of(second))
     controller.observe(row_of(third))
     assert controller.posterior.pieces == 1
@@ -152,12 +152,15 @@ def test_an_impossible_thickness_or_trim_is_declined(first_shift, model, new_pie
 
 @pytest.mark.parametrize("addition", ["added_at_ends", "unused"])
 def test_the_advice_follows_what_the_addition_means(addition):
-    limits, mill = replace(EXAMPLE_LIMITS, addition=addition, max_slope=0.016), replace(MILL, addition=addition)
+    limits, mill = (
+        {"broadsiding": replace(BROADSIDING_LIMITS, addition=addition, max_slope=0.016)},
+        replace(MILL, addition=addition),
+    )
     shift = Shift(limits=limits)
     shift.roll(45, mill, late=None)
     assert shift.crop_ratios(slice(33, None), mill).mean() < 0.85 and not any(shift.faults)
     sets = [settings_of(advice) for advice in shift.advice if not advice["declined"]]
-    trials = plan_trials(shift.slabs, limits, 0.3, np.random.default_rng(0))
+    trials = plan_trials(shift.slabs, limits["broadsiding"], 0.3, np.random.default_rng(0))
     answer = shift.controller.recommend(shift.slabs[-1])
     assert answer.curve == answer.settings.curve(shift.slabs[-1].slab.plate_width_mm, addition)
     for profiles in (sets, trials):
@@ -170,7 +173,10 @@ def test_the_advice_follows_what_the_addition_means(addition):
 
 
 def test_nothing_learned_under_another_meaning_gives_advice(model, new_pieces, tmp_path):
-    changed, controller = replace(EXAMPLE_LIMITS, addition="added_at_ends"), Controller(EXAMPLE_LIMITS, tmp_path)
+    changed, controller = (
+        {"broadsiding": replace(BROADSIDING_LIMITS, addition="added_at_ends")},
+        Controller(ENDS_ONLY_LIMITS, tmp_path),
+    )
     (fixed,) = model.recommend(new_pieces[:1], limits=changed)
     assert fixed.declined and "added_at_ends by the limits, but centre_dip to the model" in fixed.reason
     for piece in new_pieces[:3]:

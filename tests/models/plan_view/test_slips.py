@@ -12,7 +12,7 @@ from platevision.files.limits import LimitsFile, read_limits
 from platevision.files.yaml_files import write_yaml
 from platevision.models.plan_view.plausibility import require_near_limits, require_plausible
 from platevision.models.plan_view.training.history import learnable
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import BROADSIDING_LIMITS, ENDS_ONLY_LIMITS, RollingMill
 
 
 def scaled(piece, factor, *parts):
@@ -61,7 +61,7 @@ def test_slipped_contours_are_unfamiliar_but_square_ends_are_not(model, new_piec
 
 
 def test_no_advice_is_so_small_that_it_would_come_back_as_a_slip(model, new_pieces):
-    limits = LimitsFile.model_validate(LimitsFile.of(EXAMPLE_LIMITS).model_dump() | {"G_b": (0, 0.02)}).broadsiding()
+    limits = LimitsFile.model_validate(LimitsFile.of(ENDS_ONLY_LIMITS).model_dump() | {"G_b": (0, 0.02)}).by_pass()
     advice = model.recommend(new_pieces[:10], limits=limits)
     assert {each.settings.addition_mm for each in advice if not each.declined} == {0}
 
@@ -85,12 +85,12 @@ def test_no_advice_is_so_small_that_it_would_come_back_as_a_slip(model, new_piec
 )
 def test_a_misbuilt_history_is_refused_with_its_cause(history, spoil, message):
     with pytest.raises(InputError, match=message):
-        learnable([spoil(piece, earlier) for earlier, piece in pairwise(history[:150])], EXAMPLE_LIMITS, "h.csv")
+        learnable([spoil(piece, earlier) for earlier, piece in pairwise(history[:150])], BROADSIDING_LIMITS, "h.csv")
 
 
 def test_a_part_of_a_history_in_cm_is_left_out(history):
     kept, left_out = learnable(
-        history[:150] + [scaled(p, 0.1, "height_mm") for p in history[150:200]], EXAMPLE_LIMITS, ""
+        history[:150] + [scaled(p, 0.1, "height_mm") for p in history[150:200]], BROADSIDING_LIMITS, ""
     )
     assert 150 <= len(kept) < 160 and "as if in cm" in left_out.most_common(1)[0][0]
 
@@ -101,7 +101,7 @@ def test_contours_with_no_settings_to_judge_them_by_are_flagged(model, new_piece
 
 
 def test_a_slope_in_per_cent_is_refused(tmp_path):
-    write_yaml(tmp_path / "limits.yaml", LimitsFile.of(EXAMPLE_LIMITS).model_dump(mode="json") | {"max_slope": 2})
+    write_yaml(tmp_path / "limits.yaml", LimitsFile.of(ENDS_ONLY_LIMITS).model_dump(mode="json") | {"max_slope": 2})
     with pytest.raises(InputError, match="not in per cent"):
         read_limits(tmp_path / "limits.yaml")
 
@@ -115,16 +115,18 @@ def test_settings_that_followed_a_drift_are_no_sign_of_a_misbuilt_history(new_pi
         piece = piece.with_profile(
             "broadsiding", replace(piece.broadsiding, height_mm=piece.broadsiding.height_mm + tongue_mm / 400)
         )
-    assert len(learnable(pieces, EXAMPLE_LIMITS, "h.csv")[0]) == 400
+    assert len(learnable(pieces, BROADSIDING_LIMITS, "h.csv")[0]) == 400
 
 
 def test_tables_are_judged_without_a_model_too(new_pieces):
     require_plausible([scaled(new_pieces[0], 0.001, "length_mm"), *new_pieces[1:]], "slabs.csv")
-    require_near_limits([scaled(piece, 0.25, "addition_mm") for piece in new_pieces], EXAMPLE_LIMITS, "slabs.csv")
+    require_near_limits([scaled(piece, 0.25, "addition_mm") for piece in new_pieces], BROADSIDING_LIMITS, "slabs.csv")
     for factor in FACTORS:
         for part in ("thickness_mm", "width_mm", "length_mm", "target_thickness_mm", "width_ratio", "length_ratio"):
             with pytest.raises(InputError, match=r"slabs\.csv: .* is usually"):
                 require_plausible([scaled(piece, factor, part) for piece in new_pieces], "slabs.csv")
         for part in ("ramp_mm", "height_mm", "addition_mm"):
             with pytest.raises(InputError, match=r"slabs\.csv: .*_b is usually"):
-                require_near_limits([scaled(piece, factor, part) for piece in new_pieces], EXAMPLE_LIMITS, "slabs.csv")
+                require_near_limits(
+                    [scaled(piece, factor, part) for piece in new_pieces], BROADSIDING_LIMITS, "slabs.csv"
+                )

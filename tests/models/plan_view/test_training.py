@@ -24,7 +24,7 @@ from platevision.models.plan_view.training.estimating import estimate
 from platevision.models.plan_view.trials import plan_trials
 from platevision.models.plan_view.verdict import judge
 from platevision.simulator.deformation import STRIP_POSITIONS
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import BROADSIDING_LIMITS, ENDS_ONLY_LIMITS, RollingMill
 from tests.models.plan_view.shifts import MILL, AlteredMill, row_of
 
 
@@ -43,9 +43,9 @@ def test_the_same_seed_gives_the_same_bundle(learn, history):
 
 def test_trials_after_an_unvaried_history_give_advice(learn, new_pieces, crop_ratios):
     unvaried, slabs = MILL.history(750, np.random.default_rng(6), varied=False), new_pieces[::2]
-    planned = plan_trials(unvaried[600:], EXAMPLE_LIMITS, 0.1, np.random.default_rng(7))
+    planned = plan_trials(unvaried[600:], BROADSIDING_LIMITS, 0.1, np.random.default_rng(7))
     for slab, trial in zip(unvaried[600:], planned, strict=True):
-        assert not EXAMPLE_LIMITS.violations(trial, slab.broadsiding, slab.slab.plate_width_mm)
+        assert not BROADSIDING_LIMITS.violations(trial, slab.broadsiding, slab.slab.plate_width_mm)
     model, summary = learn(unvaried[:600] + rolled_with(unvaried[600:], planned))
     assert summary.readiness.ready and not any("trials" in note for note in summary.notes)
     advice = model.recommend(slabs)
@@ -75,7 +75,7 @@ def test_one_product_on_one_setting_asks_for_trials_and_does_no_harm(learn, new_
 
 def test_train_is_the_controllers_estimator_run_over_history(learn, history):
     pieces = [replace(piece, time_s=120.0 * row + 20_000 * (row > 40)) for row, piece in enumerate(history[:70])]
-    controller = Controller(EXAMPLE_LIMITS, None)
+    controller = Controller(ENDS_ONLY_LIMITS, None)
     for piece in pieces:
         controller.observe(row_of(piece))
     trained, learned = learn(pieces)[0].posterior, controller.posterior
@@ -91,7 +91,7 @@ def test_the_default_fits_once_and_what_bwo_gains_is_shown_on_request(tmp_path, 
     monkeypatch.setattr(training, "QUICK_SHARE_OF_STEPS", 0.01)
     monkeypatch.setattr(training, "report_html", lambda *given: " ".join(given[3]))
     for slow, expected in ((False, [True]), (True, [True, True, False])):
-        training.train(history[:150], EXAMPLE_LIMITS, tmp_path, quick=True, slow_baselines=slow)
+        training.train(history[:150], ENDS_ONLY_LIMITS, tmp_path, quick=True, slow_baselines=slow)
         assert fits == expected and ("without BWO" in (tmp_path / "report.html").read_text()) == slow
 
 
@@ -211,7 +211,7 @@ def test_the_model_is_of_the_mill_as_it_was_last(learn, history, new_pieces, cro
 def test_a_mill_with_one_product_can_be_learned(learn, history, new_pieces, crop_ratios):
     piece = new_pieces[0]
     slabs = [replace(piece, piece_id=str(number)) for number in range(150)]
-    model, _ = learn(rolled_with(slabs, plan_trials(slabs, EXAMPLE_LIMITS, 0.15, np.random.default_rng(8))))
+    model, _ = learn(rolled_with(slabs, plan_trials(slabs, BROADSIDING_LIMITS, 0.15, np.random.default_rng(8))))
     assert crop_ratios([piece], model.recommend([piece]))[0] < 0.85
     assert model.recommend(new_pieces[-1:])[0].declined
 
@@ -219,7 +219,7 @@ def test_a_mill_with_one_product_can_be_learned(learn, history, new_pieces, crop
 def test_rounding_moves_neither_the_expected_saving_nor_its_margin(learn, new_pieces):
     piece, rng = new_pieces[0], np.random.default_rng(8)
     slabs = [replace(piece, piece_id=str(number)) for number in range(150)]
-    pieces = rolled_with(slabs, plan_trials(slabs, EXAMPLE_LIMITS, 0.15, rng), RollingMill(scatter=0.02))
+    pieces = rolled_with(slabs, plan_trials(slabs, BROADSIDING_LIMITS, 0.15, rng), RollingMill(scatter=0.02))
     percentages = []
     for _ in range(3):
         # As another processor would round: every lane is off in its last digits.
@@ -240,7 +240,7 @@ def test_too_short_a_history_is_refused(learn, history, count):
 
 def test_the_papers_method_has_its_published_layers_and_keeps_to_the_limits(tmp_path, history, new_pieces, monkeypatch):
     monkeypatch.setattr(training, "QUICK_SHARE_OF_STEPS", 0.02)
-    summary = training.train(history, EXAMPLE_LIMITS, tmp_path, method="paper", quick=True, slow_baselines=True)
+    summary = training.train(history, ENDS_ONLY_LIMITS, tmp_path, method="paper", quick=True, slow_baselines=True)
     assert "symmetry filter kept" in summary.notes[0]
     assert "Plain DNN" in (tmp_path / "report.html").read_text(encoding="utf-8")
     for name, layers in {"head": [[103, 128], [128, 256], [256, 101]], "inverse": [[8, 128], [128, 3]]}.items():
@@ -249,4 +249,4 @@ def test_the_papers_method_has_its_published_layers_and_keeps_to_the_limits(tmp_
     model = PlanViewModel.load(tmp_path)
     assert model.predict(new_pieces)[0].head.contour_mm.min() == 0
     for piece, advice in zip(new_pieces, model.recommend(new_pieces), strict=True):
-        assert not EXAMPLE_LIMITS.violations(advice.settings, piece.broadsiding, piece.slab.plate_width_mm)
+        assert not BROADSIDING_LIMITS.violations(advice.settings, piece.broadsiding, piece.slab.plate_width_mm)

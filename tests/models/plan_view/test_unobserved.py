@@ -10,7 +10,7 @@ import pytest
 from platevision.core.errors import InputError
 from platevision.models.plan_view.model import PlanViewModel
 from platevision.models.plan_view.training.train import train
-from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import ENDS_ONLY_LIMITS, RollingMill
 
 DRIFTED = RollingMill(tongue_drift=0.7)
 HOUR_S = 3600
@@ -77,7 +77,7 @@ def test_a_history_ages_from_its_last_piece_or_else_from_its_training(history, n
         return PlanViewModel.load(folder).recommend([slab])[0].reason
 
     dated = [replace(piece, time_s=120.0 * index) for index, piece in enumerate(history[:150])]
-    train(dated, EXAMPLE_LIMITS, tmp_path / "new", report=False, quick=True)
+    train(dated, ENDS_ONLY_LIMITS, tmp_path / "new", report=False, quick=True)
     assert reason(tmp_path / "new", new_pieces[0]).endswith("from history alone")
     assert reason(tmp_path / "new", replace(new_pieces[0], time_s=15 * HOUR_S)).endswith("history alone, 10 h old")
     old = shutil.copytree(tmp_path / "new", tmp_path / "old")
