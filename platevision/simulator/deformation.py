@@ -16,6 +16,8 @@ from platevision.core.profiles import AdditionMeaning
 
 STRIPS = 51  # one for every second lane; the outer ones then have their middles about a side trim from the sides
 STRIP_POSITIONS = (2 * np.arange(STRIPS) + 1) / STRIPS - 1  # of their middles, in half widths from -y to +y
+FROM_SIDE = (1 - np.abs(STRIP_POSITIONS)) / 2  # from the nearer side, in widths
+RIPPLES = np.array([np.cos(wave * np.pi * (STRIP_POSITIONS + 1) / 2) / wave for wave in range(1, 9)])  # (8, STRIPS)
 
 ROLL_RADIUS_MM = 550.0
 BROADSIDING_SPEED_MM_S = 800.0
@@ -28,9 +30,7 @@ FREE_LENGTH_WIDTHS = 1.8  # the strips' freedom to slide past each other falls b
 # Pairs are for the head, then the tail.
 SIDE_ZONE_THICKNESSES = np.array([[1.8], [2.25]])  # how far in from a side the steel spreads, in slab thicknesses
 CORNER_FLARE = np.array([[0.8], [1.0]])  # the corners' extra spread in broadsiding, over the middle's
-CORNER_ZONE_THICKNESSES = 0.8
 
-_FROM_SIDE = (1 - np.abs(STRIP_POSITIONS)) / 2  # from the nearer side, in widths
 _MEAN = np.full((STRIPS, 1), 1 / STRIPS)  # as a product, a mean over the strips takes a fraction of the time
 _NEIGHBOURS = np.exp(-np.abs(STRIP_POSITIONS[:, None] - STRIP_POSITIONS) / 0.05)
 _SIDEWAYS_FLOW = _NEIGHBOURS / _NEIGHBOURS.sum(axis=0)  # shares each strip's elongation with those beside it
@@ -38,11 +38,12 @@ _SIDEWAYS_FLOW = _NEIGHBOURS / _NEIGHBOURS.sum(axis=0)  # shares each strip's el
 
 @dataclass(frozen=True, eq=False)
 class Steel:
-    """How a slab flows, as factors on the commonest grade at the usual temperature."""
+    """How a slab flows. Its stress and spreads are factors on those of the commonest grade at the usual temperature."""
 
     flow_stress: float = 1.0
     lengthwise_spread: float | Array = 1.0  # an array is (..., 2, 1)
     broadsiding_spread: float | Array = 1.0
+    corner_zone_thicknesses: float = 0.8  # how far the corners' extra spread reaches, in slab thicknesses
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +121,8 @@ def broadsiding_pass(
         spring = STAND_SPRING * steel.flow_stress * across_rolls_mm / 3000
         opening_mm = cylinder_travel_mm(settings, span_mm, addition)[..., None, :] / (1 + spring)
         thickness_mm = np.minimum(gauge_mm + opening_mm, stock.thickness_mm)
-    flare = 1 + CORNER_FLARE * np.exp(-_FROM_SIDE * stock.span_mm / (CORNER_ZONE_THICKNESSES * stock.slab_thickness_mm))
+    corner_zone_mm = steel.corner_zone_thicknesses * stock.slab_thickness_mm
+    flare = 1 + CORNER_FLARE * np.exp(-FROM_SIDE * stock.span_mm / corner_zone_mm)
     spread = steel.broadsiding_spread * spread_coefficient(stock.gauge_mm, across_rolls_mm, stock.gauge_mm - gauge_mm)
     elongation = spread * flare * np.log(stock.thickness_mm / thickness_mm)
     return replace(stock.rolled_to(gauge_mm, span_mm, thickness_mm, elongation), is_turned=True)
@@ -133,7 +135,7 @@ def cylinder_travel_mm(settings: Array, span_mm: float, addition: AdditionMeanin
     `addition` is what this stand makes of G_b.
     """
     plateau_mm, ramp_mm, height_mm, addition_mm = np.moveaxis(settings, -1, 0)[..., None]
-    past_ramp_mm = _FROM_SIDE * span_mm - plateau_mm - ramp_mm
+    past_ramp_mm = FROM_SIDE * span_mm - plateau_mm - ramp_mm
     up_ramp = np.clip(-past_ramp_mm / np.maximum(ramp_mm, 1), 0, 1)
     to_centre = np.clip(past_ramp_mm / np.maximum(span_mm / 2 - plateau_mm - ramp_mm, 1), 0, 1)
     added = {"centre_dip": -to_centre, "added_at_ends": up_ramp, "unused": 0.0}[addition]

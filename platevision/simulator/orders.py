@@ -16,9 +16,9 @@ BATCH_TEMPERATURE_STD_C = 18.0
 SLAB_TEMPERATURE_STD_C = 7.0  # within a batch
 LONGEST_PLATE_MM = 32_000
 UNBROADSIDED_SPREAD = 1.01  # the plate's width over that of the slab, as it enters the stand
-WIDTH_ALLOWANCE_MM = 20.0  # beyond the trim, for camber and for a width that is missed
+WIDTH_ALLOWANCE_MM = 40.0  # beyond the trim, for a barrel, for camber and for a width that is missed
 LONGEST_ORDER_MM = 12_000.0
-CROP_ALLOWANCE_MM = 600.0  # at each end
+LENGTH_ALLOWANCE_MM, LENGTH_ALLOWANCE_SHARE = 300.0, 0.018  # for both ends, and for a slab that is too light
 THICK_PLATE_MM, THICK_PLATE_TRIM_MM = 30.0, 10.0  # its sides bulge, so it is trimmed by this much more
 
 
@@ -78,8 +78,18 @@ def ordered_size_mm(slab: Slab, trim_mm: float) -> tuple[float, list[float]]:
     """The cold width that the customer gets, and the length of each plate that is cut from this one, in whole cm."""
     scale = cold_over_hot(DEFAULT_SHRINKAGE_PERCENT)
     width_mm = scale * slab.plate_width_mm - 2 * trim_mm - WIDTH_ALLOWANCE_MM
-    count = math.ceil((length_mm := scale * (slab.plate_length_mm - 2 * CROP_ALLOWANCE_MM)) / LONGEST_ORDER_MM)
+    length_mm = scale * slab.plate_length_mm * (1 - LENGTH_ALLOWANCE_SHARE) - LENGTH_ALLOWANCE_MM
+    count = math.ceil(length_mm / LONGEST_ORDER_MM)
     return width_mm // 10 * 10, [length_mm / count // 10 * 10] * count
+
+
+def with_plate_size(slab: Slab, route: Route, width_mm: float, length_mm: float) -> Slab:
+    """The slab that gives a plate of this hot size by the same route. Only a broadsided one keeps its section."""
+    wider, longer = width_mm / slab.plate_width_mm, length_mm / slab.plate_length_mm
+    across, along = {"broadsided": (1.0, wider * longer), "straight": (wider, longer), "cross": (longer, wider)}[route]
+    slab_width_mm, slab_length_mm = across * slab.width_mm, along * slab.length_mm
+    ratios = width_mm / slab_width_mm, length_mm / slab_length_mm
+    return Slab(slab.thickness_mm, slab_width_mm, slab_length_mm, slab.target_thickness_mm, *ratios)
 
 
 def steel_of(piece: Piece) -> Steel:

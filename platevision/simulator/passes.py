@@ -24,10 +24,12 @@ class RolledPass:
     """A piece as it lies on the table after one pass."""
 
     thickness_mm: float
-    width_mm: float  # across the table
-    length_mm: float
+    width_mm: float  # across the table, as planned
+    length_mm: float  # on average over the width
     turned_deg: Literal[0, 90]
     ends: Ends
+    widths_mm: Array | None = None  # (101,), from the tail to the head, where its sides are not straight
+    camber_mm: float = 0.0
 
     @classmethod
     def before_rolling(cls, slab: Slab) -> Self:
@@ -42,6 +44,25 @@ class RolledPass:
         length_mm = piece.slab.volume_mm3 / (stock.gauge_mm * width_mm)
         turned_deg: Literal[0, 90] = 90 if stock.is_turned or piece.stated_route == "cross" else 0
         return cls(stock.gauge_mm, width_mm, length_mm, turned_deg, Ends(*from_shear_line(reach_mm)))
+
+
+@dataclass(frozen=True, eq=False)
+class Stocks:
+    """A piece after each pass of both stands."""
+
+    passes: list[Stock]
+    roughed: int  # the index of the roughing mill's last
+    steel: Steel
+
+    @property
+    def turned(self) -> list[int]:
+        """The indices of the broadsiding passes."""
+        return [index for index, stock in enumerate(self.passes) if stock.is_turned]
+
+    @property
+    def first_at_width(self) -> int:
+        """The index of the first lengthwise pass at the plate's width."""
+        return max(self.turned, default=-1) + 1
 
 
 def broadsiding_thickness_mm(slab: Slab) -> float:
