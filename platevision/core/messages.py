@@ -2,10 +2,12 @@
 
 Each field is one number, flag, short text or fixed array, so that it maps to a PLC tag or a slot in a telegram.
 A binary link sends a choice as its position in its Literal: add new choices at the end. Lengths are hot.
+
+Each message of the handshake is about one `profiled_pass`. The sizing pass's are subclasses of the broadsiding pass's.
 """
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -13,7 +15,7 @@ from platevision.core.contours import LANES, EndName
 from platevision.core.cuts import MOST_ORDERS_A_PLATE, Fit
 from platevision.core.outlines import STATIONS
 from platevision.core.pieces import Order, Slab
-from platevision.core.profiles import CURVE_POINTS, ThicknessProfile
+from platevision.core.profiles import CURVE_POINTS, ProfiledPass, ThicknessProfile
 
 MAX_ID_LENGTH = 32
 MAX_REASON_LENGTH = 200
@@ -83,11 +85,15 @@ class _AboutPiece(Message):
     piece_id: PieceId
 
 
-class _WithSettings(_AboutPiece):
-    plateau_mm: SettingValue  # L1_b
-    ramp_mm: SettingValue  # L2_b
-    height_mm: SettingValue  # Dh_b
-    addition_mm: SettingValue  # G_b
+class _AboutProfile(_AboutPiece):
+    profiled_pass: ClassVar[ProfiledPass] = "broadsiding"
+
+
+class _WithSettings(_AboutProfile):
+    plateau_mm: SettingValue  # L1
+    ramp_mm: SettingValue  # L2
+    height_mm: SettingValue  # Dh
+    addition_mm: SettingValue  # G
 
     @property
     def settings(self) -> ThicknessProfile:
@@ -112,6 +118,11 @@ class SlabRequest(_WithSettings):
     def slab(self) -> Slab:
         sizes_mm = (self.thickness_mm, self.width_mm, self.length_mm, self.target_thickness_mm)
         return Slab(*sizes_mm, self.width_ratio, self.length_ratio)
+
+    @property
+    def own(self) -> dict[ProfiledPass, ThicknessProfile]:
+        """The mill's own settings, for each pass that the message gives them for."""
+        return {self.profiled_pass: self.settings}
 
 
 class SlabOrder(SlabRequest):
@@ -145,17 +156,51 @@ class SlabOrder(SlabRequest):
         )
 
 
-class Acknowledge(_AboutPiece):
-    """The mill has taken this Setup. Once accepted, the piece gets no other."""
+class SizingOrder(SlabOrder):
+    """A SlabOrder whose four settings are the mill's own for the sizing pass. The answer is a SizingSetup.
+
+    It comes before the request for broadsiding, so it also says what the mill would roll there.
+    """
+
+    profiled_pass = "sizing"
+    type: Literal["sizing_order"] = "sizing_order"  # type: ignore[assignment]
+    broadsiding_plateau_mm: SettingValue
+    broadsiding_ramp_mm: SettingValue
+    broadsiding_height_mm: SettingValue
+    broadsiding_addition_mm: SettingValue
+
+    @property
+    def own(self) -> dict[ProfiledPass, ThicknessProfile]:
+        lengths_mm = self.broadsiding_plateau_mm, self.broadsiding_ramp_mm
+        broadsiding = ThicknessProfile(*lengths_mm, self.broadsiding_height_mm, self.broadsiding_addition_mm)
+        return {"sizing": self.settings, "broadsiding": broadsiding}
+
+
+class Acknowledge(_AboutProfile):
+    """The mill has taken this Setup. Once accepted, the piece gets no other for that pass."""
 
     type: Literal["acknowledge"] = "acknowledge"
     sequence: Counter
+
+
+class SizingAcknowledge(Acknowledge):
+    """The mill has taken this SizingSetup."""
+
+    profiled_pass = "sizing"
+    type: Literal["sizing_acknowledge"] = "sizing_acknowledge"  # type: ignore[assignment]
 
 
 class Applied(_WithSettings):
     """The settings that were really rolled, whoever chose them. Without them a piece is not learned from."""
 
     type: Literal["applied"] = "applied"
+
+
+class SizingApplied(Applied):
+    """The settings that were really rolled in the sizing pass. Without them, that profile is unknown and not 0."""
+
+    profiled_pass = "sizing"
+    type: Literal["sizing_applied"] = "sizing_applied"  # type: ignore[assignment]
 
 
 class Pass(_AboutPiece):
@@ -216,12 +261,19 @@ class Setup(_WithSettings):
 
 
 class SetupCurve(Setup):
-    """A Setup with the curve of its four numbers, along the last broadsiding pass."""
+    """A Setup with the curve of its four numbers, along its pass."""
 
     type: Literal["setup_curve"] = "setup_curve"  # type: ignore[assignment]
-    mean_offset_mm: float  # the curve's mean: take it off the gap to hold the plate's width
-    curve_position_mm: CurveValues  # from 0 to the plate's width as rolled
+    mean_offset_mm: float  # the curve's mean: take it off the gap to hold the length that the pass gives
+    curve_position_mm: CurveValues  # from 0 to Slab.span_mm, which in broadsiding is the plate's width as rolled
     curve_thickness_mm: CurveValues  # extra, over the datum
+
+
+class SizingSetup(SetupCurve):
+    """Settings for the last sizing pass. Its published copy has the curve too."""
+
+    profiled_pass = "sizing"
+    type: Literal["sizing_setup"] = "sizing_setup"  # type: ignore[assignment]
 
 
 class Measurement(_AboutPiece):
@@ -303,6 +355,15 @@ class Prediction(_AboutPiece):
     tail_mm: Contour
 
 
+class WidthPrediction(_AboutPiece):
+    """The finished plate's widths from its tail to its head, predicted from the intermediate slab's."""
+
+    type: Literal["width_prediction"] = "width_prediction"
+    widths_mm: AtStations
+    low_mm: AtStations  # the 90% interval
+    high_mm: AtStations
+
+
 class Health(Message):
     """Published every second."""
 
@@ -337,11 +398,30 @@ class Refused(Message):
     reason: Reason
 
 
-PieceMessage = SlabRequest | SlabOrder | Acknowledge | Applied | Pass | PieceLeft
+PieceMessage = (
+    SlabRequest | SlabOrder | SizingOrder | Acknowledge | SizingAcknowledge | Applied | SizingApplied | Pass | PieceLeft
+)
 Request = PieceMessage | ModelRequest | Subscribe
-Reply = Setup | SetupCurve | ModelReply | Accepted | Refused
-Publication = Setup | Measurement | WidthDeviation | Outline | CutPlan | Prediction | Health
+Reply = Setup | SetupCurve | SizingSetup | ModelReply | Accepted | Refused
+Publication = (
+    Setup | SizingSetup | Measurement | WidthDeviation | Outline | CutPlan | Prediction | WidthPrediction | Health
+)
 BASIC_PUBLICATIONS = (Setup, Measurement, Prediction, Health)  # a client may be unable to skip any other
+
+
+class Handshake(NamedTuple):
+    """The messages by which one pass's profile is asked for with its curve, given, taken and reported."""
+
+    order: type[SlabOrder]
+    setup: type[SetupCurve]
+    acknowledge: type[Acknowledge]
+    applied: type[Applied]
+
+
+HANDSHAKES: dict[ProfiledPass, Handshake] = {
+    "sizing": Handshake(SizingOrder, SizingSetup, SizingAcknowledge, SizingApplied),
+    "broadsiding": Handshake(SlabOrder, SetupCurve, Acknowledge, Applied),
+}
 
 Handler = Callable[[Request], Awaitable[Reply]]  # never raises; returns once the message is on disk
 

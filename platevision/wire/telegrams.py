@@ -30,6 +30,9 @@ TELEGRAM_IDS: dict[type[Message], int] = {
     messages.ModelRequest: 15,
     messages.SlabOrder: 16,
     messages.Subscribe: 17,
+    messages.SizingOrder: 18,
+    messages.SizingAcknowledge: 19,
+    messages.SizingApplied: 20,
     messages.Health: 101,
     messages.Accepted: 102,
     messages.Refused: 103,
@@ -41,6 +44,8 @@ TELEGRAM_IDS: dict[type[Message], int] = {
     messages.SetupCurve: 116,
     messages.Outline: 117,
     messages.CutPlan: 118,
+    messages.SizingSetup: 119,
+    messages.WidthPrediction: 120,
 }
 _CLASSES_BY_ID = {telegram_id: message_class for message_class, telegram_id in TELEGRAM_IDS.items()}
 

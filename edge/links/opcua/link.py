@@ -19,7 +19,9 @@ from platevision.core.messages import (
     Refused,
     Reply,
     Setup,
+    SizingSetup,
     WidthDeviation,
+    WidthPrediction,
 )
 from platevision.edge.links.config import OpcUaConfig
 from platevision.edge.links.guards import Incidents, RateLimit
@@ -39,7 +41,9 @@ MEASUREMENT_TAGS = [*tags_of(Measurement), OFF_WIDTH, EXPECTED_WIDTH, UPDATE]
 PUBLISHED_TAGS = {
     "health": [*tags_of(Health), NE107, UPDATE],
     "setup": [*without_fresh(tags_of(Setup)), UPDATE],
+    "sizing_setup": [*without_fresh(tags_of(SizingSetup)), UPDATE],
     "prediction": [*tags_of(Prediction), UPDATE],
+    "width_prediction": [*tags_of(WidthPrediction), UPDATE],
     "cuts": [*tags_of(CutPlan), UPDATE],
     **{f"outline.{stand}": [*tags_of(Outline), UPDATE] for stand in messages.STANDS},
     **{f"measurement.{stand}.{end}": MEASUREMENT_TAGS for stand in messages.STANDS for end in END_NAMES},
@@ -58,7 +62,7 @@ class OpcUaLink:
         self._groups = {path: TagGroup(self._server, path, tags) for path, tags in PUBLISHED_TAGS.items()}
         self._mailboxes = [Mailbox(self._server, each, self._answer, self.incidents) for each in REPLIES]
         self._updates: Counter[str] = Counter()
-        self._newest_sequence = 0
+        self._newest_sequences: Counter[str] = Counter()
         self._deviation: WidthDeviation | None = None  # it flags the measurement that comes next
         self._publications: asyncio.Queue[Publication] = asyncio.Queue()  # emptied without waiting for any client
         self._publisher: asyncio.Task[None] | None = None
@@ -119,16 +123,16 @@ class OpcUaLink:
         elif isinstance(message, Setup):
             for mailbox in self._mailboxes:
                 await mailbox.withdraw_if_outdated(message)
-            if message.sequence < self._newest_sequence:
+            if message.sequence < self._newest_sequences[path]:
                 return  # an older set's expiry must not hide the newest set
-            self._newest_sequence = message.sequence
+            self._newest_sequences[path] = message.sequence
         self._updates[path] += 1
         await self._groups[path].show(values | {UPDATE.name: self._updates[path] % 2**32}, status)
 
     async def _show_silence(self) -> None:
         """Mark the tags as stale. An old measurement is still worth a look; an old setting or health is not."""
         for path, group in self._groups.items():
-            blank = path in ("health", "setup")
+            blank = path in ("health", "setup", "sizing_setup")
             await group.mark(ua.StatusCodes.BadNoCommunication if blank else ua.StatusCodes.UncertainLastUsableValue)
 
     async def _answer(self, values: dict[str, Any]) -> Reply:

@@ -6,7 +6,7 @@ from typing import Any
 from asyncua import Server, ua
 
 from platevision.core import messages
-from platevision.core.messages import Message, Refused, Reply, Setup, refuse
+from platevision.core.messages import HANDSHAKES, Message, Refused, Reply, Setup, refuse
 from platevision.edge.links.guards import Incidents
 from platevision.edge.links.opcua.request_tags import REQUEST_ID, RequestTags
 from platevision.edge.links.opcua.tags import Tag, TagGroup, browse_name, folder_at, node_id, tag_values, tags_of
@@ -14,9 +14,8 @@ from platevision.wire.fields import type_name, unpadded, used_slots
 
 REPLIES: dict[type[Message], type[Message]] = {
     messages.SlabRequest: Setup,
-    messages.SlabOrder: messages.SetupCurve,
-    messages.Acknowledge: messages.Accepted,
-    messages.Applied: messages.Accepted,
+    **{each.order: each.setup for each in HANDSHAKES.values()},
+    **{report: messages.Accepted for each in HANDSHAKES.values() for report in (each.acknowledge, each.applied)},
     messages.Pass: messages.Accepted,
     messages.PieceLeft: messages.Accepted,
     messages.ModelRequest: messages.ModelReply,
@@ -51,7 +50,7 @@ class Mailbox:
         self._server, self._answer, self._incidents = server, answer, incidents
         self._type = type_name(request_class)
         self._inputs, self._outputs = tags_of(request_class), reply_tags(request_class)
-        self._not_known = NOT_KNOWN if request_class is messages.SlabOrder else {}
+        self._not_known = NOT_KNOWN if issubclass(request_class, messages.SlabOrder) else {}
         self.request_tags = RequestTags(server, f"{self._type}.In", self._inputs, self._not_known, incidents)
         self._reply_group = TagGroup(server, f"{self._type}.Reply", [*without_fresh(self._outputs), REQUEST_ID])
         self._shown: Reply | None = None
@@ -75,7 +74,9 @@ class Mailbox:
     async def withdraw_if_outdated(self, latest: Setup) -> None:
         """Keep the reply tags from showing a set that has since expired, or been withdrawn or replaced."""
         shown = self._shown
-        if not isinstance(shown, Setup) or shown.piece_id != latest.piece_id or not shown.valid:
+        if not (isinstance(shown, Setup) and shown.valid):
+            return
+        if (shown.piece_id, shown.profiled_pass) != (latest.piece_id, latest.profiled_pass):
             return
         if latest.sequence > shown.sequence or (latest.sequence == shown.sequence and not latest.valid):
             await self._show(refuse("expired", f"set {shown.sequence} is no longer valid", shown.request_id))
