@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
-from platevision.core.profiles import PassLimits
-from platevision.core.records.pieces import Forecast, ForecastEnd, PieceRecord
+from platevision.core.profiles import PROFILED_PASSES, PassLimits, ProfiledPass
+from platevision.core.records.pieces import Forecast, ForecastEnd, ForecastWidths, PieceRecord
 from platevision.core.records.setups import Advice, AdviceContext
-from platevision.models.plan_view.answers import PredictedEnd
+from platevision.models.plan_view.answers import PredictedEnd, PredictedWidths
 from platevision.models.plan_view.controller import Controller
 from platevision.models.plan_view.estimator.posterior import Posterior
 from platevision.models.plan_view.estimator.window import KEPT_PIECES, Sighted
@@ -44,9 +45,9 @@ class ModelAdviser:
         controller.resume(model())
 
     @property
-    def trusted_from_s(self) -> float:
+    def trusted_from_s(self) -> dict[ProfiledPass, float]:
         """While the controller has a fault, only the small trials that it has advised knowing of that may stand."""
-        return self._first_at_fault_s if self.controller.fault else -inf
+        return dict.fromkeys(PROFILED_PASSES, self._first_at_fault_s) if self.controller.fault else {}
 
     def knowledge(self, is_learning: bool) -> Knowledge:
         controller, model, fault = self.controller, self._model(), self.controller.fault
@@ -67,7 +68,7 @@ class ModelAdviser:
             sighted = Sighted(piece, first.bite_s, second_s)
             self._learned[record.id] = record
             self._learned = dict(sorted(self._learned.items())[-KEPT_PIECES:])
-        if sighted and known and (known.ends, known.passes) == (record.ends, record.passes):
+        if sighted and known and _evidence_in(known) == _evidence_in(record):
             return
         try:
             self.controller.learn(str(record.id), sighted)
@@ -93,14 +94,17 @@ class ModelAdviser:
         )
         self.changes += self.controller.basis != basis
 
-    def advise(self, slab: Piece, limits: PassLimits, steady_s: float, context: AdviceContext) -> Advice | None:
+    def advise(
+        self, slab: Piece, profiled_pass: ProfiledPass, limits: PassLimits, steady_s: float, context: AdviceContext
+    ) -> Advice | None:
         if not (context.learning or self._model()):
             return None
         try:
             self.controller.limits = limits
             self.take_up_model(steady_s, context)
             self._first_at_fault_s = min(self._first_at_fault_s, steady_s) if self.controller.fault else inf
-            answer = self.controller.recommend(replace(slab, time_s=steady_s + context.skipped_s), context.learning)
+            slab = replace(slab, time_s=steady_s + context.skipped_s)
+            answer = self.controller.recommend(slab, context.learning, profiled_pass)
             np.asarray_chkfinite([*answer.settings.as_array(), answer.expected_saving_mm2])  # JSON cannot keep a NaN
         except Exception:  # whatever is wrong with the model, the mill is owed an answer
             log.exception("the model failed on slab %s", slab.piece_id)
@@ -117,7 +121,8 @@ class ModelAdviser:
                 name, answer = NO_BUNDLE, self.controller.predict(piece)
             else:
                 return None
-            return Forecast(name, _rounded(answer.head), _rounded(answer.tail), answer.unfamiliar)
+            widths = _rounded_widths(answer.widths) if answer.widths and "sizing" in self.controller.limits else None
+            return Forecast(name, _rounded_end(answer.head), _rounded_end(answer.tail), answer.unfamiliar, widths)
         except Exception:
             log.exception("the model failed on piece %s", piece.piece_id)
             return None
@@ -128,7 +133,20 @@ def calibration_names(fingerprints: Iterable[tuple[str, str]]) -> list[str]:
     return sorted({f"{camera}:{fingerprint}" for camera, fingerprint in fingerprints})
 
 
-def _rounded(end: PredictedEnd) -> ForecastEnd:
-    contours_mm = np.asarray_chkfinite([end.contour_mm, end.low_mm, end.high_mm], float)
-    contour_mm, low_mm, high_mm = contours_mm.round(2).tolist()
+def _evidence_in(record: PieceRecord) -> tuple[object, ...]:
+    """All that can change of a piece that has been learned from. Its whole plates, with their widths, are in `ends`."""
+    profiles = {name: (each.own, each.applied) for name, each in record.profiles.items() if each.own or each.applied}
+    return record.ends, record.passes, record.order, profiles
+
+
+def _rounded_end(end: PredictedEnd) -> ForecastEnd:
+    contour_mm, low_mm, high_mm = _rounded(end.contour_mm, end.low_mm, end.high_mm)
     return ForecastEnd(contour_mm, low_mm, high_mm, round(end.area_mm2))
+
+
+def _rounded_widths(widths: PredictedWidths) -> ForecastWidths:
+    return ForecastWidths(*_rounded(widths.widths_mm, widths.low_mm, widths.high_mm))
+
+
+def _rounded(*rows_mm: Array) -> list[list[float]]:
+    return list(np.asarray_chkfinite(rows_mm, float).round(2).tolist())

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from platevision.core.pieces import Piece
-from platevision.core.profiles import PassLimits
+from platevision.core.profiles import PassLimits, ProfiledPass
 from platevision.core.records.pieces import Forecast, PieceRecord
 from platevision.core.records.setups import Advice, AdviceContext
 
@@ -14,8 +14,13 @@ class Adviser(Protocol):
     def observe(self, record: PieceRecord) -> None:
         """Take in a piece as it is now stored. The same piece comes again with each change, and may lose an end."""
 
-    def advise(self, slab: Piece, limits: PassLimits, steady_s: float, context: AdviceContext) -> Advice | None:
-        """Settings for a slab that carries the mill's own and is announced at `steady_s`. None if there is no model."""
+    def advise(
+        self, slab: Piece, profiled_pass: ProfiledPass, limits: PassLimits, steady_s: float, context: AdviceContext
+    ) -> Advice | None:
+        """Settings for one pass of a slab that is announced at `steady_s`. None if there is no model.
+
+        The slab carries the mill's own profile for that pass, and the one that is expected in the other.
+        """
 
     def forecast(self, piece: Piece) -> Forecast | None:
-        """The finished ends of a piece that has been seen after roughing, if they can be predicted."""
+        """The finished ends and widths of a piece that has been seen after roughing, if they can be predicted."""

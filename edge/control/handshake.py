@@ -17,11 +17,11 @@ from platevision.core.messages import (
     refuse,
 )
 from platevision.core.pieces import Order, Piece, Slab
-from platevision.core.profiles import ThicknessProfile
+from platevision.core.profiles import PROFILED_PASSES, ProfiledPass, ThicknessProfile
 from platevision.core.records.ends import PassEvent
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Advice, AdviceContext, IssuedSetup, Moment
-from platevision.edge.control.setups import ENDINGS, Conditions, issue, reviewed, setup_message, with_curve
+from platevision.edge.control.setups import ENDINGS, Conditions, ended, issue, reviewed, setup_message, without_curve
 
 # A slab that comes back from the furnace keeps its id, and ids wrap round. After these times an id is a new piece.
 REUSE_AFTER_LEAVING_S = 600.0
@@ -57,57 +57,62 @@ def answer_slab(
     sequence: int,
     draw: float,
 ) -> Outcome:
-    """Issue a new set for a slab, or repeat the one that stands.
+    """Issue a new set for one pass of a slab, or repeat the one that stands.
 
     `sequence` is the next unused number, and `draw` is uniform from 0 to 1.
     """
-    record = reviewed(record, conditions, now)
-    order = request.order if isinstance(request, SlabOrder) else record.order
+    record, profiled_pass = reviewed(record, conditions, now), request.profiled_pass
+    setup = record.profile(profiled_pass).setup
 
     def answer(record: PieceRecord, fresh: bool) -> Outcome:
-        message = setup_message(record, now, fresh, request.request_id)
-        return Outcome(record, with_curve(message, record) if isinstance(request, SlabOrder) else message)
+        message = setup_message(record, profiled_pass, now, fresh, request.request_id)
+        return Outcome(record, message if isinstance(request, SlabOrder) else without_curve(message))
 
-    if setup := record.broadsiding.setup:
-        pairs = (record.slab, request.slab), (record.broadsiding.own, request.settings), (record.order, order)
-        repeated, frozen = all(_same(*pair) for pair in pairs), setup.acknowledged or record.is_past_setup
-        if repeated and (frozen or (setup.ended is None and now.steady_s < setup.expires_s)):
+    def refuse_change(record: PieceRecord, frozen: ProfiledPass) -> Outcome:
+        if not _same(record.premises(frozen).slab, request.slab):  # a late correction, or another slab with this id
+            record = _with_conflict(record, "two different slabs were announced under this id", now)
+        reason = f"set {record.setups[frozen].sequence} was acknowledged or the piece was rolled"
+        return Outcome(record, refuse("frozen", f"{reason}, so its data cannot change", request.request_id))
+
+    if setup:
+        is_frozen = setup.acknowledged or record.is_past(profiled_pass)
+        if _is_repeat(record, request) and (is_frozen or (setup.ended is None and now.steady_s < setup.expires_s)):
             return answer(record, fresh=False)
-        if frozen:
-            if not _same(record.slab, request.slab):  # a correction that came too late, or another slab with this id
-                record = _with_conflict(record, "two different slabs were announced under this id", now)
-            reason = f"set {setup.sequence} was acknowledged or the piece was rolled, so its data cannot change"
-            return Outcome(record, refuse("frozen", reason, request.request_id))
-    record = replace(record, slab=request.slab, order=order).with_profile("broadsiding", own=request.settings)
-    if not any(event.last for event in record.passes):  # after that, its ends are being measured
-        record = replace(record, trim_mm=conditions.trim_mm if order.trim_mm is None else order.trim_mm)
-    can_advise = conditions.obstacle is None and conditions.model is not None and not record.is_past_setup
-    if setup is None and can_advise and conditions.mode != "shadow" and record.route == "broadsided":
-        # Drawn once, before the model speaks, so that both groups hold the same kinds of slab.
-        share = conditions.hold_out_share
-        drawn = request.slab if share else None
-        record = replace(record, held_out=draw < share, hold_out_share=share, slab_at_draw=drawn)
-    advice = advise(record.as_slab(request.settings)) if can_advise else None
-    record = record.with_profile("broadsiding", setup=issue(record, advice, conditions, context, sequence, now))
-    return answer(record, fresh=True)
+        if is_frozen:
+            return refuse_change(record, profiled_pass)
+    if not _same(record.slab, request.slab):
+        # A correction may follow a pass that has been rolled, but cannot reach a set that is about to be.
+        for name, other in record.setups.items():
+            if record.is_past(profiled_pass) or (other.is_live and other.acknowledged):
+                return refuse_change(record, name)
+            if other.is_live and name != profiled_pass:
+                record = ended(record, name, "withdrawn")
+    record = _with_request(record, request, conditions)
+    can_advise = not (conditions.obstacle_to(profiled_pass) or record.is_past(profiled_pass)) and conditions.model
+    if setup is None and can_advise and conditions.mode != "shadow":
+        record = _with_draw(record, conditions.hold_out_share, draw)
+    advice = advise(record.as_slab(profiled_pass)) if can_advise else None
+    issued = issue(record, profiled_pass, advice, conditions, context, sequence, now)
+    return answer(reviewed(record.with_profile(profiled_pass, setup=issued), conditions, now), fresh=True)
 
 
 def answer_report(
     record: PieceRecord, report: Acknowledge | Applied | Pass | PieceLeft, conditions: Conditions, now: Moment
 ) -> Outcome:
-    """Enter what Level 2 reports of a piece, and end its set if that is now outdated."""
+    """Enter what Level 2 reports of a piece, and end any set that is now outdated."""
     record = reviewed(record, conditions, now)
-    profile = record.broadsiding
     match report:
         case Acknowledge():
-            if refusal := _refuse_acknowledgement(profile.setup, report):
+            setup = record.profile(report.profiled_pass).setup
+            if refusal := _refuse_acknowledgement(setup, report):
                 return Outcome(record, refusal)
-            assert profile.setup
-            record = record.with_profile("broadsiding", setup=replace(profile.setup, acknowledged=True))
-        case Applied() if profile.applied is None:
-            record = record.with_profile("broadsiding", applied=report.settings, applied_s=now.steady_s)
-        case Applied() if not _same(profile.applied, report.settings):
-            record = _with_conflict(record, "two different sets of applied settings were reported", now)
+            assert setup
+            record = record.with_profile(report.profiled_pass, setup=replace(setup, acknowledged=True))
+        case Applied():
+            if (applied := record.profile(report.profiled_pass).applied) is None:
+                record = record.with_profile(report.profiled_pass, applied=report.settings, applied_s=now.steady_s)
+            elif not _same(applied, report.settings):
+                record = _with_conflict(record, "two different sets of applied settings were reported", now)
         case Pass():
             record = _with_pass(record, report, now)
         case PieceLeft():
@@ -117,27 +122,59 @@ def answer_report(
 
 
 def after_refusal(record: PieceRecord, message: PieceMessage, conditions: Conditions, now: Moment) -> PieceRecord:
-    """A report with impossible values still shows that a piece has been rolled, or that an earlier one was wrong."""
+    """A report with impossible values still shows that a pass has been rolled, or that an earlier one was wrong."""
     match message:
         case Applied():
-            is_rolled, is_second = True, record.broadsiding.applied is not None
+            rolled, is_second = [message.profiled_pass], record.profile(message.profiled_pass).applied is not None
         case Pass():
-            is_rolled = message.last or message.stand == "finishing"
+            rolled = [name for name in PROFILED_PASSES if record.comes_after(name, message)]
             is_second = any((known.stand, known.number) == (message.stand, message.number) for known in record.passes)
         case _:
             return record
     if is_second:
         record = _with_conflict(record, f"a second {message.type} message contradicted the first", now)
-    if is_rolled and record.broadsiding.setup and not record.is_past_setup:
-        record = replace(record, said_rolled=True)
+    if rolled and record.setups and not record.is_past(rolled[-1]):
+        record = record.with_profile(rolled[-1], said_rolled=True)
     return reviewed(record, conditions, now)
 
 
+def _is_repeat(record: PieceRecord, request: SlabRequest) -> bool:
+    """Whether the request is the one that its pass's set answered. A plain `slab` says nothing of the order."""
+    asked = record.premises(request.profiled_pass)
+    has_same_order = not isinstance(request, SlabOrder) or _same(asked.order, request.order)
+    own = record.profile(request.profiled_pass).own
+    return _same(asked.slab, request.slab) and _same(own, request.settings) and has_same_order
+
+
+def _with_request(record: PieceRecord, request: SlabRequest, conditions: Conditions) -> PieceRecord:
+    """Enter the request's data, and note what its set is to be worked out from."""
+    profiled_pass, heard = request.profiled_pass, record
+    for name, own in request.own.items():
+        if name == profiled_pass or name not in record.setups:  # a set's limits are judged by its own request
+            heard = heard.with_profile(name, own=own)
+    heard = replace(heard, slab=request.slab, order=request.order if isinstance(request, SlabOrder) else record.order)
+    if not any(event.last for event in record.passes):  # after that, its ends are being measured
+        heard = replace(heard, trim_mm=conditions.trim_mm if heard.order.trim_mm is None else heard.order.trim_mm)
+    heard = heard.with_profile(profiled_pass, premises=heard.present_premises(profiled_pass))
+    # A request that has been overtaken by the one for a later pass holds the older data.
+    is_overtaken = record.is_past(profiled_pass) and PROFILED_PASSES[-1] in record.setups
+    return replace(record, profiles=heard.profiles) if is_overtaken else heard
+
+
+def _with_draw(record: PieceRecord, share: float, draw: float) -> PieceRecord:
+    """Drawn once for the piece, before the model speaks, so that both groups hold the same kinds of slab."""
+    is_decided = record.hold_out_share or any(profile.sent for profile in record.profiles.values())
+    if is_decided or not share or record.route != "broadsided":
+        return record
+    return replace(record, held_out=draw < share, hold_out_share=share, slab_at_draw=record.slab)
+
+
 def _refuse_acknowledgement(setup: IssuedSetup | None, report: Acknowledge) -> messages.Refused | None:
+    which = "sizing " if report.profiled_pass == "sizing" else ""
     if setup is None:
-        return refuse("unknown_piece", f"no settings were issued for {report.piece_id}", report.request_id)
+        return refuse("unknown_piece", f"no {which}settings were issued for {report.piece_id}", report.request_id)
     if report.sequence != setup.sequence:
-        return refuse("wrong_sequence", f"this piece's settings are set {setup.sequence}", report.request_id)
+        return refuse("wrong_sequence", f"this piece's {which}settings are set {setup.sequence}", report.request_id)
     if setup.ended:
         return refuse("expired", ENDINGS[setup.ended], report.request_id)
     return None

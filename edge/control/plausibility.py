@@ -11,9 +11,10 @@ from platevision.core.contours import LEAST_LENGTH_MM
 from platevision.core.cuts import MOST_ORDERS_A_PLATE
 from platevision.core.messages import Applied, Pass, PieceMessage, SlabOrder, SlabRequest
 from platevision.core.pieces import POSSIBLE_SLABS, POSSIBLE_THICKNESS_SHARES, VOLUME_RATIO, Slab, likely_route
-from platevision.core.profiles import ThicknessProfile
+from platevision.core.profiles import ProfiledPass, ThicknessProfile
 from platevision.core.records.ends import PassEvent
 from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.setups import ProfileRecord
 from platevision.edge.gauge.gauge import THICKEST_MM
 from platevision.tables.pieces import FURNACE_C, MAX_TRIM_MM
 
@@ -34,10 +35,14 @@ def scale_fault(record: PieceRecord, message: PieceMessage) -> str:
         case SlabOrder() if message.mill_edge and message.trim_mm:
             return f"trim_mm is {message.trim_mm:g}, but mill_edge says that its sides are not trimmed"
         case SlabRequest():
-            faults = [*_slab_faults(message.slab), *_profile_faults(message.settings, message.slab)]
+            faults = list(_slab_faults(message.slab))
+            for name, own in message.own.items():
+                prefix = "" if name == message.profiled_pass else f"{name}_"  # as the message names that pass's fields
+                faults += (prefix + fault for fault in _profile_faults(own, name, message.slab))
             faults += _order_faults(message) if isinstance(message, SlabOrder) else ()
         case Applied():
-            faults = [*_profile_faults(message.settings, record.slab), *_slips(message.settings, record)]
+            faults = list(_profile_faults(message.settings, message.profiled_pass, record.slab))
+            faults += _slips(message.settings, record.profile(message.profiled_pass))
         case Pass():
             faults = list(_pass_faults(message, record))
         case _:
@@ -49,7 +54,7 @@ def earliest_bite(record: PieceRecord, report: Pass) -> tuple[float, str]:
     """The latest time on the steady clock that this pass must follow, and what happened then."""
     events = [(event.bite_s, f"its {event.stand} pass {event.number}") for event in _passes_before(record, report)]
     # Sizing passes may come before the slab message.
-    if record.broadsiding.setup and (report.last or report.stand == "finishing"):
+    if record.setups and (report.last or report.stand == "finishing"):
         events.append((record.created_s, "it was first announced"))
     return max(events, default=(-inf, ""))
 
@@ -67,7 +72,7 @@ def _order_faults(message: SlabOrder) -> Iterator[str]:
         "ordered_length_mm": (slab.plate_length_mm / MOST_ORDERS_A_PLATE, SLACK * slab.plate_length_mm),
         "trim_mm": (LEAST_LENGTH_MM, MAX_TRIM_MM),
     }
-    if (message.order.route or likely_route(slab, message.settings)) == "broadsided":
+    if (message.order.route or likely_route(slab, message.own["broadsiding"])) == "broadsided":
         unsized_mm = slab.thickness_mm / slab.width_ratio  # with no sizing passes
         least, most = POSSIBLE_THICKNESS_SHARES
         ranges_mm["broadsiding_thickness_mm"] = least * unsized_mm, most * unsized_mm
@@ -80,20 +85,21 @@ def _order_faults(message: SlabOrder) -> Iterator[str]:
         yield "further_lengths_mm is given without ordered_length_mm"
 
 
-def _profile_faults(settings: ThicknessProfile, slab: Slab | None) -> Iterator[str]:
+def _profile_faults(settings: ThicknessProfile, profiled_pass: ProfiledPass, slab: Slab | None) -> Iterator[str]:
     for name, length_mm in (("plateau_mm", settings.plateau_mm), ("ramp_mm", settings.ramp_mm)):
         if length_mm and length_mm < LEAST_LENGTH_MM:
             yield f"{name} is {length_mm:g}, but must be 0, or {LEAST_LENGTH_MM:g} or more"
     if slab:
         reach_mm, most_mm = settings.plateau_mm + settings.ramp_mm, MOST_PROFILE_SHARE * slab.thickness_mm
-        yield from _outside("plateau_mm + ramp_mm", reach_mm, 0, SLACK * slab.plate_width_mm / 2, "on this plate")
+        longest_mm = SLACK * slab.span_mm(profiled_pass) / 2
+        yield from _outside("plateau_mm + ramp_mm", reach_mm, 0, longest_mm, "on this plate")
         yield from _outside("height_mm", settings.height_mm, -most_mm, most_mm, "on this slab")
         yield from _outside("addition_mm", settings.addition_mm, -most_mm, most_mm, "on this slab")
 
 
-def _slips(applied: ThicknessProfile, record: PieceRecord) -> Iterator[str]:
+def _slips(applied: ThicknessProfile, profile: ProfileRecord) -> Iterator[str]:
     """Applied settings that are the mill's own, or the advice, with the decimal point moved."""
-    known = [asdict(settings) for settings in (record.broadsiding.own, record.broadsiding.proposed) if settings]
+    known = [asdict(settings) for settings in (profile.own, profile.proposed) if settings]
     for name, value_mm in asdict(applied).items():
         expected_mm = [settings[name] for settings in known]
         if not any(isclose(value_mm, each_mm, rel_tol=NEAR_SETTING) for each_mm in expected_mm):

@@ -1,12 +1,13 @@
 """The one gate between a model's advice and the mill: modes, limits and expiry."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import inf
 
 from platevision.core.contours import DEFAULT_TRIM_MM
-from platevision.core.messages import MAX_REASON_LENGTH, Mode, Setup, SetupCode, SetupCurve
+from platevision.core.messages import HANDSHAKES, MAX_REASON_LENGTH, Mode, Setup, SetupCode, SetupCurve
 from platevision.core.pieces import UNADVISED_ROUTES
-from platevision.core.profiles import PassLimits, mean_offset_mm
+from platevision.core.profiles import AdditionMeaning, PassLimits, ProfiledPass, mean_offset_mm
 from platevision.core.records.ends import Calibrations
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import Advice, AdviceContext, Ending, IssuedSetup, Moment
@@ -19,6 +20,8 @@ ENDINGS = {
 
 LEAST_STEP_S = 60.0  # a smaller difference between the clocks is their drift
 
+Obstacle = tuple[SetupCode, str]  # why no slab can be given advice just now
+
 
 @dataclass(frozen=True)
 class Conditions:
@@ -29,11 +32,24 @@ class Conditions:
     lifetime_s: float
     hold_out_share: float = 0.0
     model: str | None = None
-    obstacle: tuple[SetupCode, str] | None = None  # why no slab can be given advice just now
+    obstacle: Obstacle | None = None  # to every pass
     calibrations: Calibrations = field(default_factory=dict)
     learning: bool = False
-    trusted_from_s: float = -inf  # earlier sets were advised without knowing of a fault that has been found since
+    # Earlier sets for that pass were advised without knowing of a fault that has been found since.
+    trusted_from_s: Mapping[ProfiledPass, float] = field(default_factory=dict)
     trim_mm: float = DEFAULT_TRIM_MM  # for a piece whose order has none
+    pass_obstacles: Mapping[ProfiledPass, Obstacle] = field(default_factory=dict)
+
+    def obstacle_to(self, profiled_pass: ProfiledPass) -> Obstacle | None:
+        """Why no slab can be given advice for this pass just now, if so."""
+        if profiled_pass not in self.limits:
+            return "declined", _no_limits(profiled_pass)
+        return self.obstacle or self.pass_obstacles.get(profiled_pass)
+
+    @property
+    def addition(self) -> AdditionMeaning:
+        """What the addition means, which is the same in each pass."""
+        return self.limits["broadsiding"].addition
 
 
 def next_context(previous: IssuedSetup | None, conditions: Conditions, now: Moment) -> AdviceContext:
@@ -55,30 +71,30 @@ def next_context(previous: IssuedSetup | None, conditions: Conditions, now: Mome
 
 
 def issue(
-    record: PieceRecord, advice: Advice | None, state: Conditions, context: AdviceContext, sequence: int, now: Moment
+    record: PieceRecord,
+    profiled_pass: ProfiledPass,
+    advice: Advice | None,
+    state: Conditions,
+    context: AdviceContext,
+    sequence: int,
+    now: Moment,
 ) -> IssuedSetup:
     """A new set. Its code is `recommended` only if the mode, the hold-out's draw and every limit allow the advice."""
-    code, reason = _judge(record, advice, state)
+    code, reason = _judge(record, profiled_pass, advice, state)
     times_s = now.steady_s, now.steady_s + state.lifetime_s
     return IssuedSetup(
-        sequence,
-        code,
-        reason,
-        state.mode,
-        state.model,
-        advice,
-        *times_s,
-        context,
-        addition=state.limits["broadsiding"].addition,
+        sequence, code, reason, state.mode, state.model, advice, *times_s, context, addition=state.addition
     )
 
 
-def _judge(record: PieceRecord, advice: Advice | None, conditions: Conditions) -> tuple[SetupCode, str]:
-    if record.is_past_setup:
+def _judge(
+    record: PieceRecord, profiled_pass: ProfiledPass, advice: Advice | None, conditions: Conditions
+) -> tuple[SetupCode, str]:
+    if record.is_past(profiled_pass):
         return "withdrawn", "the slab was announced after it had been rolled"
-    if conditions.obstacle or advice is None:
-        return conditions.obstacle or ("no_model", "no model is active")
-    problems = "; ".join(violations(record, advice, conditions.limits)) if advice.settings else ""
+    if (obstacle := conditions.obstacle_to(profiled_pass)) or advice is None:
+        return obstacle or ("no_model", "no model is active")
+    problems = "; ".join(violations(record, profiled_pass, advice, conditions.limits)) if advice.settings else ""
     if conditions.mode == "shadow":
         if problems:  # people read shadow advice, and may copy it
             return "out_of_limits", problems
@@ -92,45 +108,58 @@ def _judge(record: PieceRecord, advice: Advice | None, conditions: Conditions) -
     return ("out_of_limits", problems) if problems else ("recommended", advice.reason)
 
 
-def violations(record: PieceRecord, advice: Advice | None, limits: PassLimits) -> list[str]:
-    """Each limit that the advice for this piece breaks, in words."""
-    assert record.slab and record.broadsiding.own and advice and advice.settings
-    return limits["broadsiding"].violations(advice.settings, record.broadsiding.own, record.slab.plate_width_mm)
+def violations(
+    record: PieceRecord, profiled_pass: ProfiledPass, advice: Advice | None, limits: PassLimits
+) -> list[str]:
+    """Each limit that the advice for one pass of this piece breaks, in words."""
+    own = record.profile(profiled_pass).own
+    assert own and advice and advice.settings
+    if profiled_pass not in limits:
+        return [_no_limits(profiled_pass)]
+    return limits[profiled_pass].violations(advice.settings, own, _span_mm(record, profiled_pass))
 
 
 def reviewed(record: PieceRecord, conditions: Conditions, now: Moment) -> PieceRecord:
-    """End the piece's settings if they no longer hold. Only expiry, rolling or a limit ends acknowledged ones."""
-    setup = record.broadsiding.setup
-    if setup is None or not setup.is_live:
-        return record
+    """End each of the piece's sets that no longer holds. The same object is returned if all do."""
+    for profiled_pass, setup in record.setups.items():
+        if setup.is_live and (how := _ending(record, profiled_pass, conditions, now)):
+            record = ended(record, profiled_pass, how)
+    return record
+
+
+def _ending(record: PieceRecord, profiled_pass: ProfiledPass, conditions: Conditions, now: Moment) -> Ending | None:
+    """Only expiry, rolling, a limit or a change of route ends an acknowledged set."""
+    setup = record.setups[profiled_pass]
     if now.steady_s >= setup.expires_s:
-        return ended(record, "expired")
-    changed = (setup.mode, setup.model) != (conditions.mode, conditions.model) or conditions.obstacle
-    is_suspect = changed or setup.issued_s < conditions.trusted_from_s
-    breaks_limits = setup.addition != conditions.limits["broadsiding"].addition or violations(
-        record, setup.advice, conditions.limits
-    )
-    if (is_suspect and not setup.acknowledged) or breaks_limits:
-        return ended(record, "withdrawn")
-    return ended(record, "rolled") if record.is_past_setup else record
+        return "expired"
+    changed = (setup.mode, setup.model) != (conditions.mode, conditions.model) or conditions.obstacle_to(profiled_pass)
+    is_suspect = changed or setup.issued_s < conditions.trusted_from_s.get(profiled_pass, -inf)
+    problems = violations(record, profiled_pass, setup.advice, conditions.limits)
+    is_unfit = problems or setup.addition != conditions.addition or record.announced_route != "broadsided"
+    if (is_suspect and not setup.acknowledged) or is_unfit:
+        return "withdrawn"
+    return "rolled" if record.is_past(profiled_pass) else None
 
 
-def ended(record: PieceRecord, how: Ending) -> PieceRecord:
-    """The record with its set marked as no longer valid."""
-    assert record.broadsiding.setup
-    return record.with_profile("broadsiding", setup=replace(record.broadsiding.setup, ended=how))
+def ended(record: PieceRecord, profiled_pass: ProfiledPass, how: Ending) -> PieceRecord:
+    """The record with that pass's set marked as no longer valid."""
+    return record.with_profile(profiled_pass, setup=replace(record.setups[profiled_pass], ended=how))
 
 
-def setup_message(record: PieceRecord, now: Moment, fresh: bool = False, request_id: int = 0) -> Setup:
-    """What the mill is told about a piece that has been reviewed."""
-    setup = record.broadsiding.setup
-    assert setup and record.broadsiding.own
+def setup_message(
+    record: PieceRecord, profiled_pass: ProfiledPass, now: Moment, fresh: bool = False, request_id: int = 0
+) -> SetupCurve:
+    """What the mill is told about one pass of a piece that has been reviewed."""
+    setup, own = record.setups[profiled_pass], record.profile(profiled_pass).own
+    assert own
     left_s = setup.expires_s - now.steady_s
     advice = setup.advice if setup.is_live and left_s > 0 else None
-    return Setup(
+    settings = (advice and advice.settings) or own
+    curve = settings.curve(_span_mm(record, profiled_pass), setup.addition)
+    return HANDSHAKES[profiled_pass].setup(
         request_id=request_id,
         piece_id=record.piece_id,
-        **vars((advice and advice.settings) or record.broadsiding.own),
+        **vars(settings),
         sequence=setup.sequence,
         valid=advice is not None,
         apply=advice is not None and setup.mode == "closed_loop",
@@ -141,16 +170,21 @@ def setup_message(record: PieceRecord, now: Moment, fresh: bool = False, request
         valid_for_s=left_s if advice else 0.0,
         expires_at_s=now.wall_s + left_s,
         expected_saving_mm2=advice.expected_saving_mm2 if advice else 0.0,
-    )
-
-
-def with_curve(message: Setup, record: PieceRecord) -> SetupCurve:
-    """The same message, with the curve of whichever settings it carries."""
-    assert record.slab and record.broadsiding.setup
-    curve = message.settings.curve(record.slab.plate_width_mm, record.broadsiding.setup.addition)
-    return SetupCurve(
-        **message.model_dump(exclude={"type"}),
-        mean_offset_mm=round(mean_offset_mm(curve), 4),
+        mean_offset_mm=round(mean_offset_mm(curve), 4) + 0.0,  # never -0.0
         curve_position_mm=[round(position_mm, 2) for position_mm, _ in curve],
-        curve_thickness_mm=[round(extra_mm, 4) + 0.0 for _, extra_mm in curve],  # never -0.0
+        curve_thickness_mm=[round(extra_mm, 4) + 0.0 for _, extra_mm in curve],
     )
+
+
+def without_curve(message: SetupCurve) -> Setup:
+    """A broadsiding set in the form that every client can read."""
+    assert message.profiled_pass == Setup.profiled_pass
+    return Setup(**message.model_dump(include=Setup.model_fields.keys() - {"type"}))
+
+
+def _span_mm(record: PieceRecord, profiled_pass: ProfiledPass) -> float:
+    return record.premises(profiled_pass).slab.span_mm(profiled_pass)
+
+
+def _no_limits(profiled_pass: ProfiledPass) -> str:
+    return f"the limits file has no limits for the {profiled_pass} profile"

@@ -56,7 +56,7 @@ def _camera(status: CameraStatus) -> dict[str, Any]:
 
 
 def _settings(record: PieceRecord, now: Moment, limits: PassLimits) -> dict[str, Any]:
-    message, is_rolled = setup_message(record, now), record.is_past_setup
+    message, is_rolled = setup_message(record, [*record.setups][-1], now), record.is_past_setup
     state = {"waiting": not is_rolled, "rolled": is_rolled, "valid": message.valid, "valid_for_s": message.valid_for_s}
     piece = {"id": record.id, "piece_id": record.piece_id, "stage": stage(record)}
     return piece | state | describe_settings(record) | _shadow_review(record, now, limits)
@@ -67,6 +67,6 @@ def _shadow_review(record: PieceRecord, now: Moment, limits: PassLimits) -> dict
     profile = record.broadsiding
     if not (profile.setup and profile.outcome == "shadow" and profile.proposed) or record.is_past_setup:
         return {}
-    if problems := violations(record, profile.advice, limits):
+    if problems := violations(record, "broadsiding", profile.advice, limits):
         return {"outcome": "out_of_limits", "reason": "; ".join(problems)}
     return {"outcome": "expired"} if now.steady_s >= profile.setup.expires_s else {}

@@ -85,6 +85,8 @@ def _from_version1(connection: sqlite3.Connection) -> None:
     connection.execute("ALTER TABLE pieces ADD COLUMN gives_feedback INTEGER NOT NULL DEFAULT 0")
     connection.execute("UPDATE pieces SET gives_feedback = intermediate_area_mm2 IS NOT NULL")
     _add_outcomes(connection)
+    for column in ("sizing_code TEXT", "sizing_outcome TEXT", "sizing_followed INTEGER", "sizing_saving_mm2 REAL"):
+        connection.execute(f"ALTER TABLE pieces ADD COLUMN {column}")
     for column in ("length_mm REAL", "width_error_mm REAL", "camber_mm REAL", "yield_share REAL", "fit TEXT"):
         connection.execute(f"ALTER TABLE pieces ADD COLUMN {column}")
 
@@ -129,6 +131,7 @@ def _end_from_version1(end: Json, trim_mm: float) -> Json:
 
 def _piece_from_version1(piece: Json, trim_mm: float) -> Json:
     profile = {key: piece.pop(key) for key in ("own", "setup", "applied", "applied_s")}
+    profile |= {"said_rolled": piece.pop("said_rolled", False), "premises": None}
     if profile["setup"]:
         _setup_from_version1(profile["setup"], piece["created_at"] - piece["created_s"])
     piece["profiles"] = {"broadsiding": profile} if profile["own"] or profile["applied"] else {}
@@ -137,7 +140,7 @@ def _piece_from_version1(piece: Json, trim_mm: float) -> Json:
     unknown = ("temperature_c", "route", "broadsiding_thickness_mm", "ordered_width_mm", "ordered_length_mm", "trim_mm")
     piece["order"], piece["trim_mm"] = {"grade": "", "further_lengths_mm": [], **dict.fromkeys(unknown)}, trim_mm
     piece["conflict"], piece["conflict_s"] = piece.pop("doubt"), piece.pop("doubted_s", 0.0)
-    return {"said_rolled": False, **piece}
+    return piece | {"forecast": piece["forecast"] and piece["forecast"] | {"widths": None}}
 
 
 def _rewrite(connection: sqlite3.Connection, table: str, convert: Callable[..., Json], *arguments: str) -> None:

@@ -17,9 +17,9 @@ from platevision.core.outlines import PlateShape
 from platevision.core.pieces import Order, Route, Slab
 from platevision.core.profiles import AdditionMeaning, ProfiledPass, ThicknessProfile
 from platevision.core.records.ends import Attribution, AttributionCode, Crossing, EndRecord, EndShape, PassEvent
-from platevision.core.records.pieces import Forecast, ForecastEnd, PieceRecord
+from platevision.core.records.pieces import Forecast, ForecastEnd, ForecastWidths, PieceRecord
 from platevision.core.records.plates import PlateRecord
-from platevision.core.records.setups import Advice, AdviceContext, Ending, IssuedSetup, ProfileRecord
+from platevision.core.records.setups import Advice, AdviceContext, Ending, IssuedSetup, Premises, ProfileRecord
 
 
 def stored(kind: type, keys: dict[str, Any], /, **field_of_key: str) -> Any:
@@ -59,9 +59,6 @@ _Setup: Any = stored(
     {"sequence": int, "code": SetupCode, "reason": str, "mode": Mode, "model": str | None, "advice": _Advice | None}
     | {"issued_s": float, "expires_s": float, "context": _Context, "acknowledged": bool, "ended": Ending | None}
     | {"addition": AdditionMeaning},
-)
-_ProfileRecord: Any = stored(
-    ProfileRecord, {"own": _Profile | None, "setup": _Setup | None, "applied": _Profile | None, "applied_s": float}
 )
 _Pass: Any = stored(
     PassEvent,
@@ -109,15 +106,27 @@ _Order: Any = stored(
     {"grade": str, "route": Route | None, "further_lengths_mm": tuple[float, ...]}
     | _all(float | None, "temperature_c broadsiding_thickness_mm ordered_width_mm ordered_length_mm trim_mm"),
 )
+_Premises: Any = stored(
+    Premises, {"slab": _Slab, "order": _Order, "trim_mm": float, "profiles": dict[ProfiledPass, _Profile]}
+)
+_ProfileRecord: Any = stored(
+    ProfileRecord,
+    {"own": _Profile | None, "setup": _Setup | None, "applied": _Profile | None, "applied_s": float}
+    | {"said_rolled": bool, "premises": _Premises | None},
+)
 _ForecastEnd: Any = stored(ForecastEnd, _all(list[float], "contour_mm low_mm high_mm") | {"area_mm2": float})
-_Forecast: Any = stored(Forecast, {"model": str, "head": _ForecastEnd, "tail": _ForecastEnd, "unfamiliar": str})
+_ForecastWidths: Any = stored(ForecastWidths, _all(list[float], "widths_mm low_mm high_mm"))
+_Forecast: Any = stored(
+    Forecast,
+    {"model": str, "head": _ForecastEnd, "tail": _ForecastEnd, "unfamiliar": str, "widths": _ForecastWidths | None},
+)
 _Piece: Any = stored(
     PieceRecord,
     {"id": int, "piece_id": str, "created_at": float, "created_s": float, "touched_s": float, "simulated": bool}
     | {"slab": _Slab | None, "profiles": dict[ProfiledPass, _ProfileRecord]}
     | {"held_out": bool, "hold_out_share": float, "slab_at_draw": _Slab | None}
     | {"passes": tuple[_Pass, ...], "ends": tuple[_End, ...], "forecast": _Forecast | None}
-    | {"left_s": float | None, "rejected": bool, "conflict": str, "conflict_s": float, "said_rolled": bool}
+    | {"left_s": float | None, "rejected": bool, "conflict": str, "conflict_s": float}
     | {"order": _Order, "trim_mm": float},
 )
 

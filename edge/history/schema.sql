@@ -24,7 +24,7 @@ CREATE TABLE pieces (
     mode TEXT,
     model TEXT,
     setup_code TEXT,
-    live INTEGER NOT NULL,  -- its settings are valid, unless they have just expired
+    live INTEGER NOT NULL,  -- one of its sets is valid, unless it has just expired
     followed INTEGER,  -- the mill rolled what was recommended; never 0 for a set that had lapsed by then
     intermediate_area_mm2 REAL,  -- areas are of head and tail together
     predicted_area_mm2 REAL,
@@ -37,6 +37,10 @@ CREATE TABLE pieces (
     route TEXT NOT NULL DEFAULT 'broadsided',
     outcome TEXT,  -- as setup_code, but expired or withdrawn if the set lapsed before the mill had rolled it
     expected_saving_mm2 REAL,  -- of the advice, whether or not it was sent
+    sizing_code TEXT,  -- for the sizing pass, as setup_code, outcome, followed and expected_saving_mm2 for broadsiding
+    sizing_outcome TEXT,
+    sizing_followed INTEGER,
+    sizing_saving_mm2 REAL,
     length_mm REAL,  -- these are of the finished plate's whole outline, hot
     width_error_mm REAL,  -- its mean width, less that of its last pass
     camber_mm REAL,

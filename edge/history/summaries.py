@@ -1,16 +1,23 @@
 """A piece's narrow row in the history."""
 
+from collections.abc import Iterator
+
 from platevision.core.messages import Stand
+from platevision.core.profiles import ProfiledPass
 from platevision.core.records.pieces import PieceRecord
 
 HOT_STEEL_KG_MM3 = 7.6e-6  # 7.85 cold, and hot lengths are about 1.2% longer
+PROFILE_COLUMNS: dict[ProfiledPass, tuple[str, ...]] = {
+    "sizing": ("sizing_code", "sizing_outcome", "sizing_followed", "sizing_saving_mm2"),
+    "broadsiding": ("setup_code", "outcome", "followed", "expected_saving_mm2"),
+}
 
 
 def summarise(record: PieceRecord) -> dict[str, str | float | None]:
     """The piece's row in the table `pieces`, by column. schema.sql describes the columns."""
-    slab, setup, forecast = record.slab_at_draw or record.slab, record.broadsiding.setup, record.forecast
+    slab, forecast, sets = record.slab_at_draw or record.slab, record.forecast, list(record.setups.values())
     piece, finished, area_mm2 = record.as_piece(), record.shapes("finishing"), _area_mm2(record, "finishing")
-    finishing, advice = record.last_pass("finishing"), record.broadsiding.advice
+    finishing = record.last_pass("finishing")
     plate = None if record.conflict else record.plate("finishing")
     whole = plate.shape if plate else None
     return {
@@ -30,14 +37,11 @@ def summarise(record: PieceRecord) -> dict[str, str | float | None]:
         "width_ratio": slab.width_ratio if slab else None,
         "held_out": record.held_out,
         "hold_out_share": record.hold_out_share,
-        "mode": setup.mode if setup else None,
-        "model": setup.model if setup else None,
-        "setup_code": setup.code if setup else None,
-        "live": bool(setup and setup.is_live),
-        "outcome": record.broadsiding.outcome,
-        "followed": record.broadsiding.followed,
+        "mode": sets[-1].mode if sets else None,
+        "model": sets[-1].model if sets else None,
+        "live": any(setup.is_live for setup in sets),
+        **{column: value for name in PROFILE_COLUMNS for column, value in _of_profile(record, name)},
         "route": record.route,
-        "expected_saving_mm2": advice.expected_saving_mm2 if advice and advice.settings else None,
         "intermediate_area_mm2": _area_mm2(record, "roughing"),
         "predicted_area_mm2": forecast.head.area_mm2 + forecast.tail.area_mm2 if forecast else None,
         "area_mm2": area_mm2,
@@ -51,6 +55,13 @@ def summarise(record: PieceRecord) -> dict[str, str | float | None]:
         "yield_share": round(whole.yield_share, 5) if whole else None,
         "fit": plate.cuts.fit if plate and plate.cuts else None,
     }
+
+
+def _of_profile(record: PieceRecord, profiled_pass: ProfiledPass) -> Iterator[tuple[str, str | float | None]]:
+    profile = record.profile(profiled_pass)
+    code, advice = profile.setup.code if profile.setup else None, profile.advice
+    saving_mm2 = advice.expected_saving_mm2 if advice and advice.settings else None
+    return zip(PROFILE_COLUMNS[profiled_pass], (code, profile.outcome, profile.followed, saving_mm2), strict=True)
 
 
 def _area_mm2(record: PieceRecord, stand: Stand) -> float | None:

@@ -3,17 +3,17 @@
 import heapq
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
 from math import inf
 from pathlib import Path
 
 from platevision.core.errors import InputError
-from platevision.core.profiles import PassLimits, with_addition
+from platevision.core.profiles import PassLimits, ProfiledPass, with_addition
 from platevision.core.records.ends import EndRecord
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.plates import PlateRecord
-from platevision.core.records.setups import Advice
+from platevision.core.records.setups import Advice, ProfileRecord
 from platevision.edge.advice.model_adviser import NO_BUNDLE, ModelAdviser
 from platevision.edge.control.setups import violations
 from platevision.edge.gauge.gauge import Gauge
@@ -32,11 +32,20 @@ class Replayed:
 
     recorded: PieceRecord
     again: PieceRecord  # with the new ends and forecast
-    advice: Advice | None
+    advice: dict[ProfiledPass, Advice | None]  # for each pass that was asked for
     note: str  # why an end or an outline could not be measured again
 
 
-_Event = tuple[float, bool, int, bool, Replayed]  # when, whether it is the request, the row, whether it is shown
+@dataclass(frozen=True, order=True)
+class _Event:
+    """A moment at which something was learned of a piece, or at which its settings were asked for."""
+
+    time_s: float
+    is_request: bool
+    row: int
+    profiled_pass: ProfiledPass | None = field(compare=False)
+    is_shown: bool = field(compare=False)
+    replayed: Replayed = field(compare=False)
 
 
 @dataclass
@@ -74,31 +83,35 @@ class Replay:
         for record, is_shown in chain(zip(earlier, repeat(False)), zip(records, repeat(True))):
             yield from self._catch_up(due, adviser, record.created_s)
             replayed = self._measured_again(record)
-            asked_s = setup.issued_s if (setup := record.broadsiding.setup) else record.created_s
-            reported_s = {asked_s, record.broadsiding.applied_s, record.left_s or 0, record.conflict_s}
+            asked_s: dict[ProfiledPass | None, float] = {name: each.issued_s for name, each in record.setups.items()}
+            reported_s = {*asked_s.values(), record.left_s or 0, record.conflict_s}
+            reported_s |= {profile.applied_s for profile in record.profiles.values()}
             reported_s |= {event.bite_s for event in record.passes if event.last and event.turned_deg % 180}
             for time_s in reported_s.union(end.decided_s for end in record.ends) - {0}:
-                heapq.heappush(due, (time_s, False, record.id, is_shown, replayed))
-            heapq.heappush(due, (asked_s, True, record.id, is_shown, replayed))
+                heapq.heappush(due, _Event(time_s, False, record.id, None, is_shown, replayed))
+            for name, time_s in (asked_s or {None: record.created_s}).items():
+                heapq.heappush(due, _Event(time_s, True, record.id, name, is_shown, replayed))
         yield from self._catch_up(due, adviser, inf)
 
     def _catch_up(self, due: list[_Event], adviser: ModelAdviser, until_s: float) -> Iterator[Replayed]:
-        while due and due[0][0] < until_s:
-            time_s, is_request, _, is_shown, replayed = heapq.heappop(due)
-            if not is_request:
-                adviser.observe(_as_known_at(replayed.again, time_s))
+        while due and due[0].time_s < until_s:
+            event = heapq.heappop(due)
+            record, advice = event.replayed.again, event.replayed.advice
+            if not event.is_request:
+                adviser.observe(_as_known_at(record, event.time_s))
                 continue
-            advice = self._advice(replayed.again, adviser, time_s, is_shown)
-            if is_shown:
-                forecast = (
-                    adviser.forecast(piece) if (piece := replayed.again.as_piece()) and piece.intermediate else None
-                )
-                yield replace(replayed, again=replace(replayed.again, forecast=forecast), advice=advice)
+            if event.profiled_pass:
+                advice[event.profiled_pass] = self._advice(record, event.profiled_pass, adviser, event.is_shown)
+            if event.is_shown and len(advice) == len(record.setups):
+                forecast = adviser.forecast(piece) if (piece := record.as_piece()) and piece.intermediate else None
+                yield replace(event.replayed, again=replace(record, forecast=forecast))
 
-    def _advice(self, record: PieceRecord, adviser: ModelAdviser, time_s: float, is_shown: bool) -> Advice | None:
-        own, setup = record.broadsiding.own, record.broadsiding.setup
-        if not (record.slab and own and setup):
+    def _advice(
+        self, record: PieceRecord, profiled_pass: ProfiledPass, adviser: ModelAdviser, is_shown: bool
+    ) -> Advice | None:
+        if profiled_pass not in self.limits:
             return None
+        setup = record.setups[profiled_pass]
         self._in_use = self.model
         if self.shelf and setup.context.learning:
             if not (setup.advice and setup.model):
@@ -108,10 +121,10 @@ class Replay:
         context = replace(setup.context, calibrations={}) if self.gauges else setup.context
         limits = adviser.controller.limits = with_addition(self.limits, setup.addition) if self.shelf else self.limits
         if not is_shown:
-            adviser.take_up_model(time_s, context)
+            adviser.take_up_model(setup.issued_s, context)
             return None
-        advice = adviser.advise(record.as_slab(own), limits, time_s, context)
-        problems = violations(record, advice, limits) if advice and advice.settings else []
+        advice = adviser.advise(record.as_slab(profiled_pass), profiled_pass, limits, setup.issued_s, context)
+        problems = violations(record, profiled_pass, advice, limits) if advice and advice.settings else []
         return Advice(None, "; ".join(problems)) if problems else advice
 
     def _measured_again(self, record: PieceRecord) -> Replayed:
@@ -123,7 +136,7 @@ class Replay:
                 notes.append(f"{end.attribution.stand} {end.end}: {error}")
         lost = (end for end in ends if end.plate and not end.plate.shape and end not in record.ends)
         notes += [f"{end.attribution.stand} outline: {end.plate.reason}" for end in lost if end.plate]
-        return Replayed(record, replace(record, ends=tuple(ends)), None, "; ".join(notes))
+        return Replayed(record, replace(record, ends=tuple(ends)), {}, "; ".join(notes))
 
     def _from_edges(self, record: PieceRecord, end: EndRecord) -> EndRecord:
         if not (end.frame and end.attribution.shape):
@@ -148,14 +161,20 @@ def _plate_again(path: Path, gauge: Gauge, record: PieceRecord, end: EndRecord, 
 
 
 def _as_known_at(record: PieceRecord, time_s: float) -> PieceRecord:
-    profile = record.broadsiding
     # A last pass that is turned by a quarter shows a piece to be cross-rolled, but only once it has come.
     passes = tuple(event for event in record.passes if event.bite_s <= time_s or not event.turned_deg % 180)
     return replace(
-        record.with_profile("broadsiding", applied=profile.applied if profile.applied_s <= time_s else None),
-        slab=record.slab if profile.setup and profile.setup.issued_s <= time_s else None,
+        record,
+        profiles={name: _profile_known_at(profile, time_s) for name, profile in record.profiles.items()},
+        slab=record.slab if any(setup.issued_s <= time_s for setup in record.setups.values()) else None,
         conflict=record.conflict if record.conflict_s <= time_s else "",
         rejected=record.rejected and (record.left_s or 0) <= time_s,
         passes=passes,
         ends=tuple(end for end in record.ends if end.decided_s <= time_s),
     )
+
+
+def _profile_known_at(profile: ProfileRecord, time_s: float) -> ProfileRecord:
+    if profile.setup and profile.setup.issued_s > time_s:
+        profile = replace(profile, own=None, setup=None)
+    return profile if profile.applied_s <= time_s else replace(profile, applied=None)

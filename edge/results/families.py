@@ -68,8 +68,7 @@ def families(records: Sequence[PieceRecord], knowledge: Knowledge, steady_s: flo
 
 
 def _as_announced(record: PieceRecord) -> Piece:
-    assert record.broadsiding.own
-    return record.as_slab(record.broadsiding.own)
+    return record.as_slab()
 
 
 def _family(records: list[PieceRecord], answer: Recommendation, outlook: Outlook) -> Family:

@@ -16,6 +16,7 @@ from platevision.core.messages import (
     SlabRequest,
     refuse,
 )
+from platevision.core.profiles import ProfiledPass
 from platevision.core.records.ends import EndRecord
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import IssuedSetup, Moment
@@ -53,7 +54,7 @@ class Line:
     latest: OrderedDict[int, PieceRecord] = field(default_factory=OrderedDict, init=False)
     rolling_order: RollingOrder = field(default_factory=RollingOrder, init=False)
     screening: Screening = field(default_factory=Screening, init=False)
-    _live: dict[int, PieceRecord] = field(default_factory=dict, init=False)  # those whose settings are valid
+    _live: dict[int, PieceRecord] = field(default_factory=dict, init=False)  # those that have a valid set
     _reviewed_under: Conditions | None = field(default=None, init=False)
 
     def restore(self) -> None:
@@ -95,7 +96,9 @@ class Line:
                 message,
                 conditions,
                 now,
-                advise=lambda piece: self.adviser.advise(piece, conditions.limits, now.steady_s, context),
+                advise=lambda slab: self.adviser.advise(
+                    slab, message.profiled_pass, conditions.limits, now.steady_s, context
+                ),
                 context=context,
                 sequence=self.history.next_id("setups"),
                 draw=self.draw(),
@@ -124,7 +127,7 @@ class Line:
         conditions = self.conditions()
         changed = conditions != self._reviewed_under
         newest_first = reversed(self._live.values())
-        due = (old for old in newest_first if changed or _live_set(old).expires_s <= now.steady_s)
+        due = (old for old in newest_first if changed or _next_expiry_s(old) <= now.steady_s)
         endings = ((old, new) for old in due if (new := reviewed(old, conditions, now)) is not old)
         batch = list(islice(endings, ENDED_AT_ONCE))
         self._reviewed_under = conditions if len(batch) < ENDED_AT_ONCE else None
@@ -142,9 +145,8 @@ class Line:
 
     def _withdraw_sets_since(self, since_s: float, now: Moment) -> None:
         """They may rest on an end that has been taken back."""
-        sets = [(old, _live_set(old)) for old in self._live.values()]
-        outdated = [old for old, setup in sets if setup.issued_s >= since_s and not setup.acknowledged]
-        self._end_sets([(old, ended(old, "withdrawn")) for old in outdated], now)
+        changes = ((old, _without_sets_since(old, since_s)) for old in self._live.values())
+        self._end_sets([(old, new) for old, new in changes if new is not old], now)
 
     def _end_sets(self, changes: list[tuple[PieceRecord, PieceRecord]], now: Moment) -> None:
         try:
@@ -157,8 +159,10 @@ class Line:
 
     def _as_announced(self, stored: PieceRecord, now: Moment) -> PieceRecord:
         """A set that was ended while the disk took no writes stays ended."""
-        if (setup := stored.broadsiding.setup) and setup.is_live and stored.id not in self._live:
-            return ended(stored, "expired" if setup.expires_s <= now.steady_s else "withdrawn")
+        standing = _live_sets(self._live[stored.id]) if stored.id in self._live else {}
+        for name, setup in _live_sets(stored).items():
+            if name not in standing:
+                stored = ended(stored, name, "expired" if setup.expires_s <= now.steady_s else "withdrawn")
         return stored
 
     def _commit(
@@ -196,7 +200,7 @@ class Line:
         self.adviser.observe(record)
         self.rolling_order.note(record)
         self._live.pop(record.id, None)
-        if record.broadsiding.setup and record.broadsiding.setup.is_live:
+        if _live_sets(record):
             self._live[record.id] = record
         self.latest[record.id] = record  # never missing for a moment: the cameras' threads look pieces up here
         self.latest.move_to_end(record.id)
@@ -205,9 +209,19 @@ class Line:
             del self.latest[alike[0]]
 
 
-def _live_set(record: PieceRecord) -> IssuedSetup:
-    assert record.broadsiding.setup
-    return record.broadsiding.setup
+def _live_sets(record: PieceRecord) -> dict[ProfiledPass, IssuedSetup]:
+    return {name: setup for name, setup in record.setups.items() if setup.is_live}
+
+
+def _next_expiry_s(record: PieceRecord) -> float:
+    return min(setup.expires_s for setup in _live_sets(record).values())
+
+
+def _without_sets_since(record: PieceRecord, since_s: float) -> PieceRecord:
+    for name, setup in _live_sets(record).items():
+        if setup.issued_s >= since_s and not setup.acknowledged:
+            record = ended(record, name, "withdrawn")
+    return record
 
 
 def _with_ends(record: PieceRecord, changed: Sequence[EndRecord], now: Moment) -> PieceRecord:
@@ -215,4 +229,5 @@ def _with_ends(record: PieceRecord, changed: Sequence[EndRecord], now: Moment) -
     kept = [end for end in record.ends if end.id not in changed_ids]
     gained = [end for end in changed if (end.attribution.code, end.attribution.piece) == ("attributed", record.id)]
     updated = replace(record, ends=(*kept, *(replace(end, decided_s=now.steady_s) for end in gained)))
-    return updated if updated.shapes("roughing") == record.shapes("roughing") else replace(updated, forecast=None)
+    before, after = ((each.shapes("roughing"), each.plate("roughing")) for each in (record, updated))
+    return updated if before == after else replace(updated, forecast=None)

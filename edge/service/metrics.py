@@ -31,7 +31,10 @@ class Metrics:
         self.ends = counter("ends", "Verdicts on ends, changed ones included", "stand", "code")
         self.history_bytes = gauge("history_bytes", "Database and key frames")
         self._requests = counter("requests", "Messages from the mill", "type", "outcome")
-        self._setups = counter("setups", "New sets of settings", "code")
+        self._setups = {
+            "broadsiding": counter("setups", "New sets of settings", "code"),
+            "sizing": counter("sizing_setups", "New sets of settings for the sizing pass", "code"),
+        }
         self._reply_s = Histogram(
             "platevision_reply_seconds", "Time to answer", ["type"], buckets=REPLY_BUCKETS_S, registry=registry
         )
@@ -48,7 +51,7 @@ class Metrics:
         self._reply_s.labels(request.type).observe(seconds)
         self._requests.labels(request.type, reply.code if isinstance(reply, Refused) else "answered").inc()
         if isinstance(reply, Setup) and reply.fresh:
-            self._setups.labels(reply.code).inc()
+            self._setups[reply.profiled_pass].labels(reply.code).inc()
 
     def show(self, snapshot: Snapshot, links: Iterable[ListeningLink]) -> None:
         """Bring the gauges and the cameras' and links' counters up to date."""

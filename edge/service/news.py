@@ -10,14 +10,16 @@ from platevision.core.messages import (
     Outline,
     Prediction,
     Publication,
+    SizingSetup,
     Stand,
     WidthDeviation,
+    WidthPrediction,
 )
 from platevision.core.records.ends import EndRecord
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.plates import PlateRecord
 from platevision.core.records.setups import Moment
-from platevision.edge.control.setups import setup_message
+from platevision.edge.control.setups import setup_message, without_curve
 
 TAKEN_BACK = PlateRecord("it is taken back: it may be another piece's")
 
@@ -25,9 +27,10 @@ TAKEN_BACK = PlateRecord("it is taken back: it may be another piece's")
 def news_of(before: PieceRecord, after: PieceRecord, now: Moment) -> list[Publication]:
     """What the mill has not yet been told."""
     news: list[Publication] = []
-    old, new = before.broadsiding.setup, after.broadsiding.setup
-    if new and (old is None or (old.sequence, old.ended) != (new.sequence, new.ended)):
-        news.append(setup_message(after, now))
+    for name, new in after.setups.items():
+        if (old := before.profile(name).setup) is None or (old.sequence, old.ended) != (new.sequence, new.ended):
+            message = setup_message(after, name, now)
+            news.append(message if isinstance(message, SizingSetup) else without_curve(message))
     news += [each for end in before.ends if end not in after.ends for each in _news_of_end(after, end, valid=False)]
     news += [each for end in after.ends if end not in before.ends for each in _news_of_end(after, end, valid=True)]
     if (forecast := after.forecast) and forecast != before.forecast and not forecast.unfamiliar:
@@ -41,6 +44,8 @@ def news_of(before: PieceRecord, after: PieceRecord, now: Moment) -> list[Public
                 tail_mm=tail.contour_mm,
             )
         )
+        if forecast.widths:
+            news.append(WidthPrediction(piece_id=after.piece_id, **vars(forecast.widths)))
     return news
 
 

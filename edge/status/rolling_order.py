@@ -31,7 +31,7 @@ class RollingOrder:
             self._finished[record.id] = record
             if len(self._finished) > KEPT_PLATES:
                 del self._finished[min(self._finished.values(), key=_finished_s).id]
-        if not record.broadsiding.setup:
+        if not record.setups:
             return
         if not record.is_past_setup:
             self._waiting[record.id] = record
@@ -61,10 +61,9 @@ def _finished_s(record: PieceRecord) -> float:
 
 def _started_s(record: PieceRecord) -> float:
     """The first sign that it was being rolled; infinite if there is none."""
-    applied_s = record.broadsiding.applied_s if record.broadsiding.applied else inf
-    return min([applied_s, *(event.bite_s for event in record.passes)])
+    applied_s = [profile.applied_s for profile in record.profiles.values() if profile.applied]
+    return min([inf, *applied_s, *(event.bite_s for event in record.passes)])
 
 
 def _set_of(record: PieceRecord) -> IssuedSetup:
-    assert record.broadsiding.setup
-    return record.broadsiding.setup
+    return max(record.setups.values(), key=lambda setup: setup.sequence)

@@ -118,11 +118,13 @@ def replay(
     from platevision.edge.gauge.gauge import Gauge
     from platevision.edge.history import database, reading
     from platevision.edge.replay.run import Replay
-    from platevision.edge.replay.table import HEADER, ReplayTable
+    from platevision.edge.replay.table import ReplayTable
     from platevision.models.plan_view.model import PlanViewModel
     from platevision.tables.rows import write_table
 
-    mill, period, table = load_config(config), _period(since, until), ReplayTable()
+    mill, period = load_config(config), _period(since, until)
+    limits = mill.load_limits("shadow")
+    table = ReplayTable(has_sizing="sizing" in limits)
     if output:
         _require_table_name(output)
     calibrations: dict[Stand, Path | None] = {"roughing": roughing_calibration, "finishing": finishing_calibration}
@@ -142,11 +144,11 @@ def replay(
         bundle = model or registry.active_bundle(connection, mill.data_folder)
         loaded = PlanViewModel.load(bundle) if bundle else None
         shelf = lru_cache(2)(partial(registry.load_shelved, mill.data_folder))
-        runner = Replay(mill.data_folder, mill.load_limits("shadow"), loaded, gauges, None if model else shelf)
+        runner = Replay(mill.data_folder, limits, loaded, gauges, None if model else shelf)
         replayed = runner.run(chain([first], records), reading.pieces_learned_before(connection, first.id))
         rows = map(table.row, _with_progress("Replaying", replayed, pieces))
         if output:
-            write_table(output, HEADER, rows)
+            write_table(output, table.header, rows)
         deque(rows, maxlen=0)
     print_table(["Mean of", "Pieces", "Recorded", "Replayed"], table.means())
     typer.echo(f"The advice differs for {table.changed_advice} of {table.pieces} pieces.")

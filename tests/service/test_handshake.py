@@ -56,13 +56,14 @@ def test_no_advice_gets_past_the_limits(piece, numbers, slab_width_mm):
     record = PieceRecord(1, "A", 0, 0, 0, slab=slab).with_profile("broadsiding", own=own)
     issued = issue(
         record,
+"broadsiding",
         Advice(ThicknessProfile(*numbers), ""),
         Conditions("closed_loop", ENDS_ONLY_LIMITS, 300),
         AdviceContext(0),
         1,
         now,
     )
-    setup = setup_message(record.with_profile("broadsiding", setup=issued), now)
+    setup = setup_message(record.with_profile("broadsiding", setup=issued), "broadsiding", now)
     plateau, ramp, height, addition = numbers
     in_range = 60 <= plateau <= 160 and 250 <= ramp <= 700 and 0 <= height <= 9 and -1e-9 <= addition <= 1.5
     in_step = in_range and (np.abs(np.subtract(numbers, astuple(own))) <= [60, 250, 3.5, 1]).all()

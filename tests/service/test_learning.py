@@ -277,7 +277,7 @@ def test_restarts_and_replay_agree_with_a_finishing_camera_alone(tmp_path, savin
     assert [number for number, each in enumerate(advice) if each.reason == "no piece has been measured yet"] == [0, 8]
     assert advice[6].reason.endswith("from 5 pieces") and advice[14].reason.endswith("from 5 pieces")
     replay = Replay(tmp_path, desk.conditions.limits, None, {}, shelf=lambda _: None)
-    assert [each.advice for each in replay.run(records)] == advice
+    assert [each.advice["broadsiding"] for each in replay.run(records)] == advice
 
 
 def test_finished_ends_alone_are_exported_but_train_no_bundle(tmp_path, platevision):

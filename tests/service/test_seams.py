@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from platevision.core.profiles import ThicknessProfile
 from platevision.core.records.setups import Advice
 
 
@@ -15,7 +14,7 @@ class FixedAdviser:
     def observe(self, record):
         self.observed.append(record)
 
-    def advise(self, slab, limits, steady_s, context):
+    def advise(self, slab, profiled_pass, limits, steady_s, context):
         return Advice(replace(slab.broadsiding, height_mm=self.height_mm), "fixed")
 
     def forecast(self, piece):
@@ -28,15 +27,3 @@ def test_any_adviser_can_advise_and_none_gets_past_the_limits(desk, piece, heigh
     setup = desk.request(piece)
     assert (setup.code, setup.height_mm == height_mm) == (code, code == "recommended")
     assert adviser.observed == [desk.record(piece)]
-
-
-def test_a_piece_keeps_a_profile_for_each_pass(desk, piece):
-    desk.roll(piece)
-    before, sizing = desk.record(piece), ThicknessProfile(80, 300, -2.5, 0)
-    setup = replace(before.broadsiding.setup, sequence=2)
-    desk.history.save([before.with_profile("sizing", own=sizing, setup=setup, applied=sizing)])
-    desk.restart()
-    assert desk.record(piece).broadsiding == before.broadsiding
-    assert desk.record(piece).as_piece().profiles == {"broadsiding": piece.broadsiding, "sizing": sizing}
-    passes = desk.history.connection.execute("SELECT sequence, profiled_pass FROM setups").fetchall()
-    assert passes == [(1, "broadsiding"), (2, "sizing")]

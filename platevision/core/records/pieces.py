@@ -8,12 +8,14 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import DEFAULT_TRIM_MM, END_NAMES, EndName, symmetric
-from platevision.core.messages import STANDS, Stand
+from platevision.core.messages import STANDS, Pass, Stand
 from platevision.core.pieces import Ends, Order, Piece, Route, Slab, likely_route
-from platevision.core.profiles import ProfiledPass, ThicknessProfile
+from platevision.core.profiles import PROFILED_PASSES, ProfiledPass
 from platevision.core.records.ends import Calibrations, EndRecord, EndShape, PassEvent
 from platevision.core.records.plates import PlateRecord
-from platevision.core.records.setups import ProfileRecord
+from platevision.core.records.setups import IssuedSetup, Premises, ProfileRecord
+
+SIZING_SPREAD = 0.1  # of the slab's width: sizing passes, with any edging, change it by less
 
 _NOTHING_KNOWN = ProfileRecord()
 
@@ -29,13 +31,23 @@ class ForecastEnd:
 
 
 @dataclass(frozen=True)
+class ForecastWidths:
+    """The predicted widths and their interval, each (101,), from the tail to the head."""
+
+    widths_mm: list[float]
+    low_mm: list[float]
+    high_mm: list[float]
+
+
+@dataclass(frozen=True)
 class Forecast:
-    """The predicted symmetric ends of the finished plate, lying as the piece did after the roughing mill."""
+    """The predicted symmetric ends and widths of the finished plate, lying as the piece did after the roughing mill."""
 
     model: str
     head: ForecastEnd
     tail: ForecastEnd
     unfamiliar: str = ""  # what lies outside the model's history, if anything does
+    widths: ForecastWidths | None = None
 
 
 @dataclass(frozen=True)
@@ -50,7 +62,7 @@ class PieceRecord:
     simulated: bool = False
     slab: Slab | None = None  # None if we heard of the piece only after it had been set up
     profiles: Mapping[ProfiledPass, ProfileRecord] = field(default_factory=dict)
-    held_out: bool = False
+    held_out: bool = False  # for both profiles
     hold_out_share: float = 0.0  # above 0 only if the draw decided whether the mill could be given advice
     slab_at_draw: Slab | None = None  # the proof may use only what was known before the draw
     passes: tuple[PassEvent, ...] = ()
@@ -60,18 +72,26 @@ class PieceRecord:
     rejected: bool = False
     conflict: str = ""  # how Level 2 contradicted itself about this piece
     conflict_s: float = 0.0
-    said_rolled: bool = False  # by a message that was refused for its values
     order: Order = field(default_factory=Order)
     trim_mm: float = DEFAULT_TRIM_MM  # the order's, or else the configured one
 
     @property
     def broadsiding(self) -> ProfileRecord:
-        """The profile that shapes the ends, which is the one that Level 2's messages speak of."""
-        return self.profiles.get("broadsiding", _NOTHING_KNOWN)
+        """The profile that shapes the ends."""
+        return self.profile("broadsiding")
+
+    def profile(self, profiled_pass: ProfiledPass) -> ProfileRecord:
+        """What is known of one pass's profile, which may be nothing."""
+        return self.profiles.get(profiled_pass, _NOTHING_KNOWN)
+
+    @property
+    def setups(self) -> dict[ProfiledPass, IssuedSetup]:
+        """The latest set of each pass that has one, in rolling order."""
+        return {name: setup for name in PROFILED_PASSES if (setup := self.profile(name).setup)}
 
     def with_profile(self, profiled_pass: ProfiledPass, **changes: Any) -> Self:
         """A copy in which these fields of one pass's ProfileRecord are changed."""
-        changed = replace(self.profiles.get(profiled_pass, _NOTHING_KNOWN), **changes)
+        changed = replace(self.profile(profiled_pass), **changes)
         return replace(self, profiles={**self.profiles, profiled_pass: changed})
 
     def last_pass(self, stand: Stand) -> PassEvent | None:
@@ -82,9 +102,23 @@ class PieceRecord:
 
     @property
     def is_past_setup(self) -> bool:
-        """Whether it is too late for settings."""
-        rolled = any(event.last or event.stand == "finishing" for event in self.passes)
-        return rolled or self.said_rolled or self.broadsiding.applied is not None or self.left_s is not None
+        """Whether it is too late for any settings."""
+        return self.is_past(PROFILED_PASSES[-1])
+
+    def is_past(self, profiled_pass: ProfiledPass) -> bool:
+        """Whether it is too late for this pass's settings."""
+        this_and_later = map(self.profile, PROFILED_PASSES[PROFILED_PASSES.index(profiled_pass) :])
+        if self.left_s is not None or any(each.applied or each.said_rolled for each in this_and_later):
+            return True
+        return any(self.comes_after(profiled_pass, event) for event in self.passes)
+
+    def comes_after(self, profiled_pass: ProfiledPass, event: PassEvent | Pass) -> bool:
+        """Whether a pass of this piece shows that the profiled one is over."""
+        if event.last or event.stand == "finishing":
+            return True
+        # Level 2 need not report turns. A piece that has been turned or broadsided shows it by its width.
+        has_other_width = self.slab is not None and abs(event.width_mm / self.slab.width_mm - 1) > SIZING_SPREAD
+        return profiled_pass == "sizing" and (event.turned_deg % 180 != 0 or has_other_width)
 
     @property
     def announced_route(self) -> Route:
@@ -122,26 +156,25 @@ class PieceRecord:
         roughing, finishing = self.last_pass("roughing"), self.last_pass("finishing")
         return (finishing.turned_deg - roughing.turned_deg) % 360 if roughing and finishing else None
 
-    def as_slab(self, profile: ThicknessProfile) -> Piece:
-        """The announced slab as models see it, with this broadsiding profile."""
+    def present_premises(self, profiled_pass: ProfiledPass) -> Premises:
+        """What a new set for this pass of an announced slab would be worked out from."""
         assert self.slab
-        order = self.order
-        return Piece(
-            self.piece_id,
-            self.slab,
-            {"broadsiding": profile},
-            simulated=self.simulated,
-            trim_mm=self.trim_mm,
-            grade=order.grade,
-            temperature_c=order.temperature_c,
-            stated_route=order.route,
-            broadsiding_thickness_mm=order.broadsiding_thickness_mm,
-        )
+        known = {name: each.own if name == profiled_pass else each.expected for name, each in self.profiles.items()}
+        return Premises(self.slab, self.order, self.trim_mm, {name: each for name, each in known.items() if each})
+
+    def premises(self, profiled_pass: ProfiledPass) -> Premises:
+        """What this pass's latest set was worked out from."""
+        return self.profile(profiled_pass).premises or self.present_premises(profiled_pass)
+
+    def as_slab(self, profiled_pass: ProfiledPass = "broadsiding") -> Piece:
+        """The announced slab as models saw it when they were asked for this pass's settings."""
+        return self._piece_from(self.premises(profiled_pass))
 
     def as_piece(self) -> Piece | None:
         """The rolled piece as models see it, if they may.
 
-        It must be broadsided, and its slab, what was rolled and both ends after either stand must be known.
+        It must be broadsided, and its slab, what was rolled and both ends after either stand must be known. It has a
+        sizing profile only if that was reported as applied.
         """
         profile = self.broadsiding
         if not (self.slab and profile.applied and self.ends) or self.rejected or self.conflict:
@@ -155,9 +188,9 @@ class PieceRecord:
             # The same steel must be called the head after both stands. Half a turn also swaps left and right.
             finished = Ends(finished.tail_mm[::-1], finished.head_mm[::-1])
             widths_mm = None if widths_mm is None else widths_mm[::-1]
+        applied = {name: each.applied for name, each in self.profiles.items() if each.applied}
         return replace(
-            self.as_slab(profile.applied),
-            profiles={name: each.applied for name, each in self.profiles.items() if each.applied},
+            self._piece_from(Premises(self.slab, self.order, self.trim_mm, applied)),
             mid_thickness_mm=roughing.thickness_mm if roughing else None,
             intermediate=intermediate,
             finished=finished,
@@ -186,6 +219,26 @@ class PieceRecord:
         measured_mm = symmetric(np.array([piece.finished.head_mm, piece.finished.tail_mm]))
         predicted_mm = [self.forecast.head.contour_mm, self.forecast.tail.contour_mm]
         return round(float(np.abs(measured_mm - predicted_mm).mean()), 3)
+
+    def width_forecast_error_mm(self) -> float | None:
+        """The mean distance between the predicted and the measured finished widths."""
+        if not (self.forecast and self.forecast.widths and (piece := self.as_piece())) or piece.widths_mm is None:
+            return None
+        return round(float(np.abs(piece.widths_mm - self.forecast.widths.widths_mm).mean()), 3)
+
+    def _piece_from(self, premises: Premises) -> Piece:
+        order = premises.order
+        return Piece(
+            self.piece_id,
+            premises.slab,
+            premises.profiles,
+            simulated=self.simulated,
+            trim_mm=premises.trim_mm,
+            grade=order.grade,
+            temperature_c=order.temperature_c,
+            stated_route=order.route,
+            broadsiding_thickness_mm=order.broadsiding_thickness_mm,
+        )
 
     def _has_both_ends(self, stand: Stand) -> bool:
         """An end that is far off its width shows a plate that was not rolled as announced."""

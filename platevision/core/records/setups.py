@@ -1,10 +1,12 @@
 """One pass's profile on its way: the mill's own, the model's advice, the set that was issued, and what was rolled."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from platevision.core.messages import Mode, SetupCode
-from platevision.core.profiles import AdditionMeaning, ThicknessProfile, is_followed
+from platevision.core.pieces import Order, Slab
+from platevision.core.profiles import AdditionMeaning, ProfiledPass, ThicknessProfile, is_followed
 from platevision.core.records.ends import Calibrations
 
 Ending = Literal["expired", "withdrawn", "rolled"]  # `rolled`: it stood until its slab was rolled or had left
@@ -62,6 +64,16 @@ class IssuedSetup:
 
 
 @dataclass(frozen=True)
+class Premises:
+    """What a set was worked out from. The request for the piece's other pass may change these facts afterwards."""
+
+    slab: Slab
+    order: Order
+    trim_mm: float
+    profiles: Mapping[ProfiledPass, ThicknessProfile]  # the mill's own for the set's pass, and the other as expected
+
+
+@dataclass(frozen=True)
 class ProfileRecord:
     """All that is known of one pass's profile. Each part is None until Level 2 has sent its message."""
 
@@ -69,6 +81,8 @@ class ProfileRecord:
     setup: IssuedSetup | None = None  # the latest
     applied: ThicknessProfile | None = None
     applied_s: float = 0.0
+    said_rolled: bool = False  # by a message that was refused for its values
+    premises: Premises | None = None  # of `setup`; format version 1 did not keep them
 
     @property
     def advice(self) -> Advice | None:
@@ -84,6 +98,12 @@ class ProfileRecord:
     def sent(self) -> ThicknessProfile | None:
         """What the mill was given in place of its own, if anything."""
         return self.proposed if self.setup and self.setup.code == "recommended" else None
+
+    @property
+    def expected(self) -> ThicknessProfile | None:
+        """What was rolled or, until that is reported, what most likely is."""
+        has_lapsed = self.setup and self.setup.ended not in (None, "rolled")
+        return self.applied or (None if has_lapsed else self.sent) or self.own
 
     @property
     def followed(self) -> bool | None:
