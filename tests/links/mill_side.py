@@ -25,6 +25,10 @@ ORDER = m.SlabOrder(
     ordered_length_mm=18_000.0,
     trim_mm=35.0,
 )
+SIZING_ORDER = m.SizingOrder(
+    **ORDER.model_dump(exclude={"type"}) | {"height_mm": -1.5},
+    **{f"broadsiding_{name}": value for name, value in OWN.items()},
+)
 PASS = m.Pass(
     piece_id="0042 A",
     stand="finishing",
@@ -39,6 +43,9 @@ PASS = m.Pass(
 REQUESTS = [
     SLAB,
     ORDER,
+    SIZING_ORDER,
+    m.SizingAcknowledge(piece_id="0042 A", sequence=7),
+    m.SizingApplied(piece_id="0042 A", **PROPOSED | {"height_mm": -2.5}),
     m.Acknowledge(piece_id="0042 A", sequence=7),
     m.Applied(piece_id="0042 A", **PROPOSED),
     PASS,
@@ -79,6 +86,8 @@ CURVE = {
     "curve_thickness_mm": [5.1, 5.1, 0.0, -0.45, 0.0, 5.1, 5.1],
 }
 PREDICTION = m.Prediction(piece_id="0042 A", head_area_mm2=1e5, tail_area_mm2=2e5, head_mm=CONTOUR, tail_mm=CONTOUR)
+SIZING_SETUP = m.SizingSetup(**SETUP.model_dump(exclude={"type"}) | {"fresh": False}, **CURVE)
+WIDTHS = m.WidthPrediction(piece_id="0042 A", widths_mm=CONTOUR, low_mm=[0.0] * 101, high_mm=[30.0] * 101)
 HEALTH = m.Health(heartbeat=12, state="off_spec", mode="closed_loop", reason="steam")
 PUBLICATIONS = [SETUP.model_copy(update={"fresh": False}), MEASUREMENT, PREDICTION, HEALTH]
 
@@ -94,7 +103,8 @@ class AnsweringService:
 
 def reply_to(request):
     if isinstance(request, m.SlabOrder):
-        return m.SetupCurve(**SETUP.model_dump(exclude={"type"}) | {"piece_id": request.piece_id}, **CURVE)
+        fields = SETUP.model_dump(exclude={"type"}) | {"piece_id": request.piece_id}
+        return m.HANDSHAKES[request.profiled_pass].setup(**fields, **CURVE)
     if isinstance(request, m.SlabRequest):
         return SETUP.model_copy(update={"piece_id": request.piece_id})
     if isinstance(request, m.ModelRequest):

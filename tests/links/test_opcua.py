@@ -20,7 +20,10 @@ from tests.links.mill_side import (
     PUBLICATIONS,
     REQUESTS,
     SETUP,
+    SIZING_ORDER,
+    SIZING_SETUP,
     SLAB,
+    WIDTHS,
     reply_to,
     serving,
     until,
@@ -79,6 +82,18 @@ async def test_an_expired_set_leaves_the_reply_but_does_not_hide_a_newer_one(ser
     reply = await read(client, "slab.Reply")
     assert (reply["apply"], reply["code"], reply["request_id"]) == (False, "expired", 4)
     assert_carries(await read(client, "setup"), newer)
+
+
+@with_server
+async def test_each_pass_s_set_stands_and_goes_on_its_own(service, link, client):
+    for request in (SIZING_ORDER, ORDER):
+        await write(client, f"{request.type}.In", request_values(request) | {"request_id": 5})
+    await publish(link, client, SETUP.model_copy(update={"sequence": 9, "valid": False}), SIZING_SETUP, WIDTHS)
+    assert [(await read(client, f"{name}.Reply"))["apply"] for name in ("sizing_order", "slab_order")] == [True, False]
+    assert_carries(await read(client, "sizing_setup"), SIZING_SETUP)
+    assert_carries(await read(client, "width_prediction"), WIDTHS)
+    await publish(link, client, SIZING_SETUP.model_copy(update={"valid": False, "apply": False}))
+    assert (await read(client, "sizing_order.Reply"))["code"] == "expired"
 
 
 @with_server

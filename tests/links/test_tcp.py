@@ -18,7 +18,9 @@ from tests.links.mill_side import (
     PREDICTION,
     PUBLICATIONS,
     REQUESTS,
+    SIZING_SETUP,
     SLAB,
+    WIDTHS,
     in_event_loop,
     reply_to,
     serving,
@@ -63,15 +65,15 @@ async def test_every_message_crosses_unchanged(binary):
 
 @both_formats
 @in_event_loop
-async def test_only_a_connection_that_subscribed_gets_width_deviations_and_a_viewer_may(binary):
+async def test_only_a_connection_that_subscribed_gets_the_added_publications_and_a_viewer_may(binary):
     async with serving(tcp={"viewer_peers": ["127.0.0.1"]}) as (_, *links):
         link = links[binary]
         async with connect(link.port, binary) as subscriber, connect(link.port, binary) as other:
             assert await subscriber.request(m.Subscribe()) == m.Accepted(request_id=1)
             assert (await subscriber.request(SLAB)).code == (await other.request(SLAB)).code == "not_allowed"
-            link.publish(DEVIATION)
-            link.publish(MEASUREMENT)
-            assert [await subscriber.take(m.Message) for _ in range(2)] == [DEVIATION, MEASUREMENT]
+            for message in (published := [SIZING_SETUP, WIDTHS, DEVIATION, MEASUREMENT]):
+                link.publish(message)
+            assert [await subscriber.take(m.Message) for _ in published] == published
             assert await other.take(m.Message) == MEASUREMENT
 
 

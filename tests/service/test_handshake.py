@@ -56,7 +56,7 @@ def test_no_advice_gets_past_the_limits(piece, numbers, slab_width_mm):
     record = PieceRecord(1, "A", 0, 0, 0, slab=slab).with_profile("broadsiding", own=own)
     issued = issue(
         record,
-"broadsiding",
+        "broadsiding",
         Advice(ThicknessProfile(*numbers), ""),
         Conditions("closed_loop", ENDS_ONLY_LIMITS, 300),
         AdviceContext(0),

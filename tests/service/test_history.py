@@ -122,7 +122,9 @@ def test_a_shift_with_drift_delay_and_every_kind_of_break_replays_exactly(desk):
         assert each.advice["broadsiding"].settings == each.recorded.broadsiding.setup.advice.settings
         assert each.advice["broadsiding"].reason == each.recorded.broadsiding.setup.advice.reason
         assert each.again.forecast == each.recorded.forecast or each.recorded.conflict
-    assert desk.model.recommend([order])[0].settings != replayed[-1].advice["broadsiding"].settings  # so feedback did count
+    assert (
+        desk.model.recommend([order])[0].settings != replayed[-1].advice["broadsiding"].settings
+    )  # so feedback did count
 
 
 def test_the_cap_takes_frames_first_then_the_oldest_pieces(desk, piece):
