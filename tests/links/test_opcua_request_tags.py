@@ -31,6 +31,12 @@ def blank_tags(reply):
     return reply["reason"].partition("blank and must be written: ")[2].split(", ")
 
 
+def assert_names_blank(reply, names):
+    """All that are required. A list that is too long for a reason stops after a whole name, and says so."""
+    required, named = [name for name in names if name not in OPTIONAL], blank_tags(reply)
+    assert set(named) == set(required) or (len(named) > 10 and named == [*required[: len(named) - 1], "and more"])
+
+
 def raw_write(client, path, value, variant_type=None, index_range=None, status=ua.StatusCodes.Good):
     data = ua.DataValue(ua.Variant(value, variant_type), ua.StatusCode(status))
     return ua.WriteValue(tag(client, path).nodeid, ua.AttributeIds.Value, index_range, data)
@@ -72,7 +78,7 @@ async def test_after_a_start_no_tag_has_a_default():
         assert await tag(client, "pass.In.request_id").read_value() == 0
         for request in REQUESTS:
             values = request_values(request)
-            assert set(blank_tags(await send(client, request.type, {}))) == set(values) - OPTIONAL
+            assert_names_blank(await send(client, request.type, {}), values)
         for request, optional in [(PASS, ["turned_deg", "age_s"]), (m.PieceLeft(piece_id="A"), ["rejected"])]:
             values = {name: value for name, value in request_values(request).items() if name not in optional}
             assert blank_tags(await send(client, request.type, values)) == optional
@@ -109,9 +115,9 @@ async def test_no_request_mixes_the_values_of_two_sessions(service, link, client
         first, *others = values
         await write(client, f"{request.type}.In", values)
         async with open_client(link) as second:  # another client, or the same after a lost connection
-            assert set(blank_tags(await send(second, request.type, {first: "other"}))) == set(others) - OPTIONAL
+            assert_names_blank(await send(second, request.type, {first: "other"}), others)
             await write(second, f"{request.type}.In", values)
-        assert set(blank_tags(await send(client, request.type, {}))) == set(values) - OPTIONAL
+        assert_names_blank(await send(client, request.type, {}), values)
     assert service.requests == []
 
 

@@ -5,6 +5,7 @@ changed. Wherever the client may believe in another value than the tag holds, th
 A blank tag holds a request up, unless it is optional and nothing suggests that the client has a value for it.
 """
 
+import textwrap
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from asyncua import Server, ua
 from asyncua.crypto.permission_rules import User
 
-from platevision.core.messages import Refused, refuse
+from platevision.core.messages import MAX_REASON_LENGTH, Refused, refuse
 from platevision.edge.links.guards import Incidents
 from platevision.edge.links.opcua.tags import Tag, TagGroup
 
@@ -79,7 +80,8 @@ class RequestTags:
         required = [name for name in blank if name not in self._not_known]
         self._writer_skips_tags |= bool(required)
         if owed := required or [name for name in blank if self._writer_skips_tags or name not in self._unused]:
-            return refuse("malformed", f"these tags are blank and must be written: {', '.join(owed)}", request_id)
+            reason = f"these tags are blank and must be written: {', '.join(owed)}"
+            return refuse("malformed", textwrap.shorten(reason, MAX_REASON_LENGTH, placeholder=" and more"), request_id)
         shown |= {name: self._not_known[name] for name in blank}
         if shown == self._last_request:
             return shown if time.monotonic() - self._last_sent_s < REPEAT_WITHIN_S else None
