@@ -4,7 +4,8 @@ import sqlite3
 import time
 from math import inf
 from pathlib import Path
-from typing import Annotated, Any
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from fastapi import APIRouter, Body, Depends, FastAPI, HTTPException, Query, Request, Response
@@ -27,12 +28,15 @@ from platevision.edge.dashboard.live import LiveView
 from platevision.edge.history.database import BUNDLES_FOLDER
 from platevision.edge.history.passage_files import PICTURE_SUFFIX
 from platevision.edge.history.reading import Period
-from platevision.edge.results.columns import KEPT_PIECES
-from platevision.edge.results.saving import prove
+from platevision.edge.results.allowance_table import write_allowances
+from platevision.edge.results.allowances import Allowances, allowances
+from platevision.edge.results.columns import KEPT_PIECES, grade_names
+from platevision.edge.results.saving import notes_on_all, prove_each
 from platevision.edge.results.trends import trends
 from platevision.web_guard import LOOPBACK_HOSTS, guarded_app
 
 PARTIAL = f"Only the latest {KEPT_PIECES:,} pieces are taken in here. For older ones, run: platevision report"
+TABLE_TYPES = {"csv": "text/csv", "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"}
 
 Time = Annotated[float | None, Query(allow_inf_nan=False)]
 Row = Annotated[int, InAddress(ge=0, lt=2**63)]
@@ -114,20 +118,39 @@ def _history_routes(backend: Backend) -> APIRouter:
 
     @routes.get("/trends")
     async def trend(period: Within) -> Response:
-        return overview(await backend.query(lambda history: trends(history, columns.within(period), period)))
+        return overview(vars(await backend.query(lambda history: trends(history, columns.within(period), period))))
 
     @routes.get("/proof")
     async def proof(period: Within) -> Response:
-        return overview(await backend.query(lambda _: prove(columns.within(period), service.is_share_set)))
+        proofs = await backend.query(lambda _: prove_each(columns.within(period), service.hold_out_share > 0))
+        others = {name: proofs.get(name) for name in ("sides", "together")}
+        return overview(vars(proofs["ends"]) | others | {"notes_on_all": notes_on_all(proofs)})
+
+    def advise(history: sqlite3.Connection, period: Period) -> Allowances:
+        within = columns.within(period)
+        return allowances(within, grade_names(history, within), service.allowance_risk, service.hold_out_share)
+
+    @routes.get("/allowances")
+    async def allowance(period: Within) -> Response:
+        return overview(vars(await backend.query(lambda history: advise(history, period))))
+
+    @routes.get("/allowances.{ending}")
+    async def allowance_table(ending: Literal["csv", "xlsx"], period: Within) -> Response:
+        name = f"allowances.{ending}"
+        content = await backend.query(lambda history: _table_file(name, advise(history, period)))
+        headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return Response(content, media_type=TABLE_TYPES[ending], headers=headers)
 
     @routes.get("/learning")
     async def learning(period: Within) -> Response:
         state = await backend.ask(lambda: (service.snapshot(), service.knowledge()))
-        return overview(await backend.query(lambda history: describe_learning(history, columns.within(period), *state)))
+        return overview(
+            vars(await backend.query(lambda history: describe_learning(history, columns.within(period), *state)))
+        )
 
-    def overview(result: object) -> Response:
+    def overview(result: dict[str, Any]) -> Response:
         backend.release_memory()
-        return _json(vars(result) | {"limit": PARTIAL if columns.is_partial else ""})
+        return _json(result | {"limit": PARTIAL if columns.is_partial else ""})
 
     return routes
 
@@ -164,6 +187,12 @@ def _control_routes(backend: Backend, access: Access) -> APIRouter:
         await backend.ask(service.acknowledge_alarm, alarm, who)
 
     return routes
+
+
+def _table_file(name: str, advice: Allowances) -> bytes:
+    with TemporaryDirectory() as scratch:
+        write_allowances(path := Path(scratch) / name, advice)
+        return path.read_bytes()
 
 
 def _json(content: Any) -> Response:

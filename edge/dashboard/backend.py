@@ -26,7 +26,8 @@ class Operable(Protocol):
     """All that the dashboard knows of the service. `who` is the name under which a change is logged."""
 
     data_folder: Path
-    is_share_set: bool  # the configuration has a hold_out_share
+    hold_out_share: float  # these two are the configuration's
+    allowance_risk: float
 
     def snapshot(self) -> Snapshot: ...
     def knowledge(self) -> Knowledge: ...

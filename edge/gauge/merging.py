@@ -82,7 +82,9 @@ def merge(frames: Sequence[EndEdge]) -> EndEdge | Refusal:
     slopes = np.take_along_axis(slopes, errors_mm.argmin(axis=0)[None], 0)[0]
     mark_gaps(reach_mm, error_mm, slopes, quality, frames[0].pixel_mm)  # a frame may have missed a flake of scale
     seen = telling[0].sides.seen_share, 2 * sum(frame.sides.may_be_necked for frame in telling) > len(telling)
-    sides = Sides(agreeing[0].sides.axes, *seen, median(corner_widths_mm), float(width_mm), float(width_error_mm), *errors)
+    sides = Sides(
+        agreeing[0].sides.axes, *seen, median(corner_widths_mm), float(width_mm), float(width_error_mm), *errors
+    )
     return replace(agreeing[0], sides=sides, reach_mm=reach_mm, errors_mm=error_mm, slopes=slopes, edge_quality=quality)
 
 

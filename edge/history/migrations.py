@@ -89,6 +89,12 @@ def _from_version1(connection: sqlite3.Connection) -> None:
         connection.execute(f"ALTER TABLE pieces ADD COLUMN {column}")
     for column in ("length_mm REAL", "width_error_mm REAL", "camber_mm REAL", "yield_share REAL", "fit TEXT"):
         connection.execute(f"ALTER TABLE pieces ADD COLUMN {column}")
+    for column in (
+        *("side_mm2 REAL", "side_kg REAL", "width_prediction_error_mm REAL", "grade TEXT NOT NULL DEFAULT ''"),
+        *("given_length_percent REAL", "given_width_mm REAL", "needed_length_percent REAL", "needed_width_mm REAL"),
+        *("uncertain_length_percent REAL", "uncertain_width_mm REAL"),
+    ):
+        connection.execute(f"ALTER TABLE pieces ADD COLUMN {column}")
 
 
 def _add_outcomes(connection: sqlite3.Connection) -> None:

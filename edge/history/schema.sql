@@ -45,7 +45,17 @@ CREATE TABLE pieces (
     width_error_mm REAL,  -- its mean width, less that of its last pass
     camber_mm REAL,
     yield_share REAL,
-    fit TEXT  -- whether it makes its order: fits, marginal or short
+    fit TEXT,  -- whether it makes its order: fits, marginal or short
+    side_mm2 REAL,  -- what its uneven width loses: the mean width less the least, between the shear lines
+    side_kg REAL,
+    width_prediction_error_mm REAL,
+    grade TEXT NOT NULL DEFAULT '',  -- in capitals
+    given_length_percent REAL,  -- by how much the cold size that Level 2 rolled to exceeds the order with its side trim
+    given_width_mm REAL,
+    needed_length_percent REAL,  -- by how much it exceeds the largest rectangle
+    needed_width_mm REAL,
+    uncertain_length_percent REAL,  -- the uncertainty of these needs
+    uncertain_width_mm REAL
 );
 CREATE INDEX pieces_by_name ON pieces (piece_id);
 CREATE INDEX pieces_by_time ON pieces (created_at);

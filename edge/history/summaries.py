@@ -3,14 +3,21 @@
 from collections.abc import Iterator
 
 from platevision.core.messages import Stand
+from platevision.core.outlines import cold_over_hot
+from platevision.core.pieces import Order, Slab
 from platevision.core.profiles import ProfiledPass
 from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.plates import PlateRecord
 
 HOT_STEEL_KG_MM3 = 7.6e-6  # 7.85 cold, and hot lengths are about 1.2% longer
 PROFILE_COLUMNS: dict[ProfiledPass, tuple[str, ...]] = {
     "sizing": ("sizing_code", "sizing_outcome", "sizing_followed", "sizing_saving_mm2"),
     "broadsiding": ("setup_code", "outcome", "followed", "expected_saving_mm2"),
 }
+ALLOWANCE_COLUMNS = (
+    *("given_length_percent", "given_width_mm", "needed_length_percent", "needed_width_mm"),
+    *("uncertain_length_percent", "uncertain_width_mm"),
+)
 
 
 def summarise(record: PieceRecord) -> dict[str, str | float | None]:
@@ -54,6 +61,11 @@ def summarise(record: PieceRecord) -> dict[str, str | float | None]:
         "camber_mm": whole.camber_mm if whole else None,
         "yield_share": round(whole.yield_share, 5) if whole else None,
         "fit": plate.cuts.fit if plate and plate.cuts else None,
+        "side_mm2": whole.uneven_width_mm2 if whole else None,
+        "side_kg": whole.uneven_width_mm2 * finishing.thickness_mm * HOT_STEEL_KG_MM3 if whole and finishing else None,
+        "width_prediction_error_mm": record.width_forecast_error_mm(),
+        "grade": record.order.grade.upper(),
+        **allowance_columns(record.slab, record.order, plate),
     }
 
 
@@ -62,6 +74,23 @@ def _of_profile(record: PieceRecord, profiled_pass: ProfiledPass) -> Iterator[tu
     code, advice = profile.setup.code if profile.setup else None, profile.advice
     saving_mm2 = advice.expected_saving_mm2 if advice and advice.settings else None
     return zip(PROFILE_COLUMNS[profiled_pass], (code, profile.outcome, profile.followed, saving_mm2), strict=True)
+
+
+def allowance_columns(slab: Slab | None, order: Order, plate: PlateRecord | None) -> dict[str, float | None]:
+    """The allowances that a finished plate was given, and those that it needed."""
+    if not (slab and plate and plate.shape):
+        return dict.fromkeys(ALLOWANCE_COLUMNS)
+    cold, scale = plate.shape.cooled(plate.shrinkage_percent), cold_over_hot(plate.shrinkage_percent)
+    length_mm, width_mm = scale * slab.plate_length_mm, scale * slab.plate_width_mm
+
+    def beyond(inner_length_mm: float, inner_width_mm: float) -> tuple[float, float]:
+        return 100 * (length_mm / inner_length_mm - 1), width_mm - inner_width_mm
+
+    given = beyond(sum(size[1]), size[0] + 2 * cold.trim_mm) if (size := order.size_mm) else (None, None)
+    needed = beyond(cold.rectangle_length_mm, cold.rectangle_width_mm)
+    uncertain = (100 + needed[0]) * cold.length_uncertainty_mm / cold.rectangle_length_mm
+    values = (*given, *needed, uncertain, cold.rectangle_width_uncertainty_mm)
+    return {name: value and round(value, 3) for name, value in zip(ALLOWANCE_COLUMNS, values, strict=True)}
 
 
 def _area_mm2(record: PieceRecord, stand: Stand) -> float | None:

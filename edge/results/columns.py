@@ -2,44 +2,70 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.messages import SetupCode
+from platevision.core.pieces import Route
 from platevision.edge.history.reading import Period
+from platevision.edge.history.summaries import ALLOWANCE_COLUMNS
 
 Columns = Mapping[str, Array]  # named as in the table `pieces`; its NULL is NaN, or -1 in a flag
 
-SETUP_CODES: tuple[SetupCode, ...] = get_args(SetupCode)  # the column `outcome` holds a position in this
+SETUP_CODES: tuple[SetupCode, ...] = get_args(SetupCode)  # each column of outcomes holds a position in this
+ROUTES: tuple[Route, ...] = get_args(Route)  # likewise, `route`
 PRODUCT_MIX = ("slab_thickness_mm", "plate_thickness_mm", "plate_width_mm", "plate_length_mm", "width_ratio")
 OUTCOMES = ("area_mm2", "crop_kg", "prediction_error_mm", "head_symmetry", "tail_symmetry")
-WHOLE_PLATE = ("yield_share", "width_error_mm", "camber_mm")
-KEPT_PIECES = 250_000  # 20 MB, and about a year of rolling
+WHOLE_PLATE = ("yield_share", "width_error_mm", "camber_mm", "side_mm2", "side_kg", "width_prediction_error_mm")
+KEPT_PIECES = 250_000  # 32 MB, and about a year of rolling
 ROWS_AT_ONCE = 500  # converting them holds Python's lock, which a slab request may be waiting for
 ROWS_A_QUERY = 20_000  # the first reading would otherwise need its memory twice over
 
-_CODE_NUMBERS = " ".join(f"WHEN '{code}' THEN {number}" for number, code in enumerate(SETUP_CODES))
+
+def _position(column: str, words: tuple[str, ...]) -> str:
+    cases = " ".join(f"WHEN '{word}' THEN {number}" for number, word in enumerate(words))
+    return f"CASE {column} {cases} ELSE -1 END"
+
+
 _FLAGS = {
     "simulated": "simulated",
     "held_out": "held_out",
-    "followed": "coalesce(followed, -1)",
-    "outcome": f"CASE outcome {_CODE_NUMBERS} ELSE -1 END",
+    **{name: f"coalesce({name}, -1)" for name in ("followed", "sizing_followed")},
+    **{name: _position(name, SETUP_CODES) for name in ("outcome", "sizing_outcome")},
+    "route": _position("route", ROUTES),
+    "rolled": "pass_count > 0 AND NOT rejected AND plate_width_mm IS NOT NULL",
+    "short": "fit IS 'short'",
     "broadsided": "route = 'broadsided'",
 }
 _TYPES = {
     "id": "i4",
     "created_at": "f8",
+    "grade": "i8",  # a hash of its name, which `grade_names` gives
     **dict.fromkeys(_FLAGS, "i1"),
-    **dict.fromkeys(("hold_out_share", "expected_saving_mm2", *PRODUCT_MIX, *OUTCOMES, *WHOLE_PLATE), "f4"),
+    **dict.fromkeys(("hold_out_share", "expected_saving_mm2", "sizing_saving_mm2"), "f4"),
+    **dict.fromkeys((*PRODUCT_MIX, *OUTCOMES, *WHOLE_PLATE, *ALLOWANCE_COLUMNS), "f4"),
 }
+_EXPRESSIONS = _FLAGS | {"grade": "text_hash(grade)"}
 
 
 def read_columns(connection: sqlite3.Connection, period: Period) -> Columns:
     """The figures of all the period's pieces, each column (pieces,)."""
     return _read(connection, "created_at >= ? AND created_at < ?", *period)
+
+
+def grade_names(connection: sqlite3.Connection, pieces: Columns) -> dict[int, str]:
+    """The grade for each number in the column `grade`, as one of its latest pieces has it."""
+    numbers, places = np.unique(pieces["grade"][::-1], return_index=True)
+    rows = pieces["id"][::-1][places].tolist()
+    found = (connection.execute("SELECT max(grade) FROM pieces WHERE id = ?", [row]).fetchone() for row in rows)
+    return {number: name or "" for number, (name,) in zip(numbers.tolist(), found, strict=True)}
+
+
+def has_sizing(pieces: Columns) -> bool:
+    """Whether the mill asked for a sizing profile for any of these pieces."""
+    return bool((pieces["sizing_outcome"] >= 0).any())
 
 
 class ColumnCache:
@@ -86,12 +112,14 @@ class ColumnCache:
             known[name] = np.concatenate([known[name][stays], changed[name]])
 
 
-@dataclass(frozen=True, eq=False)
 class Selection(Mapping[str, Array]):
-    """Some of the rows. A column is copied only while it is in use."""
+    """Some of the rows, given by a mask or by their places. A column is copied only while it is in use."""
 
-    columns: Columns
-    wanted: Array
+    def __init__(self, columns: Columns, wanted: Array) -> None:
+        self.columns, self.wanted = columns, wanted
+        if isinstance(columns, Selection):  # go straight to its rows, or each look would copy all of them first
+            rows = np.flatnonzero(columns.wanted) if columns.wanted.dtype == bool else columns.wanted
+            self.columns, self.wanted = columns.columns, rows[wanted]
 
     def __getitem__(self, name: str) -> Array:
         return np.asarray(self.columns[name][self.wanted])
@@ -104,7 +132,8 @@ class Selection(Mapping[str, Array]):
 
 
 def _read(connection: sqlite3.Connection, condition: str, *values: float) -> dict[str, Array]:
-    selected = ", ".join(_FLAGS.get(name, name) for name in _TYPES)
+    connection.create_function("text_hash", 1, hash)
+    selected = ", ".join(_EXPRESSIONS.get(name, name) for name in _TYPES)
     rows = connection.execute(f"SELECT {selected} FROM pieces WHERE {condition}", values)
     row_type = np.dtype(list(_TYPES.items()))
     batches = [np.empty(0, row_type)]

@@ -3,7 +3,6 @@
 The controller itself knows no families: it learns smoothly over sizes. Each family's latest slab stands for it.
 """
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,12 +14,12 @@ from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
 from platevision.core.records.pieces import PieceRecord
 from platevision.edge.advice.model_adviser import Knowledge
+from platevision.edge.results.products import Product
 from platevision.edge.results.saving import Interval
 from platevision.models.plan_view.answers import Recommendation
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.control import MARGIN_SIGMAS, Outlook
 
-THICKNESS_STEPS_MM, WIDTH_STEPS_MM = (20, 40), (2000, 3000)  # of the plate, between one family and the next
 MOST_FAMILIES = 16
 
 Certainty = Literal["sure", "unsure", "no_advice"]
@@ -41,11 +40,9 @@ class Family:
 
 
 def family_name(record: PieceRecord) -> str:
-    """Such as `S355, 20 to 40 mm thick, under 2000 mm wide`."""
+    """The name of an announced slab's product family."""
     assert record.slab
-    thickness = _band(record.slab.target_thickness_mm, THICKNESS_STEPS_MM)
-    width = _band(record.slab.plate_width_mm, WIDTH_STEPS_MM)
-    return ", ".join(filter(None, [record.order.grade.upper(), f"{thickness} mm thick", f"{width} mm wide"]))
+    return Product.of(record.order.grade, record.slab.target_thickness_mm, record.slab.plate_width_mm).name
 
 
 def families(records: Sequence[PieceRecord], knowledge: Knowledge, steady_s: float) -> list[Family]:
@@ -83,10 +80,3 @@ def _family(records: list[PieceRecord], answer: Recommendation, outlook: Outlook
 
 def _with_margin(draws: Array) -> Interval:
     return Interval(*(float(draws.mean() + side * MARGIN_SIGMAS * draws.std()) for side in (0, -1, 1)))
-
-
-def _band(size_mm: float, steps_mm: Sequence[int]) -> str:
-    place = bisect_right(steps_mm, size_mm)
-    if place == 0:
-        return f"under {steps_mm[0]}"
-    return f"from {steps_mm[-1]}" if place == len(steps_mm) else f"{steps_mm[place - 1]} to {steps_mm[place]}"

@@ -1,6 +1,7 @@
-"""The shift report: the proof and the trends of a period, as one HTML file."""
+"""The shift report: the proof, the allowances and the trends of a period, as one HTML file."""
 
 import sqlite3
+from dataclasses import astuple
 from datetime import datetime
 from math import isfinite
 from typing import Any
@@ -9,9 +10,10 @@ import numpy as np
 
 from platevision.edge.history.changes import latest_changes
 from platevision.edge.history.reading import Period
-from platevision.edge.results.columns import read_columns
-from platevision.edge.results.saving import CONFIDENCE, Interval, Proof, prove
-from platevision.edge.results.trends import Count, Trends, trends
+from platevision.edge.results.allowances import Allowance, Allowances, allowances
+from platevision.edge.results.columns import Selection, grade_names, read_columns
+from platevision.edge.results.saving import CONFIDENCE, Interval, Proof, notes_on_all, prove_each
+from platevision.edge.results.trends import DAY_S, Count, Trends, trends
 from platevision.reports.page import BLUE, GREY, KeyFigure, Page
 
 METHOD = (
@@ -20,17 +22,30 @@ METHOD = (
     "thickness, broadening and plate size. Crop is the steel beyond the shear line at both ends, within the side trim. "
     "The interval holds for a period that was chosen before looking at the result."
 )
+METHOD_FOR_SIDES = (
+    "Side loss is the mean width less the least, over the length between the shear lines. One draw covers both "
+    "profiles. Ends and sides together count only the plates that have both figures."
+)
+LOSSES = {"together": "crop and side loss", "ends": "crop", "sides": "side loss"}
+ALLOWANCE_FIGURES = ("given", "needed", "enough", "cut")
+ALLOWANCE_DAYS = 90  # a shift is far too short, so the allowances look back at least so far
 GROUPS = {"advised": "with the advice", "other": "other settings", "unprofiled": "not broadsided"}
 
 
-def shift_report(connection: sqlite3.Connection, period: Period, is_share_set: bool) -> tuple[str, Proof]:
-    """The report's HTML, and the proof in it. `is_share_set` says whether the configuration has a hold_out_share."""
-    pieces = read_columns(connection, period)
-    proof, trend = prove(pieces, is_share_set), trends(connection, pieces, period)
+def shift_report(
+    connection: sqlite3.Connection, period: Period, hold_out_share: float, allowance_risk: float
+) -> tuple[str, dict[str, Proof]]:
+    """The report's HTML, and the proofs in it. The share and the risk are the configuration's."""
+    longer = min(period[0], period[1] - ALLOWANCE_DAYS * DAY_S), period[1]
+    with_earlier = read_columns(connection, longer)
+    pieces = Selection(with_earlier, with_earlier["created_at"] >= period[0])
+    proofs, trend = prove_each(pieces, hold_out_share > 0), trends(connection, pieces, period)
+    advice = allowances(with_earlier, grade_names(connection, with_earlier), allowance_risk, hold_out_share)
     page = Page("Crop report", f"Slabs announced from {_time(period[0])} until {_time(period[1])}")
-    if trend.simulated:
+    if trend.simulated or advice.simulated:
         page.warning("These plates are simulated. The figures say nothing about a real mill.")
-    _add_proof(page, proof)
+    _add_proofs(page, proofs)
+    _add_allowances(page, advice, longer)
     _add_trends(page, trend)
     page.heading("Settings and refusals")
     _add_counts(page, ["Answer to the mill", "Slabs"], trend.setups, "No slab was announced.")
@@ -39,7 +54,7 @@ def shift_report(connection: sqlite3.Connection, period: Period, is_share_set: b
     if changes := latest_changes(connection, period):
         page.heading("Latest changes")
         page.table(["Change", "By", "Time"], [(each.in_words, each.who, _time(each.changed_at)) for each in changes])
-    return page.html(), proof
+    return page.html(), proofs
 
 
 def _add_counts(page: Page, header: list[str], counts: list[Count], otherwise: str) -> None:
@@ -49,23 +64,73 @@ def _add_counts(page: Page, header: list[str], counts: list[Count], otherwise: s
         page.paragraph(otherwise)
 
 
-def _add_proof(page: Page, proof: Proof) -> None:
+def _add_proofs(page: Page, proofs: dict[str, Proof]) -> None:
     page.heading("The saving")
-    (page.paragraph if proof.verdict == "saving" else page.warning)(proof.statement)
+    ends, has_sides = proofs["ends"], len(proofs) > 1
+    for name, loss in LOSSES.items():
+        if name in proofs and (name == "ends" or ends.verdict != "no_trial"):
+            _add_proof(page, proofs[name], loss, f"{name.capitalize()}: " * has_sides)
+    if ends.verdict != "no_trial":
+        rows = [
+            [
+                f"{name.capitalize()}, {drawn.lower()}" if has_sides else drawn,
+                f"{group.drawn:,}",
+                f"{group.measured:,}",
+                f"{group.followed:,}",
+                _figure(group.mean_crop_kg, ".1f"),
+            ]
+            for name, proof in proofs.items()
+            for drawn, group in (("Advised", proof.advised), ("Held out", proof.held_out))
+        ]
+        mean = "Mean loss, kg" if has_sides else "Mean crop, kg"
+        page.table(["Drawn as", "Slabs", "Measured", "Rolled with the advice", mean], rows)
+    page.bullets(notes_on_all(proofs))
+    page.paragraph(f"{METHOD} {METHOD_FOR_SIDES}" if has_sides else METHOD)
+
+
+def _add_proof(page: Page, proof: Proof, loss: str, label: str) -> None:
+    (page.paragraph if proof.verdict == "saving" else page.warning)(label + proof.statement)
     if proof.percent and proof.tonnes and proof.table_crop_kg:
         page.key_figures(
-            _key_figure("Crop saved", proof.percent, ".1f", "%"),
+            _key_figure(f"{loss.capitalize()} saved", proof.percent, ".1f", "%"),
             _key_figure("Steel saved", proof.tonnes, ",.2f", "t"),
-            _key_figure("An advised plate's crop on the table", proof.table_crop_kg, ".1f", "kg"),
+            _key_figure(f"An advised plate's {loss} on the table", proof.table_crop_kg, ".1f", "kg"),
         )
-    if proof.verdict != "no_trial":
-        rows = [
-            (name, f"{group.drawn:,}", f"{group.measured:,}", f"{group.followed:,}", _figure(group.mean_crop_kg, ".1f"))
-            for name, group in (("Advised", proof.advised), ("Held out", proof.held_out))
+
+
+def _add_allowances(page: Page, advice: Allowances, period: Period) -> None:
+    page.heading("Allowances")
+    page.paragraph(f"From the slabs announced from {_time(period[0])} until {_time(period[1])}. {advice.statement}")
+    if not advice.families:
+        return
+    rows = [
+        [
+            each.name,
+            each.statement,
+            f"{each.measured:,}",
+            f"{each.missed:,}",
+            _figure(each.lighter_percent, ".2f"),
+            _figure(each.tonnes_a_year, ",.0f"),
         ]
-        page.table(["Drawn as", "Slabs", "Measured", "Rolled with the advice", "Mean crop, kg"], rows)
-    page.bullets(proof.notes)
-    page.paragraph(METHOD)
+        for each in advice.families
+    ]
+    page.table(["Product family", "Verdict", "Measured", "Short", "Slab lighter, %", "Freed, t a year"], rows)
+    names = [
+        f"{size} {name}, {unit}" for size, unit in (("Length", "%"), ("Width", "mm")) for name in ALLOWANCE_FIGURES
+    ]
+    rows = [
+        [each.name, *_allowance_cells(each.length_percent, ".2f"), *_allowance_cells(each.width_mm, ".0f")]
+        for each in advice.families
+    ]
+    page.table(["Product family", *names], rows)
+    page.bullets(
+        ["Needed gives the median plate's need, and then the greatest. Below 0, a cut is an addition.", *advice.notes]
+    )
+
+
+def _allowance_cells(size: Allowance, form: str) -> list[str]:
+    given, median, greatest, enough, cut = (_figure(each, form) for each in astuple(size))
+    return [given, "-" if size.median_need is None else f"{median}\xa0/\xa0{greatest}", enough, cut]
 
 
 def _add_trends(page: Page, trend: Trends) -> None:

@@ -1,18 +1,20 @@
-"""The crop saved, judged against the slabs that were drawn to stay on the mill's own table.
+"""The steel saved at the ends, at the sides and at both, judged against the slabs that stayed on the mill's own table.
 
-The advised plates' crop was measured. Only what they would have lost on the table is estimated, from the held-out
-plates. docs/dashboard.md gives the method and its simulated coverage.
+The advised plates' loss was measured. Only what they would have lost on the table is estimated, from the plates that
+were held out at random. Whichever loss is judged goes by "crop" here. docs/dashboard.md gives the method and its
+simulated coverage.
 """
 
+from collections import ChainMap
 from dataclasses import dataclass
 from math import exp, sqrt
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from platevision.core.arrays import Array
-from platevision.edge.results.columns import PRODUCT_MIX, Columns
+from platevision.edge.results.columns import PRODUCT_MIX, Columns, has_sizing
 
 CONFIDENCE = 0.95
 LEAST_PLATES = 20  # measured, in each group
@@ -23,6 +25,19 @@ UNEQUAL_LOSS_Z = 2.58  # chance alone sets the groups' measured shares this far 
 HARMLESS_GAP = 0.02  # between those shares; over a year, even a trifling one is beyond chance
 
 Verdict = Literal["no_trial", "too_few", "doubtful", "saving", "loss", "undecided"]
+
+
+class Loss(NamedTuple):
+    """Steel that the advice should save."""
+
+    words: str
+    weights: tuple[str, ...]  # the columns that add up to it. A plate is measured if it has them all
+    followed: tuple[str, ...]  # a plate was rolled with the advice if one of these columns says so
+
+
+ENDS = Loss("crop", ("crop_kg",), ("followed",))
+SIDES = Loss("at their sides", ("side_kg",), ("sizing_followed",))
+TOGETHER = Loss("at their ends and sides together", ENDS.weights + SIDES.weights, ENDS.followed + SIDES.followed)
 
 
 @dataclass(frozen=True)
@@ -60,12 +75,36 @@ class Proof:
     least_plates: int = LEAST_PLATES
 
 
-def prove(pieces: Columns, is_share_set: bool = True) -> Proof:
+def prove_each(pieces: Columns, is_share_set: bool) -> dict[str, Proof]:
+    """The proof for the `ends`; and at a mill with a sizing profile, also for the `sides` and for both `together`."""
+    losses = {"ends": ENDS} | ({"sides": SIDES, "together": TOGETHER} if has_sizing(pieces) else {})
+    return {name: prove(pieces, is_share_set, loss) for name, loss in losses.items()}
+
+
+def notes_on_all(proofs: dict[str, Proof]) -> list[str]:
+    """Each note once. One that does not hold for every proof says which it is for."""
+    whose = {
+        note: [name for name in proofs if note in proofs[name].notes] for each in proofs.values() for note in each.notes
+    }
+    return [
+        note if len(names) == len(proofs) else f"{', '.join(names).capitalize()}: {note}"
+        for note, names in whose.items()
+    ]
+
+
+def _with_loss(pieces: Columns, loss: Loss) -> Columns:
+    """The pieces, with this loss as their `crop_kg`, and its advice as what they `followed`."""
+    weights_kg, followed = ([pieces[name] for name in names] for names in (loss.weights, loss.followed))
+    return ChainMap({"crop_kg": np.sum(weights_kg, axis=0), "followed": np.max(followed, axis=0)}, pieces)  # type: ignore[arg-type]
+
+
+def prove(pieces: Columns, is_share_set: bool = True, loss: Loss = ENDS) -> Proof:
     """Estimate the saving by intention to treat, with a regression adjustment for the product mix.
 
     Each slab counts in the group that it was drawn for, whatever the model then said or the mill then rolled.
     `is_share_set` says whether the configuration has a hold_out_share. Only the notes depend on it.
     """
+    pieces = _with_loss(pieces, loss)
     in_trial, measured = pieces["hold_out_share"] > 0, np.isfinite(pieces["crop_kg"])
     is_held_out, is_advised = in_trial & (pieces["held_out"] == 1), in_trial & (pieces["held_out"] == 0)
     advised, held_out = _group(pieces, is_advised), _group(pieces, is_held_out)
@@ -84,7 +123,7 @@ def prove(pieces: Columns, is_share_set: bool = True) -> Proof:
     bounds_kg = (table_kg.estimate, table_kg.low, table_kg.high)
     percent = Interval(*(100 * (1 - crop_kg / each_kg) for each_kg in bounds_kg))
     tonnes = Interval(*((each_kg - crop_kg) * advised.measured / 1000 for each_kg in bounds_kg))
-    return Proof(*_verdict(percent, warnings), notes, advised, held_out, simulated, table_kg, percent, tonnes)
+    return Proof(*_verdict(percent, warnings, loss), notes, advised, held_out, simulated, table_kg, percent, tonnes)
 
 
 def _without_trial(slabs: int, is_share_set: bool) -> tuple[str, list[str]]:
@@ -158,13 +197,13 @@ def _scaled(size: Array, advised: Array, held_out: Array, weights: Array) -> tup
     return (logs - centre) / spread, float(advised_logs.mean(dtype=float) - centre) / spread
 
 
-def _verdict(percent: Interval, warnings: list[str]) -> tuple[Verdict, str]:
+def _verdict(percent: Interval, warnings: list[str], loss: Loss) -> tuple[Verdict, str]:
     if warnings:
         return "doubtful", "These figures prove nothing: the plates that were not measured could change them."
     if percent.low > 0:
-        return "saving", "The advised plates lost less crop than they would have on the mill's own table."
+        return "saving", f"The advised plates lost less {loss.words} than they would have on the mill's own table."
     if percent.high < 0:
-        return "loss", "The advised plates lost MORE crop than they would have on the mill's own table."
+        return "loss", f"The advised plates lost MORE {loss.words} than they would have on the mill's own table."
     return "undecided", "No saving is proven: the interval includes zero."
 
 

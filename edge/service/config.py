@@ -16,6 +16,7 @@ from platevision.edge.config import ConfigPath, Section
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.history.housekeeping import HistoryConfig
 from platevision.edge.links.config import LOOPBACK, LinksConfig, Port
+from platevision.edge.results.allowances import DEFAULT_RISK, require_risk
 from platevision.edge.tracking.windows import TrackingConfig
 from platevision.files.limits import read_limits
 from platevision.files.yaml_files import read_yaml
@@ -58,6 +59,7 @@ class ServiceConfig(Section):
     model: ConfigPath | None = None
     learning: bool = True
     hold_out_share: float = Field(default=0.0, ge=0, le=0.5)
+    allowance_risk: Annotated[float, AfterValidator(require_risk)] = DEFAULT_RISK
     setup_lifetime_s: float = Field(default=300.0, ge=1, le=MAX_LIFETIME_S)
     trim_mm: Annotated[float, AfterValidator(require_trim_mm)] = Field(default=DEFAULT_TRIM_MM, ge=0, le=500)
     shrinkage_percent: Annotated[float, AfterValidator(require_shrinkage_percent)] = DEFAULT_SHRINKAGE_PERCENT

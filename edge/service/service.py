@@ -72,7 +72,7 @@ class Service:
 
     def __init__(self, config: ServiceConfig, simulated_mill: bool = False, seed: int | None = None) -> None:
         self.config, self.data_folder = config, config.data_folder
-        self.is_share_set = config.hold_out_share > 0
+        self.hold_out_share, self.allowance_risk = config.hold_out_share, config.allowance_risk
         self.links: list[ListeningLink] = []
         self.stations: dict[str, Station] = {}  # by camera
         self.alarm_sources: list[Callable[[], Iterable[Alarm]]] = [self._own_alarms]  # each is asked every tick

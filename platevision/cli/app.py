@@ -24,7 +24,7 @@ for command in (
     *(demo, example, measure, scan),
     *(plan_view.train, plan_view.predict, plan_view.recommend, plan_view.trials),
     *(service.init, in_service_environment(service.check), in_service_environment(service.run)),
-    *(history.report, history.export, history.replay, history.backup),
+    *(history.report, history.allowances, history.export, history.replay, history.backup),
     in_service_environment(cameras),
 ):
     app.command()(command)

@@ -1,4 +1,4 @@
-"""`report`, `export`, `replay` and `backup`: using the service's history. All are safe while the service runs."""
+"""`report`, `allowances`, `export`, `replay` and `backup`: using the history. All are safe while the service runs."""
 
 import time
 from collections import deque
@@ -42,25 +42,59 @@ def report(
     since: Since = None,
     until: Until = None,
 ) -> None:
-    """Write the saving and the trends as one HTML file. With no times, it covers the shift that ends now.
+    """Write the saving, the allowances and the trends as one HTML file.
+
+    With no times, it covers the shift that ends now.
 
     Example: platevision report platevision.yaml --shift '2027-03-01 06:00' -o early-shift.html
     """
     from platevision.edge.history import database
-    from platevision.edge.results.report import shift_report
+    from platevision.edge.results.report import LOSSES, shift_report
     from platevision.files.atomic import write_file
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output}: give the report a name that ends in .html")
     period, mill = _report_period(shift, hours, since, until), load_config(config)
     with database.opened(mill.data_folder) as connection:
-        html, proof = shift_report(connection, period, mill.hold_out_share > 0)
+        html, proofs = shift_report(connection, period, mill.hold_out_share, mill.allowance_risk)
     write_file(output, html)
-    typer.echo(("Simulated. " if proof.simulated else "") + proof.statement)
-    if (percent := proof.percent) and (tonnes := proof.tonnes):
-        interval = f"95% interval {percent.low:.1f} to {percent.high:.1f}"
-        typer.echo(f"Crop saved: {percent.estimate:.1f}% ({interval}), or {tonnes.estimate:,.2f} t.")
+    for name, proof in proofs.items():
+        typer.echo(f"{name.capitalize()}: " * (len(proofs) > 1) + "Simulated. " * proof.simulated + proof.statement)
+        if (percent := proof.percent) and (tonnes := proof.tonnes):
+            saved = f"{percent.estimate:.1f}% (95% interval {percent.low:.1f} to {percent.high:.1f})"
+            typer.echo(f"{LOSSES[name].capitalize()} saved: {saved}, or {tonnes.estimate:,.2f} t.")
     say(f"Wrote {output}.")
+
+
+def allowances(
+    config: Config,
+    output: OutputTable,
+    risk: Annotated[
+        float | None, typer.Option(help="Of a plate missing its order, such as 0.005. By default, allowance_risk.")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Write the length and width allowances that each product family needs, as a table for slab designers.
+
+    Example: platevision allowances platevision.yaml -o allowances.xlsx --since 2027-03-01
+    """
+    from platevision.edge.history import database
+    from platevision.edge.results import allowances as advising
+    from platevision.edge.results.allowance_table import write_allowances
+    from platevision.edge.results.columns import grade_names, read_columns
+
+    mill, period = load_config(config), _period(since, until)
+    _require_table_name(output)
+    risk = mill.allowance_risk if risk is None else advising.require_risk(risk)
+    with database.opened(mill.data_folder) as connection:
+        pieces = read_columns(connection, period)
+        advice = advising.allowances(pieces, grade_names(connection, pieces), risk, mill.hold_out_share)
+    if not advice.families:
+        raise InputError("no finished plate's whole outline was measured in that time")
+    write_allowances(output, advice)
+    typer.echo("\n".join(["Simulated. " * advice.simulated + advice.statement, *advice.notes]))
+    say(f"Wrote {len(advice.families)} families to {output}.")
 
 
 def export(

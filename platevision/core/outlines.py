@@ -57,6 +57,11 @@ class PlateShape:
         return max(self.centres_mm, key=abs)
 
     @property
+    def uneven_width_mm2(self) -> float:
+        """The side loss that a sizing profile can cure: the mean width less the least, between the shear lines."""
+        return (self.width_mm - min(self.widths_mm)) * (self.shear_lines_mm[1] - self.shear_lines_mm[0])
+
+    @property
     def yield_share(self) -> float:
         """The largest rectangle, less the trim, over the outline's area."""
         return self.rectangle_length_mm * (self.rectangle_width_mm - 2 * self.trim_mm) / self.area_mm2

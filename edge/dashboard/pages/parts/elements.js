@@ -16,6 +16,7 @@ export const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 export const box = (classes, ...children) => html("div", { class: classes }, children);
 export const text = (classes, words) => html("p", { class: classes }, words);
+export const list = (lines) => html("ul", {}, lines.map((line) => html("li", {}, line)));
 export const fill = (node, ...children) => node.replaceChildren(...present(children));
 export const button = (label, onclick, attributes) => html("button", { type: "button", onclick, ...attributes }, label);
 
@@ -25,10 +26,10 @@ export function panel(title, aside, ...children) {
 }
 
 /** Each fact is [label, value, remark]. */
-export function facts(list, classes = "") {
+export function facts(entries, classes = "") {
   const fact = ([label, value, remark]) =>
     box("", html("dt", {}, label), html("dd", {}, value, remark && html("small", {}, remark)));
-  return html("dl", { class: `facts ${classes}` }, list.filter(Boolean).map(fact));
+  return html("dl", { class: `facts ${classes}` }, entries.filter(Boolean).map(fact));
 }
 
 /** Columns from number `firstFigure` on are set to the right. */
@@ -39,8 +40,8 @@ export function table(header, rows, { firstFigure = header.length, rowClass = ()
 }
 
 /** Each bar is {label, count}, and fills its row at `full`. */
-export function bars(list, full, caption = (count) => count.toLocaleString("en")) {
-  return box("bars", list.map(({ label, count }) => {
+export function bars(entries, full, caption = (count) => count.toLocaleString("en")) {
+  return box("bars", entries.map(({ label, count }) => {
     const bar = box("");
     bar.style.width = `${100 * Math.min(count / full, 1)}%`;
     return [html("span", {}, label), box("bar", bar), html("span", {}, caption(count))];

@@ -2,7 +2,7 @@
 
 import { box, region, text } from "./elements.js";
 import { periodPicker } from "./period.js";
-import { get, repeat } from "./server.js";
+import { repeat } from "./server.js";
 
 const REFRESH_MS = 5000;
 
@@ -31,10 +31,10 @@ export function loader(load, build, signal) {
   return node;
 }
 
-/** A page that shows what the API's `path` says of a period. */
-export function periodPage(path, usual, build, signal) {
+/** A page that shows what `load` finds for a period. */
+export function periodPage(load, usual, build, signal) {
   const period = periodPicker(usual, () => content.restart());
-  const content = loader(async () => get(path, period.query()), build, signal);
+  const content = loader(async () => load(period.query()), build, signal);
   const node = box("stack", period, content);
   node.open = () => {
     period.open();

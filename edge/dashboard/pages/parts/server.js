@@ -13,10 +13,12 @@ export async function request(path, options = {}) {
   throw Object.assign(new Error(body.detail), { status: answer.status });
 }
 
-export async function get(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value);
-  return (await request(`${path}?${new URLSearchParams(given)}`)).json();
-}
+const withQuery = (path, query) => `${path}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
+
+export const get = async (path, query = {}) => (await request(withQuery(path, query))).json();
+
+/** For a link. */
+export const address = (path, query) => `/api/${withQuery(path, query)}`;
 
 export const post = (path, body = {}) =>
   request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });

@@ -4,13 +4,14 @@ import { pieceLink } from "../parts/address.js";
 import { chart, legend, span, timeTicks } from "../parts/charts.js";
 import { box, facts, html, panel, table, text } from "../parts/elements.js";
 import { periodPage } from "../parts/loader.js";
+import { get } from "../parts/server.js";
 import { SETTINGS } from "../parts/settings.js";
 import { dateAndTime, figure, outcomeOf, sentence, squareMetres } from "../parts/words.js";
 
 const CERTAINTIES = { sure: "Sure to save", unsure: "Not yet sure", no_advice: "Keeps the mill's own" };
 const BAR_PERCENT = [-25, 100];
 
-export const learningPage = (signal) => periodPage("learning", "All", build, signal);
+export const learningPage = (signal) => periodPage((period) => get("learning", period), "All", build, signal);
 
 function build(learning) {
   const sure = learning.families.filter((family) => family.certainty === "sure");

@@ -3,9 +3,10 @@
 import { chart, legend, span, timeTicks } from "../parts/charts.js";
 import { bars, box, facts, panel, text } from "../parts/elements.js";
 import { periodPage } from "../parts/loader.js";
+import { get } from "../parts/server.js";
 import { dateAndTime, duration, figure, squareMetres } from "../parts/words.js";
 
-export const trendsPage = (signal) => periodPage("trends", "8 h", build, signal);
+export const trendsPage = (signal) => periodPage((period) => get("trends", period), "8 h", build, signal);
 
 function build(trends) {
   const { means } = trends;
