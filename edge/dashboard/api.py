@@ -161,8 +161,8 @@ def _control_routes(backend: Backend, access: Access) -> APIRouter:
 
     @routes.get("/controls")
     async def controls(period: Within) -> Response:
-        is_learning = (await backend.ask(service.snapshot)).learning != "off"
-        return _json(await backend.query(lambda history: describe_controls(history, folder, period, is_learning)))
+        snapshot = await backend.ask(service.snapshot)
+        return _json(await backend.query(lambda history: describe_controls(history, folder, period, snapshot)))
 
     @routes.post("/mode", status_code=204)
     async def set_mode(mode: Annotated[Mode, Body(embed=True)], who: Annotated[str, operator]) -> None:

@@ -1,4 +1,4 @@
-"""What the Control page shows: the models, where a rollback leads, and the log of changes."""
+"""What the Control page shows: the models, the limits, where a rollback leads, and the log of changes."""
 
 import sqlite3
 from pathlib import Path
@@ -10,17 +10,19 @@ from platevision.edge.advice.registry import earlier_model
 from platevision.edge.advice.shelf import Shelved, shelved_models
 from platevision.edge.history.changes import latest_changes
 from platevision.edge.history.reading import Period
+from platevision.edge.status.snapshot import Snapshot
 
 
 def describe_controls(
-    connection: sqlite3.Connection, data_folder: Path, period: Period, is_learning: bool
+    connection: sqlite3.Connection, data_folder: Path, period: Period, snapshot: Snapshot
 ) -> dict[str, Any]:
     """The answer to `/api/controls`. docs/dashboard.md lists the keys."""
     bundles = shelved_models(data_folder)
     return {
         "models": [folder for bundle in bundles for folder in bundle.folders],
         "bundles": bundles,
-        "rollback": _rollback(connection, bundles, is_learning),
+        "rollback": _rollback(connection, bundles, snapshot.learning != "off"),
+        "limits": snapshot.limits,
         "changes": [each._asdict() | {"in_words": each.in_words} for each in latest_changes(connection, period)],
     }
 

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from platevision.core.profiles import PassLimits
+from platevision.core.profiles import PROFILED_PASSES, ProfiledPass
 from platevision.core.records.pieces import PieceRecord
-from platevision.core.records.setups import Moment
 from platevision.edge.capture.messages import CameraStatus
 from platevision.edge.control.setups import setup_message, violations
 from platevision.edge.dashboard.pieces import LISTED_COLUMNS, describe_settings, stage
@@ -27,7 +26,7 @@ class LiveView:
         # By latest news, or slabs announced far ahead would crowd out the pieces being rolled.
         moving = {record.id: record for record in (shown, *reversed(snapshot.pieces)) if record}
         newest = sorted(list(moving.values())[:LISTED_PIECES], key=lambda record: -record.id)
-        listed = {(record.id, record.touched_s, record.broadsiding.outcome): record for record in newest}
+        listed = {(record.id, record.touched_s, *_outcomes(record)): record for record in newest}
         self._rows = {key: self._rows.get(key) or _row(record) for key, record in listed.items()}
         return {
             "taken_at": snapshot.taken.wall_s,
@@ -38,10 +37,16 @@ class LiveView:
             "alarms": snapshot.alarms,
             "simulated": any(record.simulated for record in newest),
             "cameras": {name: _camera(status) for name, status in snapshot.cameras.items()},
-            "settings": _settings(shown, snapshot.taken, snapshot.limits) if shown else None,
+            "settings": _settings(shown, "broadsiding", snapshot),
+            "has_sizing": "sizing" in snapshot.limits,
+            "sizing": _settings(shown, "sizing", snapshot),
             "pieces": list(self._rows.values()),
             "latest_finished": finished.id if finished else None,
         }
+
+
+def _outcomes(record: PieceRecord) -> list[str | None]:
+    return [record.profile(name).outcome for name in PROFILED_PASSES]
 
 
 def _row(record: PieceRecord) -> dict[str, Any]:
@@ -55,18 +60,22 @@ def _camera(status: CameraStatus) -> dict[str, Any]:
     return {name: getattr(status, name) for name in CAMERA_FIELDS} | {"mounting": mounting}
 
 
-def _settings(record: PieceRecord, now: Moment, limits: PassLimits) -> dict[str, Any]:
-    message, is_rolled = setup_message(record, [*record.setups][-1], now), record.is_past_setup
-    state = {"waiting": not is_rolled, "rolled": is_rolled, "valid": message.valid, "valid_for_s": message.valid_for_s}
+def _settings(record: PieceRecord | None, profiled_pass: ProfiledPass, snapshot: Snapshot) -> dict[str, Any] | None:
+    if not record or profiled_pass not in snapshot.limits:
+        return None
+    message = setup_message(record, profiled_pass, snapshot.taken) if profiled_pass in record.setups else None
+    is_rolled = record.is_past(profiled_pass)
+    validity = {"valid": bool(message and message.valid), "valid_for_s": message.valid_for_s if message else 0.0}
     piece = {"id": record.id, "piece_id": record.piece_id, "stage": stage(record)}
-    return piece | state | describe_settings(record) | _shadow_review(record, now, limits)
+    settings = describe_settings(record, profiled_pass) | _shadow_review(record, profiled_pass, snapshot)
+    return piece | {"waiting": not is_rolled, "rolled": is_rolled} | validity | settings
 
 
-def _shadow_review(record: PieceRecord, now: Moment, limits: PassLimits) -> dict[str, str]:
+def _shadow_review(record: PieceRecord, profiled_pass: ProfiledPass, snapshot: Snapshot) -> dict[str, str]:
     """The service reviews only the sets that it has sent. People can copy shadow advice, so it lapses here."""
-    profile = record.broadsiding
-    if not (profile.setup and profile.outcome == "shadow" and profile.proposed) or record.is_past_setup:
+    profile = record.profile(profiled_pass)
+    if not (profile.setup and profile.outcome == "shadow" and profile.proposed) or record.is_past(profiled_pass):
         return {}
-    if problems := violations(record, "broadsiding", profile.advice, limits):
+    if problems := violations(record, profiled_pass, profile.advice, snapshot.limits):
         return {"outcome": "out_of_limits", "reason": "; ".join(problems)}
-    return {"outcome": "expired"} if now.steady_s >= profile.setup.expires_s else {}
+    return {"outcome": "expired"} if snapshot.taken.steady_s >= profile.setup.expires_s else {}

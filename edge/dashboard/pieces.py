@@ -12,7 +12,7 @@ from platevision.core.contours import END_NAMES, EndName, symmetric, symmetry_ra
 from platevision.core.cuts import FIT_WORDS
 from platevision.core.messages import STANDS, Stand
 from platevision.core.pieces import UNADVISED_ROUTES
-from platevision.core.profiles import ThicknessProfile
+from platevision.core.profiles import ProfiledPass, ThicknessProfile
 from platevision.core.records.ends import EndRecord
 from platevision.core.records.pieces import PieceRecord
 from platevision.edge.history.housekeeping import FRAME_NAME, FRAMES_FOLDER
@@ -23,6 +23,7 @@ FOUND_PIECES = 50
 LISTED_COLUMNS = (
     *("id", "piece_id", "created_at", "plate_thickness_mm", "plate_width_mm", "plate_length_mm", "setup_code"),
     *("outcome", "followed", "predicted_area_mm2", "area_mm2", "crop_kg", "prediction_error_mm"),
+    *("sizing_outcome", "sizing_followed", "side_kg"),
 )
 
 
@@ -74,7 +75,9 @@ def describe_piece(connection: sqlite3.Connection, row: int) -> dict[str, Any] |
         "trim_mm": record.trim_mm,
         "turned_deg": record.turned_deg,
         "finished_at": max((end.seen_at for end in record.final_ends("finishing")), default=None),
-        "settings": describe_settings(record),
+        "settings": describe_settings(record, "broadsiding"),
+        "sizing": describe_settings(record, "sizing") if "sizing" in record.profiles else None,
+        "widths": _widths(record),
         "forecast_model": record.forecast.model if record.forecast else None,
         "unfamiliar": record.forecast.unfamiliar if record.forecast else "",
         "ends": {end: _contours(record, end) for end in END_NAMES},
@@ -110,36 +113,47 @@ def stage(record: PieceRecord) -> str:
         return "finishing"
     if record.last_pass("roughing"):
         return "roughed"
-    return "roughing" if record.passes or record.broadsiding.applied else "announced"
+    return "roughing" if record.passes or any(each.applied for each in record.profiles.values()) else "announced"
 
 
-def describe_settings(record: PieceRecord) -> dict[str, Any]:
-    """A piece's set and profiles. The mill was given `proposed` only if `code` is `recommended`."""
-    profile = record.broadsiding
+def describe_settings(record: PieceRecord, profiled_pass: ProfiledPass) -> dict[str, Any]:
+    """One pass's set and profiles. The mill was given `proposed` only if `code` is `recommended`."""
+    profile = record.profile(profiled_pass)
     setup, advice = profile.setup, profile.advice
+    # A piece may have been sent advice before its turns showed another route.
+    unadvised = "" if profile.sent else UNADVISED_ROUTES.get(record.route, "")
+
+    def with_curve(settings: ThicknessProfile) -> dict[str, Any]:
+        if not setup or unadvised:
+            return asdict(settings) | {"curve": []}
+        span_mm = record.premises(profiled_pass).slab.span_mm(profiled_pass)
+        return asdict(settings) | {"curve": settings.curve(span_mm, setup.addition)}
+
     sets = {"own": profile.own, "proposed": profile.proposed, "applied": profile.applied}
     told = ("sequence", "code", "reason", "mode", "model", "acknowledged", "ended", "addition")
     return {
+        "profiled_pass": profiled_pass,
         **{name: getattr(setup, name, None) for name in told},
-        **{name: _with_curve(settings, record) if settings else None for name, settings in sets.items()},
+        **{name: with_curve(settings) if settings else None for name, settings in sets.items()},
         "outcome": profile.outcome,
+        "followed": profile.followed,
         "advice_reason": advice.reason if advice else None,
-        "unadvised": _why_unadvised(record),
+        "unadvised": unadvised,
         "exploring": bool(advice and advice.exploring),
         "expected_saving_mm2": advice.expected_saving_mm2 if advice and advice.settings else None,
     }
 
 
-def _why_unadvised(record: PieceRecord) -> str:
-    """Empty for a broadsided piece, and for one that had been sent advice before its turns showed another route."""
-    return "" if record.broadsiding.sent else UNADVISED_ROUTES.get(record.route, "")
-
-
-def _with_curve(settings: ThicknessProfile, record: PieceRecord) -> dict[str, Any]:
-    slab, setup = record.slab, record.broadsiding.setup
-    if not (slab and setup) or _why_unadvised(record):
-        return asdict(settings) | {"curve": []}
-    return asdict(settings) | {"curve": settings.curve(slab.plate_width_mm, setup.addition)}
+def _widths(record: PieceRecord) -> dict[str, Any]:
+    """From the tail to the head as the piece lay after roughing, even if it was then turned half round."""
+    intermediate, finished = (
+        plate.shape.widths_mm if plate and plate.shape else None for plate in map(record.plate, STANDS)
+    )
+    return {
+        "intermediate_mm": None if record.turned_deg in (90, 270) else intermediate,
+        "predicted": record.forecast.widths if record.forecast and record.route == "broadsided" else None,
+        "finished_mm": finished[::-1] if finished and record.turned_deg == 180 else finished,
+    }
 
 
 def _measured(record: PieceRecord, stand: Stand, end: EndName) -> dict[str, Any] | None:

@@ -14,7 +14,6 @@ from typing import Literal
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.errors import InputError
 from platevision.core.outlines import DEFAULT_SHRINKAGE_PERCENT, cold_over_hot
 from platevision.core.pieces import Route
 from platevision.edge.history.summaries import HOT_STEEL_KG_MM3
@@ -24,7 +23,6 @@ from platevision.edge.results.saving import MOST_UNMEASURED
 from platevision.edge.results.tolerance import CONFIDENCE, tolerance_limits
 from platevision.edge.results.trends import DAY_S
 
-DEFAULT_RISK, LEAST_RISK, MOST_RISK = 1 / 200, 1 / 10_000, 1 / 20
 LEAST_DAYS = 10  # on which a family was measured; fewer show too little of the mill's drift
 UNMEASURED_RISKS = 5  # a plate whose outline is missing counts as this many times as likely to miss its order
 LATEST_PLATES = 200  # of a family, which show what the mill gives now
@@ -76,13 +74,6 @@ class Allowances:
     families: list[FamilyAllowances]  # those that free the most steel first, and then those with the most plates
     tonnes_a_year: float | None
     simulated: bool
-
-
-def require_risk(risk: float) -> float:
-    """Return the risk of a missed order, unless it cannot be meant. Raises InputError otherwise."""
-    if not LEAST_RISK <= risk <= MOST_RISK:
-        raise InputError(f"the risk must be {LEAST_RISK:g} to {MOST_RISK:g}, not {risk:g}; write 1 in 200 as 0.005")
-    return risk
 
 
 def allowances(pieces: Columns, grades: Mapping[int, str], risk: float, hold_out_share: float) -> Allowances:

@@ -49,6 +49,8 @@ def shift_report(
     _add_trends(page, trend)
     page.heading("Settings and refusals")
     _add_counts(page, ["Answer to the mill", "Slabs"], trend.setups, "No slab was announced.")
+    if trend.sizing_setups:
+        _add_counts(page, ["Answer for the sizing profile", "Slabs"], trend.sizing_setups, "")
     why_refused = "Why an end was refused, in the hours that the period touches"
     _add_counts(page, [why_refused, "Ends"], trend.refusals, "No end was refused.")
     if changes := latest_changes(connection, period):
@@ -158,6 +160,13 @@ def _add_trends(page: Page, trend: Trends) -> None:
             _plot(whole, "Yield, %", trend, {"yield_percent": "less the trim"})
             _plot(width, "Width error, mm", trend, {"width_error_mm": "less Level 2's"})
             _plot(camber, "Camber, mm", trend, {"camber_mm": "to the left", "camber_size_mm": "either way"})
+    if trend.outlined and trend.sizing_setups:
+        caption = "What uneven width loses, by whether the sizing profile was the advised one."
+        with page.chart(caption, columns=2, rows=1, height_in=2.8) as (sides, error):
+            _plot(sides, "Side loss, kg", trend, {f"{group}_side_kg": label for group, label in GROUPS.items()})
+            _plot(error, "Width prediction error, mm", trend, {"width_prediction_error_mm": "along the plate"})
+            for plot in (sides, error):
+                plot.set_ylim(bottom=0)
 
 
 def _plot(plot: Any, title: str, trend: Trends, labels: dict[str, str], scale: float = 1) -> None:

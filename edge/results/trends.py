@@ -1,4 +1,4 @@
-"""Crop, prediction error, symmetry, yield, width error and camber over time, and what was refused."""
+"""Crop, side loss, prediction error, symmetry, yield, width error and camber over time, and what was refused."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -65,6 +65,8 @@ class Trends:
     series: dict[str, list[float]]  # the same means, for each step
     setups: list[Count]
     refusals: list[Count]
+    side_tonnes: float  # lost to uneven width
+    sizing_setups: list[Count]  # empty at a mill with no sizing profile
 
 
 def trends(connection: sqlite3.Connection, pieces: Columns, period: Period) -> Trends:
@@ -81,7 +83,9 @@ def trends(connection: sqlite3.Connection, pieces: Columns, period: Period) -> T
     crop_kg = pieces["crop_kg"][np.isfinite(pieces["crop_kg"])]
     counted = len(steps), len(crop_kg), int(np.isfinite(pieces["yield_share"]).sum())
     totals = bool(pieces["simulated"].any()), float(crop_kg.sum(dtype=float)) / 1000
-    return Trends(*counted, *totals, means, step_s, times_at, series, _setups(pieces), _refusals(connection, period))
+    answers = _setups(pieces["outcome"]), _refusals(connection, period)
+    sides = float(np.nansum(pieces["side_kg"], dtype=float)) / 1000, _setups(pieces["sizing_outcome"])
+    return Trends(*counted, *totals, means, step_s, times_at, series, *answers, *sides)
 
 
 def _steps(created_at: Array) -> tuple[int, list[float], Array]:
@@ -96,13 +100,15 @@ def _steps(created_at: Array) -> tuple[int, list[float], Array]:
 
 
 def _figures(pieces: Columns) -> Iterator[tuple[str, Array]]:
-    broadsided, followed = pieces["broadsided"] == 1, pieces["followed"] == 1
-    groups = {"advised": broadsided & followed, "other": broadsided & ~followed, "unprofiled": ~broadsided}
-    for name in ("area_mm2", "crop_kg"):
+    broadsided = pieces["broadsided"] == 1
+    for name, advice in (("area_mm2", "followed"), ("crop_kg", "followed"), ("side_kg", "sizing_followed")):
+        followed = pieces[advice] == 1
+        groups = {"advised": broadsided & followed, "other": broadsided & ~followed, "unprofiled": ~broadsided}
         yield name, (values := pieces[name])
         for group, members in groups.items():
             yield f"{group}_{name}", np.where(members, values, np.nan)
     yield "prediction_error_mm", pieces["prediction_error_mm"]
+    yield "width_prediction_error_mm", pieces["width_prediction_error_mm"]
     yield "yield_percent", 100 * pieces["yield_share"]
     yield "width_error_mm", pieces["width_error_mm"]
     yield "camber_mm", (cambers_mm := pieces["camber_mm"])
@@ -111,8 +117,7 @@ def _figures(pieces: Columns) -> Iterator[tuple[str, Array]]:
         yield name, np.log(pieces[name].clip(*SYMMETRY_RANGE))  # averaged as logarithms, 2 and 1/2 cancel
 
 
-def _setups(pieces: Columns) -> list[Count]:
-    numbers = pieces["outcome"]
+def _setups(numbers: Array) -> list[Count]:
     counts = {code: int(np.count_nonzero(numbers == number)) for number, code in enumerate(SETUP_CODES)}
     found = [Count(code, SETUP_REASONS.get(code, code), count) for code, count in counts.items() if count]
     return sorted(found, key=lambda each: -each.count)

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, IPvAnyAddress, PrivateAttr, field_va
 from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
+from platevision.core.cuts import DEFAULT_RISK, require_risk
 from platevision.core.errors import InputError
 from platevision.core.messages import MAX_ID_LENGTH, STANDS, Mode, Stand
 from platevision.core.outlines import DEFAULT_SHRINKAGE_PERCENT, require_shrinkage_percent
@@ -16,7 +17,6 @@ from platevision.edge.config import ConfigPath, Section
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.history.housekeeping import HistoryConfig
 from platevision.edge.links.config import LOOPBACK, LinksConfig, Port
-from platevision.edge.results.allowances import DEFAULT_RISK, require_risk
 from platevision.edge.tracking.windows import TrackingConfig
 from platevision.files.limits import read_limits
 from platevision.files.yaml_files import read_yaml

@@ -79,6 +79,7 @@ def allowances(
 
     Example: platevision allowances platevision.yaml -o allowances.xlsx --since 2027-03-01
     """
+    from platevision.core.cuts import require_risk
     from platevision.edge.history import database
     from platevision.edge.results import allowances as advising
     from platevision.edge.results.allowance_table import write_allowances
@@ -86,7 +87,7 @@ def allowances(
 
     mill, period = load_config(config), _period(since, until)
     _require_table_name(output)
-    risk = mill.allowance_risk if risk is None else advising.require_risk(risk)
+    risk = mill.allowance_risk if risk is None else require_risk(risk)
     with database.opened(mill.data_folder) as connection:
         pieces = read_columns(connection, period)
         advice = advising.allowances(pieces, grade_names(connection, pieces), risk, mill.hold_out_share)

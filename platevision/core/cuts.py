@@ -21,6 +21,7 @@ FIT_WORDS: dict[Fit, str] = {
 MOST_ORDERS_A_PLATE = 30
 LEAST_ORDERED_MM = 100.0
 SAFE_UNCERTAINTIES = 3.0
+DEFAULT_RISK, LEAST_RISK, MOST_RISK = 1 / 200, 1 / 10_000, 1 / 20  # that a plate misses its order
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,13 @@ def plan_cuts(
         left_mm=round(left_mm, 1),
         dividing_mm=tuple((head_mm - np.cumsum(lengths_mm[:-1])).round(1).tolist()),
     )
+
+
+def require_risk(risk: float) -> float:
+    """Return the risk of a missed order, unless it cannot be meant. Raises InputError otherwise."""
+    if not LEAST_RISK <= risk <= MOST_RISK:
+        raise InputError(f"the risk must be {LEAST_RISK:g} to {MOST_RISK:g}, not {risk:g}; write 1 in 200 as 0.005")
+    return risk
 
 
 def require_order(width_mm: float, lengths_mm: Sequence[float]) -> None:

@@ -17,6 +17,8 @@ export const named = (code) => (code ? sentence(code.replaceAll("_", " ")) : UNK
 /** What became of a piece's advice. */
 export const outcomeOf = ({ outcome, followed }) => (followed == null ? named(outcome) : followed ? "Followed" : "Not followed");
 
+export const sizingOutcomeOf = (piece) => outcomeOf({ outcome: piece.sizing_outcome, followed: piece.sizing_followed });
+
 export function figure(value, digits = 0, unit = "") {
   if (value == null) return UNKNOWN;
   const options = { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay: "negative" };

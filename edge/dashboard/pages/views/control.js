@@ -1,10 +1,11 @@
-// Control: the mode, the model, and the log of who changed what.
+// Control: the mode, the model, the limits, and the log of who changed what.
 
 import { ask, change } from "../parts/dialogs.js";
 import { box, button, html, panel, region, table, text } from "../parts/elements.js";
 import { loader } from "../parts/loader.js";
 import { get } from "../parts/server.js";
-import { MODES, dateAndTime, figure } from "../parts/words.js";
+import { settingsOf } from "../parts/settings.js";
+import { MODES, dateAndTime, figure, named } from "../parts/words.js";
 
 const MEANINGS = {
   shadow: "Advice is only recorded. The mill keeps its own settings.",
@@ -28,8 +29,8 @@ export function controlPage(signal) {
   }
 
   async function loadLog() {
-    const { bundles, rollback, changes } = await get("controls");
-    shelf = { bundles, rollback };
+    const { bundles, rollback, limits, changes } = await get("controls");
+    shelf = { bundles, rollback, limits };
     if (live) node.showLive(live);
     return changes;
   }
@@ -37,7 +38,7 @@ export function controlPage(signal) {
   const build = (state) => {
     // A login that may only view gets no buttons.
     const action = (label, ...request) => !state.view_only && button(label, () => confirmed(...request));
-    return [modePanel(state, action), state.shelf && modelPanel(state, action)];
+    return [modePanel(state, action), state.shelf && modelPanel(state, action), state.shelf?.limits.sizing && limitsPanel(state.shelf.limits)];
   };
   const choices = region(build, "stack live-data"), log = loader(loadLog, logPanel, signal), node = box("columns", choices, log);
   node.showLive = (latest) => {
@@ -94,6 +95,15 @@ function modelPanel({ model, learning, shelf: { bundles, rollback } }, action) {
       model === NO_BUNDLE && choice(inForce("Active"), html("strong", {}, model), html("small", {}, "No bundle: it knows only what it has learned on the job.")),
       bundles.map((bundle) => bundleRow(bundle, model, action))),
     text("quiet", "To add a model to this list, copy its bundle into the data folder's bundles."));
+}
+
+function limitsPanel(limits) {
+  const rows = Object.entries(limits).flatMap(([pass, { lowest, highest, max_step, addition }]) =>
+    settingsOf(pass, addition).map(([key, name, digits]) => [named(pass), name, ...[lowest, highest, max_step].map((set) => figure(set?.[key], digits))]));
+  const slope = limits.sizing.max_slope;
+  return panel("Limits", "In force now, from the limits file",
+    table(["Pass", "Setting, mm", "Lowest", "Highest", "Furthest from the mill's own"], rows, { firstFigure: 2, classes: "wrapping" }),
+    slope && text("quiet", `No ramp may be steeper than ${slope}.`));
 }
 
 function logPanel(changes) {

@@ -5,7 +5,7 @@ import { chart, legend, span, timeTicks } from "../parts/charts.js";
 import { box, facts, html, panel, table, text } from "../parts/elements.js";
 import { periodPage } from "../parts/loader.js";
 import { get } from "../parts/server.js";
-import { SETTINGS } from "../parts/settings.js";
+import { settingsOf } from "../parts/settings.js";
 import { dateAndTime, figure, outcomeOf, sentence, squareMetres } from "../parts/words.js";
 
 const CERTAINTIES = { sure: "Sure to save", unsure: "Not yet sure", no_advice: "Keeps the mill's own" };
@@ -91,9 +91,9 @@ function trialsPanel({ trials, learning }) {
     html("time", {}, dateAndTime(trial.created_at)),
     sentence(trial.family),
     outcomeOf(trial),
-    ...SETTINGS.map(([key, , digits]) => `${figure(trial.own[key], digits)} → ${figure(trial.proposed[key], digits)}`),
+    ...settingsOf("broadsiding").map(([key, , digits]) => `${figure(trial.own[key], digits)} → ${figure(trial.proposed[key], digits)}`),
   ]);
-  const header = ["Piece", "Announced", "Product family", "Settings", ...SETTINGS.map(([, name]) => name.split(" ")[1])];
+  const header = ["Piece", "Announced", "Product family", "Settings", ...settingsOf("broadsiding").map(([, name]) => name.split(" ")[1])];
   return panel(title, "The mill's own → the trial, in mm",
     table(header, rows, { firstFigure: 4, classes: "wrapping" }),
     text("quiet", "A trial is nudged away from the best known settings, inside the limits, to learn what they do."));

@@ -8,6 +8,7 @@ import { periodPicker } from "../parts/period.js";
 import { wholePlate } from "../parts/plate.js";
 import { get } from "../parts/server.js";
 import { settingsFigures, settingsReason } from "../parts/settings.js";
+import { widthsChart } from "../parts/widths.js";
 import * as words from "../parts/words.js";
 
 const { figure, named, squareMetres } = words;
@@ -79,29 +80,38 @@ function pieceDetail({ name, piece, others, toScale }, scales) {
   ]);
   const missing = others.length ? `This ${name} is not in the history.` : `The history has no piece with the id ${name}.`;
   if (!piece) return panel("Piece", "", text("empty", name ? missing : "Choose a piece from the list."), namesakes);
-  const { settings } = piece;
+  const { settings, sizing } = piece;
   const choices = [["To scale", true], ["Magnified", false]].map(([label, value]) =>
     button(label, () => scales(value), { "aria-pressed": String(value === toScale) }));
   const ends = Object.entries(piece.ends).map(([name, end]) => endColumn(piece, name, end, toScale));
-  const origin = settings.code && `${words.outcomeOf(piece)}, set ${settings.sequence}, ${words.MODES[settings.mode]}`;
+  const seen = panel("Frames", "The clearest of each end", frames(piece.sightings));
   return [
     namesakes,
     summary(piece),
     wholePlate("The finished plate", piece.plates.finishing),
     panel("Contours", box("buttons", contourLegend(toScale, piece), choices), box("columns ends", ends)),
+    sizing && panel("Widths", "Hot, as the piece lay after roughing", widthsChart(piece.widths, "")),
     wholePlate("The slab after roughing", piece.plates.roughing),
-    box("columns wider-left",
-      panel("Frames", "The clearest of each end", frames(piece.sightings)),
-      panel("Settings", origin, settingsReason(settings), settingsFigures(settings))),
+    sizing
+      ? [box("columns", settingsPanel("Sizing settings", sizing), settingsPanel("Broadsiding settings", settings)), seen]
+      : box("columns wider-left", seen, settingsPanel("Settings", settings)),
   ];
 }
 
+function settingsPanel(title, settings) {
+  const origin = settings.code && `${words.outcomeOf(settings)}, set ${settings.sequence}, ${words.MODES[settings.mode]}`;
+  return panel(title, origin, settingsReason(settings), settingsFigures(settings));
+}
+
+const loss = (mm2, kg) => (mm2 == null ? words.UNKNOWN : `${squareMetres(mm2, "m²")}, ${figure(kg, 1, "kg")}`);
+
 function summary(piece) {
-  const { slab, settings } = piece;
+  const { slab, settings, sizing } = piece;
   const notices = [
     piece.doubt && `Level 2 contradicted itself: ${piece.doubt}.`,
     piece.unfamiliar && `The prediction lies outside the model's history: ${piece.unfamiliar}.`,
-    piece.followed === false && "The mill did not roll the recommended settings.",
+    sizing?.followed === false && "The mill did not roll the recommended sizing settings.",
+    settings.followed === false && `The mill did not roll the recommended ${sizing ? "broadsiding " : ""}settings.`,
   ];
   const state = `${piece.stage === "announced" ? "Not yet rolled" : named(piece.stage)}. Announced ${words.dateAndTime(piece.created_at)}`;
   const turn = piece.turned_deg ? `. Turned ${piece.turned_deg}° after roughing` : "";
@@ -111,7 +121,8 @@ function summary(piece) {
       slab && ["Slab, mm", [slab.thickness_mm, slab.width_mm, slab.length_mm].map((mm) => figure(mm)).join(" × ")],
       ["Plate as rolled, mm", words.plateSize(piece)],
       ...orderFacts(piece),
-      ["Crop", piece.area_mm2 == null ? words.UNKNOWN : `${squareMetres(piece.area_mm2, "m²")}, ${figure(piece.crop_kg, 1, "kg")}`],
+      ["Crop", loss(piece.area_mm2, piece.crop_kg)],
+      sizing && ["Side loss from uneven width", loss(piece.side_mm2, piece.side_kg)],
       ...(settings.unadvised ? [] : modelFacts(piece)),
     ]),
     notices.filter(Boolean).map((notice) => text("notice", notice)),
@@ -133,11 +144,12 @@ function orderFacts({ order, route, trim_mm }) {
   ];
 }
 
-function modelFacts({ predicted_area_mm2, prediction_error_mm, settings, forecast_model }) {
+function modelFacts({ predicted_area_mm2, prediction_error_mm, width_prediction_error_mm, settings, sizing, forecast_model }) {
   return [
     ["Predicted crop", squareMetres(predicted_area_mm2, "m²")],
     ["Prediction error", figure(prediction_error_mm, 1, "mm")],
-    ["Model", settings.model ?? "None"],
+    sizing && ["Width prediction error", figure(width_prediction_error_mm, 1, "mm")],
+    ["Model", settings.model ?? sizing?.model ?? "None"],
     forecast_model && forecast_model !== settings.model && ["Predicted by", forecast_model],
   ];
 }

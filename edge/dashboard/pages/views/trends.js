@@ -1,4 +1,4 @@
-// Trends: crop, prediction error, symmetry, the whole plate and refusals over a period.
+// Trends: crop, side loss, prediction error, symmetry, the whole plate and refusals over a period.
 
 import { chart, legend, span, timeTicks } from "../parts/charts.js";
 import { bars, box, facts, panel, text } from "../parts/elements.js";
@@ -9,7 +9,7 @@ import { dateAndTime, duration, figure, squareMetres } from "../parts/words.js";
 export const trendsPage = (signal) => periodPage((period) => get("trends", period), "8 h", build, signal);
 
 function build(trends) {
-  const { means } = trends;
+  const { means } = trends, hasSizing = trends.sizing_setups.length > 0;
   const byAdvice = (name) => ({
     main: [`advised_${name}`, "With the advice"],
     other: [`other_${name}`, "Other settings"],
@@ -23,6 +23,7 @@ function build(trends) {
       ["Pieces", figure(trends.pieces), `${figure(trends.measured)} measured at both ends`],
       ["Crop", figure(trends.crop_tonnes, 2, "t"), "of the measured plates"],
       ["Mean crop", figure(means.crop_kg, 1, "kg"), `${squareMetres(means.area_mm2)} m² a plate`],
+      hasSizing && ["Side loss", figure(trends.side_tonnes, 2, "t"), `${figure(means.side_kg, 1, "kg")} a plate, from uneven width`],
       ["Prediction error", figure(means.prediction_error_mm, 1, "mm"), "mean over the lanes"],
       ["Symmetry", `${figure(means.head_symmetry, 2)} / ${figure(means.tail_symmetry, 2)}`, "head / tail; 1 is even"],
       ["Yield", figure(means.yield_percent, 2, "%"), `mean of ${figure(trends.outlined)} whole outlines`],
@@ -30,7 +31,12 @@ function build(trends) {
     box("columns three",
       trendPanel(trends, "Crop area", "m² a plate", byAdvice("area_mm2"), { scale: 1e-6 }),
       trendPanel(trends, "Crop weight", "kg a plate", byAdvice("crop_kg")),
-      panel("Answers to the mill", "Slabs", counts(trends.setups, "No slab was announced.")),
+      panel("Answers to the mill", hasSizing ? "Slabs, for broadsiding" : "Slabs", counts(trends.setups, "No slab was announced.")),
+      hasSizing && [
+        trendPanel(trends, "Side loss", "kg a plate", byAdvice("side_kg")),
+        trendPanel(trends, "Width prediction error", "mm", { main: ["width_prediction_error_mm", "Mean along the plate"] }),
+        panel("Answers for sizing", "Slabs", counts(trends.sizing_setups)),
+      ],
       trendPanel(trends, "Prediction error", "mm", { main: ["prediction_error_mm", "Both ends"] }),
       trendPanel(trends, "Symmetry", "Crop on the +y side over that on the -y side", ends, { level: 1, room: 0.2 }),
       panel("Refused ends", "Counted in whole hours", counts(trends.refusals, "No end was refused.")),
