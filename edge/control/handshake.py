@@ -1,7 +1,7 @@
 """What each message from Level 2 does to a piece's record. Hearing it twice does no more than hearing it once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from math import isclose
 
 from platevision.core import messages
@@ -197,7 +197,12 @@ def _with_conflict(record: PieceRecord, conflict: str, now: Moment) -> PieceReco
 
 
 def _same(known: Slab | ThicknessProfile | Order | None, heard: Slab | ThicknessProfile | Order) -> bool:
-    return known is not None and all(
-        isclose(old, new, rel_tol=FLOAT32_ROUNDING) if isinstance(old, float) and isinstance(new, float) else old == new
-        for old, new in zip(vars(known).values(), vars(heard).values(), strict=True)
-    )
+    return known is not None and _same_values(astuple(known), astuple(heard))
+
+
+def _same_values(old: object, new: object) -> bool:
+    if isinstance(old, tuple) and isinstance(new, tuple):
+        return len(old) == len(new) and all(map(_same_values, old, new))
+    if isinstance(old, float) and isinstance(new, float):
+        return isclose(old, new, rel_tol=FLOAT32_ROUNDING)
+    return old == new
