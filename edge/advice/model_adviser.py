@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.pieces import Piece
-from platevision.core.profiles import PROFILED_PASSES, PassLimits, ProfiledPass
+from platevision.core.pieces import Order, Piece
+from platevision.core.profiles import PROFILED_PASSES, PassLimits, ProfiledPass, ThicknessProfile
+from platevision.core.records.ends import EndRecord, PassEvent
 from platevision.core.records.pieces import Forecast, ForecastEnd, ForecastWidths, PieceRecord
 from platevision.core.records.setups import Advice, AdviceContext
 from platevision.models.plan_view.answers import PredictedEnd, PredictedWidths
@@ -34,13 +35,28 @@ class Knowledge(NamedTuple):
     fault: str  # what it has found wrong with its own results, if anything
 
 
+class _Lesson(NamedTuple):
+    """What the controller was told of a piece. It is told again whenever any of this changes."""
+
+    taught: list[ProfiledPass]
+    ends: tuple[EndRecord, ...]  # with the whole plates, and so the widths
+    passes: tuple[PassEvent, ...]
+    order: Order
+    own_and_applied: list[tuple[ThicknessProfile | None, ThicknessProfile | None]]
+
+    @classmethod
+    def of(cls, record: PieceRecord) -> "_Lesson":
+        settings = [(profile.own, profile.applied) for profile in map(record.profile, PROFILED_PASSES)]
+        return cls(list(filter(record.teaches, PROFILED_PASSES)), record.ends, record.passes, record.order, settings)
+
+
 class ModelAdviser:
     """An Adviser. `model` gives the bundle to use just now, if there is one."""
 
     def __init__(self, controller: Controller, model: Callable[[], PlanViewModel | None]) -> None:
         self.controller, self._model = controller, model
         self.changes = 0  # rises whenever the controller has something new to store
-        self._learned: dict[int, PieceRecord] = {}  # the latest records that gave feedback, by row
+        self._learned: dict[int, _Lesson] = {}  # from the latest records that gave feedback, by row
         self._first_at_fault_s = inf  # the first of the latest slabs that were all advised knowing of a fault
         controller.resume(model())
 
@@ -56,19 +72,19 @@ class ModelAdviser:
         return Knowledge(controller.posterior, policy, fault.problem if fault else "")
 
     def observe(self, record: PieceRecord) -> None:
-        piece, known = record.as_piece(), self._learned.pop(record.id, None)
-        first, finishing, setup = record.first_view(), record.last_pass("finishing"), record.broadsiding.setup
+        piece, known = record.as_evidence(), self._learned.pop(record.id, None)
+        first, finishing = record.first_view(), record.last_pass("finishing")
         sighted = None
         if piece and first:
-            time_s = first.bite_s + (setup.context.skipped_s if setup else 0.0)
+            time_s = first.bite_s + max((setup.context.skipped_s for setup in record.setups.values()), default=0.0)
             measured_with = calibration_names((end.camera, end.calibration) for end in record.ends)
             piece = replace(piece, time_s=time_s, calibration="+".join(measured_with))
             # A piece's second view must follow its first, even where Level 2 dated the passes otherwise.
-            second_s = max(finishing.bite_s, first.bite_s + 1e-3) if finishing and piece.intermediate else inf
+            second_s = max(finishing.bite_s, first.bite_s + 1e-3) if finishing and first != finishing else inf
             sighted = Sighted(piece, first.bite_s, second_s)
-            self._learned[record.id] = record
+            self._learned[record.id] = _Lesson.of(record)
             self._learned = dict(sorted(self._learned.items())[-KEPT_PIECES:])
-        if sighted and known and _evidence_in(known) == _evidence_in(record):
+        if sighted and known and known == self._learned.get(record.id):
             return
         try:
             self.controller.learn(str(record.id), sighted)
@@ -77,9 +93,9 @@ class ModelAdviser:
             self.controller.learn(str(record.id), None)
         self.changes += bool(sighted or known)
 
-    def without_feedback(self, records: Iterable[PieceRecord]) -> list[PieceRecord]:
-        """Those of these that were announced as broadsided, and rolled since the last one that gave feedback."""
-        latest = max(self._learned, default=0)
+    def without_feedback(self, records: Iterable[PieceRecord], profiled_pass: ProfiledPass) -> list[PieceRecord]:
+        """Those of these that were announced as broadsided, and rolled since the last one that taught this pass."""
+        latest = max((row for row, lesson in self._learned.items() if profiled_pass in lesson.taught), default=0)
         later = (record for record in records if record.id > latest and record.is_past_setup)
         return [record for record in later if not record.rejected and record.announced_route == "broadsided"]
 
@@ -131,12 +147,6 @@ class ModelAdviser:
 def calibration_names(fingerprints: Iterable[tuple[str, str]]) -> list[str]:
     """The controller's name for each pair of camera and fingerprint. Two cameras may have the same fingerprint."""
     return sorted({f"{camera}:{fingerprint}" for camera, fingerprint in fingerprints})
-
-
-def _evidence_in(record: PieceRecord) -> tuple[object, ...]:
-    """All that can change of a piece that has been learned from. Its whole plates, with their widths, are in `ends`."""
-    profiles = {name: (each.own, each.applied) for name, each in record.profiles.items() if each.own or each.applied}
-    return record.ends, record.passes, record.order, profiles
 
 
 def _rounded_end(end: PredictedEnd) -> ForecastEnd:

@@ -33,7 +33,7 @@ CREATE TABLE pieces (
     prediction_error_mm REAL,
     head_symmetry REAL,  -- of the finished plate, as it lay on the table
     tail_symmetry REAL,
-    gives_feedback INTEGER NOT NULL DEFAULT 0,  -- the controller may learn from it, if only by one stand's ends
+    gives_feedback INTEGER NOT NULL DEFAULT 0,  -- the controller may learn from it, if only by one stand's ends or widths
     route TEXT NOT NULL DEFAULT 'broadsided',
     outcome TEXT,  -- as setup_code, but expired or withdrawn if the set lapsed before the mill had rolled it
     expected_saving_mm2 REAL,  -- of the advice, whether or not it was sent

@@ -36,7 +36,7 @@ def summarise(record: PieceRecord) -> dict[str, str | float | None]:
         "rejected": record.rejected,
         "pass_count": len(record.passes),
         "learnable": bool(piece and piece.intermediate and piece.finished),
-        "gives_feedback": bool(piece),
+        "gives_feedback": bool(piece) or record.teaches("sizing"),
         "slab_thickness_mm": slab.thickness_mm if slab else None,
         "plate_thickness_mm": slab.target_thickness_mm if slab else None,
         "plate_width_mm": slab.plate_width_mm if slab else None,

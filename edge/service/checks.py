@@ -68,11 +68,8 @@ def _tests_of_ports(config: ServiceConfig) -> dict[str, Callable[[], str]]:
 
 def _limits(config: ServiceConfig) -> str:
     limits = config.load_limits(config.mode)
-    return (
-        "enough for any mode"
-        if limits["broadsiding"].max_step
-        else "enough for shadow and advisory; closed loop needs max_step"
-    )
+    modes = "any mode" if limits["broadsiding"].max_step else "shadow and advisory; closed loop needs max_step"
+    return f"{'for sizing and broadsiding; ' if 'sizing' in limits else ''}enough for {modes}"
 
 
 def _history(config: ServiceConfig) -> str:

@@ -88,6 +88,17 @@ def feedback_fault(without_feedback: Sequence[PieceRecord], stations: Collection
     return Alarm("no_feedback", "failure", problem, advice)
 
 
+def sizing_feedback_fault(without_feedback: Sequence[PieceRecord]) -> Alarm | None:
+    """For a run of pieces that were given a sizing set, and show nothing of its effect. Broadsiding advice goes on."""
+    asked = [each for each in without_feedback if "sizing" in each.setups]
+    # A slab's outline may be refused after roughing, and its plate's still be measured.
+    if (missing := sum(bool(each.last_pass("finishing") or each.left_s) for each in asked)) < PIECES_WITHOUT_FEEDBACK:
+        return None
+    problem = f"the last {missing} pieces lack their applied sizing set or their widths, so sizing is not advised"
+    advice = "Check that Level 2 sends sizing_applied. Each piece's page says why its outline was refused."
+    return Alarm("no_sizing_feedback", "maintenance_required", problem, advice)
+
+
 def width_alarms(records: Iterable[PieceRecord], now_s: float) -> Iterator[Alarm]:
     """For the latest plate that was far off the width that Level 2 gave for it."""
     flagged = [(end, record) for record in records for end in record.ends if end.attribution.off_width]

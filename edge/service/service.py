@@ -25,14 +25,13 @@ from platevision.core.messages import (
     Publication,
     Reply,
     Request,
-    SetupCode,
     Subscribe,
     refuse,
 )
 from platevision.core.records.ends import EndRecord
 from platevision.edge.advice.model_adviser import Knowledge, ModelAdviser
 from platevision.edge.capture.messages import Preview
-from platevision.edge.control.setups import Conditions, reviewed
+from platevision.edge.control.setups import Conditions, Obstacle, reviewed
 from platevision.edge.dashboard import server as dashboard
 from platevision.edge.history import changes, database, reading
 from platevision.edge.history.store import History
@@ -271,26 +270,33 @@ class Service:
         yield from health.order_alarms(self._line.latest.values(), self._clock.now().steady_s)
         for watch in self._watches:
             yield from watch.alarms(time.monotonic())
-        yield from filter(None, [self._feedback_fault(), self._simulated_fault()])
+        yield from filter(None, [self._feedback_fault(), self._sizing_feedback_fault(), self._simulated_fault()])
         yield from health.model_alarms(self._controls)
         yield from health.learning_alarms(self._adviser.controller.fault, self._learning.problem)
         yield from self._quality.alarms(self._line.latest.values(), self._controls.model_id)
 
     def _feedback_fault(self) -> Alarm | None:
-        return health.feedback_fault(self._adviser.without_feedback(self._line.latest.values()), self.stations.values())
+        pieces = self._adviser.without_feedback(self._line.latest.values(), "broadsiding")
+        return health.feedback_fault(pieces, self.stations.values())
+
+    def _sizing_feedback_fault(self) -> Alarm | None:
+        if "sizing" not in self._controls.limits:
+            return None
+        return health.sizing_feedback_fault(self._adviser.without_feedback(self._line.latest.values(), "sizing"))
 
     def _conditions(self) -> Conditions:
         controls, config = self._controls, self.config
         chosen = (controls.mode, controls.limits, config.setup_lifetime_s, config.hold_out_share, controls.model_id)
         state = self._obstacle(), self._calibrations, config.learning, self._adviser.trusted_from_s
-        return Conditions(*chosen, *state, config.trim_mm)
+        fault = self._sizing_feedback_fault()
+        return Conditions(*chosen, *state, config.trim_mm, {"sizing": ("no_feedback", fault.problem)} if fault else {})
 
     def _simulated_fault(self) -> Alarm | None:
         if self._simulated_mill:
             return None
         return health.simulated_fault(self._controls.model, self._adviser.controller.posterior)
 
-    def _obstacle(self) -> tuple[SetupCode, str] | None:
+    def _obstacle(self) -> Obstacle | None:
         if self._controls.model_id is None:
             return "no_model", "no model is active"
         if self._simulated_fault():

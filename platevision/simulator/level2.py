@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
 from typing import TypeVar
 
-from platevision.core.messages import Message, Publication, Reply, Request, SlabOrder, SlabRequest
+from platevision.core.messages import Message, Publication, Reply, Request, SizingOrder, SlabOrder, SlabRequest
 from platevision.core.pieces import Piece, Slab
 from platevision.core.profiles import ThicknessProfile
 from platevision.wire.fields import parse_answer
@@ -40,6 +40,14 @@ def slab_order(piece: Piece, **more: object) -> SlabOrder:
     }
     fields = slab_request(piece.piece_id, piece.slab, piece.broadsiding).model_dump(exclude={"type"})
     return SlabOrder.model_validate(fields | {name: value for name, value in known.items() if value} | more)
+
+
+def sizing_order(piece: Piece, **more: object) -> SizingOrder:
+    """The same, to ask for the sizing profile, with the mill's own settings for both passes."""
+    fields = slab_order(piece, **more).model_dump(exclude={"type"}) | asdict(piece.profiles["sizing"])
+    return SizingOrder.model_validate(
+        fields | {f"broadsiding_{name}": mm for name, mm in vars(piece.broadsiding).items()}
+    )
 
 
 class Level2:

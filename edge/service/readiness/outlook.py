@@ -8,7 +8,7 @@ from platevision.edge.service.checks import Finding, mode_in_force
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.readiness.evidence import read_evidence
 from platevision.edge.service.readiness.steps import Progress
-from platevision.edge.service.readiness.unheard import has_acknowledged, unheard_fields, unheard_messages
+from platevision.edge.service.readiness.unheard import unheard_acknowledgements, unheard_fields, unheard_messages
 
 
 def outlook(config: ServiceConfig, findings: Sequence[Finding], has_example_limits: bool) -> Iterator[str]:
@@ -35,8 +35,8 @@ def outlook(config: ServiceConfig, findings: Sequence[Finding], has_example_limi
 def _unheard(progress: Progress) -> Iterator[str]:
     pieces = progress.evidence.pieces
     lists = {
-        "needed": unheard_messages(pieces, progress.config),
-        "needed to take advice": [] if has_acknowledged(pieces) else ["acknowledge"],
+        "needed": unheard_messages(pieces, progress.config, progress.limits),
+        "needed to take advice": unheard_acknowledgements(pieces, progress.limits),
         "optional": unheard_fields(pieces),
     }
     if not any(lists.values()):

@@ -5,20 +5,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from platevision.core.contours import END_NAMES
-from platevision.core.messages import Mode
-from platevision.core.profiles import PassLimits, is_followed
+from platevision.core.messages import STANDS, Mode
+from platevision.core.profiles import PassLimits, ProfiledPass, is_followed
 from platevision.core.records.ends import Calibrations
 from platevision.core.records.pieces import PieceRecord
+from platevision.core.records.setups import IssuedSetup
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.health import FAULT_ADVICE
 from platevision.edge.service.quality import QualityWatch
 from platevision.edge.service.readiness.evidence import RECENT_DAYS, Evidence
-from platevision.edge.service.readiness.unheard import APPLIED, has_acknowledged, unheard_messages
+from platevision.edge.service.readiness.unheard import APPLIED, unheard_acknowledgements, unheard_messages
 
 SHADOW_PIECES = 20  # learned from, before any advice is sent
 FOLLOWED_PIECES = 30
 JUDGED_PIECES, FAILED_IN_A_ROW = 20, 5
 OBSTACLES = ("no_model", "simulated_model", "camera_sick", "no_feedback")  # setup codes that stop all advice
+_FOR: dict[ProfiledPass, str] = {"sizing": " for sizing", "broadsiding": ""}  # how a step names its pass
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class Progress:
         if not self.calibrations.items() <= self.evidence.calibrations.items():
             yield "restart the service, which has not yet run with these cameras and calibrations"
         has_broadsided = any(record.route == "broadsided" for record in pieces)
-        if missing := [name for name in unheard_messages(pieces, self.config) if has_broadsided or name != APPLIED]:
+        unheard = unheard_messages(pieces, self.config, self.limits)
+        if missing := [name for name in unheard if has_broadsided or name not in APPLIED]:
             yield f"have Level 2 report each piece in full; it has not sent {', '.join(missing)}"
 
     def _measuring(self) -> Iterator[str]:
@@ -65,22 +68,24 @@ class Progress:
                 hint = f"Its commonest refusal is: {cause}" if cause else "It has refused none, so check its view"
                 yield f"find out why the {name} camera missed an end of {count} after {stand}. {hint}"
         broadsided = [record for record in over if record.route == "broadsided"]
-        if count := _failures([record.as_piece() is not None for record in broadsided]):
-            causes = Counter(_why_not_learned(each) for each in broadsided[-JUDGED_PIECES:] if not each.as_piece())
-            yield f"find out why {count} could not be learned from. Most often, {causes.most_common(1)[0][0]}"
+        for profiled_pass in self._passes():
+            if count := _failures([record.teaches(profiled_pass) for record in broadsided]):
+                failed = (each for each in broadsided[-JUDGED_PIECES:] if not each.teaches(profiled_pass))
+                ((cause, _),) = Counter(_why_not_learned(each, profiled_pass) for each in failed).most_common(1)
+                yield f"find out why {count} could not be learned from{_FOR[profiled_pass]}. Most often, {cause}"
 
     def _mending(self) -> Iterator[str]:
         evidence = self.evidence
-        setups = [record.broadsiding.setup for record in evidence.pieces if record.route == "broadsided"]
-        latest = max(filter(None, setups), key=lambda setup: setup.sequence, default=None)
+        latest = self._latest_set("broadsiding")
         if not (self.config.learning or self.config.model or evidence.has_bundle):
             yield "switch learning on, or activate a bundle: without either there is no advice"
         if not evidence.has_memory:
             yield "start the service, so that it learns again from its history"
         if fault := evidence.fault:
             yield f"mend a fault: {fault.problem}. {FAULT_ADVICE[fault.name].removesuffix('.')}"
-        if latest and latest.code in OBSTACLES:
-            yield f"mend what kept the latest slab from being advised, and roll another: {latest.reason}"
+        for setup in map(self._latest_set, self._passes()):
+            if setup and setup.code in OBSTACLES:
+                yield f"mend what kept the latest slab from being advised, and roll another: {setup.reason}"
         for alarm in QualityWatch().alarms(evidence.pieces, latest.model if latest else None):
             if alarm.name == "model_drift":
                 yield f"mend a fault: {alarm.problem}. {alarm.advice.removesuffix('.')}"
@@ -88,22 +93,26 @@ class Progress:
             yield "go back to shadow mode, and find out why the advised plates lost more crop than the held-out ones"
 
     def _shadowing(self) -> Iterator[str]:
-        if (learned := len(self._learned())) < SHADOW_PIECES:
-            how = "roll in shadow mode" if self.mode == "shadow" else f"keep rolling, in shadow or {self.mode} mode,"
-            yield f"{how} until {SHADOW_PIECES} broadsided pieces have been learned from; so far {learned}"
+        how = "roll in shadow mode" if self.mode == "shadow" else f"keep rolling, in shadow or {self.mode} mode,"
+        for name in self._passes():
+            if (count := len(self._learned(name))) < SHADOW_PIECES:
+                goal = f"{SHADOW_PIECES} broadsided pieces have been learned from{_FOR[name]}"
+                yield f"{how} until {goal}; so far {count}"
         if self.has_example_limits:
             yield f"put your mill's own limits in {self.config.limits}, which still holds an example's"
 
     def _advising(self) -> Iterator[str]:
-        if (followed := len(self._followed())) < FOLLOWED_PIECES:
-            how = {
-                "shadow": "switch to advisory mode, with a hold_out_share, and have the operators take the advice",
-                "advisory": "have the operators take the advice",
-                "closed_loop": "watch each set, or go back to advisory mode,",
-            }[self.mode]
-            yield f"{how} until {FOLLOWED_PIECES} pieces have been rolled with advice and measured; so far {followed}"
-        if not has_acknowledged(self.evidence.pieces):
-            yield "have Level 2 acknowledge each set that it takes"
+        how = {
+            "shadow": "switch to advisory mode, with a hold_out_share, and have the operators take the advice",
+            "advisory": "have the operators take the advice",
+            "closed_loop": "watch each set, or go back to advisory mode,",
+        }[self.mode]
+        for name in self._passes():
+            if (count := len(self._followed(name))) < FOLLOWED_PIECES:
+                goal = f"{FOLLOWED_PIECES} pieces have been rolled with advice{_FOR[name]} and measured"
+                yield f"{how} until {goal}; so far {count}"
+        if missing := unheard_acknowledgements(self.evidence.pieces, self.limits):
+            yield f"have Level 2 acknowledge each set that it takes; it has not sent {', '.join(missing)}"
 
     def _proving(self) -> Iterator[str]:
         """That no fault is found proves little: a mill that ignores the advice can go a long time without one."""
@@ -125,18 +134,28 @@ class Progress:
         rolled = [record for record in self.evidence.pieces if record.is_past_setup and not record.rejected]
         return [each for age, each in enumerate(rolled[::-1]) if each.left_s is not None or age >= JUDGED_PIECES][::-1]
 
-    def _learned(self) -> list[PieceRecord]:
-        pieces = self.evidence.pieces
-        return [each for each in pieces if each.as_piece() and not each.has_replaced_calibration(self.calibrations)]
+    def _passes(self) -> list[ProfiledPass]:
+        """Those that have limits. Broadsiding comes first, since most of what it needs, sizing needs too."""
+        return list(self.limits)[::-1]
 
-    def _followed(self) -> list[PieceRecord]:
-        """Those rolled with advice that was not the mill's own, under the present meaning of G_b."""
+    def _latest_set(self, profiled_pass: ProfiledPass) -> IssuedSetup | None:
+        setups = (
+            record.profile(profiled_pass).setup for record in self.evidence.pieces if record.route == "broadsided"
+        )
+        return max(filter(None, setups), key=lambda setup: setup.sequence, default=None)
+
+    def _learned(self, profiled_pass: ProfiledPass) -> list[PieceRecord]:
+        taught = (record for record in self.evidence.pieces if record.teaches(profiled_pass))
+        return [record for record in taught if not record.has_replaced_calibration(self.calibrations)]
+
+    def _followed(self, profiled_pass: ProfiledPass) -> list[PieceRecord]:
+        """Those rolled with advice that was not the mill's own, under the present meaning of the addition."""
         return [
             record
-            for record in self._learned()
-            if (profile := record.broadsiding).sent and profile.applied and profile.own and profile.setup
+            for record in self._learned(profiled_pass)
+            if (profile := record.profile(profiled_pass)).sent and profile.applied and profile.own and profile.setup
             if is_followed(profile.sent, profile.applied) and not is_followed(profile.own, profile.applied)
-            if profile.setup.addition == self.limits["broadsiding"].addition
+            if profile.setup.addition == self.limits[profiled_pass].addition
         ]
 
 
@@ -149,13 +168,18 @@ def _failures(successes: Sequence[bool]) -> str:
     return ""
 
 
-def _why_not_learned(record: PieceRecord) -> str:
+def _why_not_learned(record: PieceRecord, profiled_pass: ProfiledPass) -> str:
     causes = {
         record.conflict: bool(record.conflict),
         "Level 2 sent no slab": record.slab is None,
         "Level 2 sent no applied": record.broadsiding.applied is None,
+        "Level 2 sent no sizing_applied": record.profile(profiled_pass).applied is None,
         "Level 2 sent no last pass": not any(event.last for event in record.passes),
         "an end was far off its pass's width_mm": any(end.attribution.off_width for end in record.ends),
     }
-    otherwise = "no camera measured both ends: check each camera's side and stands, and each last pass's direction"
+    if profiled_pass == "sizing":
+        refusals = [f"the outline was refused: {plate.reason}" for plate in map(record.plate, STANDS) if plate]
+        otherwise = refusals[-1] if refusals else "no camera measured the whole plate"
+    else:
+        otherwise = "no camera measured both ends: check each camera's side and stands, and each last pass's direction"
     return next((cause for cause, holds in causes.items() if holds), otherwise)

@@ -170,23 +170,31 @@ class PieceRecord:
         """The announced slab as models saw it when they were asked for this pass's settings."""
         return self._piece_from(self.premises(profiled_pass))
 
-    def as_piece(self) -> Piece | None:
-        """The rolled piece as models see it, if they may.
+    def teaches(self, profiled_pass: ProfiledPass) -> bool:
+        """Whether models may learn from it what that pass's profile does.
 
-        It must be broadsided, and its slab, what was rolled and both ends after either stand must be known. It has a
-        sizing profile only if that was reported as applied.
+        It must be broadsided, with its slab and what was rolled known. Broadsiding then needs both ends after either
+        stand, and sizing needs the widths after either.
         """
-        profile = self.broadsiding
-        if not (self.slab and profile.applied and self.ends) or self.rejected or self.conflict:
+        is_reported = self.slab and self.broadsiding.applied and self.profile(profiled_pass).applied
+        if not (is_reported and self.ends) or self.rejected or self.conflict or self.route != "broadsided":
+            return False
+        return any(map(self._has_widths if profiled_pass == "sizing" else self._has_both_ends, STANDS))
+
+    def as_piece(self) -> Piece | None:
+        """The rolled piece as models see it, if it has both ends after either stand and they may learn from it."""
+        return self.as_evidence() if self.teaches("broadsiding") else None
+
+    def as_evidence(self) -> Piece | None:
+        """Like `as_piece`, but widths alone will do. It has a sizing profile only if that was reported as applied."""
+        if not (self.slab and any(map(self.teaches, reversed(PROFILED_PASSES)))):
             return None
-        roughing = self.last_pass("roughing")
+        roughing, setup = self.last_pass("roughing"), self.broadsiding.setup or self.profile("sizing").setup
         intermediate, finished = map(self._both_ends, STANDS)
-        if self.route != "broadsided" or not (intermediate or finished):
-            return None
         mid_widths_mm, widths_mm = map(self._widths_mm, STANDS)
-        if finished and self.turned_deg == 180:
+        if self.turned_deg == 180:
             # The same steel must be called the head after both stands. Half a turn also swaps left and right.
-            finished = Ends(finished.tail_mm[::-1], finished.head_mm[::-1])
+            finished = finished and Ends(finished.tail_mm[::-1], finished.head_mm[::-1])
             widths_mm = None if widths_mm is None else widths_mm[::-1]
         applied = {name: each.applied for name, each in self.profiles.items() if each.applied}
         return replace(
@@ -199,13 +207,14 @@ class PieceRecord:
             calibration="+".join(dict.fromkeys(end.calibration for end in self.ends)),
             own={name: each.own for name, each in self.profiles.items() if each.own},
             sent={name: each.sent for name, each in self.profiles.items() if each.sent},
-            addition=profile.setup.addition if profile.setup else None,
+            addition=setup.addition if setup else None,
             stated_route="broadsided",
         )
 
     def first_view(self) -> PassEvent | None:
-        """The first last pass after which both ends were measured."""
-        return next((self.last_pass(stand) for stand in STANDS if self._has_both_ends(stand)), None)
+        """The first last pass after which both ends were measured or, failing that, the widths."""
+        seen = (stand for has in (self._has_both_ends, self._has_widths) for stand in STANDS if has(stand))
+        return next(map(self.last_pass, seen), None)
 
     def has_replaced_calibration(self, in_use: Calibrations) -> bool:
         """Whether a camera that measured it has been calibrated again since."""
@@ -240,15 +249,22 @@ class PieceRecord:
             broadsiding_thickness_mm=order.broadsiding_thickness_mm,
         )
 
-    def _has_both_ends(self, stand: Stand) -> bool:
+    def _trusted_ends(self, stand: Stand) -> list[EndRecord]:
         """An end that is far off its width shows a plate that was not rolled as announced."""
         if stand == "roughing" and self.turned_deg in (90, 270):
-            return False  # they have become the plate's sides
-        return len({end.end for end in self.final_ends(stand) if not end.attribution.off_width}) == len(END_NAMES)
+            return []  # they have become the plate's sides
+        ends = self.final_ends(stand)
+        return [] if any(end.attribution.off_width for end in ends) else ends
+
+    def _has_both_ends(self, stand: Stand) -> bool:
+        return len({end.end for end in self._trusted_ends(stand)}) == len(END_NAMES)
+
+    def _has_widths(self, stand: Stand) -> bool:
+        return any(end.plate and end.plate.shape for end in self._trusted_ends(stand))
 
     def _widths_mm(self, stand: Stand) -> Array | None:
         plate = self.plate(stand)
-        return np.array(plate.shape.widths_mm) if plate and plate.shape and self._has_both_ends(stand) else None
+        return np.array(plate.shape.widths_mm) if plate and plate.shape and self._has_widths(stand) else None
 
     def _both_ends(self, stand: Stand) -> Ends | None:
         shapes = self.shapes(stand)
