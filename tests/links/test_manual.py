@@ -51,6 +51,18 @@ def layout(message_class):
         offset += field_bytes(field)
 
 
+def rows_of(message_class):
+    """A message that extends another has a table of its added fields alone."""
+    base, name = message_class.__base__, type_name(message_class)
+    if base not in TELEGRAM_IDS:
+        return table_under(f"`{name}`")
+    if fields_of(base) != fields_of(message_class):
+        return rows_of(base) + table_under(f"`{name}`")
+    (described,) = (row[4] for row in table_under("Messages") if row[0] == name)
+    assert f"It has the fields of [{type_name(base)}]" in described
+    return rows_of(base)
+
+
 def test_the_list_of_messages():
     expected = {type_name(each): [str(number), str(telegram_bytes(each))] for each, number in TELEGRAM_IDS.items()}
     expected["life signal"] = [str(telegrams.LIFE_ID), str(len(Telegrams.life_signal))]
@@ -59,9 +71,7 @@ def test_the_list_of_messages():
 
 @pytest.mark.parametrize("message_class", list(filter(fields_of, TELEGRAM_IDS)), ids=type_name)
 def test_each_layout(message_class):
-    rows = table_under(f"`{type_name(message_class)}`")
-    if message_class in (m.SlabOrder, m.SetupCurve):  # their tables go on from another's
-        rows = table_under(f"`{type_name(message_class.__base__)}`") + rows
+    rows = rows_of(message_class)
     assert [row[:4] for row in rows] == list(layout(message_class))
     for row, field in zip(rows, fields_of(message_class), strict=True):
         if field.choices and field.name not in ("code", "state"):  # these have tables of their own
@@ -131,6 +141,15 @@ def test_the_worked_example_of_the_curve():
         assert narrow_mm == round(width_mm * flat_mm / (flat_mm + mean_offset_mm(curve)))
         # The steel under the curve on that datum is the slab's whole section, to the table's rounding.
         assert np.trapezoid(datum_mm + extras_mm, positions_mm) / width_mm == pytest.approx(flat_mm, abs=0.005)
+
+
+def test_the_example_of_the_sizing_curve():
+    order, reply = next(pair for pair in zip(*examples(), strict=True) if pair[0].type == "sizing_order")
+    curve = reply.settings.curve(order.slab.span_mm("sizing"))
+    assert np.allclose(np.transpose(curve), [reply.curve_position_mm, reply.curve_thickness_mm])
+    assert reply.mean_offset_mm == round(mean_offset_mm(curve), 4)
+    *first, last = (f"{position_mm * order.thickness_mm / 211.6:.0f}" for position_mm, _ in curve)
+    assert f"{', '.join(first)} and {last} mm, on a datum of {211.6 - reply.mean_offset_mm:.2f} mm" in MANUAL
 
 
 def test_the_examples():
