@@ -10,10 +10,10 @@ from pathlib import Path
 from benchmarks.timing import print_markdown
 from tests.faults.drill import Drill
 from tests.faults.learning import LearningDrill
-from tests.faults.ledger import WRONGS
+from tests.faults.ledger import VALID_SETS, WRONGS
 from tests.faults.mill import MILLS
 
-COLUMNS = ("acknowledged", "valid sets", "ends", *WRONGS)
+COLUMNS = ("acknowledged", *VALID_SETS.values(), "ends", *WRONGS)
 KILLS = {"two-stand": 100, "single-stand": 25}
 
 parser = argparse.ArgumentParser(description=__doc__)

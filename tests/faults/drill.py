@@ -19,6 +19,7 @@ from pathlib import Path
 
 from platevision.core.messages import STANDS, Acknowledge, Refused
 from platevision.simulator.level2 import slab_request
+from platevision.simulator.rolling import EXAMPLE_LIMITS
 from platevision.wire.fields import parse_answer
 from platevision.wire.json_lines import JsonLines
 from platevision.wire.telegrams import HEADER, Telegrams
@@ -51,6 +52,7 @@ class Drill:
             cameras[name] = {"calibration": "camera.yaml", "timeout_s": 3, "stands": list(stands), **camera.config}
         self.config = plant.write_config(
             folder,
+            EXAMPLE_LIMITS,
             cameras=cameras,
             mode="closed_loop",
             setup_lifetime_s=LIFETIME_S,
@@ -86,7 +88,7 @@ class Drill:
         return piece
 
     def _model_keys(self):
-        return {"model": str(plant.train_bundle(self._folder / "bundle"))}
+        return {"model": str(plant.train_bundle(self._folder / "bundle", mill=plant.SIZING_MILL))}
 
     def _faults(self):
         return {
@@ -230,7 +232,7 @@ async def _next_reply(reader):
 def _distinct_shapes(count):
     """Pieces whose ends differ enough for the audit to notice a mix-up."""
     chosen = []
-    for piece in plant.rolled_pieces(20 * count):
+    for piece in plant.rolled_pieces(20 * count, mill=plant.SIZING_MILL):
         pairs = itertools.product(chosen, STANDS, ("head_mm", "tail_mm"))
         contours = [
             [getattr(plant.ends_at(each, stand), end) for each in (piece, other)] for other, stand, end in pairs

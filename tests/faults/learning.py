@@ -18,6 +18,7 @@ import psutil
 from platevision.core.contours import LANES, from_shear_line
 from platevision.core.errors import InputError
 from platevision.core.pieces import Ends
+from platevision.edge.replay.table import ADVICE_COLUMNS
 from platevision.edge.service.learning import TRAINER
 from platevision.models.plan_view.memory import read_memory
 from platevision.models.plan_view.model import PlanViewModel
@@ -32,7 +33,7 @@ WAVES_MM = 12 * np.cos(np.linspace(-10 * np.pi, 10 * np.pi, LANES))
 GLANCE_S = 0.001  # a file is written, and a bundle shelved, within a few of these
 GONE_WITHIN_S = 10.0
 VERDICT_LINE = r"(?m)^(\S+ \S+) info +(\w+ \w+ \d+) (belongs|is taken back)"
-ADVICE = ("L1_b", "L2_b", "Dh_b", "G_b", "expected_saving_mm2", "reason")
+ADVICE = [name for names in ADVICE_COLUMNS.values() for name in names]
 
 
 class LearningDrill(Drill):
@@ -44,7 +45,9 @@ class LearningDrill(Drill):
     def __init__(self, folder, mill):
         super().__init__(folder, mill, kills=0, bad_telegrams=0)
         self._data = folder / "data"
-        past = roll_past(self._data, PAST_PIECES, plant.CAMERA, self._as_rolled, self._mill_kind.CAMERAS)
+        past = roll_past(
+            self._data, PAST_PIECES, plant.CAMERA, self._as_rolled, self._mill_kind.CAMERAS, plant.SIZING_MILL
+        )
         self.ledger.truth |= {piece.piece_id: piece for piece in past}
         self._logged = []  # the log of changes, as it stood at the last kill
 
@@ -145,7 +148,8 @@ class LearningDrill(Drill):
         with table.open(encoding="utf-8-sig") as file:
             excused = self._advised_on_ends_taken_back()
             rows = [row for row in csv.DictReader(file) if row["piece_id"] not in excused]
-        assert sum(bool(row["recorded_Dh_b"]) for row in rows[PAST_PIECES:]) > 10, "too little advice to compare"
+        for name in ("recorded_Dh_b", "recorded_Dh_s"):
+            assert sum(bool(row[name]) for row in rows[PAST_PIECES:]) > 10, f"too few {name} to compare"
         for row in rows:
             recorded, replayed = ([row[f"{run}_{name}"] for name in ADVICE] for run in ("recorded", "replayed"))
             if recorded != replayed:
@@ -161,8 +165,9 @@ class LearningDrill(Drill):
             elif end in given_s:
                 spans_s.append((given_s.pop(end), second_s + 1))
         query = "SELECT piece_id, json_extract(record, '$.context.issued_at') FROM setups JOIN pieces ON piece = id"
-        issued_s = dict(self._query(f"{query} ORDER BY sequence"))
-        return {name for name, time_s in issued_s.items() if any(start <= time_s < stop for start, stop in spans_s)}
+        latest = "sequence IN (SELECT max(sequence) FROM setups GROUP BY piece, profiled_pass)"
+        issued_s = self._query(f"{query} WHERE {latest}")
+        return {name for name, time_s in issued_s if any(start <= time_s < stop for start, stop in spans_s)}
 
     def _is_writing(self, folder, name):
         """A condition: the hidden draft of `name` has appeared. Drafts that earlier kills left do not count."""

@@ -9,10 +9,11 @@ from dataclasses import asdict, astuple
 import numpy as np
 
 from platevision.core.messages import Accepted, Acknowledge, Applied, Measurement, Pass, PieceLeft, Setup, SlabRequest
-from platevision.simulator.rolling import BROADSIDING_LIMITS
+from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.service.plant import ends_at
 
 WRONGS = ("lost", "stale", "doubled", "out of limits", "wrong piece")
+VALID_SETS = {"broadsiding": "valid sets", "sizing": "valid sizing sets"}
 SAME_CONTOUR_MM = 2.0
 ROUNDING = 1e-6
 
@@ -24,7 +25,8 @@ class Ledger:
         self.wrongs = []
         self.truth = {}  # by piece id
         self._lifetime_s = lifetime_s
-        self._deadlines_s, self._owners, self._frozen = {}, {}, {}
+        self._deadlines_s, self._owners = {}, {}  # by sequence
+        self._frozen, self._rolled_s = {}, {}  # by piece id and pass
         self._newest_fresh = 0
         self._promises = []  # the fault, and a message that the service says it has stored
 
@@ -35,9 +37,13 @@ class Ledger:
             self.counts[self.fault]["acknowledged"] += 1
             self._promises.append((self.fault, reply if isinstance(reply, Setup) else request))
         if isinstance(reply, Accepted) and isinstance(request, Acknowledge):
-            self._frozen[request.piece_id] = request.sequence
+            self._frozen[_whose(request)] = request.sequence
             if sent_s > self._deadlines_s.get(request.sequence, np.inf):
                 self._wrong(self.fault, "stale", request)
+            if self._owners.get(request.sequence) != _whose(request):
+                self._wrong(self.fault, "wrong piece", request)
+        if isinstance(reply, Accepted) and isinstance(request, Applied):
+            self._rolled_s.setdefault(_whose(request), received_s)
 
     def note_measurement(self, measurement):
         self.counts[self.fault]["ends"] += 1
@@ -46,18 +52,19 @@ class Ledger:
             self._wrong(self.fault, "wrong piece", measurement)
 
     def _note_setup(self, request: SlabRequest, setup, sent_s, received_s):
-        owner = self._owners.setdefault(setup.sequence, request.piece_id)
-        thawed = self._frozen.get(request.piece_id, setup.sequence) != setup.sequence
-        if owner != request.piece_id or thawed or (setup.fresh and setup.sequence <= self._newest_fresh):
+        owner = self._owners.setdefault(setup.sequence, _whose(request))
+        thawed = self._frozen.get(_whose(request), setup.sequence) != setup.sequence
+        if owner != _whose(request) or thawed or (setup.fresh and setup.sequence <= self._newest_fresh):
             self._wrong(self.fault, "doubled", setup)
         if setup.fresh:
             self._newest_fresh = setup.sequence
-        if setup.piece_id != request.piece_id or (not setup.valid and setup.settings != request.settings):
+        if _whose(setup) != _whose(request) or (not setup.valid and setup.settings != request.settings):
             self._wrong(self.fault, "wrong piece", setup)
         if setup.valid:
-            self.counts[self.fault]["valid sets"] += setup.fresh
+            self.counts[self.fault][VALID_SETS[setup.profiled_pass]] += setup.fresh
             deadline_s = self._deadlines_s.setdefault(setup.sequence, received_s + self._lifetime_s)
-            if sent_s + setup.valid_for_s > deadline_s + ROUNDING:
+            is_rolled = sent_s > self._rolled_s.get(_whose(request), np.inf)
+            if is_rolled or sent_s + setup.valid_for_s > deadline_s + ROUNDING:
                 self._wrong(self.fault, "stale", setup)
             if not _within_limits(setup, request):
                 self._wrong(self.fault, "out of limits", setup)
@@ -69,7 +76,8 @@ class Ledger:
                 [json.loads(text) for (text,) in connection.execute(f"SELECT record FROM {table}")]
                 for table in ("piece_records", "setups", "ends")
             )
-            owners = dict(connection.execute("SELECT sequence, piece_id FROM setups JOIN pieces ON piece = id"))
+            query = "SELECT sequence, piece_id, profiled_pass FROM setups JOIN pieces ON piece = id"
+            owners = {sequence: tuple(whose) for sequence, *whose in connection.execute(query)}
         stored_setups = {(owners[setup["sequence"]], setup["sequence"]): setup for setup in setups}
         contours = {tuple(shape["contour_mm"]) for end in ends if (shape := end["attribution"]["shape"])}
         by_id = {piece["piece_id"]: piece for piece in pieces}
@@ -98,14 +106,19 @@ def distance_mm(first_mm, second_mm):
     return np.abs(difference_mm - difference_mm.mean()).mean()
 
 
+def _whose(message):
+    return message.piece_id, message.profiled_pass
+
+
 def _within_limits(setup, request):
-    limits = BROADSIDING_LIMITS
+    limits = EXAMPLE_LIMITS[request.profiled_pass]
     for name, step in asdict(limits.max_step).items():
         low, high, value = (getattr(each, name) for each in (limits.lowest, limits.highest, setup))
         if not low - ROUNDING <= value <= high + ROUNDING or abs(value - getattr(request, name)) > step + ROUNDING:
             return False
-    fits = setup.plateau_mm + setup.ramp_mm <= request.width_mm * request.width_ratio / 2
-    return fits and setup.height_mm <= limits.max_slope * setup.ramp_mm + ROUNDING
+    span_mm = request.length_mm if request.profiled_pass == "sizing" else request.width_mm * request.width_ratio
+    fits = setup.plateau_mm + setup.ramp_mm <= span_mm / 2
+    return fits and abs(setup.height_mm) <= limits.max_slope * setup.ramp_mm + ROUNDING
 
 
 def _is_stored(message, piece, setups, contours):
@@ -113,13 +126,13 @@ def _is_stored(message, piece, setups, contours):
         case _ if piece is None:
             return False
         case Setup():
-            stored = setups.get((message.piece_id, message.sequence))
+            stored = setups.get((_whose(message), message.sequence))
             return stored and (not message.valid or _equal(stored["advice"]["settings"], message))
         case Acknowledge():
-            setup = piece["profiles"]["broadsiding"]["setup"]
+            setup = piece["profiles"][message.profiled_pass]["setup"]
             return setup["acknowledged"] and setup["sequence"] == message.sequence
         case Applied():
-            applied = piece["profiles"].get("broadsiding", {}).get("applied")
+            applied = piece["profiles"].get(message.profiled_pass, {}).get("applied")
             return applied and _equal(applied, message)
         case Pass():
             return any((each["stand"], each["number"]) == (message.stand, message.number) for each in piece["passes"])

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from types import MappingProxyType
 
-from platevision.core.messages import STANDS, Acknowledge, Health, Measurement, Pass, PieceLeft, Refused, Setup
-from platevision.simulator.level2 import connect, slab_order, slab_request
+from platevision.core.messages import STANDS, Health, Measurement, Pass, PieceLeft, Refused, Setup
+from platevision.simulator.level2 import connect, sizing_order, slab_order, slab_request
 from tests.service import plant
 
 POLL_S = 0.02
@@ -18,6 +18,8 @@ BETWEEN_BITES_S = 0.25  # more than a message's delay, which could otherwise put
 MEASURED_WITHIN_S = 6.0  # after this the plate has gone, seen or not
 GAP_S = 1.0  # between such a plate and the next bite
 LATE_SHARE, REPEATED_SHARE = 0.15, 0.2
+# Four frames give no outline, and sizing advice stops once 10 of the latest 60 pieces have had a set and no outline.
+SIZED_EVERY = 7
 EMPTY_TABLE = [0] * 11  # frames: enough for an end to count as gone
 
 
@@ -100,22 +102,26 @@ class Mill:
         """A brisk second stream of handshakes, so that faults land inside them. Old ones are tried again."""
         earlier = deque(maxlen=100)
         for number in itertools.count():
-            shape = self._random.choice(self._shapes)
-            request = slab_request(f"B{number}", shape.slab, shape.broadsiding)
-            setup = await self._ask(request)
-            acknowledgement = Acknowledge(piece_id=request.piece_id, sequence=setup.sequence)
+            slab = replace(self._random.choice(self._shapes), piece_id=f"B{number}")
+            for request in (sizing_order(slab), slab_request(slab.piece_id, slab.slab, slab.broadsiding)):
+                acknowledgement = plant.acknowledgement(await self._ask(request))
+                if self._random.random() < 0.5:
+                    await self._ask(acknowledgement)
+                earlier += (request, acknowledgement)
+                await self._ask(self._random.choice(earlier))
+                await asyncio.sleep(self._booking_pause_s)
             if number % 2:
-                await self._ask(acknowledgement)
-            earlier += (request, acknowledgement)
-            await self._ask(self._random.choice(earlier))
-            await asyncio.sleep(self._booking_pause_s)
+                await self._ask(plant.applied(slab, "sizing"))
 
     async def _set_up(self, number, announce):
         """Returns the piece, which is now due for its last roughing pass, and whether it got valid settings."""
         piece = replace(self._shapes[number % len(self._shapes)], piece_id=f"R{number}")
         self._ledger.truth[piece.piece_id] = piece
+        if number % SIZED_EVERY == 0:
+            self._tell(plant.acknowledgement(await self._ask(sizing_order(piece))))
         setup = await self._ask(announce(piece))
-        self._tell(Acknowledge(piece_id=piece.piece_id, sequence=setup.sequence))
+        self._tell(plant.acknowledgement(setup))
+        self._tell(plant.applied(piece, "sizing"))
         self._tell(plant.last_pass(piece, "roughing", number=4, last=False, direction="reverse"), BETWEEN_BITES_S)
         self._tell(plant.applied(piece))
         return piece, setup.valid

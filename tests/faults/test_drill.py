@@ -5,10 +5,11 @@ from dataclasses import asdict
 
 import pytest
 
-from platevision.core.messages import Setup
-from platevision.simulator.level2 import slab_request
+from platevision.core.messages import Accepted, Setup, SizingSetup
+from platevision.simulator.level2 import sizing_order, slab_request
 from tests.faults.drill import Drill
-from tests.faults.ledger import Ledger
+from tests.faults.ledger import VALID_SETS, Ledger
+from tests.links.mill_side import CURVE, SETUP
 from tests.service import plant
 
 
@@ -18,6 +19,7 @@ def test_no_fault_loses_a_piece_or_gives_a_bad_setting(tmp_path):
     asyncio.run(drill.run())
     assert drill.ledger.wrongs == []
     assert len(drill.outcomes) == 8
+    assert all(sum(counts[name] for counts in drill.ledger.counts.values()) > 20 for name in VALID_SETS.values())
 
     database = tmp_path / "data" / "history.sqlite"
     with sqlite3.connect(database) as connection:
@@ -43,3 +45,15 @@ def test_the_ledger_notices(change, wrong):
     ledger.note_reply(request, first, 0, 0.1)
     ledger.note_reply(request, first.model_copy(update={"fresh": False, "valid_for_s": 1.0} | change), 2, 2.1)
     assert [entry.split(": ")[1] for entry in ledger.wrongs] == [wrong]
+
+
+def test_the_ledger_notices_a_set_for_the_wrong_pass_or_for_one_that_is_rolled():
+    (piece,) = plant.rolled_pieces(1, mill=plant.SIZING_MILL)
+    request, ledger = sizing_order(piece), Ledger(lifetime_s=3)
+    fields = SETUP.model_dump(exclude={"type"}) | asdict(request.settings)
+    fields |= {"piece_id": piece.piece_id, "fresh": False, "valid_for_s": 1.0}
+    ledger.note_reply(request, setup := SizingSetup(**fields, **CURVE), 0, 0.1)
+    ledger.note_reply(request, Setup(**fields), 0.2, 0.3)
+    ledger.note_reply(plant.applied(piece, "sizing"), Accepted(), 0.4, 0.5)
+    ledger.note_reply(request, setup, 0.6, 0.7)
+    assert [entry.split(": ")[1] for entry in ledger.wrongs] == ["wrong piece", "stale"]

@@ -14,7 +14,7 @@ from platevision.edge.service.recovery import open_controller
 from platevision.models.bundles import load_bundle
 from platevision.models.plan_view.details import KIND, Details
 from platevision.models.plan_view.model import PlanViewModel
-from platevision.simulator.level2 import slab_request
+from platevision.simulator.level2 import sizing_order, slab_request
 from platevision.simulator.rolling import ENDS_ONLY_LIMITS
 from tests.service import plant
 
@@ -69,11 +69,19 @@ class Desk:
     def request(self, piece):
         return self.send(slab_request(piece.piece_id, piece.slab, piece.broadsiding))
 
+    def size(self, order):
+        """Go through the sizing pass as a mill in closed loop would. Returns its set, and the order as it is sized."""
+        setup = self.send(sizing_order(order))
+        if setup.apply:
+            self.send(plant.acknowledgement(setup))
+        self.send(plant.applied(order := order.with_profile("sizing", setup.settings), "sizing"))
+        return setup, order
+
     def record(self, piece):
         return self.history.latest_named(piece.piece_id)
 
     def see(self, piece, stand, ends=END_NAMES, **pass_fields):
-        """Report the last pass, and store the piece's ends as attributed."""
+        """Report the last pass, and store the piece's ends as attributed. The tail brings its widths, if it has any."""
         event = plant.last_pass(piece, stand, **pass_fields)
         self.send(event)
         self.wait(5)
@@ -84,7 +92,8 @@ class Desk:
             shape = EndShape(event.thickness_mm, event.width_mm, contour_mm.tolist(), area_mm2, 1, 0.2, 0, (0, 0), ())
             verdict = Attribution("attributed", "", self.record(piece).id, stand, event.number, shape)
             seen = (*self.now, 2000, 9, self.conditions.calibrations.get(stand, ""), None)
-            records.append(EndRecord(next(self.history.end_ids), stand, end, *seen, verdict))
+            plate = plant.whole_plate(piece, stand) if end == "tail" else None
+            records.append(EndRecord(next(self.history.end_ids), stand, end, *seen, verdict, plate=plate))
         assert self.line.take_ends(records, self.now)
         return records
 

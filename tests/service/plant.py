@@ -10,13 +10,15 @@ from dataclasses import asdict, replace
 import numpy as np
 import yaml
 
-from platevision.core.messages import Applied, Pass
+from platevision.core.messages import HANDSHAKES, Pass
+from platevision.core.outlines import PlateShape
+from platevision.core.records.plates import PlateRecord
 from platevision.files.limits import LimitsFile
 from platevision.models.plan_view.training.train import train
 from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
-from platevision.simulator.rolling import ENDS_ONLY_LIMITS, RollingMill
+from platevision.simulator.rolling import ENDS_ONLY_LIMITS, EXAMPLE_LIMITS, RollingMill
 
-MILL = RollingMill()
+MILL, SIZING_MILL = RollingMill(), RollingMill(has_sizing=True)
 CAMERA = mill_camera((612, 512))
 PATIENCE_S = 180
 ANY_PORTS = {"tcp": {"json_port": 0, "telegram_port": 0}, "opcua": None}
@@ -25,18 +27,18 @@ ANY_PORTS = {"tcp": {"json_port": 0, "telegram_port": 0}, "opcua": None}
 def train_bundle(folder, seed=0, simulated=False, count=200, mill=MILL):
     """The pieces are simulated either way. Leaving the mark off lets an ordinary service use the bundle."""
     pieces = [replace(piece, simulated=simulated) for piece in mill.history(count, np.random.default_rng(seed))]
-    train(pieces, ENDS_ONLY_LIMITS, folder, report=False, quick=True)
+    train(pieces, EXAMPLE_LIMITS if mill.has_sizing else ENDS_ONLY_LIMITS, folder, report=False, quick=True)
     return folder
 
 
-def rolled_pieces(count, seed=1):
+def rolled_pieces(count, seed=1, mill=MILL):
     """All of one width, which is then no help in telling them apart."""
     rng = np.random.default_rng(seed)
     pieces = []
     while len(pieces) < count:
-        order = MILL.order(rng, f"P{len(pieces)}")
+        order = mill.order(rng, f"P{len(pieces)}")
         if order.slab.width_mm == 1900 and abs(order.slab.width_ratio - 1.3) < 0.05:
-            pieces.append(MILL.roll(replace(order, slab=replace(order.slab, width_ratio=1.3)), rng))
+            pieces.append(mill.roll(replace(order, slab=replace(order.slab, width_ratio=1.3)), rng))
     return pieces
 
 
@@ -50,8 +52,26 @@ def last_pass(piece, stand, **changes):
     return Pass(piece_id=piece.piece_id, stand=stand, thickness_mm=thickness_mm, **fields | changes)
 
 
-def applied(piece):
-    return Applied(piece_id=piece.piece_id, **asdict(piece.broadsiding))
+def applied(piece, profiled_pass="broadsiding"):
+    return HANDSHAKES[profiled_pass].applied(piece_id=piece.piece_id, **asdict(piece.profiles[profiled_pass]))
+
+
+def acknowledgement(setup):
+    return HANDSHAKES[setup.profiled_pass].acknowledge(piece_id=setup.piece_id, sequence=setup.sequence)
+
+
+def whole_plate(piece, stand):
+    """A record of the piece's true widths after this stand, if its mill has sides."""
+    widths_mm = piece.mid_widths_mm if stand == "roughing" else piece.widths_mm
+    if widths_mm is None:
+        return None
+    width_mm, widths_mm = float(widths_mm.min()), widths_mm.round(1).tolist()
+    length_mm = piece.slab.volume_mm3 / (last_pass(piece, stand).thickness_mm * piece.slab.plate_width_mm)
+    areas_mm2 = length_mm * np.mean(widths_mm).item(), 0.0
+    sides = widths_mm, 1.0, [0.0] * len(widths_mm), 1.0
+    return PlateRecord(
+        shape=PlateShape(length_mm, 5.0, (0.0, length_mm), *sides, *areas_mm2, length_mm, width_mm, 25.0)
+    )
 
 
 def film(pieces, stand):
@@ -71,10 +91,10 @@ def passage(index):
     return [first, first + 1, first + 2, first + 3, 0]
 
 
-def write_config(folder, **keys):
+def write_config(folder, mill_limits=ENDS_ONLY_LIMITS, **keys):
     """By default, one camera that waits for frames."""
     CAMERA.save(folder / "camera.yaml")
-    (folder / "limits.yaml").write_text(yaml.safe_dump(LimitsFile.of(ENDS_ONLY_LIMITS).model_dump(mode="json")))
+    (folder / "limits.yaml").write_text(yaml.safe_dump(LimitsFile.of(mill_limits).model_dump(mode="json")))
     cameras = {"roughing": {"calibration": "camera.yaml", "feed": "feed", "timeout_s": 60}}
     fields = {"data_folder": "data", "limits": "limits.yaml", "cameras": cameras, "links": ANY_PORTS}
     fields["dashboard"] = {"port": 0}

@@ -21,7 +21,7 @@ from tests.service import plant
 
 
 def acknowledge(desk, setup):
-    return desk.send(Acknowledge(piece_id=setup.piece_id, sequence=setup.sequence))
+    return desk.send(plant.acknowledgement(setup))
 
 
 def corrected(piece):
@@ -259,6 +259,14 @@ def test_an_order_is_part_of_the_request_and_is_answered_with_the_curve(desk, pi
     assert second.sequence > first.sequence and desk.record(piece).trim_mm == 0
     desk.send(Acknowledge(piece_id=piece.piece_id, sequence=second.sequence))
     assert desk.send(slab_order(piece, route="straight")).code == "frozen"
+
+
+def test_a_repeated_order_gets_the_same_set_even_over_a_link_with_fewer_digits(desk, piece):
+    sizes = {"ordered_width_mm": 2400.0, "ordered_length_mm": 6000.0}
+    first = desk.send(slab_order(piece, **sizes, further_lengths_mm=[5000.123456]))
+    acknowledge(desk, first)
+    again = desk.send(slab_order(piece, **sizes, further_lengths_mm=[5000.1235]))
+    assert (again.sequence, again.apply, again.fresh) == (first.sequence, True, False)
 
 
 @pytest.mark.parametrize(
