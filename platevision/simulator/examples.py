@@ -16,10 +16,11 @@ from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
 from platevision.simulator.filming import crossing, frames_of, on_table, whole_crossing
 from platevision.simulator.frames import Plate, Renderer, mill_camera
-from platevision.simulator.rolling import DRIFTED_MILL, EXAMPLE_LIMITS, RollingMill
+from platevision.simulator.rolling import EXAMPLE_LIMITS, RollingMill
 from platevision.tables.pieces import write_pieces
 from platevision.tables.rows import Cell, write_table
 
+MILL = RollingMill(has_sizing=True)
 HISTORY_PIECES = 600
 NEW_PIECES = 12
 FILMED_SLAB, FRAME_THICKNESS_MM = Slab(230, 2200, 2633, 20.2, 1.206, 9.441), 60.0
@@ -30,8 +31,8 @@ CLICK_ERROR_PX = 0.2
 def contents(limits_name: str) -> dict[str, str]:
     """What each example holds, by its name. `limits_name` is that of the limits file."""
     return {
-        "history.csv": f"{HISTORY_PIECES} rolled pieces with their contours, for train",
-        limits_name: "what the simulated mill may be asked for",
+        "history.csv": f"{HISTORY_PIECES} rolled pieces with their contours and widths, for train",
+        limits_name: "what the simulated mill may be asked for, in both profiled passes",
         "slabs.csv": f"{NEW_PIECES} more slabs, for predict and recommend",
         "recent.csv": f"{NEW_PIECES} pieces roughed after the mill drifted, for recommend --recent",
         "frames": f"a slab {FRAME_THICKNESS_MM:g} mm thick passing the camera, for measure",
@@ -72,12 +73,12 @@ def write_examples(folder: Path, seed: int, limits_name: str) -> None:
 
 def _write_samples(folder: Path, seed: int) -> None:
     rng, camera = np.random.default_rng([seed, 2]), mill_camera()
-    write_pieces(folder / "history.csv", example_history(RollingMill(), seed))
-    for name, mill, prefix in (("slabs.csv", RollingMill(), "S"), ("recent.csv", DRIFTED_MILL, "R")):
+    write_pieces(folder / "history.csv", example_history(MILL, seed))
+    for name, mill, prefix in (("slabs.csv", MILL, "S"), ("recent.csv", MILL.drifted(), "R")):
         pieces = mill.history(NEW_PIECES, rng, varied=False, prefix=prefix)
-        write_pieces(folder / name, (replace(piece, finished=None) for piece in pieces))
-    slab = Piece("filmed", FILMED_SLAB, {"broadsiding": RollingMill().table_settings(FILMED_SLAB)}, FRAME_THICKNESS_MM)
-    _, passes = RollingMill().roll_in_passes(slab, rng)
+        write_pieces(folder / name, (replace(piece, finished=None, widths_mm=None) for piece in pieces))
+    slab = Piece("filmed", FILMED_SLAB, MILL.table(FILMED_SLAB), FRAME_THICKNESS_MM)
+    _, passes = MILL.roll_in_passes(slab, rng)
     plate = on_table(passes["roughing"][-1], DEFAULT_TRIM_MM, rng)
     frames = frames_of(plate, crossing(plate, "forward"), "roughing", Renderer(camera), rng)
     for number, frame in enumerate(frames, start=1):

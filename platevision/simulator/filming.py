@@ -28,7 +28,6 @@ END_POSITIONS_MM = (-650.0, 0.0, 650.0)
 GLIMPSE_POSITIONS_MM = (-325.0, 325.0)
 SWING_POSITIONS_MM = (650.0, 0.0, 650.0)
 LONGEST_STEP_MM = 1000.0
-CAMBER_MM_AT_20_M, BARREL_MM = 6.0, 3.0  # standard deviations
 GLOW: dict[Stand, tuple[float, float]] = {"roughing": (170, 220), "finishing": (120, 180)}  # the plate has cooled
 
 
@@ -46,9 +45,9 @@ def on_table(after: RolledPass, trim_mm: float, rng: np.random.Generator) -> Pla
     ends = after.ends
     sizes_mm = after.width_mm, after.thickness_mm, after.length_mm - float(ends.head_mm.mean() + ends.tail_mm.mean())
     offset_y_mm, skew_deg = rng.uniform(-80, 80), rng.uniform(-0.8, 0.8)
-    camber_mm, barrel_mm = rng.normal(0, [CAMBER_MM_AT_20_M * (after.length_mm / 20_000) ** 2, BARREL_MM])
     plate = Plate(*sizes_mm, ends.head_mm, ends.tail_mm, 0.0, offset_y_mm, skew_deg, trim_mm=trim_mm)
-    return replace(plate, camber_mm=camber_mm, barrel_mm=barrel_mm)
+    uneven_mm = None if after.widths_mm is None else after.widths_mm - after.width_mm
+    return replace(plate, camber_mm=after.camber_mm, uneven_mm=uneven_mm)
 
 
 def crossing(plate: Plate, direction: Direction, positions_mm: Sequence[float] = END_POSITIONS_MM) -> list[float]:

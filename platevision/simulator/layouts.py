@@ -43,7 +43,7 @@ class Layout:
         return any("roughing" in place.stands for place in self.cameras.values())
 
 
-_BROADSIDING_MILL = RollingMill(has_full_orders=True)
+_BROADSIDING_MILL = RollingMill(has_full_orders=True, has_sizing=True)
 _MIXED_MILL = replace(_BROADSIDING_MILL, straight_share=0.1, cross_share=0.03, off_width_share=0.05)
 _EXIT, _ENTRY = CameraPlace(STANDS, "exit", NEAR_CAMERA_MM), CameraPlace(STANDS, "entry", NEAR_CAMERA_MM)
 _HELD = f"Up to {HOLDING_SLABS} slabs wait between roughing and finishing."

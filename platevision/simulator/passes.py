@@ -104,7 +104,7 @@ def on_lanes(strips_mm: Array, piece: Piece) -> Array:
     """The strips' lengths, (..., STRIPS), on the piece's lanes, (..., LANES)."""
     width_mm = piece.slab.plate_width_mm
     spanned = usable_width_mm(width_mm, trim_of(piece)) / usable_width_mm(width_mm)
-    return np.asarray(strips_mm @ _lanes_from_strips(float(spanned)))
+    return np.asarray(strips_mm @ lanes_from_strips(float(spanned)))
 
 
 def _gauges_mm(entry_mm: float, exit_mm: float, most_strain: float) -> list[float]:
@@ -114,7 +114,7 @@ def _gauges_mm(entry_mm: float, exit_mm: float, most_strain: float) -> list[floa
 
 
 @lru_cache(maxsize=32)
-def _lanes_from_strips(spanned: float) -> Array:
+def lanes_from_strips(spanned: float) -> Array:
     """The weights, (STRIPS, LANES), of interpolation by a cubic through the four strips nearest to each lane.
 
     At the default trim the lanes run from the first strip to the last. `spanned` is their span over that.

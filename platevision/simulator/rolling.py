@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import NormalDist
+from typing import Self
 
 import numpy as np
 
@@ -101,6 +102,10 @@ class RollingMill:
     has_sizing: bool = False
     barrel_drift: float = 1.0  # scales the spread of broadsiding, as the sides show it
     sizing_response_drift: float = 1.0  # as `response_drift`, which is that of the broadsiding profile alone
+
+    def drifted(self) -> Self:
+        """The same mill after a roll change."""
+        return replace(self, tongue_drift=DRIFTED_MILL.tongue_drift)
 
     def schedule(self, rng: np.random.Generator, prefix: str) -> Iterator[Piece]:
         """Yield numbered orders for ever, in batches of like slabs, each with the mill's own settings."""

@@ -13,13 +13,12 @@ from typing import ClassVar, Self
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.outlines import STATIONS
 from platevision.core.pieces import Slab
 from platevision.core.profiles import ADDITION, HEIGHT, PLATEAU, RAMP, AdditionMeaning, per_setting
-from platevision.simulator.deformation import FROM_SIDE, RIPPLES, STRIP_POSITIONS, STRIPS, Steel, Stock
+from platevision.simulator.deformation import FROM_SIDE, RIPPLES, STRIP_POSITIONS, Steel, Stock
 from platevision.simulator.deformation import broadsiding_pass as pass_across_strips
 from platevision.simulator.deformation import lengthwise_pass as pass_along_strips
-from platevision.simulator.passes import Stocks
+from platevision.simulator.passes import Stocks, lanes_from_strips
 from platevision.simulator.search import Settings
 
 BARREL, FLARE = 1.1, 1.35  # factors on the spread that makes each: an end is freer to spread than a side
@@ -37,10 +36,7 @@ HELD_BACK_THICKNESSES = 2.5  # the body does so from about this far in from an e
 CORNER_FLOW_SHARE = 0.4  # of the sizing profile's steel, which goes to length at the corners
 CORNER_THICKNESSES = 1.5  # how far in from a side a corner reaches
 
-# The outer strips lie at the shear lines.
-_STATIONS_FROM_STRIPS = np.array(
-    [np.interp(np.linspace(0, STRIPS - 1, STATIONS), np.arange(STRIPS), strip) for strip in np.eye(STRIPS)]
-)
+_STATIONS_FROM_STRIPS = lanes_from_strips(1.0)  # as many as lanes, from the first strip to the last
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,20 @@ from scipy.interpolate import CubicSpline
 
 from platevision.calibration.camera import Calibration
 from platevision.core.arrays import Array
-from platevision.core.contours import DEFAULT_TRIM_MM, LANE_POSITIONS, EndName, from_shear_line, usable_width_mm
+from platevision.core.contours import (
+    DEFAULT_TRIM_MM,
+    END_NAMES,
+    LANE_POSITIONS,
+    EndName,
+    from_shear_line,
+    usable_width_mm,
+)
 from platevision.core.outlines import STATIONS
 
 OUTLINE_STEP_MM = 2.0
 NECK_FADE_MM = 150.0
 BARREL_CLEAR_MM = 2200.0
+BODY_MM = 1650.0  # the width so far behind a shear line places that end's lanes
 RASTER_STEP_PX = 0.1
 
 
@@ -43,6 +51,7 @@ class Plate:
     bulge_mm: float = 0.0
     camber_mm: float = 0.0  # by which its middle bows to the left. It bends as a whole, so its ends keep their shapes
     barrel_mm: float = 0.0  # extra width at mid-length, which fades out BARREL_CLEAR_MM before each shear line
+    uneven_mm: Array | None = None  # (101,): extra width at each station, from the tail's shear line to the head's
 
     def table_from_plate(self, points_mm: Array) -> Array:
         """Transform points (n, 2) to the table frame from the plate's axes, centred on the head's shear line."""
@@ -77,11 +86,15 @@ class Plate:
         """The true contour (101,) of an end. A lane that passes outside a necked corner ends on the side."""
         reach_mm = (self.head_mm if end == "head" else self.tail_mm).astype(float)
         right, _, left, _ = self._edges_mm()
-        for side, lanes_mm in ((right * [1, -1], -self._lanes_mm()), (left, self._lanes_mm())):
+        for side, lanes_mm in ((right * [1, -1], -self._lanes_mm(end)), (left, self._lanes_mm(end))):
             outward_mm = side[:, 0] if end == "head" else -self.length_mm - side[:, 0]
-            for lane in np.flatnonzero(lanes_mm > self.width_mm / 2 - self.neck_mm):
+            for lane in np.flatnonzero(lanes_mm > self._corner_mm(end)):
                 reach_mm[lane] = _outermost_crossing(outward_mm, side[:, 1] - lanes_mm[lane])
         return from_shear_line(reach_mm)
+
+    def body_width_mm(self, end: EndName) -> float:
+        """The width that this end's lanes span, with the trim."""
+        return self.width_mm + float(self._uneven_mm(-BODY_MM if end == "head" else BODY_MM - self.length_mm))
 
     def depths_mm(self, along_mm: Array, across_mm: Array) -> Array:
         """How far points (n,) in the plate's axes lie inside the nearer side and the nearer end: (2, n), 0 outside."""
@@ -102,17 +115,29 @@ class Plate:
 
     def _edges_mm(self) -> tuple[Array, Array, Array, Array]:
         """The right side, head, left side and tail, each (n, 2) in the plate's axes. Sides run to +x, ends to +y."""
-        half_mm = self.width_mm / 2 - self.neck_mm
-        across = np.linspace(-half_mm, half_mm, int(self.width_mm / OUTLINE_STEP_MM))
-        head, tail = self._reach_mm(self.head_mm, across), -self.length_mm - self._reach_mm(self.tail_mm, across)
-        right, left = self._side_mm(tail[0], head[0]) * [1, -1], self._side_mm(tail[-1], head[-1])
-        return right, np.c_[head, across], left, np.c_[tail, across]
+        head, tail = (self._end_mm(end) for end in END_NAMES)
+        right, left = self._side_mm(tail[0, 0], head[0, 0]) * [1, -1], self._side_mm(tail[-1, 0], head[-1, 0])
+        return right, head, left, tail
 
-    def _lanes_mm(self) -> Array:
-        return np.asarray(LANE_POSITIONS * usable_width_mm(self.width_mm, self.trim_mm) / 2)
+    def _end_mm(self, end: EndName) -> Array:
+        across = np.linspace(-self._corner_mm(end), self._corner_mm(end), int(self.width_mm / OUTLINE_STEP_MM))
+        reach_mm = self._reach_mm(end, across)
+        return np.asarray(np.c_[reach_mm if end == "head" else -self.length_mm - reach_mm, across])
 
-    def _reach_mm(self, contour_mm: Array, across_mm: Array) -> Array:
-        lanes_mm = self._lanes_mm()
+    def _corner_mm(self, end: EndName) -> float:
+        """How far this end's corners lie from the axis."""
+        return (self.width_mm + float(self._uneven_mm(0 if end == "head" else -self.length_mm))) / 2 - self.neck_mm
+
+    def _uneven_mm(self, along_mm: Array | float) -> Array | float:
+        if self.uneven_mm is None:
+            return 0.0
+        return np.interp(along_mm, np.linspace(-self.length_mm, 0, STATIONS), self.uneven_mm)
+
+    def _lanes_mm(self, end: EndName) -> Array:
+        return np.asarray(LANE_POSITIONS * usable_width_mm(self.body_width_mm(end), self.trim_mm) / 2)
+
+    def _reach_mm(self, end: EndName, across_mm: Array) -> Array:
+        lanes_mm, contour_mm = self._lanes_mm(end), self.head_mm if end == "head" else self.tail_mm
         spline, inside_mm = CubicSpline(lanes_mm, contour_mm), np.clip(across_mm, lanes_mm[0], lanes_mm[-1])
         return np.asarray(spline(inside_mm) + spline(inside_mm, 1) * (across_mm - inside_mm))
 
@@ -124,7 +149,7 @@ class Plate:
         else:
             necking = np.maximum(1 - from_corner / self.neck_length_mm, 0) ** 2
         from_shear_line_m = np.minimum(-along, self.length_mm + along).clip(0) / 1000
-        body_mm = self.width_mm + self.taper_mm_per_m * from_shear_line_m
+        body_mm = self.width_mm + self.taper_mm_per_m * from_shear_line_m + self._uneven_mm(along)
         barrel_share = (1000 * from_shear_line_m - BARREL_CLEAR_MM).clip(0) / max(
             self.length_mm / 2 - BARREL_CLEAR_MM, 1
         )
