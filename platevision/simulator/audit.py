@@ -1,16 +1,38 @@
-"""Holds each end that the service publishes against the ends that the cameras were really shown."""
+"""Holds the service to account: its settings against the limits, and its ends against what the cameras were shown."""
 
 from collections import deque
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.messages import Measurement, Stand
-from platevision.core.pieces import Ends
+from platevision.core.messages import Measurement, SetupCurve, Stand
+from platevision.core.pieces import Ends, Piece
+from platevision.core.profiles import ProfiledPass
+from platevision.simulator.rolling import EXAMPLE_LIMITS
 
 KEPT_SHOWINGS = 100
 NEARER_BY = 2.0  # like slabs can have ends that differ by no more than the gauge's own error
+CURVE_ROUNDING_MM = 0.05
+
+
+def setup_mistakes(rolled: Piece, setups: Mapping[ProfiledPass, SetupCurve], off_width_mm: float) -> Iterator[str]:
+    """What was wrong with a piece's settings, in words. It came out `off_width_mm` wider than planned."""
+    name = rolled.piece_id
+    if rolled.route != "broadsided":
+        if any(setup.valid for setup in setups.values()):
+            yield f"{name} was advised, though its route is {rolled.route}"
+        return
+    for profiled_pass, setup in setups.items():
+        span_mm = rolled.slab.span_mm(profiled_pass) - off_width_mm * (profiled_pass == "broadsiding")
+        profile, own = rolled.profiles[profiled_pass], rolled.own[profiled_pass]
+        yield from (f"{name}: {limit}" for limit in EXAMPLE_LIMITS[profiled_pass].violations(profile, own, span_mm))
+        sent_mm = np.c_[setup.curve_position_mm, setup.curve_thickness_mm]
+        if np.abs(sent_mm - setup.settings.curve(span_mm)).max() > CURVE_ROUNDING_MM:
+            yield f"{name}: the {profiled_pass} curve is not that of its settings"
+    if any(setup.code == "held_out" for setup in setups.values()) and any(setup.apply for setup in setups.values()):
+        yield f"{name} was held out in one pass and advised in the other"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """The simulated line's Level 2: it sets each slab up, reports its passes, and keeps what the service says of it."""
 
 import asyncio
-import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -10,16 +9,30 @@ import numpy as np
 
 from platevision.core import messages
 from platevision.core.contours import END_NAMES, EndName
-from platevision.core.messages import CutPlan, Direction, Measurement, Outline, Prediction, Setup, Stand, WidthDeviation
+from platevision.core.messages import (
+    HANDSHAKES,
+    CutPlan,
+    Direction,
+    Measurement,
+    Outline,
+    Prediction,
+    SetupCurve,
+    Stand,
+    WidthDeviation,
+    WidthPrediction,
+)
 from platevision.core.pieces import Piece
+from platevision.core.profiles import ProfiledPass
 from platevision.simulator.audit import EndAudit
 from platevision.simulator.frames import Plate
-from platevision.simulator.level2 import Level2, slab_order
+from platevision.simulator.level2 import Level2, sizing_order, slab_order
 from platevision.simulator.orders import ordered_size_mm
 from platevision.simulator.passes import RolledPass, trim_of
-from platevision.simulator.rolling import DRIFTED_MILL, RollingMill
+from platevision.simulator.plates import TruePlates
+from platevision.simulator.rolling import RollingMill
 
 LATEST_END_S = 2.0  # after `left`, which may be what confirms an end
+ORDERS = {"sizing": sizing_order, "broadsiding": slab_order}
 
 
 class LineStoppedError(Exception):
@@ -30,13 +43,15 @@ class LineStoppedError(Exception):
 class SimulatedPiece:
     """One plate: what the service said of it, beside what only a simulation can know."""
 
-    rolled: Piece  # with its true width and contours
-    twin: Piece  # the same slab, with the same luck, on the mill's own settings
+    rolled: Piece  # with its true width and shapes, and the mill's own settings
+    plate: TruePlates
+    twin: TruePlates  # from the same slab, with the same luck, on the mill's own settings
     drifted: bool
-    setup: Setup
+    setups: Mapping[ProfiledPass, SetupCurve]
     prediction: Prediction | None = None
+    width_prediction: WidthPrediction | None = None
     measured: Mapping[EndName, Measurement] | None = None  # both finished ends
-    off_width_mm: float = 0.0  # its true width less the one that Level 2 planned and reported
+    off_width_mm: float = 0.0  # by how much broadsiding badly missed the width that Level 2 planned and reported
     flagged: frozenset[EndName] = frozenset()  # the finished ends that the service published as off their width
     wrong_ends: tuple[str, ...] = ()  # each end, of any piece, that went to a wrong one since the plate before
     shown: Plate | None = None  # the finished plate, as it went past the camera
@@ -69,7 +84,7 @@ class ControlRoom:
         self._orders = enumerate(mill.schedule(rng, ""), start=1)
 
     async def open(self) -> None:
-        """Ask to hear of plates that are off their width, too."""
+        """Ask to hear of whole plates and their widths, too."""
         await self._report(messages.Subscribe())
 
     async def set_up(self, drifted: bool) -> Workpiece:
@@ -77,27 +92,22 @@ class ControlRoom:
         number, ordered = next(self._orders)
         ordered = replace(ordered, piece_id=f"S{number:05d}")
         width_mm, (length_mm, *further_mm) = ordered_size_mm(ordered.slab, trim_of(ordered))
-        order = slab_order(
-            ordered, ordered_width_mm=width_mm, ordered_length_mm=length_mm, further_lengths_mm=further_mm
-        )
-        setup = await self._report(order)
-        assert isinstance(setup, Setup)
-        if setup.apply:
-            answer = await self._level2.request(messages.Acknowledge(piece_id=setup.piece_id, sequence=setup.sequence))
-            setup = setup.model_copy(update={"apply": isinstance(answer, messages.Accepted)})
-        settings, luck = setup.settings if setup.apply else ordered.broadsiding, int(self._rng.integers(2**32))
-        mill = replace(self._mill, tongue_drift=DRIFTED_MILL.tongue_drift) if drifted else self._mill
-        true = mill.with_true_width(ordered, np.random.default_rng([luck, 1]))
-        rolled, passes = mill.roll_in_passes(true.with_profile("broadsiding", settings), np.random.default_rng(luck))
-        twin = mill.roll(true, np.random.default_rng(luck))
+        size = {"ordered_width_mm": width_mm, "ordered_length_mm": length_mm, "further_lengths_mm": further_mm}
+        setups = {name: await self._agree(ORDERS[name](ordered, **size)) for name in ordered.profiles}
+        agreed = {name: setup.settings if setup.apply else ordered.profiles[name] for name, setup in setups.items()}
+        mill, luck = self._mill.drifted() if drifted else self._mill, int(self._rng.integers(2**32))
+        true = replace(mill.with_true_width(ordered, np.random.default_rng([luck, 1])), own=ordered.profiles)
+        rolled, passes = mill.roll_in_passes(replace(true, profiles=agreed), np.random.default_rng(luck))
+        _, on_table = mill.roll_in_passes(true, np.random.default_rng(luck))
+        plate, twin = (TruePlates.after(each["finishing"][-1], trim_of(true)) for each in (passes, on_table))
         off_width_mm = true.slab.plate_width_mm - ordered.slab.plate_width_mm
-        return Workpiece(SimulatedPiece(rolled, twin, drifted, setup, off_width_mm=off_width_mm), passes)
+        return Workpiece(SimulatedPiece(rolled, plate, twin, drifted, setups, off_width_mm=off_width_mm), passes)
 
     async def report_pass(
         self, piece: Workpiece, stand: Stand, number: int, last: bool, direction: Direction, after: RolledPass
     ) -> None:
         """Report a bite, with the width that was planned: Level 2 does not know when the mill has missed it."""
-        has_final_width = math.isclose(after.width_mm, piece.rolled.slab.plate_width_mm)
+        has_final_width = after.widths_mm is not None
         await self._report(
             messages.Pass(
                 piece_id=piece.rolled.piece_id,
@@ -111,9 +121,10 @@ class ControlRoom:
             )
         )
 
-    async def report_applied(self, piece: Workpiece) -> None:
-        """Report the settings that were rolled."""
-        await self._report(messages.Applied(piece_id=piece.rolled.piece_id, **asdict(piece.rolled.broadsiding)))
+    async def report_applied(self, piece: Workpiece, profiled_pass: ProfiledPass) -> None:
+        """Report the settings that were rolled in this pass."""
+        settings = asdict(piece.rolled.profiles[profiled_pass])
+        await self._report(HANDSHAKES[profiled_pass].applied(piece_id=piece.rolled.piece_id, **settings))
 
     async def report_left(self, piece: Workpiece, shown: Plate | None) -> SimulatedPiece:
         """Report that the plate has gone, which a camera saw as `shown`, and gather what was published of it."""
@@ -131,6 +142,7 @@ class ControlRoom:
         return replace(
             piece.known,
             prediction=level2.take_if_here(Prediction, piece_id=piece_id),
+            width_prediction=level2.take_if_here(WidthPrediction, piece_id=piece_id),
             measured=ends if len(ends) == len(END_NAMES) else None,
             flagged=frozenset(end for end in END_NAMES if level2.take_if_here(WidthDeviation, end=end, **about)),
             wrong_ends=tuple(wrong_ends),
@@ -138,6 +150,16 @@ class ControlRoom:
             outline=level2.take_if_here(Outline, piece_id=piece_id, stand="finishing"),
             cuts=level2.take_if_here(CutPlan, piece_id=piece_id),
         )
+
+    async def _agree(self, order: messages.SlabOrder) -> SetupCurve:
+        """The service's settings for the order's pass. They apply only if it accepts the acknowledgement."""
+        setup = await self._report(order)
+        assert isinstance(setup, SetupCurve)
+        if not setup.apply:
+            return setup
+        acknowledge = HANDSHAKES[order.profiled_pass].acknowledge(piece_id=setup.piece_id, sequence=setup.sequence)
+        answer = await self._level2.request(acknowledge)
+        return setup.model_copy(update={"apply": isinstance(answer, messages.Accepted)})
 
     async def _next_end(self, wait: bool) -> Measurement | None:
         if wait:

@@ -18,6 +18,7 @@ from platevision.core.frame_feed import MAX_WAITING, FrameFeed
 from platevision.core.messages import Direction, Stand
 from platevision.simulator.frames import ImagingConditions, Plate, Renderer
 from platevision.simulator.passes import RolledPass
+from platevision.simulator.plates import TruePlates
 
 FRAME_PERIOD_S = 0.05
 TABLE_CLEAR_S = 0.7  # an end counts as gone once the camera has not seen it for a while
@@ -42,12 +43,11 @@ class Camera:
 
 def on_table(after: RolledPass, trim_mm: float, rng: np.random.Generator) -> Plate:
     """A piece as it lies after a pass, a little off the table's axis."""
-    ends = after.ends
-    sizes_mm = after.width_mm, after.thickness_mm, after.length_mm - float(ends.head_mm.mean() + ends.tail_mm.mean())
+    true = TruePlates.after(after, trim_mm)
     offset_y_mm, skew_deg = rng.uniform(-80, 80), rng.uniform(-0.8, 0.8)
-    plate = Plate(*sizes_mm, ends.head_mm, ends.tail_mm, 0.0, offset_y_mm, skew_deg, trim_mm=trim_mm)
-    uneven_mm = None if after.widths_mm is None else after.widths_mm - after.width_mm
-    return replace(plate, camber_mm=after.camber_mm, uneven_mm=uneven_mm)
+    sizes_mm = after.width_mm, after.thickness_mm, float(true.length_mm)
+    plate = Plate(*sizes_mm, after.ends.head_mm, after.ends.tail_mm, 0.0, offset_y_mm, skew_deg, trim_mm=trim_mm)
+    return replace(plate, camber_mm=after.camber_mm, uneven_mm=true.widths_mm - after.width_mm)
 
 
 def crossing(plate: Plate, direction: Direction, positions_mm: Sequence[float] = END_POSITIONS_MM) -> list[float]:

@@ -17,7 +17,7 @@ from platevision.simulator.filming import Camera, View, on_table
 from platevision.simulator.frames import Plate
 from platevision.simulator.layouts import BATCH_SLABS, HOLDING_SLABS, Layout, Side
 from platevision.simulator.level2 import Level2
-from platevision.simulator.passes import RolledPass, trim_of
+from platevision.simulator.passes import SIZING_GAUGES, RolledPass, trim_of
 
 PATIENCE_S = 240.0  # for one step of the line
 TOWARDS: dict[Direction, Side] = {"forward": "exit", "reverse": "entry"}
@@ -93,7 +93,7 @@ class SimulatedLine:
         await self._approach("roughing", piece, RolledPass.before_rolling(piece.rolled.slab))
         may_end_in_reverse = may_stay_at_entry and bool(self._view("roughing", "entry"))
         side, _ = await self._roll_passes("roughing", piece, may_end_in_reverse)
-        await self._room.report_applied(piece)
+        await self._room.report_applied(piece, "broadsiding")
         return piece, side
 
     async def _finish(self, piece: Workpiece) -> SimulatedPiece:
@@ -118,6 +118,8 @@ class SimulatedLine:
             direction: Direction = "forward" if number % 2 else "reverse"
             is_last, side = number == len(passes), TOWARDS[direction]
             await self._room.report_pass(piece, stand, number, is_last, direction, after)
+            if (stand, number, piece.rolled.route) == ("roughing", len(SIZING_GAUGES), "broadsided"):
+                await self._room.report_applied(piece, "sizing")
             if entered:
                 await entered[0].leave(entered[1], stand, direction)
                 entered = None

@@ -1,12 +1,14 @@
 """Finished plates as they really are, what they lose, and whether they make their order."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import irregular_area_mm2
 from platevision.core.outlines import DEFAULT_SHRINKAGE_PERCENT, STATIONS, cold_over_hot
+from platevision.simulator.passes import RolledPass
 
 _SHARES = np.linspace(0, 1, STATIONS)  # of the way from the tail's shear line to the head's
 _PLACES = np.linspace(0, 1, 5)  # where an order is tried, from the tail's shear line to the head's
@@ -23,6 +25,18 @@ class TruePlates:
     camber_mm: Array  # (...); the centre line is a parabola
     trim_mm: float
 
+    @classmethod
+    def of(cls, ends_mm: Array, widths_mm: Array, mean_length_mm: Array, camber_mm: Array, trim_mm: float) -> Self:
+        """From the length on average over the lanes, which is what a plate's volume sets."""
+        return cls(ends_mm, widths_mm, mean_length_mm - ends_mm.mean(axis=-1).sum(axis=-1), camber_mm, trim_mm)
+
+    @classmethod
+    def after(cls, last: RolledPass, trim_mm: float) -> Self:
+        """The plate that a pass leaves."""
+        widths_mm = np.full(STATIONS, last.width_mm) if last.widths_mm is None else last.widths_mm
+        ends_mm = np.array([last.ends.head_mm, last.ends.tail_mm])
+        return cls.of(ends_mm, widths_mm, np.array(last.length_mm), np.array(last.camber_mm), trim_mm)
+
     @property
     def crop_mm2(self) -> Array:
         """The irregular area of both ends, (...)."""
@@ -38,6 +52,12 @@ class TruePlates:
     def area_mm2(self) -> Array:
         """The body and the irregular areas, (...)."""
         return np.asarray(self.widths_mm.mean(axis=-1) * self.length_mm + self.crop_mm2)
+
+    @property
+    def usable_mm2(self) -> Array:
+        """The widest straight strip between the shear lines, less the trim, (...)."""
+        whole = np.ones_like(self.length_mm)[..., None]
+        return np.asarray((self._strip_mm(0 * whole, whole) - 2 * self.trim_mm) * self.length_mm)
 
     def margins_mm(self, width_mm: float, length_mm: float) -> tuple[Array, Array]:
         """By how much a cold order could be longer, and wider beyond its trim, each (...). Below 0, a plate misses it.

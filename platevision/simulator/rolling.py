@@ -163,12 +163,8 @@ class RollingMill:
         assert rolled.finished
         passes[-1] = replace(passes[-1], ends=rolled.finished)  # with finishing's own scatter
         if sides:
-            for number in range(stocks.first_at_width, len(passes)):
-                after, widths_mm = passes[number], sides.widths_mm(number)
-                length_mm, camber_mm = sides.length_mm(after.length_mm), sides.luck.camber_mm(after.length_mm)
-                passes[number] = replace(
-                    after, length_mm=float(length_mm), widths_mm=widths_mm, camber_mm=float(camber_mm)
-                )
+            for index in range(stocks.first_at_width, len(passes)):
+                passes[index] = sides.after(index, passes[index])
         return rolled, {"roughing": passes[: stocks.roughed + 1], "finishing": passes[stocks.roughed + 1 :]}
 
     def roll_plates(self, piece: Piece, count: int, rng: np.random.Generator) -> TruePlates:
@@ -178,9 +174,9 @@ class RollingMill:
         stocks = self._stocks(piece, settings, mid_thickness_mm, luck)
         ends_mm = from_shear_line(on_lanes(stocks.passes[-1].length_mm + self._finishing_mm(rng, count), piece))
         sides = self._sides(piece, stocks, settings, SideLuck(rng.normal(size=(count, SideLuck.SIZE))))
-        length_mm = sides.length_mm(piece.slab.plate_length_mm) - ends_mm.mean(axis=-1).sum(axis=-1)
+        length_mm = sides.length_mm(-1, piece.slab.plate_width_mm * piece.slab.plate_length_mm)
         camber_mm = sides.luck.camber_mm(piece.slab.plate_length_mm)
-        return TruePlates(ends_mm, sides.widths_mm(-1), length_mm, camber_mm, trim_of(piece))
+        return TruePlates.of(ends_mm, sides.widths_mm(-1), length_mm, camber_mm, trim_of(piece))
 
     def history(self, count: int, rng: np.random.Generator, varied: bool = True, prefix: str = "H") -> list[Piece]:
         """Pieces as cameras saw them, rolled on the mill's table; if `varied`, with operators' changes and trials."""

@@ -7,7 +7,7 @@ strip in the last sizing pass is flattened in broadsiding, and most of it comes 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from platevision.core.profiles import ADDITION, HEIGHT, PLATEAU, RAMP, AdditionM
 from platevision.simulator.deformation import FROM_SIDE, RIPPLES, STRIP_POSITIONS, Steel, Stock
 from platevision.simulator.deformation import broadsiding_pass as pass_across_strips
 from platevision.simulator.deformation import lengthwise_pass as pass_along_strips
-from platevision.simulator.passes import Stocks, lanes_from_strips
+from platevision.simulator.passes import RolledPass, Stocks, lanes_from_strips
 from platevision.simulator.search import Settings
 
 BARREL, FLARE = 1.1, 1.35  # factors on the spread that makes each: an end is freer to spread than a side
@@ -83,15 +83,23 @@ class Sides:
     def widths_mm(self, index: int) -> Array:
         """The widths, (..., STATIONS), after a pass that follows broadsiding."""
         widths_mm, finished_mm = (self.strips_mm[each] @ _STATIONS_FROM_STRIPS for each in (index, -1))
-        return np.asarray(widths_mm + (self._mean_width_mm - finished_mm.mean(axis=-1))[..., None])
+        aimed_mm = self.planned_width_mm + self.luck.width_miss_mm - finished_mm.mean(axis=-1)
+        return np.asarray(widths_mm + aimed_mm[..., None])
 
-    def length_mm(self, planned_mm: float) -> Array:
-        """The true length, (...), after a pass that was to give `planned_mm`."""
-        return planned_mm * self.luck.area_share * self.planned_width_mm / self._mean_width_mm
+    def length_mm(self, index: int, area_mm2: float) -> Array:
+        """The length, (...), after a pass that was to give this area."""
+        return np.asarray(area_mm2 * self.luck.area_share / self.widths_mm(index).mean(axis=-1))
 
-    @property
-    def _mean_width_mm(self) -> Array:
-        return self.planned_width_mm + self.luck.width_miss_mm
+    def after(self, index: int, plain: RolledPass) -> RolledPass:
+        """One piece after this pass, which is `plain` with straight sides. The plan allows for the spread to come."""
+        widths_mm = self.widths_mm(index)
+        return replace(
+            plain,
+            width_mm=float(widths_mm.mean() - self.luck.width_miss_mm),
+            length_mm=float(self.length_mm(index, plain.width_mm * plain.length_mm)),
+            widths_mm=widths_mm,
+            camber_mm=float(self.luck.camber_mm(plain.length_mm)),
+        )
 
 
 def corner_flow_mm(slab: Slab, sizing: Array, addition: AdditionMeaning) -> Array:

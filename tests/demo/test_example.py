@@ -25,7 +25,8 @@ def folder(platevision, tmp_path_factory):
 
 def test_the_tables_are_marked_as_simulated(folder):
     history = read_pieces(folder / "history.csv", "finished")
-    assert all(piece.simulated and piece.finished for piece in history)
+    assert all(piece.simulated and piece.finished and piece.widths_mm is not None for piece in history)
+    assert all(set(piece.profiles) == set(EXAMPLE_LIMITS) == {"sizing", "broadsiding"} for piece in history)
     for name in ("slabs.csv", "recent.csv"):
         assert all(piece.simulated and piece.intermediate for piece in read_pieces(folder / name, "roughed"))
 
