@@ -77,7 +77,7 @@ def frames_of(
         reflection=rng.uniform(0.1, 0.3),
     )
     for x_mm in path_mm:
-        yield renderer.render([replace(plate, head_x_mm=x_mm)], conditions, rng)
+        yield renderer.render([plate.at(x_mm)], conditions, rng)
 
 
 class View:

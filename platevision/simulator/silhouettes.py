@@ -1,6 +1,8 @@
 """A plate's shape, and exactly how much of each pixel it covers."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -53,6 +55,12 @@ class Plate:
     barrel_mm: float = 0.0  # extra width at mid-length, which fades out BARREL_CLEAR_MM before each shear line
     uneven_mm: Array | None = None  # (101,): extra width at each station, from the tail's shear line to the head's
 
+    def at(self, head_x_mm: float) -> Self:
+        """The same plate further along the table. Its edges are not worked out again."""
+        moved = replace(self, head_x_mm=head_x_mm)
+        vars(moved)["_edges_mm"] = self._edges_mm
+        return moved
+
     def table_from_plate(self, points_mm: Array) -> Array:
         """Transform points (n, 2) to the table frame from the plate's axes, centred on the head's shear line."""
         (along_mm, across_mm), (rotation, origin_mm) = points_mm.T, self._pose()
@@ -69,7 +77,7 @@ class Plate:
 
     def outline_mm(self) -> Array:
         """The outline (n, 2) in the table frame, anticlockwise seen from above."""
-        right, head, left, tail = self._edges_mm()
+        right, head, left, tail = self._edges_mm
         return self.table_from_plate(np.r_[right, head, left[::-1], tail[::-1]])
 
     def own_outline_mm(self) -> Array:
@@ -79,13 +87,13 @@ class Plate:
 
     def widths_mm(self) -> Array:
         """The true widths (101,), from the tail's shear line to the head's."""
-        (right, _, left, _), stations_mm = self._edges_mm(), np.linspace(-self.length_mm, 0, STATIONS)
+        (right, _, left, _), stations_mm = self._edges_mm, np.linspace(-self.length_mm, 0, STATIONS)
         return np.asarray(np.interp(stations_mm, *left.T) - np.interp(stations_mm, *right.T))
 
     def contour_mm(self, end: EndName) -> Array:
         """The true contour (101,) of an end. A lane that passes outside a necked corner ends on the side."""
         reach_mm = (self.head_mm if end == "head" else self.tail_mm).astype(float)
-        right, _, left, _ = self._edges_mm()
+        right, _, left, _ = self._edges_mm
         for side, lanes_mm in ((right * [1, -1], -self._lanes_mm(end)), (left, self._lanes_mm(end))):
             outward_mm = side[:, 0] if end == "head" else -self.length_mm - side[:, 0]
             for lane in np.flatnonzero(lanes_mm > self._corner_mm(end)):
@@ -98,7 +106,7 @@ class Plate:
 
     def depths_mm(self, along_mm: Array, across_mm: Array) -> Array:
         """How far points (n,) in the plate's axes lie inside the nearer side and the nearer end: (2, n), 0 outside."""
-        right, head, left, tail = self._edges_mm()
+        right, head, left, tail = self._edges_mm
         inside_sides = np.interp(along_mm, *left.T) - across_mm, across_mm - np.interp(along_mm, *right.T)
         inside_ends = np.interp(across_mm, *head.T[::-1]) - along_mm, along_mm - np.interp(across_mm, *tail.T[::-1])
         return np.asarray(np.maximum([np.minimum(*inside_sides), np.minimum(*inside_ends)], 0))
@@ -113,6 +121,7 @@ class Plate:
         rotation = np.array([[np.cos(skew), np.sin(skew)], [-np.sin(skew), np.cos(skew)]])
         return rotation, np.array([self.head_x_mm, self.offset_y_mm + self.head_x_mm * np.tan(skew)])
 
+    @cached_property
     def _edges_mm(self) -> tuple[Array, Array, Array, Array]:
         """The right side, head, left side and tail, each (n, 2) in the plate's axes. Sides run to +x, ends to +y."""
         head, tail = (self._end_mm(end) for end in END_NAMES)

@@ -36,20 +36,23 @@ def read_up_to(demo, text):
     assert any(text in line for line in demo.stdout), f"the demo ended before it said {text}"
 
 
-def test_the_demo_saves_crop_and_keeps_what_it_showed(platevision, tmp_path):
-    shown = platevision("demo", "--plates", 6, "--keep", "kept", cwd=tmp_path).stdout
-    rows = {line.split()[0]: line.split() for line in shown.splitlines() if re.match(r"S\d+ ", line)}
-    assert list(rows) == [f"S{number:05d}" for number in range(1, 7)]
-    assert shown.index("S00003") < shown.index("the mill drifts") < shown.index("S00004")
-    assert "Simulated result: 6 rolled" in shown
-    assert int(re.search(r"against the mill's table +(-?\d+)%", shown)[1]) >= 20
+def test_the_demo_saves_steel_and_keeps_what_it_showed(platevision, tmp_path):
+    shown = platevision("demo", "--plates", 4, "--keep", "kept", cwd=tmp_path).stdout
+    rows = re.findall(r"^(S\d+) .* sides +\S+ +\S+ +(\S+).*\n +ends +\S+ +\S+ +(\S+)", shown, re.MULTILINE)
+    heights_mm = {name: (float(sizing), float(broadsiding)) for name, sizing, broadsiding in rows}
+    assert list(heights_mm) == [f"S{number:05d}" for number in range(1, 5)]
+    assert shown.index("S00002") < shown.index("the mill drifts") < shown.index("S00003")
+    assert "Simulated result: 4 rolled" in shown and "Yield, after camber and trim" in shown
+    for where in ("at the ends", "at the sides", "together"):
+        assert int(re.search(rf"Lost {where} +\S+ +\S+ +(-?\d+)%", shown)[1]) >= 20
 
     platevision("export", "kept/platevision.yaml", "-o", "pieces.csv", cwd=tmp_path)
     stored = read_pieces(tmp_path / "pieces.csv", "finished")
-    assert len(stored) >= 4
+    assert len(stored) >= 3
     for piece in stored:
         assert piece.simulated
-        assert float(rows[piece.piece_id][6]) == pytest.approx(piece.broadsiding.height_mm, abs=0.006)
+        rolled_mm = piece.profiles["sizing"].height_mm, piece.broadsiding.height_mm
+        assert heights_mm[piece.piece_id] == pytest.approx(rolled_mm, abs=0.006)
     assert "is not empty" in platevision("demo", "--keep", "kept", cwd=tmp_path, exit_code=2).stderr
 
 

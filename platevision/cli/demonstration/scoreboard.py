@@ -23,6 +23,7 @@ LEAST_SHARE_COMPLETE = 0.5  # steam may hide an end, and the model may decline a
 WORST_PREDICTION_MM = 10.0  # mean distance from what was measured, averaged over all plates
 
 SHAPED: dict[ProfiledPass, str] = {"sizing": "sides", "broadsiding": "ends"}
+MEASURED: dict[ProfiledPass, str] = {"broadsiding": "contour", "sizing": "widths"}
 TOTALS: dict[str, tuple[ProfiledPass, ...]] = {
     "Lost at the ends": ("broadsiding",),
     "Lost at the sides": ("sizing",),
@@ -140,7 +141,7 @@ class Scoreboard:
             yield "Off their width", f"{self._off_width_count}, with {self._flagged_count} flagged"
         if self._spared_count():
             yield "Kept on the table by draw or mode", f"{self._spared_count()}, left out of the saving"
-        for name, shape in (("broadsiding", "contour"), ("sizing", "widths")):
+        for name, shape in MEASURED.items():
             for label, predicted in (("Measured {} against the truth", False), ("Predicted {} against measured", True)):
                 if errors_mm := self._errors_mm(name, predicted):
                     yield label.format(shape), f"{np.mean(errors_mm):.2f} mm off on average"
