@@ -77,16 +77,19 @@ def _write_samples(folder: Path, seed: int) -> None:
     for name, mill, prefix in (("slabs.csv", MILL, "S"), ("recent.csv", MILL.drifted(), "R")):
         pieces = mill.history(NEW_PIECES, rng, varied=False, prefix=prefix)
         write_pieces(folder / name, (replace(piece, finished=None, widths_mm=None) for piece in pieces))
-    slab = Piece("filmed", FILMED_SLAB, MILL.table(FILMED_SLAB), FRAME_THICKNESS_MM)
-    _, passes = MILL.roll_in_passes(slab, rng)
+    _write_frames(folder, camera, rng, seed)
+    lens = {name: np.asarray(getattr(camera, name)).tolist() for name in ("image_size", "camera_matrix", "dist_coeffs")}
+    write_yaml(folder / "lens.yaml", lens | {"rms_px": 0.0})
+    _write_survey(folder / "survey.csv", camera, rng)
+
+
+def _write_frames(folder: Path, camera: Calibration, rng: np.random.Generator, seed: int) -> None:
+    _, passes = MILL.roll_in_passes(Piece("filmed", FILMED_SLAB, MILL.table(FILMED_SLAB), FRAME_THICKNESS_MM), rng)
     plate = on_table(passes["roughing"][-1], DEFAULT_TRIM_MM, rng)
     frames = frames_of(plate, crossing(plate, "forward"), "roughing", Renderer(camera), rng)
     for number, frame in enumerate(frames, start=1):
         write_image(folder / "frames" / f"frame{number}.png", frame)
     _write_passage(folder / "passage", plate, camera, np.random.default_rng([seed, 3]))
-    lens = {name: np.asarray(getattr(camera, name)).tolist() for name in ("image_size", "camera_matrix", "dist_coeffs")}
-    write_yaml(folder / "lens.yaml", lens | {"rms_px": 0.0})
-    _write_survey(folder / "survey.csv", camera, rng)
 
 
 def _write_passage(folder: Path, plate: Plate, camera: Calibration, rng: np.random.Generator) -> None:

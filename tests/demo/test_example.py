@@ -23,6 +23,12 @@ def folder(platevision, tmp_path_factory):
     return folder
 
 
+def without_frames(monkeypatch):
+    """Tests of the files' names need no pictures, which take most of the time."""
+    monkeypatch.setattr(examples, "HISTORY_PIECES", 5)
+    monkeypatch.setattr(examples, "_write_frames", lambda *_: None)
+
+
 def test_the_tables_are_marked_as_simulated(folder):
     history = read_pieces(folder / "history.csv", "finished")
     assert all(piece.simulated and piece.finished and piece.widths_mm is not None for piece in history)
@@ -44,7 +50,7 @@ def test_the_survey_gives_the_camera_that_measures_the_frames(platevision, folde
 
 def test_a_users_file_is_never_replaced(folder, tmp_path, monkeypatch):
     write_examples(folder, 0, "limits.yaml")  # the same files again are no conflict
-    monkeypatch.setattr(examples, "HISTORY_PIECES", 5)
+    without_frames(monkeypatch)
     (tmp_path / "slabs.csv").write_text("mine")
     with pytest.raises(InputError, match=r"slabs\.csv: exists already"):
         write_examples(tmp_path, 0, "limits.yaml")
@@ -62,7 +68,7 @@ def test_init_does_not_give_a_mill_the_simulators_limits(platevision, folder, tm
 
 
 def test_example_does_not_give_a_mill_the_simulators_limits(platevision, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(examples, "HISTORY_PIECES", 5)
+    without_frames(monkeypatch)
     platevision("init", tmp_path)
     limits = tmp_path / "limits.yaml"
     own = limits.read_text()
