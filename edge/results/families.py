@@ -18,7 +18,8 @@ from platevision.edge.results.products import Product
 from platevision.edge.results.saving import Interval
 from platevision.models.plan_view.answers import Recommendation
 from platevision.models.plan_view.batches import Batch
-from platevision.models.plan_view.control import MARGIN_SIGMAS, Outlook
+from platevision.models.plan_view.control import MARGIN_SIGMAS
+from platevision.models.plan_view.outlook import Outlook
 
 MOST_FAMILIES = 16
 
@@ -70,7 +71,7 @@ def _as_announced(record: PieceRecord) -> Piece:
 
 def _family(records: list[PieceRecord], answer: Recommendation, outlook: Outlook) -> Family:
     settings = np.array([[outlook.batch.settings[0], answer.settings.as_array()]])
-    own_mm2, advised_mm2 = outlook.drawn_crops_mm(settings)[0] * outlook.widths_mm[0]
+    own_mm2, advised_mm2 = outlook.drawn_losses_mm2(settings)[0]
     saving = None if answer.declined else _with_margin(100 * (own_mm2 - advised_mm2) / own_mm2.mean())
     certainty: Certainty = "no_advice" if not saving else "sure" if saving.low > 0 else "unsure"
     latest, taught = records[0], sum(each.as_piece() is not None for each in records)

@@ -1,11 +1,13 @@
 """What a plan-view model says about a piece."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 from platevision.core.arrays import Array
 from platevision.core.profiles import ThicknessProfile
 
 COVERAGE = 0.9  # the share of true values that an interval is made to hold
+COVERAGE_SIGMAS = NormalDist().inv_cdf((1 + COVERAGE) / 2)  # how far it reaches, if errors are normal
 
 
 @dataclass(frozen=True, eq=False)

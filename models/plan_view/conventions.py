@@ -1,4 +1,4 @@
-"""The terms in which one model sees all pieces: one set of lanes, and one meaning of the addition."""
+"""The terms in which one model sees all pieces: one pass, one set of lanes, and one meaning of the addition."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from platevision.core.contours import (
     usable_width_mm,
 )
 from platevision.core.pieces import Ends, Piece
-from platevision.core.profiles import AdditionMeaning, ThicknessProfile
+from platevision.core.profiles import AdditionMeaning, ProfiledPass
 from platevision.models.plan_view.shapes import HALF_FROM_MODES, MODES_FROM_HALF, stacked, to_contour, to_half
 
 
@@ -27,6 +27,7 @@ class Conventions(NamedTuple):
 
     trim_mm: float = DEFAULT_TRIM_MM  # also that of a piece that states none
     addition: AdditionMeaning = "centre_dip"
+    profiled_pass: ProfiledPass = "broadsiding"  # widths have no lanes, so a model of the sizing pass ignores the trim
 
     def adopted(self, piece: Piece) -> Piece:
         """The piece with its contours on the model's lanes, and with 0 for an addition that does nothing."""
@@ -35,15 +36,22 @@ class Conventions(NamedTuple):
             intermediate, finished = piece.intermediate and Ends(*both_mm[0]), piece.finished and Ends(*both_mm[1])
             piece = replace(piece, intermediate=intermediate, finished=finished, trim_mm=self.trim_mm)
         if self.addition == "unused":
-            own, sent = (
-                {name: _without_addition(profile) for name, profile in each.items()} for each in (piece.own, piece.sent)
+            profiles, own, sent = (
+                {name: replace(profile, addition_mm=0.0) for name, profile in each.items()}
+                for each in (piece.profiles, piece.own, piece.sent)
             )
-            piece = replace(piece, own=own, sent=sent).with_profile("broadsiding", _without_addition(piece.broadsiding))
+            piece = replace(piece, profiles=profiles, own=own, sent=sent)
         return piece
 
     def trims_mm(self, pieces: Sequence[Piece]) -> Array:
         """Each piece's own side trim, (pieces,)."""
         return np.array([self.trim_mm if piece.trim_mm is None else piece.trim_mm for piece in pieces])
+
+    def extents_mm(self, slabs: Sequence[Piece]) -> Array:
+        """What turns each slab's mean loss into an area, (slabs,): its usable width, or the plate's length."""
+        if self.profiled_pass == "sizing":
+            return np.array([each.slab.plate_length_mm for each in slabs])
+        return usable_width_mm(np.array([each.slab.plate_width_mm for each in slabs]), self.trims_mm(slabs))
 
     def on_own_lanes(self, pieces: Sequence[Piece], finished_mm: Array) -> Array:
         """Symmetric contours that were predicted on the model's lanes, (pieces, 2, 101), on each piece's own."""
@@ -65,14 +73,10 @@ class Conventions(NamedTuple):
 
     def _span(self, piece: Piece) -> float:
         """The width that the piece's lanes span, over that of the model's. 1 if its sizes are of no use."""
-        if piece.trim_mm is None or piece.trim_mm == self.trim_mm:
+        if piece.trim_mm is None or piece.trim_mm == self.trim_mm or self.profiled_pass == "sizing":
             return 1.0
         own_mm, ours_mm = (usable_width_mm(piece.slab.plate_width_mm, each) for each in (piece.trim_mm, self.trim_mm))
         return float(own_mm / ours_mm) if LANES < own_mm < np.inf and ours_mm > LANES else 1.0
-
-
-def _without_addition(profile: ThicknessProfile) -> ThicknessProfile:
-    return replace(profile, addition_mm=0.0)
 
 
 @lru_cache(256)

@@ -11,6 +11,8 @@ from platevision.files.limits import LimitsFile
 
 KIND = "plan-view"
 POSTERIOR_FILE = "posterior.npz"  # estimator/storage.py gives its keys
+SIZING_POSTERIOR_FILE = "sizing_posterior.npz"
+SIZING_SCORES = "sizing_"  # what the names of the sides' scores start with
 Method = Literal["default", "paper"]
 
 
@@ -20,6 +22,15 @@ class Intervals(BaseModel):
     error_terms: list[float]
     contour_multiple: float
     area_multiple: float
+
+
+class SizingDetails(BaseModel):
+    """What a model that has learned the sides needs beside their posterior."""
+
+    pieces: int
+    ranges: dict[str, tuple[float, float]]  # these two make its Familiarity
+    least_settings_mm: list[float]
+    fault: str
 
 
 class Details(BaseModel):
@@ -36,3 +47,4 @@ class Details(BaseModel):
     asked_areas_mm2: tuple[float, float] | None  # for the paper's method: low areas of the head and the tail
     fault: str  # what the estimator found wrong at the history's end, if anything
     by_service: bool  # trained by the service itself, under limits that it goes on enforcing as they change
+    sizing: SizingDetails | None = None

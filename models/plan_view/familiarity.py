@@ -8,6 +8,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.profiles import SETTING_COLUMNS
 from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.plausibility import has_least_size
 
 # A value may lie past the end of the history's range by these two together.
 SHARE_OF_RANGE = 0.1
@@ -28,13 +29,24 @@ class Familiarity:
         """By the slab's sizes and its settings."""
         reasons = _outside(batch.slab_columns() | batch.setting_columns(), self.ranges)
         for row, column in np.argwhere((batch.settings != 0) & (np.abs(batch.settings) < self.least_settings_mm)):
-            name, value = SETTING_COLUMNS["broadsiding"][column], batch.settings[row, column]
+            name, value = SETTING_COLUMNS[batch.profiled_pass][column], batch.settings[row, column]
             reasons[row] = reasons[row] or f"{name} is {value:.3g}, far less than is usual in history; is it in mm?"
         return reasons
 
     def of_roughed(self, batch: Batch, intermediate_mm: Array) -> list[str]:
         """By the slab's sizes, its intermediate thickness and its intermediate contours, (pieces, 2, 101)."""
         return _outside(batch.slab_columns() | batch.roughed_columns(intermediate_mm), self.ranges)
+
+
+def ranges_of(columns: Mapping[str, Array]) -> dict[str, tuple[float, float]]:
+    """The least and the greatest value of each column."""
+    return {name: (float(values.min()), float(values.max())) for name, values in columns.items()}
+
+
+def least_settings_mm(batch: Batch) -> list[float]:
+    """For each setting of a history that has a least size, a third of its 5th percentile in size, zeros aside."""
+    sizes_mm = (np.abs(setting[setting != 0]) for setting in (batch.settings * has_least_size(batch)).T)
+    return [float(np.quantile(each, 0.05)) / 3 if each.size else 0.0 for each in sizes_mm]
 
 
 def _with_slack(low: Array, high: Array) -> tuple[Array, Array]:

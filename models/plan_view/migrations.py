@@ -43,8 +43,10 @@ def _from_version1(manifest: dict[str, Any], networks: dict[str, Network], files
         modes = networks["forward"](*_forward_inputs(batch, control["typical_slab"])).reshape(-1, 2, MODES)
         posterior = _learned_from(batch, modes, Finishing(networks["finishing"]))
         if not control["support"]["varied"][HEIGHT]:  # then the network only guessed at what settings do
-            is_gain = prior.FEEDS[prior.GAINS.ravel()].any(axis=0)
-            posterior = replace(posterior, covariance=posterior.covariance + np.diag(prior.VARIANCES * is_gain))
+            is_gain = posterior.prior.feeds[prior.GAINS.ravel()].any(axis=0)
+            posterior = replace(
+                posterior, covariance=posterior.covariance + np.diag(posterior.prior.variances * is_gain)
+            )
         conventions = Conventions(details["trim_mm"])
         posterior = replace(
             posterior, pieces=details["pieces"], simulated=manifest["simulated"], conventions=conventions

@@ -1,20 +1,29 @@
 """From predicted contours to predictions with intervals."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import irregular_area_mm2, usable_width_mm
 from platevision.core.pieces import UNADVISED_ROUTES, Piece
-from platevision.models.plan_view.answers import PredictedEnd, PredictedPlate
+from platevision.models.plan_view.answers import PredictedEnd, PredictedPlate, PredictedWidths
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.details import Intervals
-from platevision.models.plan_view.estimator.posterior import Posterior
-from platevision.models.plan_view.estimator.prior import FINISHING_WEIGHTS
-from platevision.models.plan_view.estimator.responses import finishing_responses
+from platevision.models.plan_view.estimator.posterior import Posterior, widening_mm
+from platevision.models.plan_view.estimator.responses import finishing_responses, widening_responses
 from platevision.models.plan_view.finishing import error_causes
-from platevision.models.plan_view.shapes import HALF_FROM_MODES, MAX_CROP_MM, stacked, to_contour, to_half
+from platevision.models.plan_view.plausibility import impossible_widths
+from platevision.models.plan_view.shapes import (
+    HALF_FROM_MODES,
+    MAX_CROP_MM,
+    from_tail_to_head,
+    stacked,
+    to_contour,
+    to_half,
+    width_halves,
+)
 
 POSSIBLE_SIZES = (1e-3, 1e6)  # of any length in mm, or ratio
 LEAST_FINISHED_PIECES = 5
@@ -54,9 +63,9 @@ def predicted_plates(pieces: Sequence[Piece], ends: list[Array], unfamiliar: Seq
 def finished_by_estimator(posterior: Posterior, batch: Batch, intermediate_mm: Array) -> tuple[Array, Array]:
     """The finished symmetric contours, (pieces, 2, 101), with no network; and each piece's RMS error in mm."""
     stretched_mm = to_half(intermediate_mm) * batch.stretch[:, None, None]
-    responses = finishing_responses(batch, stretched_mm)
-    added_mm = np.einsum("s,psem->pem", posterior.mean[FINISHING_WEIGHTS], responses) @ HALF_FROM_MODES
-    covariance = posterior.covariance[FINISHING_WEIGHTS[:, None], FINISHING_WEIGHTS]
+    responses, weights = finishing_responses(batch, stretched_mm), posterior.prior.finishing_weights
+    added_mm = np.einsum("s,psem->pem", posterior.mean[weights], responses) @ HALF_FROM_MODES
+    covariance = posterior.covariance[weights[:, None], weights]
     variances = np.einsum("psem,st,ptem->p", responses, covariance, responses, optimize=True) / 2
     return to_contour(stretched_mm + added_mm), np.sqrt(variances + posterior.finishing_variances.sum())
 
@@ -72,3 +81,19 @@ def predict_by_estimator(posterior: Posterior, piece: Piece) -> PredictedPlate:
         batch, conventions.on_own_lanes([piece], contours_mm), intervals, conventions.trims_mm([piece])
     )
     return predicted_plates([piece], ends, [unfamiliar])[0]
+
+
+def predicted_widths(posterior: Posterior, pieces: Sequence[Piece]) -> list[PredictedWidths | None]:
+    """Each piece's finished widths, by the sides' posterior. None without usable intermediate ones, or too soon."""
+    is_known = posterior.finished_pieces >= LEAST_FINISHED_PIECES
+    usable = [
+        piece
+        for piece in pieces
+        if is_known and piece.mid_widths_mm is not None and piece.route == "broadsided"
+        if not impossible_widths(replace(piece, widths_mm=None))
+    ]
+    roughed_mm = width_halves(piece.mid_widths_mm for piece in usable)
+    added_mm, reach_mm = widening_mm(posterior, widening_responses(Batch.of(usable), roughed_mm))
+    rows = zip(usable, from_tail_to_head(roughed_mm + added_mm), from_tail_to_head(reach_mm), strict=True)
+    found = {piece: PredictedWidths(widths, widths - reach, widths + reach) for piece, widths, reach in rows}
+    return list(map(found.get, pieces))

@@ -29,7 +29,7 @@ class AllowedRegion:
     own: Array
     low: Array
     high: Array
-    half_width_mm: Array
+    half_span_mm: Array
     max_slope: float
     addition: AdditionMeaning
     range_mm: Array  # (4,): how far each setting may range, whatever the mill's own
@@ -40,7 +40,7 @@ class AllowedRegion:
         """The settings that meet all these limits, around each slab's own."""
         own, ranges_mm = batch.settings[:, None], np.array([limits.ranges_mm() for limits in all_limits])
         boxes = np.array([limits.box(own) for limits in all_limits])
-        bounds = boxes[:, 0].max(axis=0), boxes[:, 1].min(axis=0), batch.plate_width_mm[:, None] / 2
+        bounds = boxes[:, 0].max(axis=0), boxes[:, 1].min(axis=0), batch.span_mm[:, None] / 2
         range_mm = ranges_mm[:, 1].min(axis=0) - ranges_mm[:, 0].max(axis=0)
         max_slope = min(limits.max_slope for limits in all_limits)
         return cls(own, *bounds, max_slope, all_limits[-1].addition, range_mm, np.asarray(least_mm))
@@ -49,7 +49,7 @@ class AllowedRegion:
         """Rounded settings close to `settings`, (slabs, candidates, 4), and whether each lies in the region."""
         settings = np.minimum(np.maximum(rounded(settings), self.low), self.high)
         plateau, ramp, height = settings[..., PLATEAU], settings[..., RAMP], settings[..., HEIGHT]
-        np.minimum(ramp, np.floor(self.half_width_mm - plateau), out=ramp)
+        np.minimum(ramp, np.floor(self.half_span_mm - plateau), out=ramp)
         tallest = np.floor(self.max_slope * ramp * STEPS_PER_MM[HEIGHT] + ROUNDING_MM) / STEPS_PER_MM[HEIGHT]
         added = settings[..., ADDITION] if self.addition == "added_at_ends" else 0.0  # the ramp rises by both
         np.minimum(np.maximum(height, -tallest - added), tallest - added, out=height)

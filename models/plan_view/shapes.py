@@ -1,8 +1,11 @@
-"""Symmetric ends in the two forms that the models use.
+"""Symmetric ends, and a plate's widths, in the two forms that the models use.
 
 A *half* is a symmetric contour's 51 lanes from the centre to one side, less their mean. Unlike a contour it has a
 sign, so the effects of several causes add up, and a tongue differs from a fishtail. *Modes* are a half's
 coefficients on even polynomials, in mm: mode 0 is negative for a tongue and positive for a fishtail.
+
+A plate's widths are two halves too: from mid-length to the head, and from there to the tail. Mode 0 is then negative
+for a barrel and positive for a spool. So the sizing profile acts on them as the broadsiding profile does on the ends.
 """
 
 from collections.abc import Iterable
@@ -11,7 +14,9 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.contours import LANES, from_shear_line
+from platevision.core.outlines import STATIONS
 from platevision.core.pieces import Ends
+from platevision.core.profiles import ProfiledPass
 
 HALF_LANES = LANES // 2 + 1
 POSITIONS = np.linspace(0, 1, HALF_LANES)  # 0 at the centre, 1 at the side
@@ -32,18 +37,46 @@ _MEAN_OF_MODES = np.trapezoid(HALF_FROM_MODES, axis=1) / (HALF_LANES - 1)
 _EVERY_OTHER_LANE = np.ascontiguousarray(HALF_FROM_MODES[:, ::2].T - _MEAN_OF_MODES, dtype=np.float32)
 
 
-def lanes_less_mean_mm(modes: Array) -> Array:
-    """Every other lane of the halves with these modes, (..., MODES), less their mean: (26, ...).
+def lanes_less_mean_mm(modes: Array, profiled_pass: ProfiledPass) -> Array:
+    """Every other lane of both halves, less the mean: (26, pieces, 2, ...) for `modes`, (pieces, 2, ..., MODES).
 
-    The least of them is minus the end's mean crop length. With lanes first, that is a quick pass along whole rows.
+    Each end has a mean of its own. The halves of the widths meet at mid-length, and have one between them.
+    With lanes first, finding the least is a quick pass along whole rows.
     """
-    lanes_mm = _EVERY_OTHER_LANE @ np.asarray(modes, np.float32).reshape(-1, MODES).T
-    return np.asarray(lanes_mm).reshape(-1, *modes.shape[:-1])
+    lanes_mm = np.asarray(_EVERY_OTHER_LANE @ np.asarray(modes, np.float32).reshape(-1, MODES).T)
+    lanes_mm = lanes_mm.reshape(-1, *modes.shape[:-1])
+    if profiled_pass == "sizing":
+        lanes_mm += (lanes_mm[0, :, ::-1] - lanes_mm[0]) / 2
+    return lanes_mm
 
 
-def mean_crop_mm(modes: Array) -> Array:
-    """The mean length past the shear line, summed over both ends, for `modes` of shape (..., 2, MODES)."""
-    return np.asarray(-lanes_less_mean_mm(modes).min(axis=0).sum(axis=-1))
+def mean_loss_mm(lanes_mm: Array, profiled_pass: ProfiledPass) -> Array:
+    """The mean less the least, (pieces, ...), from `lanes_less_mean_mm`: of the widths, or summed over both ends."""
+    least_mm = lanes_mm.min(axis=0)
+    return np.asarray(-(np.minimum if profiled_pass == "sizing" else np.add)(least_mm[:, 0], least_mm[:, 1]))
+
+
+def width_halves(widths_mm: Iterable[Array | None]) -> Array:
+    """The widths from mid-length to the head and to the tail, (pieces, 2, 51), with NaN where they were not seen."""
+    rows_mm = np.array([np.full(STATIONS, np.nan) if each is None else each for each in widths_mm], dtype=float)
+    rows_mm = rows_mm.reshape(-1, STATIONS)
+    return np.stack([rows_mm[:, HALF_LANES - 1 :], rows_mm[:, HALF_LANES - 1 :: -1]], axis=1)
+
+
+def from_tail_to_head(halves_mm: Array) -> Array:
+    """The widths, (..., 101), of their two halves, (..., 2, 51)."""
+    middle_mm = halves_mm[..., :1].mean(axis=-2)
+    return np.concatenate([halves_mm[..., 1, :0:-1], middle_mm, halves_mm[..., 0, 1:]], axis=-1)
+
+
+def modes_and_mean(halves_mm: Array) -> Array:
+    """The modes of halves, (..., 51), and then their mean: (..., MODES + 1)."""
+    return np.concatenate([halves_mm @ MODES_FROM_HALF, halves_mm.mean(axis=-1, keepdims=True)], axis=-1)
+
+
+def near_end_modes(reach: float) -> Array:
+    """The modes, (MODES,), of a change that is 1 at the plate's end and falls by 1/e within `reach` half lengths."""
+    return np.asarray(np.exp((POSITIONS - 1) / reach) @ MODES_FROM_HALF)
 
 
 def stacked(ends: Iterable[Ends | None]) -> Array:

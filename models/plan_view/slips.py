@@ -29,8 +29,8 @@ def scale_faults(
     """
     factors = prior.weight_factors(batch, [None] * len(batch))
     for of_piece, share in zip(factors, batch.thickness_share, strict=True):
-        of_piece[prior.LEVERED_WEIGHTS] *= posterior.leverage_factor(None if np.isnan(share) else share)
-    coefficients = factors * posterior.mean @ prior.FEEDS.T
+        of_piece[posterior.prior.levered_weights] *= posterior.leverage_factor(None if np.isnan(share) else share)
+    coefficients = factors * posterior.mean @ posterior.prior.feeds.T
     natural = natural_modes(coefficients)
     responses = profile_responses(batch, batch.settings[:, None], posterior.conventions.addition)
     effect = profile_modes(coefficients, responses[:, 0])

@@ -57,7 +57,8 @@ def train(
         if is_history(history):
             pieces = learnable_pieces(history, FINISHED)
         else:
-            pieces = _in_rolling_order(read_pieces(history, "finished", encoding, sheet=sheet), history)
+            pieces = read_pieces(history, "finished", encoding, sheet=sheet, with_sides="sizing" in mill_limits)
+            pieces = _in_rolling_order(pieces, history)
         if old_calibrations:
             pieces = [replace(piece, calibration_replaced=False) for piece in pieces]
         summary = training.train(
@@ -72,6 +73,8 @@ def train(
             progress=step,
         )
     typer.echo(f"{summary.readiness.headline}\nNext step: {summary.readiness.next_step}")
+    if summary.sizing_readiness:
+        typer.echo(summary.sizing_readiness.for_sizing)
     typer.echo(
         f"Model {summary.bundle_id} learned from {summary.pieces:,} pieces of {history} on {time.strftime('%Y-%m-%d')}."
     )
@@ -87,7 +90,7 @@ def predict(
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
 ) -> None:
-    """Predict the finished ends, with intervals, of pieces that have left the roughing mill.
+    """Predict the finished ends and widths, with intervals, of pieces that have left the roughing mill.
 
     Example: platevision predict model slabs.csv -o predicted.csv
     """
@@ -99,16 +102,20 @@ def predict(
     model = _load(bundle)
     with progress() as step:
         step("Predicting", 0)
-        rows = _read(pieces, "roughed", encoding, sheet=sheet, timed=False)
+        has_sides = model.details.sizing is not None
+        rows = _read(pieces, "roughed", encoding, sheet=sheet, timed=False, with_sides=has_sides)
         complete = [piece for piece in rows if is_predictable(piece)]
         step("Predicting", 0.5)
         predictions = dict(zip(complete, model.predict(complete), strict=True))
         slipped = [each.unfamiliar for each in predictions.values() if each.unfamiliar.startswith(OUT_OF_SCALE)]
         if len(slipped) > (judged := sum(piece.route == "broadsided" for piece in complete)) / 2:
             raise InputError(f"{pieces}: in {len(slipped):,} of {judged:,} rows, {slipped[0]}")
-        write_predictions(output, rows, map(predictions.get, rows))
+        widths = model.predict_widths(rows) if has_sides else None
+        write_predictions(output, rows, map(predictions.get, rows), widths)
     unfamiliar = sum(bool(each.unfamiliar) for each in predictions.values())
     typer.echo(f"{output}: {len(complete):,} predicted, {unfamiliar:,} of them unfamiliar")
+    if widths is not None and (missing := widths.count(None)):
+        say(f"note: {pieces}: no widths for {missing:,}: each needs to be broadsided, with Mid_thk and mid_width_*")
     if len(complete) < len(rows):
         say(f"{pieces}: {len(rows) - len(complete):,} {NOT_PREDICTED}")
         raise typer.Exit(CHECK_FAILED)
@@ -129,14 +136,19 @@ def recommend(
     Example: platevision recommend model slabs.csv -o settings.csv --recent recent.csv
     """
     from platevision.files.limits import read_limits
-    from platevision.models.plan_view.tables import write_recommendations
+    from platevision.models.plan_view.control import LOSS_NAMES
+    from platevision.models.plan_view.recommending import NO_OWN_SIZING
+    from platevision.models.plan_view.tables import in_columns, write_recommendations
 
     protect_inputs(output, bundle, slabs, recent, limits)
     model = _load(bundle)
-    further_limits = read_limits(limits) if limits else None
+    mill_limits = read_limits(limits) if limits else model.limits
+    has_sizing = "sizing" in mill_limits
     latest = []
     if recent:
-        rows = _read(recent, "roughed", encoding, sheet=recent_sheet, sheet_option="--recent-sheet")
+        rows = _read(
+            recent, "roughed", encoding, sheet=recent_sheet, sheet_option="--recent-sheet", with_sides=has_sizing
+        )
         latest = _in_rolling_order(rows, recent)
         broadsided = [piece for piece in latest if piece.route == "broadsided"]
         if latest and not broadsided:
@@ -146,7 +158,9 @@ def recommend(
                 f"{recent}: no piece has whole contours of both ends under the present calibration, "
                 "so drift cannot be judged"
             )
-    pieces, advice = _read(slabs, "slab", encoding, sheet=sheet), []
+        elif has_sizing and not any(piece.shows("sizing") for piece in broadsided):
+            say(f"note: {recent}: no piece has widths and sizing settings, so those rest on the history alone")
+    pieces, advice = _read(slabs, "slab", encoding, sheet=sheet, with_sides=has_sizing), []
     # A slab with no time is rolled after all those that have one, and not before now.
     times_s = [piece.time_s for piece in pieces if piece.time_s is not None]
     history_age_s = None if times_s else model.history_age_s()
@@ -155,11 +169,17 @@ def recommend(
     with progress() as step:
         for start in range(0, len(pieces), 4096):
             step("Choosing settings", start / len(pieces))
-            advice += model.recommend(pieces[start : start + 4096], latest, further_limits, history_age_s)
-    write_recommendations(output, advice)
-    outcomes = Counter(f"the mill's own: {each.reason.split(':')[0]}" if each.declined else "new" for each in advice)
-    print_table(["Slabs", "Settings"], ([f"{count:,}", outcome] for outcome, count in outcomes.most_common()))
-    typer.echo(f"{output}: expected saving {sum(each.expected_saving_mm2 for each in advice) / 1e6:,.1f} m2 of crop")
+            advice += model.recommend_passes(pieces[start : start + 4096], latest, mill_limits, history_age_s)
+    write_recommendations(output, advice, mill_limits)
+    for name in in_columns(mill_limits):
+        answers = [each[name] for each in advice if name in each]
+        kept = [each.reason.split(":")[0] for each in answers if each.declined]
+        outcomes = Counter(f"the mill's own: {reason}" for reason in kept)
+        outcomes.update({"new": len(answers) - len(kept), f"none: {NO_OWN_SIZING}": len(advice) - len(answers)})
+        heading = "Sizing settings" if name == "sizing" else "Settings"
+        print_table(["Slabs", heading], ([f"{count:,}", outcome] for outcome, count in (+outcomes).most_common()))
+        saving_m2 = sum(each.expected_saving_mm2 for each in answers) / 1e6
+        typer.echo(f"{output}: expected saving {saving_m2:,.1f} m2 of {LOSS_NAMES[name]}")
 
 
 def trials(
@@ -183,19 +203,24 @@ def trials(
     from platevision.models.plan_view.trials import plan_trials
 
     protect_inputs(output, slabs, limits)
-    pieces = _read(slabs, "slab", encoding, sheet=sheet, timed=False)
-    mill_limits = read_limits(limits)["broadsiding"]
-    rows = np.flatnonzero([piece.route == "broadsided" for piece in pieces])
-    judged = [Conventions(addition=mill_limits.addition).adopted(pieces[row]) for row in rows]
-    plausibility.require_near_limits(judged, mill_limits, str(slabs))
-    planned = plan_trials(pieces, mill_limits, size, np.random.default_rng(seed))
-    for row in rows[plausibility.slipped_rows(judged)]:
-        planned[row] = pieces[row].broadsiding
-        say(f"note: {slabs}: no trial for {pieces[row].piece_id}: a size or setting is out of scale; is it in mm?")
+    mill_limits, rng = read_limits(limits), np.random.default_rng(seed)
+    pieces = _read(slabs, "slab", encoding, sheet=sheet, timed=False, with_sides="sizing" in mill_limits)
+    planned, broadsided = list(pieces), [row for row, piece in enumerate(pieces) if piece.route == "broadsided"]
+    for name in tables.in_columns(mill_limits):
+        pass_limits, rows = mill_limits[name], [row for row in broadsided if name in pieces[row].profiles]
+        judged = [Conventions(addition=pass_limits.addition).adopted(pieces[row]) for row in rows]
+        plausibility.require_near_limits(judged, pass_limits, str(slabs))
+        wanted = plan_trials([pieces[row] for row in rows], pass_limits, size, rng)
+        for row, trial, is_slipped in zip(rows, wanted, plausibility.slipped_rows(judged, name), strict=True):
+            if is_slipped:
+                which = f"{'sizing ' * (name == 'sizing')}trial for {pieces[row].piece_id}"
+                say(f"note: {slabs}: no {which}: a size or setting is out of scale; is it in mm?")
+            else:
+                planned[row] = planned[row].with_profile(name, trial)
     tables.write_trials(output, pieces, planned)
-    if unprofiled := len(pieces) - len(rows):
+    if unprofiled := len(pieces) - len(broadsided):
         say(f"note: {slabs}: {unprofiled:,} slabs are not broadsided, and keep the mill's own settings")
-    changed = sum(trial != piece.broadsiding for trial, piece in zip(planned, pieces, strict=True))
+    changed = sum(trial.profiles != piece.profiles for trial, piece in zip(planned, pieces, strict=True))
     typer.echo(f"{output}: trials for {changed:,} of {len(pieces):,} slabs. Roll about 150, then train again.")
 
 

@@ -145,3 +145,22 @@ class Piece:
     def with_profile(self, profiled_pass: ProfiledPass, profile: ThicknessProfile) -> Self:
         """A copy with this profile for that pass."""
         return replace(self, profiles={**self.profiles, profiled_pass: profile})
+
+    def without_sides(self) -> Self:
+        """A copy as a mill with no sizing profile knows it: with neither sizing settings nor widths."""
+
+        def others(profiles: Mapping[ProfiledPass, ThicknessProfile]) -> dict[ProfiledPass, ThicknessProfile]:
+            return {name: profile for name, profile in profiles.items() if name != "sizing"}
+
+        profiles, own, sent = map(others, (self.profiles, self.own, self.sent))
+        return replace(self, profiles=profiles, own=own, sent=sent, mid_widths_mm=None, widths_mm=None)
+
+    def views(self, profiled_pass: ProfiledPass) -> tuple[bool, bool]:
+        """Whether what that pass shapes, the widths or the ends, was seen after roughing and after finishing."""
+        if profiled_pass == "sizing":
+            return self.mid_widths_mm is not None, self.widths_mm is not None
+        return self.intermediate is not None, self.finished is not None
+
+    def shows(self, profiled_pass: ProfiledPass) -> bool:
+        """Whether both the profile of that pass and what came of it are known."""
+        return profiled_pass in self.profiles and any(self.views(profiled_pass))

@@ -7,33 +7,38 @@ from typing import Any
 
 import numpy as np
 
+from platevision.core.arrays import Array
 from platevision.core.contours import LANES
 from platevision.core.errors import InputError, refused_as
 from platevision.core.pieces import Ends, Piece, Slab
-from platevision.core.profiles import SETTING_COLUMNS, ThicknessProfile
+from platevision.core.profiles import SETTING_COLUMNS, ProfiledPass, ThicknessProfile
 from platevision.tables.cell_numbers import MISSING
 from platevision.tables.pieces import (
     ROUTE_COLUMN,
     SLAB_COLUMNS,
     THICKNESS_COLUMN,
+    are_whole_widths,
     contour_columns,
     is_marked,
     require_route,
     require_temperature,
     require_trim,
+    width_columns,
 )
 
 LATEST_TIME_S = 1e11  # a time in milliseconds since 1970 lies beyond this
 
 _SECONDS = re.compile(r"\d{9,}(\.\d*)?")  # eight digits are a date
 _CONTOUR_COLUMNS = {prefix: contour_columns(prefix) for prefix in ("mid_", "")}
+_WIDTH_COLUMNS = {prefix: width_columns(prefix) for prefix in ("mid_", "")}
 _GAPS = MISSING | {"<na>", "nat"}  # as text: a table's gaps, None and NaN, and those of pandas and NumPy
 
 
-def piece_from(row: Mapping[str, Any]) -> Piece:
+def piece_from(row: Mapping[str, Any], with_sides: bool = True) -> Piece:
     """The piece that the row describes. Names may be in any letter case, and numbers may be text.
 
     An optional value that is absent, None, empty or NaN is not known. Raises an InputError for a value of no use.
+    With `with_sides` off, the sizing settings and the widths are not read.
     """
     if not hasattr(row, "items"):  # a pandas Series is no Mapping
         raise InputError(f"a piece must be a mapping from column names to values, not a {type(row).__name__}")
@@ -46,10 +51,14 @@ def piece_from(row: Mapping[str, Any]) -> Piece:
     for name, size in zip(SLAB_COLUMNS, sizes, strict=True):
         if size <= 0:
             raise InputError(f"{known.place}: {name} must be above 0, not {size:g}")
+    profiles: dict[ProfiledPass, ThicknessProfile] = {"broadsiding": ThicknessProfile(*settings)}
+    sizing = [number for name in SETTING_COLUMNS["sizing"] if with_sides and (number := known.number(name)) is not None]
+    if len(sizing) == len(SETTING_COLUMNS["sizing"]):
+        profiles["sizing"] = ThicknessProfile(*sizing)
     return Piece(
         known.text("piece_id"),
         Slab(*sizes),
-        {"broadsiding": ThicknessProfile(*settings)},
+        profiles,
         mid_thickness_mm=known.number("Mid_thk"),
         intermediate=known.ends("mid_"),
         finished=known.ends(""),
@@ -60,6 +69,8 @@ def piece_from(row: Mapping[str, Any]) -> Piece:
         trim_mm=require_trim(known.number("trim_mm"), f"{known.place}, trim_mm"),
         stated_route=require_route(known.text(ROUTE_COLUMN), f"{known.place}, {ROUTE_COLUMN}"),
         broadsiding_thickness_mm=max(known.number(THICKNESS_COLUMN) or 0, 0) or None,  # 0 or less is a gap
+        mid_widths_mm=known.widths_mm("mid_") if with_sides else None,
+        widths_mm=known.widths_mm("") if with_sides else None,
     )
 
 
@@ -94,6 +105,12 @@ class _Row:
         with refused_as(problem, TypeError, ValueError):
             ends_mm = np.array([self._values.get(name) for name in _CONTOUR_COLUMNS[prefix]], float).reshape(2, LANES)
         return Ends(*ends_mm) if np.isfinite(ends_mm).all() and np.ptp(ends_mm, axis=1).all() else None
+
+    def widths_mm(self, prefix: str) -> Array | None:
+        """None if a width is missing, or if they are blank."""
+        with refused_as(f"{self.place}: one of {prefix}width_* is not a number", TypeError, ValueError):
+            widths_mm = np.array([self._values.get(name) for name in _WIDTH_COLUMNS[prefix]], float)
+        return widths_mm if np.isfinite(widths_mm).all() and are_whole_widths(widths_mm) else None
 
     def time_s(self) -> float | None:
         """A date with no zone is in the computer's zone, as in a table."""

@@ -32,6 +32,8 @@ FURNACE_C = (700, 1400)
 LONGEST_SLAB_MM = 20_000
 MAX_TRIM_MM = 500
 LEAST_USUAL_CROP_MM = 2.0  # camera noise alone gives about this
+USUAL_WIDTH_SHARES = (0.9, 1.1)  # of the plate's planned width
+_WIDTH_FIELDS = {"mid_": "mid_widths_mm", "": "widths_mm"}  # of Piece, by the prefix of their columns
 
 # How far a piece has come: not yet rolled, seen after the roughing mill, or seen after the finishing mill too.
 Stage = Literal["slab", "roughed", "finished"]
@@ -55,16 +57,28 @@ def read_pieces(
     sheet: str | None = None,
     sheet_option: str = "--sheet",
     timed: bool = True,
+    with_sides: bool = True,
 ) -> list[Piece]:
     """Read one piece a row, in the file's order. The columns that `stage` needs must exist.
 
     Slabs yet to be rolled must be complete. In a record of rolled pieces, a gap in a contour, or a blank one, leaves
     the piece without those ends, and any other gap, or a size of 0, is NaN. Work that needs no times turns `timed`
     off, and is then not stopped by ambiguous ones.
+
+    The sizing settings and the widths are read where the table has them, unless `with_sides` is off. A gap leaves a
+    piece without its sizing profile, or without those widths.
     """
     table = read_table(path, encoding, SLAB_COLUMNS, sheet, sheet_option)
     is_rolled = stage != "slab"
     measured = ["Mid_thk", *contour_columns("mid_"), *contour_columns()] if is_rolled else []
+    has_sizing = with_sides and any(columns_starting(table, name.lower()) for name in SETTING_COLUMNS["sizing"])
+    widths = [
+        prefix for prefix in _WIDTH_FIELDS if with_sides and is_rolled and columns_starting(table, f"{prefix}width_1")
+    ]
+    measured += [
+        *SETTING_COLUMNS["sizing"] * has_sizing,
+        *(name for prefix in widths for name in width_columns(prefix)),
+    ]
     table = table.with_numbers_in(
         [*SLAB_COLUMNS, *SETTING_COLUMNS["broadsiding"], "trim_mm", THICKNESS_COLUMN, *measured]
     )
@@ -72,12 +86,16 @@ def read_pieces(
     slabs = [Slab(*row) for row in np.hstack(sizes).tolist()]
     settings = numbers_in("mm", table, SETTING_COLUMNS["broadsiding"], is_rolled).tolist()
     profiles: list[dict[ProfiledPass, ThicknessProfile]] = [{"broadsiding": ThicknessProfile(*row)} for row in settings]
+    if has_sizing:
+        for of_piece, row in zip(profiles, numbers_in("mm", table, SETTING_COLUMNS["sizing"], True), strict=True):
+            of_piece |= {} if np.isnan(row).any() else {"sizing": ThicknessProfile(*row.tolist())}
     optional: dict[str, Sequence[Any]] = {"simulated": simulated_rows(table), **_read_record(table)}
     if is_rolled:
         optional["mid_thickness_mm"] = _or_none(_sizes("mm", table, ("Mid_thk",), True)[:, 0])
         optional["intermediate"] = _read_ends(table, "mid_")
     if stage == "finished" or (stage == "roughed" and columns_starting(table, "head_1")):
         optional["finished"] = _read_ends(table, "")
+    optional |= {_WIDTH_FIELDS[prefix]: _read_widths(table, prefix, slabs) for prefix in widths}
     ids = table.text("piece_id")
     if timed and (times := read_times(table, ids=ids)):
         optional["time_s"] = _or_none(times.seconds)
@@ -95,6 +113,11 @@ def simulated_rows(table: Table) -> list[bool]:
 def is_marked(cell: str) -> bool:
     """Whether a cell of a column such as `simulated` says yes."""
     return cell.lower() not in ("", "0", "0.0", "0,0", "false", "no")
+
+
+def are_whole_widths(widths_mm: Array) -> Array:
+    """Whether each row, (..., 101), was measured: it has no gap or 0, and is not filled with one value."""
+    return np.asarray((widths_mm > 0).all(axis=-1) & (np.ptp(widths_mm, axis=-1) > 0))
 
 
 def require_temperature(temperature_c: float | None, place: str) -> float | None:
@@ -129,15 +152,29 @@ def in_rolling_order(pieces: Sequence[Piece]) -> list[Piece]:
     return [pieces[row] for row in oldest_first(times_s, [f"piece {each}" for each in ids], ids)]
 
 
-def write_pieces(path: Path, pieces: Iterable[Piece]) -> None:
-    """Write one piece a row. RECORD_COLUMNS and the widths are there if some piece has any of the first."""
+def write_pieces(path: Path, pieces: Iterable[Piece], with_sizing: bool | None = None) -> None:
+    """Write one piece a row. RECORD_COLUMNS and the widths are there if some piece has any of the first.
+
+    The sizing settings and the widths are there if some piece has the first. Give `with_sizing` to say so beforehand,
+    and the pieces need not all be in memory at once.
+    """
+    if with_sizing is None:
+        pieces = list(pieces)
+        with_sizing = any("sizing" in piece.profiles for piece in pieces)
     ahead, pieces = itertools.tee(pieces)
     is_recorded = any(piece.time_s is not None or piece.trim_mm is not None or piece.calibration for piece in ahead)
     del ahead  # or it would keep every piece in memory
     header = ["piece_id", *SLAB_COLUMNS, *SETTING_COLUMNS["broadsiding"], "Mid_thk", "Sh", "St", "simulated"]
     header += [*contour_columns("mid_"), *contour_columns(), *RECORD_COLUMNS, *STEEL_COLUMNS]
-    header += [ROUTE_COLUMN, THICKNESS_COLUMN, *(widths := width_columns("mid_") + width_columns())]
-    is_used = [is_recorded or name not in (*RECORD_COLUMNS, *widths) for name in header]
+    header += [
+        ROUTE_COLUMN,
+        THICKNESS_COLUMN,
+        *(widths := width_columns("mid_") + width_columns()),
+        *SETTING_COLUMNS["sizing"],
+    ]
+    used = dict.fromkeys(RECORD_COLUMNS, is_recorded) | dict.fromkeys(widths, is_recorded or with_sizing)
+    used |= dict.fromkeys(SETTING_COLUMNS["sizing"], with_sizing)
+    is_used = [used.get(name, True) for name in header]
     rows = (list(itertools.compress(_row(piece), is_used)) for piece in pieces)
     write_table(path, list(itertools.compress(header, is_used)), rows)
 
@@ -151,8 +188,11 @@ def _row(piece: Piece) -> list[Cell]:
     time = None if piece.time_s is None else datetime.fromtimestamp(piece.time_s, UTC).isoformat()
     record = [time, piece.trim_mm, piece.calibration, int(piece.calibration_replaced)]
     order = [piece.grade, piece.temperature_c, piece.stated_route, piece.broadsiding_thickness_mm]
-    widths = [[None] * STATIONS if each is None else each.tolist() for each in (piece.mid_widths_mm, piece.widths_mm)]
-    return [*described, *areas, int(piece.simulated), *points, *record, *order, *widths[0], *widths[1]]
+    widths = [
+        [None] * STATIONS if each is None else each.round(2).tolist() for each in (piece.mid_widths_mm, piece.widths_mm)
+    ]
+    sizing = astuple(piece.profiles["sizing"]) if "sizing" in piece.profiles else (None,) * 4
+    return [*described, *areas, int(piece.simulated), *points, *record, *order, *widths[0], *widths[1], *sizing]
 
 
 def _stacked(ends: Ends | None) -> Array:
@@ -197,17 +237,20 @@ def _or_none(values: Array) -> list[float | None]:
     return [None if math.isnan(value) else value for value in values.tolist()]
 
 
-def _read_ends(table: Table, prefix: str) -> list[Ends | None]:
-    columns = contour_columns(prefix)
+def _read_points(table: Table, columns: list[str], kind: str) -> Array:
     points = numbers_in("mm", table, columns, allow_gaps=True)
     units = {quantity.unit: quantity.column for quantity in (require_quantity(table, name) for name in columns)}
     if "" in units and (others := sorted(units.keys() - {"", "mm"})):
-        # One heading may be meant for the whole contour, or for its own column alone.
+        # One heading may be meant for all the points, or for its own column alone.
         raise InputError(
             f"{table.path}: {units[others[0]]} is in {others[0]}, but {units['']} has no unit; "
-            "give the unit of every contour column, or of none"
+            f"give the unit of every {kind} column, or of none"
         )
-    ends = points.reshape(-1, 2, LANES)
+    return points
+
+
+def _read_ends(table: Table, prefix: str) -> list[Ends | None]:
+    ends = _read_points(table, contour_columns(prefix), "contour").reshape(-1, 2, LANES)
     crops_mm = np.ptp(ends, axis=2)
     seen = (crops_mm > 0).all(axis=1)  # not with a gap, nor where a historian filled a contour with one value
     if seen.any() and (longest_mm := np.median(crops_mm[seen].max(axis=1))) < LEAST_USUAL_CROP_MM:
@@ -216,6 +259,20 @@ def _read_ends(table: Table, prefix: str) -> list[Ends | None]:
             "are they in metres? Give them in mm"
         )
     return [Ends(*both) if is_seen else None for both, is_seen in zip(ends, seen, strict=True)]
+
+
+def _read_widths(table: Table, prefix: str, slabs: list[Slab]) -> list[Array | None]:
+    widths_mm = _read_points(table, width_columns(prefix), "width")
+    seen = are_whole_widths(widths_mm)
+    with np.errstate(all="ignore"):
+        shares = widths_mm.mean(axis=1) / [slab.plate_width_mm for slab in slabs]
+    known = shares[(np.ptp(widths_mm, axis=1) > 0) & np.isfinite(shares)]
+    if known.size and not USUAL_WIDTH_SHARES[0] <= (share := np.median(known)) <= USUAL_WIDTH_SHARES[1]:
+        raise InputError(
+            f"{table.path}: the widths in {prefix}width_* are about {share:.2g} times Plt_wid x Ratio_width; "
+            "give the whole width, in mm"
+        )
+    return [each if is_seen else None for each, is_seen in zip(widths_mm, seen, strict=True)]
 
 
 def _sizes(unit: str, table: Table, columns: tuple[str, ...], allow_gaps: bool) -> Array:

@@ -23,7 +23,8 @@ def ask(desk, piece, monkeypatch):
         desk.request(replace(piece, piece_id=f"asked {len(told)}"))
         memory, now_s = desk.adviser.controller.memory(), told[-1].time_s
         times_s = sorted(each.piece.time_s for each in memory.pieces.values())
-        return [round((now_s - each) / HOUR_S) for each in times_s], round((now_s - memory.settled.time_s) / HOUR_S, 0)
+        settled_s = memory.settled["broadsiding"].posterior.time_s
+        return [round((now_s - each) / HOUR_S) for each in times_s], round((now_s - settled_s) / HOUR_S, 0)
 
     return ask
 

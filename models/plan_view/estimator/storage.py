@@ -9,6 +9,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator.posterior import Posterior
+from platevision.models.plan_view.estimator.prior import PRIORS
 
 
 def posterior_arrays(posterior: Posterior) -> dict[str, Array]:
@@ -24,8 +25,11 @@ def posterior_arrays(posterior: Posterior) -> dict[str, Array]:
         "simulated": posterior.simulated,
         "trim_mm": posterior.conventions.trim_mm,
         "addition": posterior.conventions.addition,
+        "pass": posterior.profiled_pass,
         "stated_pieces": posterior.stated_pieces,
         "usual_log_share": posterior.usual_log_share,
+        "coupled_pieces": posterior.coupled_pieces,
+        "usual_strength": posterior.usual_strength,
     }
     return {
         "mean": posterior.mean,
@@ -33,6 +37,7 @@ def posterior_arrays(posterior: Posterior) -> dict[str, Array]:
         "ripple_variances": posterior.ripple_variances,
         "finishing_variances": posterior.finishing_variances,
         "lopsided_mm": posterior.lopsided_mm,
+        "width_reach_mm": posterior.width_reach_mm,
         "facts": np.array(json.dumps(facts)),
     }
 
@@ -41,7 +46,7 @@ def posterior_from(arrays: Mapping[str, Array]) -> Posterior:
     """Raises KeyError or ValueError if the arrays are not a posterior's."""
     facts = json.loads(str(arrays["facts"]))
     return Posterior(
-        mean=arrays["mean"].reshape(Posterior().mean.shape),
+        mean=arrays["mean"].reshape(PRIORS[facts["pass"]].means.shape),
         covariance=arrays["covariance"],
         scatter_variance=facts["scatter_variance"],
         ripple_variances=arrays["ripple_variances"],
@@ -54,9 +59,12 @@ def posterior_from(arrays: Mapping[str, Array]) -> Posterior:
         finished_pieces=facts["finished_pieces"],
         time_s=facts["time_s"],
         simulated=facts["simulated"],
-        conventions=Conventions(facts["trim_mm"], facts["addition"]),
+        conventions=Conventions(facts["trim_mm"], facts["addition"], facts["pass"]),
         stated_pieces=facts["stated_pieces"],
         usual_log_share=facts["usual_log_share"],
+        coupled_pieces=facts["coupled_pieces"],
+        usual_strength=facts["usual_strength"],
+        width_reach_mm=arrays["width_reach_mm"],
     )
 
 

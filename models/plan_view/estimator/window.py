@@ -4,7 +4,7 @@ Each camera's view of a piece has its place in one order. Whatever the order in 
 the posterior is that of filtering them in that order. So a restart and a replay come to the same one.
 """
 
-from math import inf
+from math import inf, nextafter
 from typing import NamedTuple
 
 from platevision.core.pieces import Piece
@@ -26,17 +26,24 @@ class Sighted(NamedTuple):
     first: float
     second: float = inf  # if both cameras saw it
 
+    def places(self) -> tuple[float, float]:
+        """Those of both views. One that has no place of its own follows the first at once."""
+        return self.first, self.second if self.second < inf else nextafter(self.first, inf)
+
 
 class Window:
-    """`settled` is the posterior after all views up to the place `settled_until`. Those are never looked at again."""
+    """`settled` is the posterior after all views up to the place `settled_until`. Those are never looked at again.
+
+    It keeps only the pieces that show what its own pass did.
+    """
 
     def __init__(
         self, settled: Posterior, settled_until: float, leftover: Leftover, pieces: dict[str, Sighted]
     ) -> None:
         self.settled, self.settled_until, self.leftover = settled, settled_until, leftover
-        self.pieces = dict(pieces)  # by key
+        self.pieces = {key: each for key, each in pieces.items() if each.piece.shows(settled.profiled_pass)}
         self.evidence = {
-            key: evidence_of([each.piece], leftover, settled.conventions)[0] for key, each in pieces.items()
+            key: evidence_of([each.piece], leftover, settled.conventions)[0] for key, each in self.pieces.items()
         }
         self.revision = 0  # rises with each change
         self._filtered: list[tuple[float, Evidence]] = []
@@ -50,6 +57,8 @@ class Window:
 
     def put(self, key: str, sighted: Sighted | None) -> None:
         """Add a piece, replace what was known of it, or with None take it back."""
+        if sighted and not sighted.piece.shows(self.settled.profiled_pass):
+            sighted = None
         if self.pieces.pop(key, None) is None and sighted is None:
             return
         known, self.revision = self.evidence.pop(key, []), self.revision + 1
@@ -68,7 +77,7 @@ class Window:
         by_key = sorted(self.pieces.items())  # so that not even a tie is settled by the order of arrival
         # A piece that was set up under another meaning of the addition was rolled with another curve.
         by_key = [item for item in by_key if item[1].piece.addition in (None, self.settled.conventions.addition)]
-        views = [view for key, each in by_key for view in zip(each[1:], self.evidence[key], strict=False)]
+        views = [view for key, each in by_key for view in zip(each.places(), self.evidence[key], strict=False)]
         views = sorted((view for view in views if view[0] > self.settled_until), key=lambda view: view[0])
         pairs = zip(views, self._filtered, strict=False)
         same = next((count for count, (new, old) in enumerate(pairs) if new[1] is not old[1]), len(views))

@@ -17,10 +17,12 @@ def challenge(candidate: PlanViewModel, active: PlanViewModel | None, summary: S
     """Compare their finished ends on pieces that came after both their fits. Returns the decision and its reason.
 
     With no active model, the candidate must beat the estimator's own prediction. Both choose settings with the same
-    estimator, so for that part it is enough that the candidate is ready.
+    estimator, so for that part it is enough that the candidate is ready: for the sides too, if the active one is.
     """
     if not candidate.readiness.ready:
         return False, candidate.readiness.headline
+    if active and active.sizing_readiness.ready and summary.sizing_readiness and not summary.sizing_readiness.ready:
+        return False, f"it would lose the sides: {'; '.join(summary.sizing_readiness.reasons)}"
     is_later = [active is None or active.history_age_s(piece.time_s) > 0 for piece in summary.test.pieces]
     if len(later := summary.test[np.array(is_later)]) < LEAST_PIECES:
         return False, f"only {len(later)} of its test pieces came after the active model's history"

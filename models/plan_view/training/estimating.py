@@ -1,17 +1,17 @@
 """Running the estimator over a history, and scoring it on each piece before it has seen that piece."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
-from platevision.models.plan_view.answers import COVERAGE
+from platevision.models.plan_view.answers import COVERAGE_SIGMAS
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.conventions import Conventions
-from platevision.models.plan_view.estimator.evidence import EndsEvidence, evidence_of
+from platevision.models.plan_view.estimator.evidence import ShapeEvidence, evidence_of
 from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.posterior import Posterior, belief_about, designs
 from platevision.models.plan_view.estimator.prior import GAINS, NATURAL
@@ -42,29 +42,35 @@ class Estimated(NamedTuple):
 def estimate(
     pieces: Sequence[Piece], conventions: Conventions, test_count: int, progress: Callable[[float], None]
 ) -> Estimated:
-    """Filter whole pieces in rolling order, just as a Controller would. The latest `test_count` also score it."""
-    pieces, posterior = pieces[-MOST_PIECES:], Posterior(conventions=conventions)
+    """Filter pieces in rolling order, just as a Controller would. The latest `test_count` also score it."""
+    pieces, posterior = pieces[-MOST_PIECES:], Posterior.first_day(conventions)
     first_scored = len(pieces) - min(test_count, MOST_SCORED_PIECES)
-    residuals, covered, outliers, latest = [], [], list[bool](), list[EndsEvidence]()
+    seen, residuals, covered, outliers, latest = [], [], [], list[bool](), list[ShapeEvidence]()
     for part in in_parts(pieces, PIECES_AT_ONCE):
-        for of_ends, of_finishing in evidence_of(part, Leftover(), conventions):
-            assert isinstance(of_ends, EndsEvidence)
-            coefficients = designs(posterior, [of_ends.piece], of_ends.factors[None])[0][0] @ posterior.mean
-            residuals.append(of_ends.modes - linearised(posterior, of_ends, coefficients).modes)
+        for of_shape, *of_finishing in evidence_of(part, Leftover(), conventions):
+            assert isinstance(of_shape, ShapeEvidence)
+            coefficients = designs(posterior, [of_shape.piece], of_shape.factors[None])[0][0] @ posterior.mean
+            residuals.append(of_shape.modes - linearised(posterior, of_shape, coefficients).modes)
             if len(outliers) == first_scored:
                 before_test = posterior
             if len(outliers) >= first_scored:
-                covered.append(_is_covered(posterior, of_ends))
-            before, posterior = posterior, update(posterior, of_ends)
+                covered.append(_is_covered(posterior, of_shape))
+            before, posterior = posterior, update(posterior, of_shape)
             outliers.append(posterior.unexplained - before.unexplained > 0.1 or posterior.unexplained > 0.9)
-            posterior, latest = update(posterior, of_finishing), [*latest[1 - WATCHED_PIECES :], of_ends]
+            posterior, latest = reduce(update, of_finishing, posterior), [*latest[1 - WATCHED_PIECES :], of_shape]
+            seen.append(of_shape.modes)
         progress(len(outliers) / len(pieces))
     by_end, fault = np.reshape(residuals, (-1, 2, MODES)), find_fault(posterior, latest)
-    finished = to_half(stacked(piece.finished for piece in pieces)) @ MODES_FROM_HALF
+    finished = np.reshape(seen, (-1, 2, MODES))  # widths hardly change in finishing, and may have been seen only once
+    if conventions.profiled_pass == "broadsiding":
+        finished = to_half(stacked(piece.finished for piece in pieces)) @ MODES_FROM_HALF
     recent_means = [
         finished[max(row - BASELINE_PIECES, 0) : row].mean(axis=0) for row in range(first_scored, len(pieces))
     ]
-    belief, main = belief_about(posterior, pieces[-1:], Batch.of(pieces[-1:])), GAINS[0, Gain.MAIN]
+    belief, main = (
+        belief_about(posterior, pieces[-1:], Batch.of(pieces[-1:], conventions.profiled_pass)),
+        GAINS[0, Gain.MAIN],
+    )
     scores = {
         "forward_error_mm": _median_error_mm(by_end[first_scored:]),
         "forward_baseline_mm": _median_error_mm(finished[first_scored:] - recent_means),
@@ -76,16 +82,14 @@ def estimate(
     return Estimated(posterior, pieces, by_end, np.array(outliers), before_test, scores, fault.problem if fault else "")
 
 
-def _is_covered(posterior: Posterior, evidence: EndsEvidence) -> Array:
-    """For both ends, whether the depth of the tongue or fishtail lies within the interval that was expected."""
-    belief = belief_about(posterior, [evidence.piece], Batch.of([evidence.piece]))
+def _is_covered(posterior: Posterior, evidence: ShapeEvidence) -> Array:
+    """For both halves, whether the depth of the tongue or the barrel lies within the interval that was expected."""
+    belief = belief_about(posterior, [evidence.piece], Batch.of([evidence.piece], posterior.profiled_pass))
     model = linearised(posterior, evidence, belief.mean[0])
     variances = np.diag(model.jacobian @ belief.covariance[0] @ model.jacobian.T + model.scatter) + model.ripples
-    return np.asarray(np.abs(evidence.modes - model.modes) <= ndtri((1 + COVERAGE) / 2) * np.sqrt(variances))[
-        NATURAL[:, 0]
-    ]
+    return np.asarray(np.abs(evidence.modes - model.modes) <= COVERAGE_SIGMAS * np.sqrt(variances))[NATURAL[:, 0]]
 
 
 def _median_error_mm(residuals: Array) -> float:
-    """The mean error over the lanes, of the median end."""
+    """The mean error over the lanes, of the median half."""
     return float(np.median(np.abs(residuals @ HALF_FROM_MODES).mean(axis=-1)))

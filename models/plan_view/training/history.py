@@ -16,6 +16,7 @@ from platevision.core.pieces import UNADVISED_ROUTES, VOLUME_RATIO, Piece
 from platevision.core.profiles import Limits
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.conventions import Conventions
+from platevision.models.plan_view.familiarity import ranges_of
 from platevision.models.plan_view.plausibility import (
     far_below_usual,
     impossible_order,
@@ -61,15 +62,9 @@ class TrainingPieces:
     def ranges(self) -> dict[str, tuple[float, float]]:
         """The least and the greatest of each quantity that makes a piece familiar."""
         batch = self.batch
-        columns = batch.slab_columns() | batch.setting_columns() | batch.roughed_columns(self.intermediate_mm)
-        ranges = {name: (float(values.min()), float(values.max())) for name, values in columns.items()}
+        ranges = ranges_of(batch.slab_columns() | batch.setting_columns() | batch.roughed_columns(self.intermediate_mm))
         # No end is too square to predict.
         return ranges | {"stretched crop length": (0.0, ranges["stretched crop length"][1])}
-
-    def least_settings_mm(self) -> list[float]:
-        """For each setting, a third of its 5th percentile in size, zeros aside."""
-        sizes_mm = (np.abs(setting[setting != 0]) for setting in self.batch.settings.T)
-        return [float(np.quantile(each, 0.05)) / 3 if each.size else 0.0 for each in sizes_mm]
 
 
 class Split(NamedTuple):
@@ -81,9 +76,14 @@ class Split(NamedTuple):
     test: TrainingPieces  # they only score
 
 
+def count_held_out(pieces: int) -> int:
+    """How many of a history's latest pieces are its test."""
+    return max(LEAST_HELD_OUT, round(HELD_OUT_SHARE * pieces))
+
+
 def split_by_time(history: TrainingPieces) -> Split:
     """The latest tenth is the test, and the tenth before it sizes the intervals."""
-    held_out = max(LEAST_HELD_OUT, round(HELD_OUT_SHARE * len(history)))
+    held_out = count_held_out(len(history))
     early = history[: -2 * held_out]
     is_validation = np.arange(1, len(early) + 1) % max(VALIDATION_EVERY, len(early) // MOST_VALIDATION) == 0
     return Split(early[~is_validation], early[is_validation], history[-2 * held_out : -held_out], history[-held_out:])
@@ -96,7 +96,7 @@ def learnable(
 
     `trim_mm` is the side trim of those that state none. All are put on the lanes of the median trim.
     """
-    routes = [pieces[row].route for row in _last_rows(pieces)]
+    routes = [pieces[row].route for row in last_rows(pieces)]
     left_out = Counter(UNADVISED_ROUTES[route] for route in routes if route in UNADVISED_ROUTES)
     pieces = [piece for piece, route in zip(pieces, routes, strict=True) if route == "broadsided"]
     left_out[f"older than the latest {MOST_PIECES:,}"] = len(pieces) - MOST_PIECES
@@ -118,7 +118,7 @@ def learnable(
     kept = np.ones(len(pieces), dtype=bool)
     with np.errstate(all="ignore"):
         faults = {
-            "repeated later": np.array(_last_rows(pieces)) != np.arange(len(pieces)),
+            "repeated later": np.array(last_rows(pieces)) != np.arange(len(pieces)),
             REPLACED_CALIBRATION: np.array([piece.calibration_replaced for piece in pieces], dtype=bool),
             **_faults(history, limits),
             "Broad_thk or trim_mm is impossible for its slab": is_impossible,
@@ -138,7 +138,7 @@ def learnable(
     return history, left_out
 
 
-def _last_rows(pieces: Sequence[Piece]) -> list[int]:
+def last_rows(pieces: Sequence[Piece]) -> list[int]:
     """For each row, the last one of its piece, which corrects the others. An id alone may come round again."""
     keys = [(piece.piece_id or row, piece.slab) for row, piece in enumerate(pieces)]
     last_row = {key: row for row, key in enumerate(keys)}

@@ -1,15 +1,21 @@
 """The training report."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
 
+from platevision.core.arrays import Array
 from platevision.core.contours import END_NAMES, LANE_POSITIONS, irregular_area_mm2, symmetric, usable_width_mm
+from platevision.core.pieces import Piece
+from platevision.core.profiles import HEIGHT
 from platevision.models.bundles import Manifest
 from platevision.models.plan_view.answers import COVERAGE
-from platevision.models.plan_view.details import Details
-from platevision.models.plan_view.familiarity import Familiarity
+from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.control import LOSS_NAMES
+from platevision.models.plan_view.details import SIZING_SCORES, Details
+from platevision.models.plan_view.familiarity import Familiarity, ranges_of
 from platevision.models.plan_view.predictions import predicted_ends
 from platevision.models.plan_view.recommending import Policy
 from platevision.models.plan_view.training.baselines import LINEAR_ALONE, THIS_MODEL, WITHOUT_BWO
@@ -17,7 +23,8 @@ from platevision.models.plan_view.training.estimating import Estimated
 from platevision.models.plan_view.training.hidden_layers import Learning
 from platevision.models.plan_view.training.history import Split, TrainingPieces
 from platevision.models.plan_view.training.methods import Fitted
-from platevision.models.plan_view.verdict import judge
+from platevision.models.plan_view.training.sides import FittedSides
+from platevision.models.plan_view.verdict import judge, judge_sizing
 from platevision.reports.page import BLUE, GREY, ORANGE, KeyFigure, Page
 
 SHOWN_PIECES = 300
@@ -28,6 +35,7 @@ Baselines = dict[str, dict[str, float]]
 def report_html(
     manifest: Manifest[Details],
     fitted: Fitted,
+    sides: FittedSides | None,
     split: Split,
     baselines: Baselines,
     notes: list[str],
@@ -43,6 +51,9 @@ def report_html(
     page.heading("Verdict")
     (page.paragraph if readiness.ready else page.warning)(readiness.headline)
     page.paragraph(f"Next step: {readiness.next_step}")
+    sizing = judge_sizing(details, scores)
+    if "sizing" in details.limits.by_pass():
+        (page.paragraph if sizing.ready else page.warning)(sizing.for_sizing)
     if manifest.simulated:
         page.warning("This model learned from simulated pieces. Its figures say nothing about a real mill.")
     page.paragraph(
@@ -62,11 +73,16 @@ def report_html(
     _comparison(page, baselines)
     _contours(page, fitted, split.test[-SHOWN_PIECES:], details)
     if fitted.estimated:
-        _control(page, details, fitted.estimated, split.test[-SHOWN_PIECES:], readiness.ready)
+        page.heading("Choosing the settings")
+        _control(page, details, fitted.estimated, list(split.test.pieces[-SHOWN_PIECES:]), readiness.ready)
+    if sides:
+        _widths(page, sides)
+        page.heading("Choosing the sizing settings")
+        _control(page, details, sides.estimated, sides.test, sizing.ready)
     _learning_curves(page, fitted.learning)
     page.heading("What the model has seen")
     page.paragraph("A piece well outside these ranges is flagged, and a fixed model leaves it on the mill's table.")
-    ranges = manifest.training_range.items()
+    ranges = ((sides.details.ranges if sides else {}) | manifest.training_range).items()
     page.table(["Quantity", "Least", "Most"], ([name, f"{low:.5g}", f"{high:.5g}"] for name, (low, high) in ranges))
     return page.html()
 
@@ -90,8 +106,7 @@ def _contours(page: Page, fitted: Fitted, test: TrainingPieces, details: Details
     truth_mm, predicted_mm = symmetric(test.finished_mm), fitted.predictor(test.batch, test.intermediate_mm)
     _, low_mm, high_mm, areas_mm2, *_ = predicted_ends(test.batch, predicted_mm, details.intervals, details.trim_mm)
     errors_mm = np.abs(predicted_mm - truth_mm).mean(axis=-1)
-    order = errors_mm.argsort(axis=None)
-    shown = {"Best": order[0], "Median": order[len(order) // 2], "Worst": order[-1]}
+    shown = _best_to_worst(errors_mm)
     with page.chart("Three test ends. Below each: measured less predicted, and the interval.", 3, 2, 4.6) as axes:
         for (title, index), above, below in zip(shown.items(), axes[:3], axes[3:], strict=True):
             piece, end = at = divmod(index, 2)
@@ -118,31 +133,67 @@ def _contours(page: Page, fitted: Fitted, test: TrainingPieces, details: Details
         right.set(xlabel="mean error of an end, mm", ylabel="ends")
 
 
-def _control(page: Page, details: Details, estimated: Estimated, test: TrainingPieces, is_ready: bool) -> None:
-    page.heading("Choosing the settings")
-    scores = estimated.scores
+def _widths(page: Page, sides: FittedSides) -> None:
+    page.heading("Predicting the finished widths")
+    if not sides.predicted:
+        page.paragraph("Too few pieces have widths from both cameras to score this.")
+        return
+    error_mm, covered = (sides.scores[SIZING_SCORES + name] for name in ("mae_mm", "coverage"))
+    page.key_figures(
+        KeyFigure("Mean error", f"{error_mm:.2f} mm", f"on the latest {len(sides.predicted):,} plates"),
+        KeyFigure("Widths within interval", f"{covered:.0%}", f"meant to be {COVERAGE:.0%}"),
+    )
+    errors_mm = np.array(
+        [np.abs(each.widths_mm - np.asarray(piece.widths_mm)).mean() for piece, each in sides.predicted]
+    )
+    with page.chart("Three test plates, with the prediction's interval.", columns=3) as axes:
+        for (title, row), plot in zip(_best_to_worst(errors_mm).items(), axes, strict=True):
+            piece, predicted = sides.predicted[row]
+            along_m = np.linspace(0, piece.slab.plate_length_mm / 1000, len(predicted.widths_mm))
+            plot.plot(along_m, np.asarray(piece.mid_widths_mm), color=GREY, label="intermediate")
+            plot.plot(along_m, np.asarray(piece.widths_mm), color=ORANGE, linewidth=2, label="measured")
+            plot.plot(along_m, predicted.widths_mm, color=BLUE, linewidth=1.2, label="predicted")
+            plot.fill_between(along_m, predicted.low_mm, predicted.high_mm, color=BLUE, alpha=0.15, linewidth=0)
+            plot.set(title=f"{title}: {errors_mm[row]:.1f} mm off", xlabel="from the tail, m")
+        axes[0].set_ylabel("width, mm")
+        axes[0].figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
+
+
+def _best_to_worst(errors_mm: Array) -> dict[str, int]:
+    """The flat places of the least, the median and the greatest error."""
+    order = errors_mm.argsort(axis=None)
+    return {"Best": order[0], "Median": order[len(order) // 2], "Worst": order[-1]}
+
+
+def _control(page: Page, details: Details, estimated: Estimated, test: Sequence[Piece], is_ready: bool) -> None:
+    scores, conventions = estimated.scores, estimated.posterior.conventions
+    limits = details.limits.by_pass()[conventions.profiled_pass]
+    half, halves, digits = ("half plate", "Half plates", 1) if limits.profiled_pass == "sizing" else ("end", "Ends", 0)
     page.paragraph("Each of the latest pieces was predicted from its slab and settings before the estimator saw it.")
     page.key_figures(
         KeyFigure(
-            "Error of the median end",
-            f"{scores['forward_error_mm']:.0f} mm",
-            f"the recent mean: {scores['forward_baseline_mm']:.0f} mm",
+            f"Error of the median {half}",
+            f"{scores['forward_error_mm']:.{digits}f} mm",
+            f"the recent mean: {scores['forward_baseline_mm']:.{digits}f} mm",
         ),
-        KeyFigure("Ends within interval", f"{scores['forward_coverage']:.0%}", f"meant to be {COVERAGE:.0%}"),
+        KeyFigure(f"{halves} within interval", f"{scores['forward_coverage']:.0%}", f"meant to be {COVERAGE:.0%}"),
         KeyFigure(
-            "Effect of Dh_b", f"{scores['gain']:z.0%} ± {2 * scores['gain_std']:.0%}", "of what constant volume expects"
+            f"Effect of {limits.columns[HEIGHT]}",
+            f"{scores['gain']:z.0%} ± {2 * scores['gain_std']:.0%}",
+            "of what constant volume expects",
         ),
         KeyFigure("Scatter of like slabs", f"{scores['scatter']:.0%}", "no setting can remove it"),
     )
     if not is_ready:
         page.paragraph("A model that is not ready promises no saving.")
         return
-    policy = Policy(
-        [details.limits.by_pass()["broadsiding"]], test.conventions, familiarity=Familiarity(test.ranges(), np.zeros(4))
-    )
-    advice = policy.recommend([replace(slab, time_s=None) for slab in test.pieces], estimated.posterior, "")
+    batch = Batch.of(test, limits.profiled_pass)
+    familiarity = Familiarity(ranges_of(batch.slab_columns() | batch.setting_columns()), np.zeros(4))
+    policy = Policy([limits], conventions, familiarity=familiarity)
+    advice = policy.recommend([replace(slab, time_s=None) for slab in test], estimated.posterior, "")
     changed = [each.expected_saving_share for each in advice if not each.declined]
-    outcome = f", and expects the median one of them to crop {np.median(changed):.0%} less" if changed else ""
+    loss = LOSS_NAMES[limits.profiled_pass]
+    outcome = f", and expects {np.median(changed):.0%} less {loss} of the median one of them" if changed else ""
     page.paragraph(
         f"Of the latest {len(advice):,} slabs, the model would have set {len(changed):,} otherwise than they were "
         f"rolled{outcome}. That is its own estimate: only rolling, with some slabs held on the mill's table, proves it."

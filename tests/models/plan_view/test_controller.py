@@ -132,7 +132,7 @@ def test_dropped_without_close_it_goes_on_as_if_nothing_had_happened(first_shift
     assert dropped.advice == kept.advice and not kept.advice[-1]["declined"]
     assert dropped.controller.memory().notes == kept.controller.memory().notes
     # So too once its oldest pieces have been settled for good.
-    assert first_shift.controller.memory().settled.pieces
+    assert first_shift.controller.memory().settled["broadsiding"].posterior.pieces
     Controller(ENDS_ONLY_LIMITS, tmp_path).save(first_shift.controller.memory())
     kept, dropped = copy.deepcopy(first_shift), copy.deepcopy(first_shift)
     dropped.controller = Controller(ENDS_ONLY_LIMITS, tmp_path)
