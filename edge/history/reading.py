@@ -36,6 +36,7 @@ class Listed(NamedTuple):
     time_s: float  # of the first last pass that was measured, in seconds since 1970
     calibration_replaced: bool
     is_whole: bool  # it has intermediate ends too
+    has_sizing: bool  # its sizing profile was reported as applied
 
 
 def is_history(path: Path) -> bool:
@@ -56,7 +57,13 @@ def list_learnable(connection: sqlite3.Connection, period: Period = ALL_TIME, wh
     """List the same pieces in rolling order, without contours, so that a year of them fits in memory."""
     in_use = calibrations_in_use(connection)
     found = sorted(
-        (_first_seen(record), record.id, record.has_replaced_calibration(in_use), bool(piece.intermediate))
+        (
+            _first_seen(record),
+            record.id,
+            record.has_replaced_calibration(in_use),
+            bool(piece.intermediate),
+            "sizing" in piece.profiles,
+        )
         for record in pieces_in(connection, period, which)
         if (piece := record.as_piece()) and piece.finished
     )
@@ -66,7 +73,7 @@ def list_learnable(connection: sqlite3.Connection, period: Period = ALL_TIME, wh
 
 def each_listed(connection: sqlite3.Connection, listed: Iterable[Listed]) -> Iterator[Piece]:
     """Read the listed pieces one by one."""
-    for row, time_s, replaced, _ in listed:
+    for row, time_s, replaced, *_ in listed:
         for record in find_pieces(connection, "id = ?", row):
             if piece := record.as_piece():
                 yield replace(piece, time_s=time_s, calibration_replaced=replaced)

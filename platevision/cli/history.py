@@ -120,7 +120,8 @@ def export(
             raise InputError(
                 f"none of the {pieces} pieces in that time is broadsided, with applied settings and finished ends"
             )
-        write_pieces(output, _with_progress("Exporting", reading.each_listed(connection, listed), len(listed)))
+        exported = _with_progress("Exporting", reading.each_listed(connection, listed), len(listed))
+        write_pieces(output, exported, with_sizing=any(each.has_sizing for each in listed))
     say(f"Wrote {len(listed)} of {pieces} pieces to {output}.")
     if len(listed) < pieces:
         say("The others lack their slab, their applied settings or a finished end, or were rejected or not broadsided.")
