@@ -13,7 +13,6 @@ from platevision.core.profiles import HEIGHT
 from platevision.models.bundles import Manifest
 from platevision.models.plan_view.answers import COVERAGE
 from platevision.models.plan_view.batches import Batch
-from platevision.models.plan_view.control import LOSS_NAMES
 from platevision.models.plan_view.details import SIZING_SCORES, Details
 from platevision.models.plan_view.familiarity import Familiarity, ranges_of
 from platevision.models.plan_view.predictions import predicted_ends
@@ -192,8 +191,8 @@ def _control(page: Page, details: Details, estimated: Estimated, test: Sequence[
     policy = Policy([limits], conventions, familiarity=familiarity)
     advice = policy.recommend([replace(slab, time_s=None) for slab in test], estimated.posterior, "")
     changed = [each.expected_saving_share for each in advice if not each.declined]
-    loss = LOSS_NAMES[limits.profiled_pass]
-    outcome = f", and expects {np.median(changed):.0%} less {loss} of the median one of them" if changed else ""
+    lose = "lose {:.0%} less at its sides" if limits.profiled_pass == "sizing" else "crop {:.0%} less"
+    outcome = f", and expects the median one of them to {lose.format(np.median(changed))}" if changed else ""
     page.paragraph(
         f"Of the latest {len(advice):,} slabs, the model would have set {len(changed):,} otherwise than they were "
         f"rolled{outcome}. That is its own estimate: only rolling, with some slabs held on the mill's table, proves it."

@@ -20,10 +20,10 @@ class AlteredMill(RollingMill):
     def _stocks(self, piece, *arguments):
         stocks = super()._stocks(piece, *arguments)
         added_mm2 = self.added_mm(piece.slab) * piece.slab.target_thickness_mm
-        return {
-            stand: [*earlier, replace(last, length_mm=last.length_mm + added_mm2 / last.gauge_mm)]
-            for stand, (*earlier, last) in stocks.items()
-        }
+        passes = list(stocks.passes)
+        for last in (stocks.roughed, -1):
+            passes[last] = replace(passes[last], length_mm=passes[last].length_mm + added_mm2 / passes[last].gauge_mm)
+        return replace(stocks, passes=passes)
 
 
 def row_of(piece):

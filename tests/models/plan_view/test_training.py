@@ -89,7 +89,7 @@ def test_the_default_fits_once_and_what_bwo_gains_is_shown_on_request(tmp_path, 
     for module in (methods, baselines):
         monkeypatch.setattr(module, "fit_finishing", lambda *given: fits.append(given[2].whales) or fit(*given))
     monkeypatch.setattr(training, "QUICK_SHARE_OF_STEPS", 0.01)
-    monkeypatch.setattr(training, "report_html", lambda *given: " ".join(given[3]))
+    monkeypatch.setattr(training, "report_html", lambda *given: " ".join(given[4]))
     for slow, expected in ((False, [True]), (True, [True, True, False])):
         training.train(history[:150], ENDS_ONLY_LIMITS, tmp_path, quick=True, slow_baselines=slow)
         assert fits == expected and ("without BWO" in (tmp_path / "report.html").read_text()) == slow
