@@ -57,13 +57,14 @@ class ModelAdviser:
         self.controller, self._model = controller, model
         self.changes = 0  # rises whenever the controller has something new to store
         self._learned: dict[int, _Lesson] = {}  # from the latest records that gave feedback, by row
-        self._first_at_fault_s = inf  # the first of the latest slabs that were all advised knowing of a fault
+        # For each pass, the first of the latest slabs that were all advised knowing of a fault.
+        self._first_at_fault_s: dict[ProfiledPass, float] = {}
         controller.resume(model())
 
     @property
     def trusted_from_s(self) -> dict[ProfiledPass, float]:
-        """While the controller has a fault, only the small trials that it has advised knowing of that may stand."""
-        return dict.fromkeys(PROFILED_PASSES, self._first_at_fault_s) if self.controller.fault else {}
+        """While a pass has a fault, only the small trials that were advised for it knowing of that may stand."""
+        return {name: self._first_at_fault_s.get(name, inf) for name in self.controller.faults}
 
     def knowledge(self, is_learning: bool) -> Knowledge:
         controller, model, fault = self.controller, self._model(), self.controller.fault
@@ -118,7 +119,9 @@ class ModelAdviser:
         try:
             self.controller.limits = limits
             self.take_up_model(steady_s, context)
-            self._first_at_fault_s = min(self._first_at_fault_s, steady_s) if self.controller.fault else inf
+            self._first_at_fault_s = {
+                name: self._first_at_fault_s.get(name, steady_s) for name in self.controller.faults
+            }
             slab = replace(slab, time_s=steady_s + context.skipped_s)
             answer = self.controller.recommend(slab, context.learning, profiled_pass)
             np.asarray_chkfinite([*answer.settings.as_array(), answer.expected_saving_mm2])  # JSON cannot keep a NaN
@@ -137,7 +140,8 @@ class ModelAdviser:
                 name, answer = NO_BUNDLE, self.controller.predict(piece)
             else:
                 return None
-            widths = _rounded_widths(answer.widths) if answer.widths and "sizing" in self.controller.limits else None
+            may_use_sides = piece.simulated or not self.controller.posteriors["sizing"].simulated
+            widths = _rounded_widths(self.controller.predict_widths(piece)) if may_use_sides else None
             return Forecast(name, _rounded_end(answer.head), _rounded_end(answer.tail), answer.unfamiliar, widths)
         except Exception:
             log.exception("the model failed on piece %s", piece.piece_id)
@@ -154,8 +158,8 @@ def _rounded_end(end: PredictedEnd) -> ForecastEnd:
     return ForecastEnd(contour_mm, low_mm, high_mm, round(end.area_mm2))
 
 
-def _rounded_widths(widths: PredictedWidths) -> ForecastWidths:
-    return ForecastWidths(*_rounded(widths.widths_mm, widths.low_mm, widths.high_mm))
+def _rounded_widths(widths: PredictedWidths | None) -> ForecastWidths | None:
+    return ForecastWidths(*_rounded(widths.widths_mm, widths.low_mm, widths.high_mm)) if widths else None
 
 
 def _rounded(*rows_mm: Array) -> list[list[float]]:

@@ -117,12 +117,15 @@ def feedback_before(connection: sqlite3.Connection, row: float = inf) -> list[Pi
 def pieces_learned_before(connection: sqlite3.Connection, row: int) -> Iterator[PieceRecord]:
     """The pieces, oldest first, that the controller's state at this row rests on, as far back as a replay looks.
 
-    That state starts afresh, from a bundle and a few pieces, whenever the model changes.
+    That state starts afresh, from a bundle and a few pieces, whenever the model changes. Only what has been learned
+    of the sides may outlast that.
     """
     advised = f"FROM pieces WHERE id < ?1 AND id > ?2 AND setup_code IN {ADVISED_CODES}"
     changed = f"SELECT max(id) {advised} AND model IS NOT (SELECT model {advised} ORDER BY id DESC LIMIT 1)"
     earliest = _back_from(connection, row, MOST_REPLAYED_BEFORE)
-    start = connection.execute(changed, [row, earliest]).fetchone()[0] or earliest
+    sized = "SELECT 1 FROM pieces WHERE id <= ? AND id > ? AND sizing_code IS NOT NULL LIMIT 1"
+    has_sizing = connection.execute(sized, [row, earliest]).fetchone()
+    start = earliest if has_sizing else connection.execute(changed, [row, earliest]).fetchone()[0] or earliest
     return find_pieces(
         connection, "id >= ? AND id < ? ORDER BY id", _back_from(connection, start, FEEDBACK_CANDIDATES), row
     )

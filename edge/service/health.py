@@ -1,8 +1,10 @@
 """The causes of alarms. docs/operation.md lists them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from math import inf
 
+from platevision.core.messages import HANDSHAKES
+from platevision.core.profiles import HEIGHT, SETTING_COLUMNS, ProfiledPass
 from platevision.core.records.pieces import PieceRecord
 from platevision.edge.service.controls import Controls
 from platevision.edge.service.housekeeper import Housekeeper
@@ -11,6 +13,7 @@ from platevision.edge.status.alarms import Alarm
 from platevision.models.plan_view.estimator.posterior import Posterior
 from platevision.models.plan_view.faults import Fault
 from platevision.models.plan_view.model import PlanViewModel
+from platevision.wire.fields import type_name
 
 MISSED_PIECES = 5  # in a row, before a camera that delivers frames counts as blind
 BACKWARD_PIECES = 3  # in a row; one may be a held piece that swung back into view
@@ -19,9 +22,9 @@ DROPPED_FRAMES_LINGER_S = 60.0
 PLATE_ALARM_LINGERS_S = 600.0
 
 FAULT_ADVICE = {
-    "settings_reversed": "Check the sign that Level 2 gives Dh_b on its way to the gap cylinders.",
+    "settings_reversed": "Check the sign that Level 2 gives {height} on its way to the gap cylinders.",
     "settings_ineffective": "Check that the gap cylinders roll the settings that Level 2 reports as applied.",
-    "applied_echoed": "Have Level 2 report in `applied` the settings that were really rolled.",
+    "applied_echoed": "Have Level 2 report in `{applied}` the settings that were really rolled.",
     "advice_harms": "Look for what changes from slab to slab, such as uneven heating. Advice is tried again later.",
     "pieces_unexplained": "Look at the latest pieces on the dashboard, and check the calibrations.",
 }
@@ -126,12 +129,12 @@ def order_alarms(records: Iterable[PieceRecord], now_s: float) -> Iterator[Alarm
         yield Alarm("misses_order", "off_spec", problem, advice, subject=piece_id)
 
 
-def simulated_fault(model: PlanViewModel | None, posterior: Posterior) -> Alarm | None:
+def simulated_fault(model: PlanViewModel | None, posteriors: Iterable[Posterior]) -> Alarm | None:
     """For a real mill whose model, or what has been learned on top of it, comes from a simulated one."""
     if model and model.simulated:
         cause = f"model {model.bundle_id} was trained on simulated data"
         advice = "Roll it back, or activate one that was trained on this mill's history."
-    elif posterior.simulated:
+    elif any(posterior.simulated for posterior in posteriors):
         cause, advice = "the service has learned from simulated pieces", "Give this mill a data folder of its own."
     else:
         return None
@@ -148,12 +151,17 @@ def model_alarms(controls: Controls) -> Iterator[Alarm]:
         yield Alarm("no_model", "check_function", problem, "Switch learning on, or activate a sound bundle.")
 
 
-def learning_alarms(fault: Fault | None, problem: str) -> Iterator[Alarm]:
-    """For a fault that the controller finds in its own results, and for learning that cannot be stored or trained."""
-    if fault:
-        yield Alarm(
-            fault.name, "failure", f"{fault.problem}, so the mill keeps its own settings", FAULT_ADVICE[fault.name]
-        )
+def fault_alarms(faults: Mapping[ProfiledPass, Fault]) -> Iterator[Alarm]:
+    """For each fault that the controller finds in its own results."""
+    for name, fault in faults.items():
+        prefix, settings = ("sizing_", "sizing settings") if name == "sizing" else ("", "settings")
+        words = {"height": SETTING_COLUMNS[name][HEIGHT], "applied": type_name(HANDSHAKES[name].applied)}
+        problem = f"{fault.problem}, so the mill keeps its own {settings}"
+        yield Alarm(prefix + fault.name, "failure", problem, FAULT_ADVICE[fault.name].format(**words))
+
+
+def learning_alarms(problem: str) -> Iterator[Alarm]:
+    """For learning that cannot be stored or trained."""
     if problem:
         yield Alarm("learning", "maintenance_required", problem, "Mend that cause. Advice goes on.")
 

@@ -176,7 +176,7 @@ class Line:
 
     def _with_forecast(self, before: PieceRecord, record: PieceRecord) -> PieceRecord:
         """Once the model has learned how a plate came out, it is too late to predict that."""
-        is_known = (observed := before.as_piece()) and observed.finished
+        is_known = (observed := before.as_evidence()) and (observed.finished or observed.widths_mm is not None)
         if record.forecast is None and not is_known and (piece := record.as_piece()) and piece.intermediate:
             return replace(record, forecast=self.adviser.forecast(piece))
         return record

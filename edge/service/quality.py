@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import fmean, median
+from typing import NamedTuple
 
 from platevision.core.contours import END_NAMES, EndName
 from platevision.core.outlines import PlateShape
@@ -13,15 +14,20 @@ JUDGED_PLATES = 20
 # Of those plates. An alarm clears at a lower count than raises it, so that it does not come and go.
 DRIFTED_PLATES, RECOVERED_PLATES = 12, 6
 LEANING_PLATES, STRAIGHTENED_PLATES = 18, 12
+DRIFT_ALARMS = {"model_drift": "predicted band", "sizing_model_drift": "predicted widths' band"}  # and what was missed
 LEANING_RATIO = 1.15
 LEAST_CAMBER_MM = 5.0  # beyond its uncertainty
+
+
+class _Miss(NamedTuple):
+    error_mm: float
+    band_mm: float  # the mean reach of the predicted band: about twice the error that the model expects
 
 
 @dataclass(frozen=True)
 class _Plate:
     model: str | None  # the one that predicted it, if its slab was familiar
-    error_mm: float
-    band_mm: float  # the mean reach of the predicted band: about twice the error that the model expects
+    misses: dict[str, _Miss]  # of its ends and of its widths, by the names in DRIFT_ALARMS
     symmetry: dict[EndName, float]
     whole: PlateShape | None
 
@@ -39,18 +45,20 @@ class QualityWatch:
         self._plates = {key: self._plates[key] if key in self._plates else _plate(record) for key, record in keyed}
         plates = [plate for plate in self._plates.values() if plate]
         predicted = [plate for plate in plates if model and plate.model == model]
-        alarms = [*self._drift(predicted[-JUDGED_PLATES:]), *self._asymmetry(plates[-JUDGED_PLATES:])]
+        alarms = [*self._drift(predicted), *self._asymmetry(plates[-JUDGED_PLATES:])]
         alarms += self._camber([plate.whole for plate in plates if plate.whole][-JUDGED_PLATES:])
         self._raised = {alarm.name for alarm in alarms}
         return alarms
 
     def _drift(self, plates: list[_Plate]) -> Iterator[Alarm]:
-        missed = sum(plate.error_mm > plate.band_mm for plate in plates)
-        if missed >= (RECOVERED_PLATES if "model_drift" in self._raised else DRIFTED_PLATES):
-            error_mm = median(plate.error_mm for plate in plates)
-            problem = f"{missed} of the last {len(plates)} plates missed their predicted band; error {error_mm:.1f} mm"
-            advice = "Check both cameras' calibrations. If they hold, release the model or train a new one."
-            yield Alarm("model_drift", "off_spec", problem, advice)
+        for name, band in DRIFT_ALARMS.items():
+            misses = [plate.misses[name] for plate in plates if name in plate.misses][-JUDGED_PLATES:]
+            missed = sum(each.error_mm > each.band_mm for each in misses)
+            if missed >= (RECOVERED_PLATES if name in self._raised else DRIFTED_PLATES):
+                error_mm = median(each.error_mm for each in misses)
+                problem = f"{missed} of the last {len(misses)} plates missed their {band}; error {error_mm:.1f} mm"
+                advice = "Check both cameras' calibrations. If they hold, release the model or train a new one."
+                yield Alarm(name, "off_spec", problem, advice)
 
     def _asymmetry(self, plates: list[_Plate]) -> Iterator[Alarm]:
         for end in END_NAMES:
@@ -85,6 +93,9 @@ def _plate(record: PieceRecord) -> _Plate | None:
     symmetry = {end: shape.symmetry_ratio for end, shape in finished.items()}
     whole = plate.shape if (plate := record.plate("finishing")) else None
     if forecast is None or forecast.unfamiliar or (error_mm := record.forecast_error_mm()) is None:
-        return _Plate(None, 0.0, 0.0, symmetry, whole)
+        return _Plate(None, {}, symmetry, whole)
     band_mm = fmean(fmean(end.high_mm) - fmean(end.contour_mm) for end in (forecast.head, forecast.tail))
-    return _Plate(forecast.model, error_mm, band_mm, symmetry, whole)
+    misses = {"model_drift": _Miss(error_mm, band_mm)}
+    if (widths := forecast.widths) and (error_mm := record.width_forecast_error_mm()) is not None:
+        misses["sizing_model_drift"] = _Miss(error_mm, fmean(widths.high_mm) - fmean(widths.widths_mm))
+    return _Plate(forecast.model, misses, symmetry, whole)

@@ -272,7 +272,8 @@ class Service:
             yield from watch.alarms(time.monotonic())
         yield from filter(None, [self._feedback_fault(), self._sizing_feedback_fault(), self._simulated_fault()])
         yield from health.model_alarms(self._controls)
-        yield from health.learning_alarms(self._adviser.controller.fault, self._learning.problem)
+        yield from health.fault_alarms(self._adviser.controller.faults)
+        yield from health.learning_alarms(self._learning.problem)
         yield from self._quality.alarms(self._line.latest.values(), self._controls.model_id)
 
     def _feedback_fault(self) -> Alarm | None:
@@ -294,7 +295,7 @@ class Service:
     def _simulated_fault(self) -> Alarm | None:
         if self._simulated_mill:
             return None
-        return health.simulated_fault(self._controls.model, self._adviser.controller.posterior)
+        return health.simulated_fault(self._controls.model, self._adviser.controller.posteriors.values())
 
     def _obstacle(self) -> Obstacle | None:
         if self._controls.model_id is None:

@@ -206,7 +206,7 @@ def test_a_fault_withdraws_what_was_not_acknowledged_and_leaves_the_mill_its_own
         desk.follow(order, rng, reversed_mill)
         if fault := desk.adviser.controller.fault:
             break
-    (alarm,) = health.learning_alarms(fault, "")
+    (alarm,) = health.fault_alarms(desk.adviser.controller.faults)
     assert alarm.problem.endswith("so the mill keeps its own settings")
     desk.line.review(desk.now)
     ended = {each.piece_id: each.broadsiding.setup.ended for each in records_of(desk)}

@@ -13,6 +13,7 @@ from platevision.edge.service import checks
 from platevision.edge.service.config import ServiceConfig
 from platevision.edge.service.readiness.outlook import outlook
 from platevision.simulator.level2 import slab_order
+from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.service import plant
 from tests.service.desk import Desk
 
@@ -36,10 +37,14 @@ class Mill(Desk):
     def roll_many(self, count, mill=plant.MILL, without=(), **order):
         for _ in range(count):
             slab = mill.order(self.rng, f"P{self.history.next_id('pieces')}")
+            if "sizing" in slab.profiles and "sizing" not in without:
+                _, slab = self.size(slab)
             setup = self.send(slab_order(slab, **order))
             if setup.valid:
                 self.send(m.Acknowledge(piece_id=slab.piece_id, sequence=setup.sequence))
             piece = mill.roll(slab.with_profile("broadsiding", setup.settings), self.rng, camera_noise_mm=0.3)
+            if "widths" in without:
+                piece = replace(piece, mid_widths_mm=None, widths_mm=None)
             if "applied" not in without:
                 self.send(plant.applied(piece))
             for stand in self.stands:
@@ -139,6 +144,21 @@ def test_a_finishing_camera_alone_needs_no_roughing_pass_and_straight_pieces_no_
     assert mill.step() == "roll in shadow mode until 20 broadsided pieces have been learned from; so far 0."
     mill.roll_many(2)
     assert mill.step().endswith("so far 2.")
+
+
+def test_with_sizing_limits_each_step_is_needed_for_sizing_too(open_mill):
+    mill = open_mill()
+    mill.configure(mill_limits=EXAMPLE_LIMITS)
+    mill.change(limits=EXAMPLE_LIMITS)
+    mill.roll_many(1, plant.SIZING_MILL, without=["sizing"])
+    assert mill.lines()[1:3] == [
+        "  needed: sizing_order, sizing_applied",
+        "  needed to take advice: sizing_acknowledge, acknowledge",
+    ]
+    mill.roll_many(5, plant.SIZING_MILL, without=["widths"])
+    assert mill.step().endswith("could not be learned from for sizing. Most often, no camera measured the whole plate.")
+    mill.roll_many(14, plant.SIZING_MILL)
+    assert mill.step().endswith("20 broadsided pieces have been learned from for sizing; so far 14.")
 
 
 def test_an_old_history_is_no_evidence(open_mill):

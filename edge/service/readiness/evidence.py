@@ -3,12 +3,13 @@
 import sqlite3
 import time
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf
 
 from platevision.core.errors import InputError
-from platevision.core.profiles import PassLimits
+from platevision.core.profiles import PassLimits, ProfiledPass
 from platevision.core.records.ends import Calibrations, EndRecord
 from platevision.core.records.pieces import PieceRecord
 from platevision.edge.advice import registry
@@ -39,7 +40,7 @@ class Evidence:
     proof: Proof | None = None
     has_bundle: bool = False
     has_memory: bool = True  # what the service has learned is on disk, so that its faults can be seen
-    fault: Fault | None = None
+    faults: Mapping[ProfiledPass, Fault] = field(default_factory=dict)
 
     def commonest_refusal(self, camera: str) -> str:
         """Why most of this camera's unused ends were not used, in words; empty if none was refused."""
@@ -67,13 +68,13 @@ def read_evidence(config: ServiceConfig, limits: PassLimits) -> Evidence:
         calibrations = reading.calibrations_in_use(connection)
         bundle = registry.active_bundle(connection, config.data_folder)
     taught = [str(record.id) for record in pieces if record.as_piece()][-UNSTORED_PIECES:]
-    has_memory, fault = not taught, None
+    has_memory, faults = not taught, {}
     with suppress(InputError):  # the service makes a damaged memory anew, and a damaged bundle is a finding of its own
         controller = Controller(limits, config.data_folder)
         controller.resume(PlanViewModel.load(bundle) if bundle else None)
         if not controller.memory().pieces.keys().isdisjoint(taught):
-            has_memory, fault = True, controller.fault
-    return Evidence(pieces, ends, calibrations, proof, bundle is not None, has_memory, fault)
+            has_memory, faults = True, controller.faults
+    return Evidence(pieces, ends, calibrations, proof, bundle is not None, has_memory, faults)
 
 
 def _searched_from(connection: sqlite3.Connection) -> tuple[int, float]:

@@ -11,10 +11,11 @@ from platevision.core.records.ends import Calibrations
 from platevision.core.records.pieces import PieceRecord
 from platevision.core.records.setups import IssuedSetup
 from platevision.edge.service.config import ServiceConfig
-from platevision.edge.service.health import FAULT_ADVICE
-from platevision.edge.service.quality import QualityWatch
+from platevision.edge.service.health import fault_alarms
+from platevision.edge.service.quality import DRIFT_ALARMS, QualityWatch
 from platevision.edge.service.readiness.evidence import RECENT_DAYS, Evidence
 from platevision.edge.service.readiness.unheard import APPLIED, unheard_acknowledgements, unheard_messages
+from platevision.edge.status.alarms import Alarm
 
 SHADOW_PIECES = 20  # learned from, before any advice is sent
 FOLLOWED_PIECES = 30
@@ -81,14 +82,13 @@ class Progress:
             yield "switch learning on, or activate a bundle: without either there is no advice"
         if not evidence.has_memory:
             yield "start the service, so that it learns again from its history"
-        if fault := evidence.fault:
-            yield f"mend a fault: {fault.problem}. {FAULT_ADVICE[fault.name].removesuffix('.')}"
+        yield from map(_mend, fault_alarms(evidence.faults))
         for setup in map(self._latest_set, self._passes()):
             if setup and setup.code in OBSTACLES:
                 yield f"mend what kept the latest slab from being advised, and roll another: {setup.reason}"
         for alarm in QualityWatch().alarms(evidence.pieces, latest.model if latest else None):
-            if alarm.name == "model_drift":
-                yield f"mend a fault: {alarm.problem}. {alarm.advice.removesuffix('.')}"
+            if alarm.name in DRIFT_ALARMS:
+                yield _mend(alarm)
         if evidence.proof and evidence.proof.verdict == "loss":
             yield "go back to shadow mode, and find out why the advised plates lost more crop than the held-out ones"
 
@@ -157,6 +157,10 @@ class Progress:
             if is_followed(profile.sent, profile.applied) and not is_followed(profile.own, profile.applied)
             if profile.setup.addition == self.limits[profiled_pass].addition
         ]
+
+
+def _mend(alarm: Alarm) -> str:
+    return f"mend a fault: {alarm.problem}. {alarm.advice.removesuffix('.')}"
 
 
 def _failures(successes: Sequence[bool]) -> str:
