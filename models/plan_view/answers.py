@@ -50,7 +50,7 @@ class Recommendation:
     settings: ThicknessProfile  # the mill's own, untouched, if declined
     declined: bool
     reason: str
-    expected_saving_mm2: float  # of the plate's area, against the mill's own settings; 0 if declined
-    expected_saving_share: float
+    expected_saving_mm2: float  # of crop and side loss together, against the mill's own settings; 0 if declined
+    expected_saving_share: float  # that, over the loss in what this pass shapes
     exploring: bool  # nudged away from the best settings, to learn from
     curve: list[tuple[float, float]]  # seven points of (mm along Slab.span_mm, extra thickness in mm)

@@ -52,16 +52,14 @@ class Outlook:
 
     def __init__(self, slabs: Sequence[Piece], batch: Batch, posterior: Posterior, leftover: Leftover) -> None:
         """`batch` holds the same slabs, with their settings for the posterior's pass."""
-        belief, self.conventions, drawn = belief_about(posterior, slabs, batch), posterior.conventions, self._DRAWN
-        self.batch, self._slabs, self._leftover, mean = batch, slabs, leftover, belief.mean[:, None, :drawn]
-        self._extents_mm, self._own_from_modes = (
-            self.conventions.extents_mm(slabs),
-            self.conventions.own_from_modes(slabs),
-        )
+        belief, self.conventions = belief_about(posterior, slabs, batch, self._DRAWN), posterior.conventions
+        self.batch, self._slabs, self._leftover, mean = batch, slabs, leftover, belief.mean[:, None]
+        self._extents_mm = self.conventions.extents_mm(slabs)
+        self._own_from_modes = self.conventions.own_from_modes(slabs)
         self.gain_std = np.sqrt(belief.covariance[:, GAINS[0, Gain.MAIN], GAINS[0, Gain.MAIN]])
         # The Cholesky factor is unique, so the processor's rounding cannot choose the draws.
-        factor = np.linalg.cholesky(belief.covariance[:, :drawn, :drawn] + 1e-8 * np.eye(drawn), upper=True)
-        steps = _sigma_points(drawn) @ factor
+        factor = np.linalg.cholesky(belief.covariance + 1e-8 * np.eye(self._DRAWN), upper=True)
+        steps = _sigma_points(self._DRAWN) @ factor
         # To first order, as in the filter: size and shape trade against each other, and only their product is known.
         of_size = sized_modes(mean) * steps[..., LOG_SIZE, None]
         of_shape = np.exp(mean[..., LOG_SIZE, None]) * steps[..., NATURAL]

@@ -34,9 +34,12 @@ CONTOUR_REACH, AREA_REACH = 3.0, 2.4
 
 def is_predictable(piece: Piece) -> bool:
     """Whether the piece has possible sizes and both intermediate contours."""
+    return _has_possible_sizes(piece) and bool(np.ptp(stacked([piece.intermediate])) <= MAX_CROP_MM)
+
+
+def _has_possible_sizes(piece: Piece) -> bool:
     sizes = [*vars(piece.slab).values(), piece.mid_thickness_mm or 0]
-    possible = all(POSSIBLE_SIZES[0] < size < POSSIBLE_SIZES[1] for size in sizes)
-    return possible and bool(np.ptp(stacked([piece.intermediate])) <= MAX_CROP_MM)
+    return all(POSSIBLE_SIZES[0] < size < POSSIBLE_SIZES[1] for size in sizes)
 
 
 def predicted_ends(batch: Batch, contours_mm: Array, intervals: Intervals, trims_mm: float | Array) -> list[Array]:
@@ -90,7 +93,7 @@ def predicted_widths(posterior: Posterior, pieces: Sequence[Piece]) -> list[Pred
         piece
         for piece in pieces
         if is_known and piece.mid_widths_mm is not None and piece.route == "broadsided"
-        if not impossible_widths(replace(piece, widths_mm=None))
+        if _has_possible_sizes(piece) and not impossible_widths(replace(piece, widths_mm=None))
     ]
     roughed_mm = width_halves(piece.mid_widths_mm for piece in usable)
     added_mm, reach_mm = widening_mm(posterior, widening_responses(Batch.of(usable), roughed_mm))

@@ -13,7 +13,7 @@ LEAST_COVERAGE = 0.6  # with the ten test pieces of a short history, sound inter
 MOST_SHARE_OF_BASELINE = 1.25  # one product on one setting leaves nothing but scatter to predict
 MOST_GAIN = 3.0  # of what constant volume expects
 
-NO_SIDES = "the model has learned nothing of the sides"
+NO_SIDES = "it has learned nothing of the sides"
 ADD_SIDES = "Train the default method on at least 60 pieces with widths and sizing settings, with limits for those."
 ACTIVATE = "Give it to the service with `platevision model activate`, or try it with `platevision recommend`."
 CHECK_HISTORY = "Leave out the pieces whose contours or settings may be wrong or another piece's, and train again."

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from platevision.core.profiles import SETTING_COLUMNS
+
 MM_PER_UNIT = {"um": 0.001, "mm": 1.0, "cm": 10.0, "dm": 100.0, "m": 1000.0, "in": 25.4, "ft": 304.8}
 
 # Each unit's usual spelling, then its others, all in lower case.
@@ -39,6 +41,7 @@ _NO_UNIT = frozenset({"", "-", "'-", "--", "\u2013", "\u2014", "/", "1", "n/a", 
 _BRACKETS = re.compile(r"\s*[(\[{\uff08\u3010](.*)[)\]}\uff09\u3011]$")
 _BETWEEN_REMARKS = re.compile(r"[,;()\[\]]")
 _REMARK = re.compile(r"[^\W\d]+\d?([ .-]+[^\W\d]+)*\.?")  # words, and no factor such as x10
+_SIZING_KEYS = frozenset(map(str.casefold, SETTING_COLUMNS["sizing"]))  # their s is not for seconds
 _BEFORE_SUFFIX = re.compile(r" in |[\s_/,-]+")
 
 
@@ -81,6 +84,8 @@ def column_key(name: str) -> str:
 def split_suffix(name: str) -> tuple[str, str]:
     """The key of a name without the known unit that ends it, and that unit or "": `x / m` gives ("x", "m")."""
     name = _BRACKETS.sub("", name.strip())
+    if column_key(name) in _SIZING_KEYS:
+        return column_key(name), ""
     for gap in _BEFORE_SUFFIX.finditer(name):
         unit = usual_spelling(name[gap.end() :].replace("_", "/"))
         if gap.start() and unit in _USUAL:

@@ -97,3 +97,34 @@ def test_an_unused_addition_needs_no_range_and_stays_the_mills_own(tmp_path, tex
 def test_a_bad_file_is_refused_by_line_and_key(tmp_path, old, new, complaint):
     with pytest.raises(InputError, match=complaint):
         load(tmp_path, TEXT.replace(old, new))
+
+
+SIZING = "L1_s: [100, 100]\nL2_s: [250, 850]\nDh_s: [-6, 9]\nG_s: [0, 0]\n"
+BROADSIDING = "L1_b: [100, 100]\nL2_b: [250, 850]\nDh_b: [0, 10]\nG_b: [0, 1.5]\nmax_slope: 0.018\n"
+STEPS = "max_step: {L2_b: 350, Dh_b: 4, G_b: 1, L2_s: 350, Dh_s: 6, G_s: 0}\n"
+
+
+def test_the_sizing_profile_has_limits_of_its_own_and_may_be_negative(tmp_path):
+    (tmp_path / "limits.yaml").write_text(BROADSIDING + SIZING + STEPS)
+    both, own = read_limits(tmp_path / "limits.yaml"), ThicknessProfile(100, 433, 1, 0)
+    assert LimitsFile.of(both).by_pass() == both
+    assert both["sizing"].violations(ThicknessProfile(100, 433, -5, 0), own, 2000) == []
+    assert both["sizing"].violations(ThicknessProfile(100, 260, -5.5, 0), own, 700) == [
+        "Dh_s is too far from the mill's own",
+        "Dh_s / L2_s is steeper than 0.018",
+        "L1_s + L2_s is more than half the slab's length",
+    ]
+    assert "_s" not in " ".join(LimitsFile.of({"broadsiding": both["broadsiding"]}).model_dump()["max_step"])
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("Dh_s: [-6, 9]", "L1_s needs its range"),
+        (STEPS, "L1_s needs its range"),
+        (SIZING + "max_step: {L2_b: 350, Dh_b: 4, G_b: 1}", "max_step needs a L2_s"),
+    ],
+)
+def test_sizing_limits_must_be_whole(tmp_path, text, problem):
+    with pytest.raises(InputError, match=problem):
+        load(tmp_path, BROADSIDING + text)

@@ -8,7 +8,7 @@ from platevision import InputError
 from platevision.core.contours import irregular_area_mm2
 from platevision.simulator.rolling import RollingMill
 from platevision.tables.mappings import piece_from
-from platevision.tables.pieces import contour_columns, in_rolling_order, read_pieces, write_pieces
+from platevision.tables.pieces import contour_columns, in_rolling_order, read_pieces, width_columns, write_pieces
 from platevision.tables.rows import write_table
 
 ORDER = ["Grade", "Temp_c", "Route", "Broad_thk"]
@@ -80,7 +80,8 @@ def test_route_thickness_and_trim_read_alike_from_tables_and_mappings(tmp_path):
 def test_new_columns_come_last_and_areas_use_the_pieces_own_trim(tmp_path):
     piece = replace(PIECES[0], time_s=1.8e9, trim_mm=150.0)
     plain, recorded = columns_of(tmp_path / "t.csv", PIECES[:1]), columns_of(tmp_path / "t.csv", [piece])
-    assert list(recorded) == [*list(plain)[:-4], "time", "trim_mm", "calibration", "calibration_replaced", *ORDER]
+    record, widths = ["time", "trim_mm", "calibration", "calibration_replaced"], width_columns("mid_") + width_columns()
+    assert list(recorded) == [*list(plain)[:-4], *record, *ORDER, *widths]
     assert recorded["time"] == ["2027-01-15T08:00:00+00:00"]
     for columns, trim_mm in ((plain, 25), (recorded, 150)):
         area_mm2 = irregular_area_mm2(piece.finished.head_mm, piece.slab.plate_width_mm, trim_mm)
@@ -184,3 +185,46 @@ def test_another_temperature_is_not_taken_for_the_furnaces(tmp_path):
 def test_a_temperature_that_is_not_in_celsius_is_refused(tmp_path, header, cell, complaint):
     with pytest.raises(InputError, match=complaint):
         steel_in(saved_with(tmp_path, header, cell, cell))
+
+
+SIZED = RollingMill(has_sizing=True).history(4, np.random.default_rng(0))
+
+
+def test_sizing_settings_and_widths_are_read_alike_from_a_table_and_a_mapping(tmp_path):
+    columns = columns_of(tmp_path / "t.csv", SIZED)
+    columns["Dh_s"][1], columns["mid_width_50"][2], columns["width_101"][3] = "n/a", "", "0"
+    rows = list(zip(*columns.values(), strict=True))
+    write_table(tmp_path / "t.csv", [name.upper() for name in columns], rows)
+    for pieces in (
+        read_pieces(tmp_path / "t.csv", "finished"),
+        [piece_from(dict(zip(columns, row, strict=True))) for row in rows],
+    ):
+        assert pieces[0].profiles == SIZED[0].profiles and "sizing" not in pieces[1].profiles
+        assert pieces[0].widths_mm == pytest.approx(SIZED[0].widths_mm, abs=0.01)
+        assert [piece.views("sizing") for piece in pieces[1:]] == [(True, True), (False, True), (True, False)]
+
+
+def test_widths_are_converted_from_a_stated_unit_and_refused_in_an_unstated_one(tmp_path):
+    columns = columns_of(tmp_path / "t.csv", SIZED)
+    columns |= {name: [float(cell) / 1000 for cell in columns[name]] for name in width_columns()}
+
+    def read(unit, **options):
+        header = [name + unit * name.startswith("width_") for name in columns]
+        write_table(tmp_path / "t.csv", header, zip(*columns.values(), strict=True))
+        return read_pieces(tmp_path / "t.csv", "finished", **options)[0]
+
+    assert read(" [m]").widths_mm == pytest.approx(SIZED[0].widths_mm, abs=0.01)
+    with pytest.raises(InputError, match=r"the widths in width_\* are about 0.001 times"):
+        read("")
+    del columns["G_s"]
+    with pytest.raises(InputError, match="G_s"):
+        read(" [m]")
+    assert read("", with_sides=False).profiles.keys() == {"broadsiding"}
+
+
+@pytest.mark.parametrize(("name", "factor"), [("Dh_s_cm", 0.1), ("dh s (mm)", 1), ("Dh_s / m", 0.001)])
+def test_the_s_of_a_sizing_setting_is_no_unit(tmp_path, name, factor):
+    columns = columns_of(tmp_path / "t.csv", SIZED)
+    columns[name] = [float(cell) * factor for cell in columns.pop("Dh_s")]
+    write_table(tmp_path / "t.csv", list(columns), zip(*columns.values(), strict=True))
+    assert [each.profiles for each in read_pieces(tmp_path / "t.csv", "slab")] == [each.profiles for each in SIZED]

@@ -14,6 +14,7 @@ from platevision.models.plan_view.answers import COVERAGE_SIGMAS
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator.prior import (
+    COEFFICIENTS,
     COUPLING,
     GAINS,
     GRADE_SLOTS,
@@ -159,22 +160,22 @@ def designs(posterior: Posterior, pieces: Sequence[Piece], factors: Array) -> tu
     return design, unseen
 
 
-def belief_about(posterior: Posterior, pieces: Sequence[Piece], batch: Batch) -> Belief:
-    """What is believed of these slabs, each at its own time. `batch` holds the same slabs."""
+def belief_about(posterior: Posterior, pieces: Sequence[Piece], batch: Batch, count: int = COEFFICIENTS) -> Belief:
+    """What is believed of these slabs' first `count` coefficients, each at its own time. `batch` holds the same."""
     design, unseen = designs(posterior, pieces, weight_factors(batch, [each.temperature_c for each in pieces]))
+    mean, design = design @ posterior.mean, design[:, :count]
     jumps = np.outer([posterior.chance_of_change(piece.time_s) for piece in pieces], posterior.prior.jump_variances)
     cross = design @ posterior.covariance
     cross += design * jumps[:, None]
     covariance = cross @ design.transpose(0, 2, 1)
-    of_slots = posterior.prior.feeds[:, : len(posterior.slots)]
+    of_slots = posterior.prior.feeds[:count, : len(posterior.slots)]
     covariance += (of_slots * unseen[:, None]) @ of_slots.T
     # Some of what passes for scatter in the tongue's height is shared by a batch. That matters where ends are short.
     covariance[:, UNSIZED[0], UNSIZED[0]] += posterior.ripple_variances[0] * unseen.any(axis=1)
-    mean = design @ posterior.mean
     is_unknown = [[OTHER_PASS[posterior.profiled_pass] not in piece.profiles] for piece in pieces]
     unknown_mm = UNKNOWN_STRENGTH_STD * mean[:, COUPLING] * is_unknown
     covariance[:, UNSIZED[:, None], UNSIZED] += unknown_mm[:, :, None] * unknown_mm[:, None]
-    return Belief(mean, covariance)
+    return Belief(mean[:, :count], covariance)
 
 
 def sized_modes(coefficients: Array) -> Array:

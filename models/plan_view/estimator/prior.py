@@ -165,17 +165,19 @@ def _gains() -> Iterator[_Weight]:
 
 
 def _coupling_to_ends() -> Iterator[_Weight]:
+    """Were all of a usual sizing profile's steel to run out at the corners, mode 0 would change by about 20 mm."""
     for mode in range(4):
-        std_mm = 20 / (1 + mode) ** 1.5
+        std_mm = 7 / (1 + mode) ** 1.5
         yield _Weight(COUPLING[mode, None], "length ratio x one", std_mm, walk=0.002 * std_mm)
-    yield from (_Weight(COUPLING[:1], f"length ratio x {name}", 3.0) for name in _LINEAR)
+    yield from (_Weight(COUPLING[:1], f"length ratio x {name}", 1.0) for name in _LINEAR)
     # The sizing profiles that go unreported may differ from the usual one, so the reported have a datum of their own.
-    yield from (_Weight(UNSIZED[mode, None], "by piece", 10 / (1 + mode) ** 1.5) for mode in range(3))
+    yield from (_Weight(UNSIZED[mode, None], "by piece", 4 / (1 + mode) ** 1.5) for mode in range(3))
 
 
 def _coupling_to_sides() -> Iterator[_Weight]:
+    """Were all of a usual broadsiding profile's steel to spread, the plate would be about 20 mm wider."""
     for reach in (0.04, 0.12, 0.35):
-        yield _Weight(COUPLING, "one", 6.0, near_end_modes(reach), walk=0.01)
+        yield _Weight(COUPLING, "one", 4.0, near_end_modes(reach), walk=0.01)
 
 
 class Prior:
@@ -221,7 +223,7 @@ PRIORS: Mapping[ProfiledPass, Prior] = {
     ),
     # Where barrel and spool cancel, no factor can give a product its own shape. So its weight is a width in mm.
     "sizing": Prior(
-        product=_Weight(UNSIZED, "by piece", 3.0, near_end_modes(0.35)),
+        product=_Weight(UNSIZED, "by piece", 2.0, near_end_modes(0.35)),
         shape=list(_natural_sides()),
         others=[*_unsized_shape(1.5), *_gains(), *_coupling_to_sides()],
         ripple_mm=3,

@@ -104,7 +104,7 @@ def widening_responses(batch: Batch, halves_mm: Array) -> Array:
     shapes = [strain * short, strain * middling, strain * long / 2, draft * short / 2, draft * middling / 2]
     shapes += [strain * factor * middling / 4 for factor in (width, length, BETWEEN_ENDS)]
     # The whole plate spreads and cools, and the two cameras' scales differ a little.
-    means = [np.full_like(strain, 10), 5 * strain, 5 * draft, 5 * width]
+    means = [np.full_like(strain, 10.0), 5 * strain, 5 * draft, 5 * width]
     smooth_mm = modes @ HALF_FROM_MODES
     moved = (np.gradient(smooth_mm, POSITIONS, axis=-1) * POSITIONS) @ MODES_FROM_HALF  # as the shear lines move
     own = [

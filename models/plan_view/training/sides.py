@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from platevision.core.pieces import Piece
-from platevision.core.profiles import PassLimits
+from platevision.core.profiles import Limits, PassLimits
 from platevision.models.plan_view.answers import PredictedWidths
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.conventions import Conventions
@@ -41,7 +41,9 @@ def fit_sides(
     conventions = conventions._replace(profiled_pass="sizing")
     kept = [conventions.adopted(each) for each in pieces if each.route == "broadsided"]
     kept = [each for row, (each, last) in enumerate(zip(kept, last_rows(kept), strict=True)) if row == last]
-    causes = [_objection_to(piece, limits) for piece in kept]
+    with np.errstate(all="ignore"):
+        strange = impossibilities(Batch.of(kept), limits["broadsiding"])
+    causes = [_objection_to(piece, limits["sizing"], bool(each)) for piece, each in zip(kept, strange, strict=True)]
     notes = [f"{count:,} left out for the sides: {cause}." for cause, count in Counter(filter(None, causes)).items()]
     usable = [piece for piece, cause in zip(kept, causes, strict=True) if not cause]
     if len(usable) < LEAST_PIECES:
@@ -63,17 +65,16 @@ def fit_sides(
     return FittedSides(estimated, details, scores, test, predicted), notes
 
 
-def _objection_to(piece: Piece, limits: PassLimits) -> str:
+def _objection_to(piece: Piece, limits: Limits, is_strange: bool) -> str:
+    """Why its widths cannot teach. `is_strange` says whether its sizes or broadsiding settings are impossible."""
     if not any(piece.views("sizing")):
         return "no widths"
     if "sizing" not in piece.profiles:
         return "a sizing setting is missing"
     if piece.calibration_replaced:
         return "measured under a calibration that was later replaced"
-    with np.errstate(all="ignore"):
-        strange = impossibilities(Batch.of([piece], "sizing"), limits["sizing"])[0]
-    strange = strange or impossible_profile(piece, limits["broadsiding"]) or impossible_order(piece)
-    if strange or abs(piece.slab.volume_ratio - 1) > MAX_VOLUME_ERROR:
+    is_strange = is_strange or abs(piece.slab.volume_ratio - 1) > MAX_VOLUME_ERROR
+    if is_strange or impossible_profile(piece, limits) or impossible_order(piece):
         return "a size or setting is missing or impossible"
     return "the widths or Mid_thk are impossible for the plate" if impossible_widths(piece) else ""
 

@@ -8,7 +8,7 @@ import numpy as np
 from platevision import Controller
 from platevision.core.profiles import SETTING_COLUMNS, ThicknessProfile
 from platevision.simulator.rolling import ENDS_ONLY_LIMITS, RollingMill
-from platevision.tables.pieces import SLAB_COLUMNS, contour_columns
+from platevision.tables.pieces import SLAB_COLUMNS, contour_columns, width_columns
 
 MILL = RollingMill()
 SLAB_EVERY_S = 120.0
@@ -29,20 +29,21 @@ class AlteredMill(RollingMill):
 def row_of(piece):
     """The piece as a mapping with the history table's names."""
     row = {"piece_id": piece.piece_id, "Mid_thk": piece.mid_thickness_mm, "time": piece.time_s}
-    row |= dict(
-        zip(
-            SLAB_COLUMNS + SETTING_COLUMNS["broadsiding"], astuple(piece.slab) + astuple(piece.broadsiding), strict=True
-        )
-    )
+    row |= zip(SLAB_COLUMNS, astuple(piece.slab), strict=True)
+    for name, profile in piece.profiles.items():
+        row |= zip(SETTING_COLUMNS[name], astuple(profile), strict=True)
     for prefix, ends in (("mid_", piece.intermediate), ("", piece.finished)):
         if ends:
             row |= dict(zip(contour_columns(prefix), np.r_[ends.head_mm, ends.tail_mm].tolist(), strict=True))
+    for prefix, widths_mm in (("mid_", piece.mid_widths_mm), ("", piece.widths_mm)):
+        if widths_mm is not None:
+            row |= zip(width_columns(prefix), widths_mm.tolist(), strict=True)
     order = {"Route": piece.stated_route, "Broad_thk": piece.broadsiding_thickness_mm, "trim_mm": piece.trim_mm}
     return row | order | {"Grade": piece.grade, "Temp_c": piece.temperature_c}
 
 
-def settings_of(advice):
-    return ThicknessProfile(*(advice[name] for name in SETTING_COLUMNS["broadsiding"]))
+def settings_of(advice, profiled_pass="broadsiding"):
+    return ThicknessProfile(*(advice[name] for name in SETTING_COLUMNS[profiled_pass]))
 
 
 class Shift:
