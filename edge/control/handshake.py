@@ -125,7 +125,8 @@ def after_refusal(record: PieceRecord, message: PieceMessage, conditions: Condit
     """A report with impossible values still shows that a pass has been rolled, or that an earlier one was wrong."""
     match message:
         case Applied():
-            rolled, is_second = [message.profiled_pass], record.profile(message.profiled_pass).applied is not None
+            rolled = list(PROFILED_PASSES[: PROFILED_PASSES.index(message.profiled_pass) + 1])
+            is_second = record.profile(message.profiled_pass).applied is not None
         case Pass():
             rolled = [name for name in PROFILED_PASSES if record.comes_after(name, message)]
             is_second = any((known.stand, known.number) == (message.stand, message.number) for known in record.passes)
@@ -133,7 +134,7 @@ def after_refusal(record: PieceRecord, message: PieceMessage, conditions: Condit
             return record
     if is_second:
         record = _with_conflict(record, f"a second {message.type} message contradicted the first", now)
-    if rolled and record.setups and not record.is_past(rolled[-1]):
+    if record.setups.keys() & rolled and not record.is_past(rolled[-1]):
         record = record.with_profile(rolled[-1], said_rolled=True)
     return reviewed(record, conditions, now)
 

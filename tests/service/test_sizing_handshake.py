@@ -112,6 +112,12 @@ def test_when_it_is_too_late_for_a_sizing_set(desk, report, answer, endings):
     assert [each.valid for each in desk.ask()] == [ending is None for ending in endings]
 
 
+def test_a_refused_pass_gives_no_sizing_record_to_a_piece_that_has_none(desk):
+    desk.ask(passes=["broadsiding"])
+    assert desk.send(roughing_pass(width_mm=1.9)).code == "malformed"
+    assert list(desk.record(PIECE).profiles) == ["broadsiding"]
+
+
 def test_a_late_sizing_order_gets_no_advice_and_leaves_the_piece_s_data_alone(desk):
     desk.ask(passes=["broadsiding"], grade="S355")
     desk.send(roughing_pass(turned_deg=90))
