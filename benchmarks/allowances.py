@@ -175,7 +175,10 @@ def run(seed, risk, has_fault=False):
 
 
 def family_row(family, totals):
-    sizes = (f"{size.given:g} to {size.enough or '-'}" for size in (family.length_percent, family.width_mm))
+    sizes = (
+        " to ".join(f"{each:g}" for each in (size.given, size.enough) if each is not None)
+        for size in (family.length_percent, family.width_mm)
+    )
     known = [family.name, f"{family.measured:,}", f"{family.missed:,}", *sizes]
     if totals is None:
         return [*known, family.statement, "", "", ""]

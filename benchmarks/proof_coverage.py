@@ -1,4 +1,4 @@
-"""How often the proof's 95% interval holds the true saving, in simulated trials.
+"""How often the proof's 95% interval holds the true saving at the ends, the sides and both, in simulated trials.
 
 python -m benchmarks.proof_coverage [--repeats 2000] [--demos 40]
 """
@@ -13,7 +13,8 @@ import numpy as np
 
 from benchmarks.timing import print_markdown
 from platevision.cli.demonstration.shift import CONFIG, LATEST_DRIFT
-from platevision.edge.results.saving import prove
+from platevision.core.profiles import PROFILED_PASSES
+from platevision.edge.results.saving import LOSSES, prove
 from platevision.models.plan_view.controller import Controller
 from platevision.models.plan_view.estimator.window import Sighted
 from platevision.models.plan_view.model import PlanViewModel
@@ -21,7 +22,7 @@ from platevision.models.plan_view.training.train import train
 from platevision.simulator.examples import example_history
 from platevision.simulator.layouts import LAYOUTS
 from platevision.simulator.rolling import DRIFTED_MILL, EXAMPLE_LIMITS
-from tests.dashboard.trials import TRIALS, columns_of, sizes_and_crop
+from tests.dashboard.trials import TRIALS, columns_of, judged, sizes_and_losses, true_percent
 
 SLABS = 5000
 DEMO_PLATES = (75, 100, 150)
@@ -29,8 +30,11 @@ DRAWS_A_DEMO = 100
 
 
 def row(name, trial, repeats):
-    zero, some = (replace(trial, saving=saving).coverage(repeats, SLABS) for saving in (0, 0.4))
-    return [name, f"{zero[0]:.1%}", f"{some[0]:.1%}", f"{zero[1]:+.1f}", f"±{zero[2]:.1f}"]
+    cells = [name]
+    for loss in LOSSES.values():
+        zero, some = (replace(trial, saving=saving).coverage(repeats, SLABS, loss) for saving in (0, 0.4))
+        cells.append(f"{zero[0]:.1%}, {some[0]:.1%}; {zero[1]:+.1f} ± {zero[2]:.1f}")
+    return cells
 
 
 def demo_twins(model, mill, rng):
@@ -40,12 +44,14 @@ def demo_twins(model, mill, rng):
     for number, order in enumerate(islice(mill.schedule(rng, "S"), max(DEMO_PLATES)), start=1):
         rolling = replace(mill, tongue_drift=DRIFTED_MILL.tongue_drift) if number > LATEST_DRIFT else mill
         slab, luck = replace(order, time_s=float(number)), rng.integers(2**32)
-        with_advice = slab.with_profile("broadsiding", controller.recommend(slab).settings)
+        with_advice = slab
+        for name in PROFILED_PASSES:
+            with_advice = with_advice.with_profile(name, controller.recommend(with_advice, True, name).settings)
         twins = [rolling.roll(each, np.random.default_rng(luck)) for each in (slab, with_advice)]
         learned = twins[int(rng.random() >= CONFIG["hold_out_share"])]
         controller.learn(order.piece_id, Sighted(learned, number, number + 0.5))
-        on_table.append(sizes_and_crop(twins[0]))
-        advised.append(sizes_and_crop(twins[1])[-1])
+        on_table.append(sizes_and_losses(twins[0]))
+        advised.append(sizes_and_losses(twins[1])[-2:])
     return np.array(on_table), np.array(advised)
 
 
@@ -57,15 +63,16 @@ def demo_rows(demos):
         model = PlanViewModel.load(Path(scratch) / "model")
     runs = [demo_twins(model, mill, rng) for _ in range(demos)]
     for plates in DEMO_PLATES:
-        results = []
+        results = {name: [] for name in LOSSES}
         for rows, advised_kg in ((rows[:plates], kg[:plates]) for rows, kg in runs for _ in range(DRAWS_A_DEMO)):
-            held_out = rng.random(plates) < share
-            crop_kg = np.where(held_out, rows[:, -1], advised_kg)
-            truth = 100 * (1 - crop_kg[~held_out].sum() / rows[~held_out, -1].sum())
-            if found := prove(columns_of(rows, np.full(plates, share), held_out, ~held_out, crop_kg)).percent:
-                results.append([found.low <= truth <= found.high, found.estimate - truth, (found.high - found.low) / 2])
-        covered, bias, half_width = np.mean(results, axis=0)
-        yield [plates, f"{len(results):,}", f"{covered:.1%}", f"{bias:+.1f}", f"±{half_width:.1f}"]
+            held_out, table_kg = rng.random(plates) < share, rows[:, -2:].T
+            losses_kg = np.where(held_out, table_kg, advised_kg.T)
+            columns = columns_of(rows, np.full(plates, share), held_out, [~held_out] * 2, losses_kg)
+            for name, loss in LOSSES.items():
+                if found := prove(columns, loss=loss).percent:
+                    results[name].append(judged(found, true_percent(loss, held_out, losses_kg, table_kg)))
+        cells = ("{:.1%}; {:+.1f} ± {:.1f}".format(*np.mean(each, axis=0)) for each in results.values())
+        yield [plates, f"{len(results['ends']):,}", *cells]
 
 
 def main():
@@ -73,11 +80,12 @@ def main():
     parser.add_argument("--repeats", type=int, default=2000)
     parser.add_argument("--demos", type=int, default=40)
     arguments = parser.parse_args()
-    header = ["Trial", "Covered, no saving", "Covered, 40% saving", "Bias at no saving, points", "Interval, points"]
+    losses = [name.capitalize() for name in LOSSES]
     rows = (row(name, trial, arguments.repeats) for name, trial in TRIALS.items())
-    print_markdown("The proof's coverage", header, rows)
-    header = ["Plates", "Draws with a figure", "Covered", "Bias, points", "Interval, points"]
-    print_markdown("The same in the demo", header, demo_rows(arguments.demos))
+    title = "Covered with no saving, and with 40%; bias and interval with no saving, in points"
+    print_markdown(title, ["Trial", *losses], rows)
+    title = "In the demo: covered; bias and interval, in points"
+    print_markdown(title, ["Plates", "Draws with a figure", *losses], demo_rows(arguments.demos))
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from platevision.edge.results.trends import DAY_S
 
 LEAST_DAYS = 10  # on which a family was measured; fewer show too little of the mill's drift
 UNMEASURED_RISKS = 5  # a plate whose outline is missing counts as this many times as likely to miss its order
-LATEST_PLATES = 200  # of a family, which show what the mill gives now
+LATEST_PLATES = 600  # of a family, which show what the mill gives now
 LATEST_DAYS = 7  # which show how many plates are now rolled on the mill's own table
 DECIMALS = {"length_percent": 2, "width_mm": 0}  # of each allowance
 YEAR_S = 365 * DAY_S

@@ -26,7 +26,7 @@ METHOD_FOR_SIDES = (
     "Side loss is the mean width less the least, over the length between the shear lines. One draw covers both "
     "profiles. Ends and sides together count only the plates that have both figures."
 )
-LOSSES = {"together": "crop and side loss", "ends": "crop", "sides": "side loss"}
+LOSS_NAMES = {"together": "crop and side loss", "ends": "crop", "sides": "side loss"}
 ALLOWANCE_FIGURES = ("given", "needed", "enough", "cut")
 ALLOWANCE_DAYS = 90  # a shift is far too short, so the allowances look back at least so far
 GROUPS = {"advised": "with the advice", "other": "other settings", "unprofiled": "not broadsided"}
@@ -69,7 +69,7 @@ def _add_counts(page: Page, header: list[str], counts: list[Count], otherwise: s
 def _add_proofs(page: Page, proofs: dict[str, Proof]) -> None:
     page.heading("The saving")
     ends, has_sides = proofs["ends"], len(proofs) > 1
-    for name, loss in LOSSES.items():
+    for name, loss in LOSS_NAMES.items():
         if name in proofs and (name == "ends" or ends.verdict != "no_trial"):
             _add_proof(page, proofs[name], loss, f"{name.capitalize()}: " * has_sides)
     if ends.verdict != "no_trial":

@@ -38,6 +38,7 @@ class Loss(NamedTuple):
 ENDS = Loss("crop", ("crop_kg",), ("followed",))
 SIDES = Loss("at their sides", ("side_kg",), ("sizing_followed",))
 TOGETHER = Loss("at their ends and sides together", ENDS.weights + SIDES.weights, ENDS.followed + SIDES.followed)
+LOSSES = {"ends": ENDS, "sides": SIDES, "together": TOGETHER}
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Proof:
 
 def prove_each(pieces: Columns, is_share_set: bool) -> dict[str, Proof]:
     """The proof for the `ends`; and at a mill with a sizing profile, also for the `sides` and for both `together`."""
-    losses = {"ends": ENDS} | ({"sides": SIDES, "together": TOGETHER} if has_sizing(pieces) else {})
+    losses = LOSSES if has_sizing(pieces) else {"ends": ENDS}
     return {name: prove(pieces, is_share_set, loss) for name, loss in losses.items()}
 
 

@@ -49,7 +49,7 @@ def report(
     Example: platevision report platevision.yaml --shift '2027-03-01 06:00' -o early-shift.html
     """
     from platevision.edge.history import database
-    from platevision.edge.results.report import LOSSES, shift_report
+    from platevision.edge.results.report import LOSS_NAMES, shift_report
     from platevision.files.atomic import write_file
 
     if output.suffix.lower() not in (".html", ".htm"):
@@ -62,7 +62,7 @@ def report(
         typer.echo(f"{name.capitalize()}: " * (len(proofs) > 1) + "Simulated. " * proof.simulated + proof.statement)
         if (percent := proof.percent) and (tonnes := proof.tonnes):
             saved = f"{percent.estimate:.1f}% (95% interval {percent.low:.1f} to {percent.high:.1f})"
-            typer.echo(f"{LOSSES[name].capitalize()} saved: {saved}, or {tonnes.estimate:,.2f} t.")
+            typer.echo(f"{LOSS_NAMES[name].capitalize()} saved: {saved}, or {tonnes.estimate:,.2f} t.")
     say(f"Wrote {output}.")
 
 

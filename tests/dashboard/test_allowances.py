@@ -113,7 +113,7 @@ def test_uncertainty_comes_on_top_and_advice_that_was_taken_is_not_given_again()
         before.width_mm.cut - unsure.width_mm.cut,
     ) == pytest.approx((0.1, 4))
     columns = plates()
-    columns["given_length_percent"][-120:], columns["given_width_mm"][-120:] = (
+    columns["given_length_percent"][-310:], columns["given_width_mm"][-310:] = (
         before.length_percent.enough,
         before.width_mm.enough,
     )

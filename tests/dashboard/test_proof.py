@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from platevision.edge.results.saving import prove
+from platevision.edge.results.saving import SIDES, TOGETHER, notes_on_all, prove, prove_each
 from tests.dashboard.trials import TRIALS, Trial
 
 
@@ -17,6 +17,27 @@ def test_the_interval_holds_the_true_saving_about_95_times_in_100(name, saving):
     covered, bias, half_width = replace(TRIALS[name], saving=saving).coverage(400)
     assert 0.92 <= covered <= 0.985
     assert abs(bias) < half_width / 5
+
+
+@pytest.mark.parametrize("loss", [SIDES, TOGETHER])
+def test_so_does_that_for_the_sides_and_for_both_together(loss):
+    covered, bias, half_width = Trial(saving=0.4, followed=0.6, unmeasured=0.15).coverage(400, loss=loss)
+    assert 0.92 <= covered <= 0.985
+    assert abs(bias) < half_width / 5
+
+
+def test_ends_and_sides_are_judged_apart_and_only_a_mill_with_sizing_hears_of_sides():
+    pieces = columns_of(plates=3000, saving=0.4)
+    pieces["side_kg"][pieces["held_out"] == 0] *= 2
+    proofs = prove_each(pieces, True)
+    assert [proofs[name].verdict for name in ("ends", "sides")] == ["saving", "loss"]
+    parts_t = proofs["ends"].tonnes.estimate + proofs["sides"].tonnes.estimate
+    assert proofs["together"].tonnes.estimate == pytest.approx(parts_t, 1e-3)
+    pieces["side_kg"][:1000] = np.nan
+    proofs = prove_each(pieces, True)
+    assert [proof.verdict for proof in proofs.values()] == ["saving", "doubtful", "doubtful"]
+    assert notes_on_all(proofs)[-1].startswith("Sides, together: Not measured, or still on the line: 1,000.")
+    assert prove_each(pieces | {"sizing_outcome": np.full(3000, -1)}, True) == {"ends": proofs["ends"]}
 
 
 def test_allowing_for_the_product_mix_narrows_the_interval():
