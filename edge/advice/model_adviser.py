@@ -16,10 +16,9 @@ from platevision.core.records.pieces import Forecast, ForecastEnd, ForecastWidth
 from platevision.core.records.setups import Advice, AdviceContext
 from platevision.models.plan_view.answers import PredictedEnd, PredictedWidths
 from platevision.models.plan_view.controller import Controller
-from platevision.models.plan_view.estimator.posterior import Posterior
 from platevision.models.plan_view.estimator.window import KEPT_PIECES, Sighted
 from platevision.models.plan_view.model import PlanViewModel
-from platevision.models.plan_view.recommending import Policy
+from platevision.models.plan_view.recommending import Grounds
 
 NO_BUNDLE = "constant-volume"  # the model's name while the controller learns from nothing
 CLOCKS_AGREE_WITHIN_S = 1800.0  # this computer's, and the one that dated a model's history
@@ -30,9 +29,8 @@ log = logging.getLogger(__name__)
 class Knowledge(NamedTuple):
     """What the controller knows at one moment. Nothing in it changes afterwards, so another thread may read it."""
 
-    posterior: Posterior
-    policy: Policy | None  # None if the posterior does not advise: there is no model, or it is the paper's
-    fault: str  # what it has found wrong with its own results, if anything
+    grounds: dict[ProfiledPass, Grounds]
+    advises: bool  # by the posteriors; not if there is no model, or it is the paper's
 
 
 class _Lesson(NamedTuple):
@@ -67,10 +65,8 @@ class ModelAdviser:
         return {name: self._first_at_fault_s.get(name, inf) for name in self.controller.faults}
 
     def knowledge(self, is_learning: bool) -> Knowledge:
-        controller, model, fault = self.controller, self._model(), self.controller.fault
-        advises = model.paper is None if model else is_learning
-        policy = controller.policy(is_learning) if advises else None
-        return Knowledge(controller.posterior, policy, fault.problem if fault else "")
+        model = self._model()
+        return Knowledge(self.controller.grounds(is_learning), model.paper is None if model else is_learning)
 
     def observe(self, record: PieceRecord) -> None:
         piece, known = record.as_evidence(), self._learned.pop(record.id, None)

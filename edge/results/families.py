@@ -12,6 +12,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
+from platevision.core.profiles import ProfiledPass
 from platevision.core.records.pieces import PieceRecord
 from platevision.edge.advice.model_adviser import Knowledge
 from platevision.edge.results.products import Product
@@ -20,6 +21,7 @@ from platevision.models.plan_view.answers import Recommendation
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.control import MARGIN_SIGMAS
 from platevision.models.plan_view.outlook import Outlook
+from platevision.models.plan_view.recommending import Grounds, recommend_pass
 
 MOST_FAMILIES = 16
 
@@ -34,9 +36,9 @@ class Family:
     pieces: int  # of those given, the ones that gave feedback
     id: int  # the row of the slab that stands for it
     piece_id: str
-    certainty: Certainty  # sure: the advice that such a slab would get now saves crop even at the margin
+    certainty: Certainty  # sure: the advice that such a slab would get now saves steel even at the margin
     saving_percent: Interval | None
-    own_crop_mm2: Interval  # of the mean such slab, on the mill's own settings
+    own_crop_mm2: Interval  # of the mean such slab, on the mill's own settings. For sizing, it is the side loss
     reason: str  # the controller's
 
 
@@ -46,35 +48,33 @@ def family_name(record: PieceRecord) -> str:
     return Product.of(record.order.grade, record.slab.target_thickness_mm, record.slab.plate_width_mm).name
 
 
-def families(records: Sequence[PieceRecord], knowledge: Knowledge, steady_s: float) -> list[Family]:
+def families(
+    records: Sequence[PieceRecord], profiled_pass: ProfiledPass, knowledge: Knowledge, steady_s: float
+) -> list[Family]:
     """The families of `records`, which come newest first, in the same order. Each one's slab is advised anew."""
-    if not (policy := knowledge.policy):
-        return []
     members: defaultdict[str, list[PieceRecord]] = defaultdict(list)
     for record in records:
         # A slab that was neither advised nor learned from may have impossible sizes.
-        if record.route == "broadsided" and (record.broadsiding.proposed or record.as_piece()):
+        profile = record.profile(profiled_pass)
+        if record.route == "broadsided" and profile.own and (profile.proposed or record.teaches(profiled_pass)):
             members[family_name(record)].append(record)
-    skipped_s = max((setup.context.skipped_s for each in records if (setup := each.broadsiding.setup)), default=0.0)
+    if not (members and knowledge.advises):
+        return []
+    skipped_s = max((setup.context.skipped_s for each in records for setup in each.setups.values()), default=0.0)
     groups = list(members.values())[:MOST_FAMILIES]
-    slabs = [replace(_as_announced(alike[0]), time_s=steady_s + skipped_s) for alike in groups]
-    answers = policy.recommend(slabs, knowledge.posterior, knowledge.fault, explores=False)
-    return [
-        _family(alike, answer, Outlook([slab], Batch.of([slab]), knowledge.posterior, policy.leftover))
-        for alike, slab, answer in zip(groups, slabs, answers, strict=True)
-    ]
+    slabs = [replace(alike[0].as_slab(profiled_pass), time_s=steady_s + skipped_s) for alike in groups]
+    answers = recommend_pass(slabs, knowledge.grounds, profiled_pass, explores=False)
+    return [_family(*each, knowledge.grounds[profiled_pass]) for each in zip(groups, slabs, answers, strict=True)]
 
 
-def _as_announced(record: PieceRecord) -> Piece:
-    return record.as_slab()
-
-
-def _family(records: list[PieceRecord], answer: Recommendation, outlook: Outlook) -> Family:
+def _family(records: list[PieceRecord], slab: Piece, answer: Recommendation, grounds: Grounds) -> Family:
+    profiled_pass = grounds.posterior.profiled_pass
+    outlook = Outlook([slab], Batch.of([slab], profiled_pass), grounds.posterior, grounds.policy.leftover)
     settings = np.array([[outlook.batch.settings[0], answer.settings.as_array()]])
     own_mm2, advised_mm2 = outlook.drawn_losses_mm2(settings)[0]
     saving = None if answer.declined else _with_margin(100 * (own_mm2 - advised_mm2) / own_mm2.mean())
     certainty: Certainty = "no_advice" if not saving else "sure" if saving.low > 0 else "unsure"
-    latest, taught = records[0], sum(each.as_piece() is not None for each in records)
+    latest, taught = records[0], sum(each.teaches(profiled_pass) for each in records)
     beliefs = certainty, saving, _with_margin(own_mm2), answer.reason
     return Family(family_name(latest), taught, latest.id, latest.piece_id, *beliefs)
 

@@ -28,6 +28,7 @@ METHOD_FOR_SIDES = (
 )
 LOSS_NAMES = {"together": "crop and side loss", "ends": "crop", "sides": "side loss"}
 ALLOWANCE_FIGURES = ("given", "needed", "enough", "cut")
+LISTED_FAMILIES = 20
 ALLOWANCE_DAYS = 90  # a shift is far too short, so the allowances look back at least so far
 GROUPS = {"advised": "with the advice", "other": "other settings", "unprofiled": "not broadsided"}
 
@@ -103,7 +104,7 @@ def _add_proof(page: Page, proof: Proof, loss: str, label: str) -> None:
 def _add_allowances(page: Page, advice: Allowances, period: Period) -> None:
     page.heading("Allowances")
     page.paragraph(f"From the slabs announced from {_time(period[0])} until {_time(period[1])}. {advice.statement}")
-    if not advice.families:
+    if not (listed := advice.families[:LISTED_FAMILIES]):
         return
     rows = [
         [
@@ -114,7 +115,7 @@ def _add_allowances(page: Page, advice: Allowances, period: Period) -> None:
             _figure(each.lighter_percent, ".2f"),
             _figure(each.tonnes_a_year, ",.0f"),
         ]
-        for each in advice.families
+        for each in listed
     ]
     page.table(["Product family", "Verdict", "Measured", "Short", "Slab lighter, %", "Freed, t a year"], rows)
     names = [
@@ -122,9 +123,11 @@ def _add_allowances(page: Page, advice: Allowances, period: Period) -> None:
     ]
     rows = [
         [each.name, *_allowance_cells(each.length_percent, ".2f"), *_allowance_cells(each.width_mm, ".0f")]
-        for each in advice.families
+        for each in listed
     ]
     page.table(["Product family", *names], rows)
+    if others := len(advice.families) - len(listed):
+        page.paragraph(f"For the {others:,} other families, run: platevision allowances")
     page.bullets(
         ["Needed gives the median plate's need, and then the greatest. Below 0, a cut is an addition.", *advice.notes]
     )

@@ -34,6 +34,10 @@ class Loss(NamedTuple):
     weights: tuple[str, ...]  # the columns that add up to it. A plate is measured if it has them all
     followed: tuple[str, ...]  # a plate was rolled with the advice if one of these columns says so
 
+    def weights_kg(self, pieces: Columns) -> Array:
+        """What each piece lost; NaN if that was not measured."""
+        return np.asarray(np.sum([pieces[name] for name in self.weights], axis=0))
+
 
 ENDS = Loss("crop", ("crop_kg",), ("followed",))
 SIDES = Loss("at their sides", ("side_kg",), ("sizing_followed",))
@@ -95,8 +99,8 @@ def notes_on_all(proofs: dict[str, Proof]) -> list[str]:
 
 def _with_loss(pieces: Columns, loss: Loss) -> Columns:
     """The pieces, with this loss as their `crop_kg`, and its advice as what they `followed`."""
-    weights_kg, followed = ([pieces[name] for name in names] for names in (loss.weights, loss.followed))
-    return ChainMap({"crop_kg": np.sum(weights_kg, axis=0), "followed": np.max(followed, axis=0)}, pieces)  # type: ignore[arg-type]
+    followed = np.max([pieces[name] for name in loss.followed], axis=0)
+    return ChainMap({"crop_kg": loss.weights_kg(pieces), "followed": followed}, pieces)  # type: ignore[arg-type]
 
 
 def prove(pieces: Columns, is_share_set: bool = True, loss: Loss = ENDS) -> Proof:

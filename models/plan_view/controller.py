@@ -84,7 +84,7 @@ class Controller:
         piece = piece_from(slab, "sizing" in self.limits)
         piece = replace(piece, time_s=time.time() if piece.time_s is None else piece.time_s)
         self._follow_addition()
-        (answers,), key = recommend_passes([self._with_trim(piece)], self._grounds(is_learning=True)), _key(piece)
+        (answers,), key = recommend_passes([self._with_trim(piece)], self.grounds(is_learning=True)), _key(piece)
         if rolled := self._pieces().get(key):  # its id has come round again, so the earlier piece makes room
             self.learn(key, None)
             self.learn(f"{key} at {rolled.first:g}", rolled)
@@ -157,6 +157,18 @@ class Controller:
         covering = [each[profiled_pass] for each in limits if profiled_pass in each]
         return Policy(covering, window.posterior.conventions, window.leftover)
 
+    def grounds(self, is_learning: bool) -> dict[ProfiledPass, Grounds]:
+        """All that its advice rests on just now, for each pass that the limits cover."""
+        (model, _), faults, grounds = self._advising_model(is_learning), self.faults, {}
+        for name in self.limits:
+            posterior, objection = self._windows[name].posterior, faults[name].problem if name in faults else ""
+            # A bundle that has not learned this pass gives it no history.
+            has_history = model and (name == "broadsiding" or self._bundle_pieces[name])
+            recent = posterior.pieces - self._bundle_pieces[name] if has_history else None
+            paper = model.paper.propose if model and model.paper and not objection else None
+            grounds[name] = Grounds(self.policy(is_learning, name), posterior, objection, recent, paper)
+        return grounds
+
     def recommend(
         self, slab: Piece, is_learning: bool = True, profiled_pass: ProfiledPass = "broadsiding"
     ) -> Recommendation:
@@ -170,7 +182,7 @@ class Controller:
                 f"piece {slab.piece_id}: a {profiled_pass} profile needs limits and the mill's own settings"
             )
         slab = slab if "sizing" in self.limits else slab.without_sides()
-        return recommend_pass([slab], self._grounds(is_learning), profiled_pass)[0]
+        return recommend_pass([slab], self.grounds(is_learning), profiled_pass)[0]
 
     @property
     def latest_place(self) -> float:
@@ -253,17 +265,6 @@ class Controller:
 
     def _pieces(self) -> dict[str, Sighted]:
         return {key: each for window in self._windows.values() for key, each in window.pieces.items()}
-
-    def _grounds(self, is_learning: bool) -> dict[ProfiledPass, Grounds]:
-        (model, _), faults, grounds = self._advising_model(is_learning), self.faults, {}
-        for name in self.limits:
-            posterior, objection = self._windows[name].posterior, faults[name].problem if name in faults else ""
-            # A bundle that has not learned this pass gives it no history.
-            has_history = model and (name == "broadsiding" or self._bundle_pieces[name])
-            recent = posterior.pieces - self._bundle_pieces[name] if has_history else None
-            paper = model.paper.propose if model and model.paper and not objection else None
-            grounds[name] = Grounds(self.policy(is_learning, name), posterior, objection, recent, paper)
-        return grounds
 
     def _can_keep_sides(self, model: PlanViewModel, calibrations: Collection[str]) -> bool:
         """Whether the sides' posterior owes nothing to another bundle, another calibration or a simulated mill."""

@@ -153,7 +153,7 @@ class Grounds(NamedTuple):
 
 
 def recommend_pass(
-    slabs: Sequence[Piece], grounds: Mapping[ProfiledPass, Grounds], profiled_pass: ProfiledPass
+    slabs: Sequence[Piece], grounds: Mapping[ProfiledPass, Grounds], profiled_pass: ProfiledPass, explores: bool = True
 ) -> list[Recommendation]:
     """The settings of one pass that leave the least steel outside each plate's rectangle, at its ends and its sides.
 
@@ -165,7 +165,7 @@ def recommend_pass(
     if paper:
         return policy.checked(slabs, paper)
     if not (other := grounds.get(other_pass)):
-        return policy.recommend(slabs, posterior, objection, recent)
+        return policy.recommend(slabs, posterior, objection, recent, explores)
     strange = [impossible_profile(slab, other.policy.limits[-1]) for slab in slabs]
     answers: dict[int, Recommendation] = {}
     if profiled_pass == "sizing":  # what an impossible broadsiding profile would do to the sides cannot be told
@@ -179,9 +179,10 @@ def recommend_pass(
     if profiled_pass == "sizing":
         later = other.policy.recommend(planned, other.posterior, "", other.recent, explores=False)
         planned = [slab.with_profile(other_pass, each.settings) for slab, each in zip(planned, later, strict=True)]
-    answers |= zip(rows, policy.recommend(planned, posterior, objection, recent, other=other), strict=True)
+    answers |= zip(rows, policy.recommend(planned, posterior, objection, recent, explores, other), strict=True)
     rows = [row for row in range(len(slabs)) if row not in answers]
-    answers |= zip(rows, policy.recommend([slabs[row] for row in rows], posterior, objection, recent), strict=True)
+    alone = [slabs[row] for row in rows]
+    answers |= zip(rows, policy.recommend(alone, posterior, objection, recent, explores), strict=True)
     return [answers[row] for row in range(len(slabs))]
 
 

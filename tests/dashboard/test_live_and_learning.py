@@ -8,12 +8,15 @@ import pytest
 
 from platevision.edge.dashboard.learning import describe_learning
 from platevision.edge.dashboard.live import LiveView
+from platevision.edge.dashboard.pieces import describe_piece
 from platevision.edge.history.reading import ALL_TIME
 from platevision.edge.results.columns import read_columns
 from platevision.edge.results.families import families
 from platevision.edge.results.progress import measured_savings
 from platevision.edge.status.alarms import SETTLING_S, Alarm, Alarms
 from platevision.edge.status.snapshot import Snapshot
+from platevision.simulator.level2 import sizing_order
+from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.dashboard.trials import Trial
 from tests.service import plant
 from tests.service.desk import Desk
@@ -78,6 +81,36 @@ def test_shadow_advice_lapses_on_the_screen_as_sent_advice_does(desk):
     assert live(desk)["settings"]["outcome"] == "out_of_limits" and "steeper" in live(desk)["settings"]["reason"]
 
 
+def test_each_pass_shows_its_own_set_and_what_became_of_it(tmp_path):
+    desk, rng = Desk(tmp_path, None, limits=EXAMPLE_LIMITS), np.random.default_rng(0)
+    connection, (*rolled, waiting) = desk.history.connection, (plant.SIZING_MILL.order(rng, f"S{n}") for n in range(13))
+    for order in rolled:
+        _, piece = desk.follow(desk.size(order)[1], rng, plant.SIZING_MILL)
+        desk.see(piece, "finishing")
+    widths = (shown := describe_piece(connection, 12))["widths"]
+    error_mm = np.abs(np.subtract(widths["finished_mm"], widths["predicted"].widths_mm)).mean()
+    assert error_mm == pytest.approx(shown["width_prediction_error_mm"], abs=0.001) and error_mm < 3
+    state = snapshot_of(desk), desk.adviser.knowledge(True)
+    sides = describe_learning(connection, read_columns(connection, ALL_TIME), *state).sizing
+    assert sides.learned_pieces == sum(each.pieces for each in sides.families) == 12 and sides.expected[-1][1] > 0
+    assert any("less side loss" in each.reason for each in sides.families)
+
+    desk.change(mode="shadow")
+    desk.send(sizing_order(waiting))
+    sizing, broadsiding = (live(desk)[name] for name in ("sizing", "settings"))
+    assert (sizing["piece_id"], sizing["outcome"], sizing["waiting"]) == ("S12", "shadow", True)
+    assert sizing["own"]["curve"][-1][0] == waiting.slab.length_mm
+    assert (broadsiding["outcome"], broadsiding["valid"], broadsiding["waiting"]) == (None, False, True)
+    desk.change(mode="closed_loop")
+    waiting = replace(order, piece_id="KEPT")
+    assert desk.send(sizing_order(waiting)).valid
+    desk.send(plant.applied(waiting, "sizing"))
+    desk.request(waiting)
+    states = [(each["followed"], each["waiting"]) for each in map(live(desk).get, ("sizing", "settings"))]
+    assert states == [(False, False), (None, True)]
+    desk.history.close()
+
+
 def test_an_alarm_stays_the_same_through_restarts_only_while_its_cause_lasts(desk):
     lost, starting = Alarm("camera", "failure", "lost", ""), Alarm("camera", "check_function", "starting", "")
     began_at, alarms = desk.now.wall_s, Alarms(desk.history)
@@ -109,6 +142,7 @@ def test_the_learning_view_follows_a_first_day(tmp_path):
             connection, state = desk.history.connection, (snapshot_of(desk), desk.adviser.knowledge(True))
             views.append(describe_learning(connection, read_columns(connection, ALL_TIME), *state))
     first, last = views
+    assert last.sizing is live(desk)["sizing"] is describe_piece(connection, 1)["sizing"] is None
     assert [(each.certainty != "sure", each.pieces) for each in first.families] == [(True, 1)] and not first.expected
     margins = [[each.own_crop_mm2.high / each.own_crop_mm2.estimate for each in view.families] for view in views]
     assert np.median(margins[1]) < margins[0][0]
@@ -129,9 +163,10 @@ def test_a_trained_controller_is_sure_unless_it_has_found_a_fault(desk):
     rng = np.random.default_rng(0)
     for number in range(10):
         desk.request(plant.MILL.order(rng, str(number)))
-    records = list(desk.line.latest.values())[::-1]
+    records, knowledge = list(desk.line.latest.values())[::-1], desk.adviser.knowledge(False)
     for fault in ("", "the settings seem to have no effect"):
-        found = families(records, desk.adviser.knowledge(False)._replace(fault=fault), desk.now.steady_s)
+        grounds = {"broadsiding": knowledge.grounds["broadsiding"]._replace(objection=fault)}
+        found = families(records, "broadsiding", knowledge._replace(grounds=grounds), desk.now.steady_s)
         assert any(family.certainty == "sure" for family in found) == (not fault)
 
 
@@ -139,6 +174,6 @@ def test_the_measured_saving_shows_when_it_began():
     rng = np.random.default_rng(1)
     before, after = (Trial(saving=saving).run(rng)[0] for saving in (0, 0.5))
     pieces = {name: np.append(before[name], after[name]) for name in before} | {"created_at": np.arange(1200.0)}
-    first, *_, last = stretches = measured_savings(pieces)
+    first, *_, last = stretches = measured_savings(pieces, "broadsiding")
     assert (first.from_at, last.until_at) == pytest.approx((0, 1199), abs=0.01) and len(stretches) > 4
     assert first.percent.low < 0 < first.percent.high < 50 and 0 < last.percent.low < 50 < last.percent.high

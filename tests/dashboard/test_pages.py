@@ -61,9 +61,10 @@ def see_live(page):
     expect(page.get_by_text("Simulated mill")).to_be_visible()
     for stand in ("Roughing", "Finishing"):
         expect(panel(page, f"{stand} camera").locator(".picture:not(.old) img")).to_be_visible()
-    expect(panel(page, "Latest plate").locator(".chart .edge")).to_have_count(2)
+    expect(panel(page, "Latest plate").locator(".chart .edge")).to_have_count(3)
     expect(panel(page, "Latest plate")).to_contain_text(re.compile(r"finished \d{4}-"))
-    expect(panel(page, "Next settings").get_by_text("Height Dh_b")).to_be_visible()
+    for name in ("Height Dh_s", "Height Dh_b"):
+        expect(page.get_by_text(name)).to_be_visible()
     expect(page.locator(".caption", has_text=re.compile(r"(Head|Tail): [\d.]+ mm wide")).first).to_be_visible()
     assert_fits(page)
 
@@ -80,7 +81,8 @@ def see_live(page):
 
 def see_the_learning(page):
     go_to(page, "Learning")
-    expect(panel(page, "How sure it is").locator(".interval-bar").first).to_be_visible()
+    for part in ("ends", "sides"):
+        expect(panel(page, f"How sure it is: the {part}").locator(".interval-bar").first).to_be_visible()
     assert_fits(page)
 
 
@@ -95,6 +97,8 @@ def see_a_piece(page):
     expect(page.get_by_role("heading", name="S00001")).to_be_visible()
     expect(panel(page, "Contours").locator(".chart .edge")).to_have_count(4)
     expect(panel(page, "Contours").locator(".chart .band")).to_have_count(2)
+    expect(panel(page, "Widths").locator(".chart :is(.other, .predicted, .edge)")).to_have_count(3)
+    expect(panel(page, "Sizing settings").locator(".chart .applied")).to_have_count(1)
     expect(panel(page, "Frames").get_by_text("Calibration")).to_have_count(4)
     expect(panel(page, "Frames").locator("img").first).to_have_js_property("naturalWidth", 1224)
     piece = page.request.get(page.url.split("#")[0] + "api/pieces/1").json()
@@ -145,16 +149,23 @@ def choose_periods(page):
 
 def see_trends_and_proof(page):
     go_to(page, "Trends")
-    for title in ("Crop area", "Crop weight", "Prediction error", "Symmetry", "Yield", "Width error", "Camber"):
+    of_sides = ("Side loss", "Width prediction error", "Yield", "Width error", "Camber")
+    for title in ("Crop area", "Crop weight", "Prediction error", "Symmetry", *of_sides):
         expect(panel(page, title).locator("circle").first).to_be_visible()
     assert_fits(page)
     go_to(page, "Proof")
-    expect(page.get_by_text("Too few plates to tell")).to_be_visible()
+    for title in ("The saving", "At the ends", "At the sides", "Allowances"):
+        expect(panel(page, title)).to_contain_text("Too few plates to tell")
+    for label, start in (("CSV", "\ufefffamily,grade,".encode()), ("Excel", b"PK")):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=label).click()
+        assert download.value.path().read_bytes().startswith(start)
     assert_fits(page)
 
 
 def change_the_mode(page, password):
     go_to(page, "Control")
+    expect(panel(page, "Limits").get_by_role("row", name="Height Dh_s")).to_contain_text("-4.006.003.00")
     page.get_by_role("button", name="Shadow").dblclick()
     page.get_by_role("button", name="Confirm").dblclick()
     fill_login(page, "demo", "a wrong password")
@@ -268,4 +279,5 @@ def see_empty_pages(page):
     ):
         go_to(page, name)
         expect(page.get_by_text(words)).to_be_visible()
+        assert not re.search("sizing|side loss", page.locator("main").inner_text(), re.IGNORECASE)
         assert_fits(page)

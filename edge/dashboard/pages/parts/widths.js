@@ -6,7 +6,7 @@ import { text } from "./elements.js";
 export function widthsChart({ intermediate_mm, predicted, finished_mm }, classes) {
   const points = (widths) => widths?.map((mm, station) => [(100 * station) / (widths.length - 1), mm]);
   const lines = [
-    ["band", "Its band", predicted && [...points(predicted.high_mm), ...points(predicted.low_mm).reverse()]],
+    ["band", "90% band", predicted && [...points(predicted.high_mm), ...points(predicted.low_mm).reverse()]],
     ["other", "After roughing", points(intermediate_mm)],
     ["predicted", "Predicted", points(predicted?.widths_mm)],
     ["edge", "Finished", points(finished_mm)],
@@ -19,6 +19,6 @@ export function widthsChart({ intermediate_mm, predicted, finished_mm }, classes
       marks: lines.map(([kind, , known]) => ({ kind, points: known })),
       classes,
     }),
-    legend(Object.fromEntries(lines.reverse().map(([kind, label]) => [kind, label]))),
+    legend(Object.fromEntries(lines.slice().reverse().map(([kind, label]) => [kind, label]))),
   ];
 }

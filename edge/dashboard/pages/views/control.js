@@ -101,7 +101,7 @@ function limitsPanel(limits) {
   const rows = Object.entries(limits).flatMap(([pass, { lowest, highest, max_step, addition }]) =>
     settingsOf(pass, addition).map(([key, name, digits]) => [named(pass), name, ...[lowest, highest, max_step].map((set) => figure(set?.[key], digits))]));
   const slope = limits.sizing.max_slope;
-  return panel("Limits", "In force now, from the limits file",
+  return panel("Limits", "From the limits file",
     table(["Pass", "Setting, mm", "Lowest", "Highest", "Furthest from the mill's own"], rows, { firstFigure: 2, classes: "wrapping" }),
     slope && text("quiet", `No ramp may be steeper than ${slope}.`));
 }

@@ -13,25 +13,33 @@ const BAR_PERCENT = [-25, 100];
 
 export const learningPage = (signal) => periodPage((period) => get("learning", period), "All", build, signal);
 
+const ENDS = { pass: "broadsiding", loss: "Crop", part: "" };
+
 function build(learning) {
-  const sure = learning.families.filter((family) => family.certainty === "sure");
+  const parts = learning.sizing
+    ? [[learning, { ...ENDS, part: ": the ends" }], [learning.sizing, { pass: "sizing", loss: "Side loss", part: ": the sides" }]]
+    : [[learning, ENDS]];
+  const each = (draw) => parts.map(([known, words]) => draw(known, words));
   return [
     learning.limit && text("quiet", learning.limit),
-    learning.fault && text("notice", `${sentence(learning.fault)}. Until that is over, only small trials are advised.`),
-    box("columns wider-left",
-      savingPanel(learning),
-      panel("Where it stands", "Now, whatever the period", facts([
-        ["Learned from", figure(learning.learned_pieces), "pieces, with its bundle's history"],
-        ["Sure to save in", `${sure.length} of ${learning.families.length}`, "of the latest product families"],
-        ["Trials", `${learning.exploring_sets} of ${learning.sent_sets}`, "of the latest sets that were sent"],
-      ], "large"))),
-    familiesPanel(learning),
-    trialsPanel(learning),
+    each(({ fault }, { pass, part }) => fault && text("notice", `${sentence(fault)}. Until that is over, only small trials are advised${part && ` for ${pass}`}.`)),
+    each((known, words) => box("columns wider-left", savingPanel(known, words), standingPanel(known, words))),
+    each(familiesPanel),
+    each(trialsPanel),
   ];
 }
 
-function savingPanel({ measured, expected }) {
-  const title = "The saving over time";
+function standingPanel({ families, learned_pieces, exploring_sets, sent_sets }, { part }) {
+  const sure = families.filter((family) => family.certainty === "sure");
+  return panel(`Where it stands${part}`, "Now, whatever the period", facts([
+    ["Learned from", figure(learned_pieces), "pieces, with its bundle's history"],
+    ["Sure to save in", `${sure.length} of ${families.length}`, "of the latest product families"],
+    ["Trials", `${exploring_sets} of ${sent_sets}`, "of the latest sets that were sent"],
+  ], "large"));
+}
+
+function savingPanel({ measured, expected }, { loss, part }) {
+  const title = `The saving over time${part}`;
   if (!measured.length && !expected.length) return panel(title, "", text("empty", "Too few plates were measured in this period."));
   const level = ({ from_at, until_at }, value) => [[from_at, value], [until_at, value]];
   const marks = [
@@ -46,7 +54,7 @@ function savingPanel({ measured, expected }) {
   return panel(title, "By weight, against the mill's own table",
     chart({
       x: { range, ticks: timeTicks },
-      y: { range: span([0, 10, ...points.map(([, percent]) => percent)]), title: "Crop saved, %" },
+      y: { range: span([0, 10, ...points.map(([, percent]) => percent)]), title: `${loss} saved, %` },
       marks: [{ kind: "reference", points: range.map((at) => [at, 0]) }, ...marks],
       classes: "end",
     }),
@@ -64,10 +72,10 @@ function intervalBar({ low, high }) {
   return box("bar interval-bar", bar, zero);
 }
 
-function familiesPanel({ families, recent_pieces }) {
-  const title = "How sure it is";
+function familiesPanel({ families, recent_pieces }, { loss, part }) {
+  const title = `How sure it is${part}`;
   if (!families.length) return panel(title, "", text("empty", "The controller has not advised any family of broadsided slabs lately."));
-  const header = ["Product family", "Latest slab", "Verdict", "Saving, right of the line", "Saving, %", "Crop without advice, m²", "Pieces"];
+  const header = ["Product family", "Latest slab", "Verdict", "Saving, right of the line", "Saving, %", `${loss} without advice, m²`, "Pieces"];
   const rows = families.map((family) => [
     sentence(family.name),
     pieceLink(family),
@@ -82,8 +90,8 @@ function familiesPanel({ families, recent_pieces }) {
     text("quiet", "These are the controller's own beliefs, and no proof. Each is of the advice that the family's latest slab would get now."));
 }
 
-function trialsPanel({ trials, learning }) {
-  const title = "What it is trying";
+function trialsPanel({ trials, learning }, { pass, part }) {
+  const title = `What it is trying${part}`;
   const why = learning === "off" ? "Learning is off, so it makes no trials." : "No trial has been sent to the mill lately.";
   if (!trials.length) return panel(title, "", text("empty", why));
   const rows = trials.map((trial) => [
@@ -91,9 +99,9 @@ function trialsPanel({ trials, learning }) {
     html("time", {}, dateAndTime(trial.created_at)),
     sentence(trial.family),
     outcomeOf(trial),
-    ...settingsOf("broadsiding").map(([key, , digits]) => `${figure(trial.own[key], digits)} → ${figure(trial.proposed[key], digits)}`),
+    ...settingsOf(pass).map(([key, , digits]) => `${figure(trial.own[key], digits)} → ${figure(trial.proposed[key], digits)}`),
   ]);
-  const header = ["Piece", "Announced", "Product family", "Settings", ...settingsOf("broadsiding").map(([, name]) => name.split(" ")[1])];
+  const header = ["Piece", "Announced", "Product family", "Settings", ...settingsOf(pass).map(([, name]) => name.split(" ")[1])];
   return panel(title, "The mill's own → the trial, in mm",
     table(header, rows, { firstFigure: 4, classes: "wrapping" }),
     text("quiet", "A trial is nudged away from the best known settings, inside the limits, to learn what they do."));

@@ -74,11 +74,11 @@ function settingsPanel(name, settings, standing) {
 
 function piecesPanel([pieces, hasSizing]) {
   if (!pieces.length) return panel("Pieces", "", text("empty", "Level 2 has not reported a piece yet."));
-  const answers = hasSizing ? ["Sizing", "Broadsiding"] : ["Settings"];
-  const header = ["Piece", "Announced", "Stage", ...answers, "Plate, mm", "Predicted, m²", "Crop, m²", "Crop, kg", ...(hasSizing ? ["Sides, kg"] : [])];
+  const progress = hasSizing ? ["Stage", "Sizing", "Broadsiding"] : ["Announced", "Stage", "Settings"];
+  const header = ["Piece", ...progress, "Plate, mm", "Predicted, m²", "Crop, m²", "Crop, kg", ...(hasSizing ? ["Sides, kg"] : [])];
   const rows = pieces.map((piece) => [
     pieceLink(piece),
-    timeOfDay(piece.created_at),
+    !hasSizing && timeOfDay(piece.created_at),
     [named(piece.stage), piece.off_width && [" ", html("span", { class: "warning" }, "Off width")]],
     hasSizing && sizingOutcomeOf(piece),
     outcomeOf(piece),
@@ -89,7 +89,7 @@ function piecesPanel([pieces, hasSizing]) {
     hasSizing && figure(piece.side_kg, 1),
   ].filter(Boolean));
   const rowClass = (index) => (PAST_STAGES.includes(pieces[index].stage) ? "past" : "chosen");
-  const listed = table(header, rows, { firstFigure: 3 + answers.length, rowClass, classes: "wrapping" });
+  const listed = table(header, rows, { firstFigure: 4, rowClass, classes: "wrapping" });
   return panel("Pieces", "Those in progress are in bold. Crop is of both ends.", listed);
 }
 

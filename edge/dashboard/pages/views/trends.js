@@ -23,7 +23,7 @@ function build(trends) {
       ["Pieces", figure(trends.pieces), `${figure(trends.measured)} measured at both ends`],
       ["Crop", figure(trends.crop_tonnes, 2, "t"), "of the measured plates"],
       ["Mean crop", figure(means.crop_kg, 1, "kg"), `${squareMetres(means.area_mm2)} m² a plate`],
-      hasSizing && ["Side loss", figure(trends.side_tonnes, 2, "t"), `${figure(means.side_kg, 1, "kg")} a plate, from uneven width`],
+      hasSizing && ["Side loss", figure(trends.side_tonnes, 2, "t"), `${figure(means.side_kg, 1, "kg")} a plate`],
       ["Prediction error", figure(means.prediction_error_mm, 1, "mm"), "mean over the lanes"],
       ["Symmetry", `${figure(means.head_symmetry, 2)} / ${figure(means.tail_symmetry, 2)}`, "head / tail; 1 is even"],
       ["Yield", figure(means.yield_percent, 2, "%"), `mean of ${figure(trends.outlined)} whole outlines`],
@@ -33,7 +33,7 @@ function build(trends) {
       trendPanel(trends, "Crop weight", "kg a plate", byAdvice("crop_kg")),
       panel("Answers to the mill", hasSizing ? "Slabs, for broadsiding" : "Slabs", counts(trends.setups, "No slab was announced.")),
       hasSizing && [
-        trendPanel(trends, "Side loss", "kg a plate", byAdvice("side_kg")),
+        trendPanel(trends, "Side loss", "kg a plate, from uneven width", byAdvice("side_kg")),
         trendPanel(trends, "Width prediction error", "mm", { main: ["width_prediction_error_mm", "Mean along the plate"] }),
         panel("Answers for sizing", "Slabs", counts(trends.sizing_setups)),
       ],
