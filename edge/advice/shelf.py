@@ -23,6 +23,7 @@ class Shelved:
     by_service: bool = False
     pieces: int | None = None  # that it was trained on
     trained_at: float | None = None
+    sizing_verdict: str = ""
 
 
 def shelved_models(data_folder: Path) -> list[Shelved]:
@@ -48,5 +49,11 @@ def _describe(folder: Path, _files: frozenset[tuple[str, int]]) -> Shelved:
     except InputError as error:
         return Shelved(folder.name, (folder.name,), str(error))
     readiness, details = model.readiness, model.details
-    training = model.simulated, details.by_service, details.pieces, model.trained_at_s
+    training = (
+        model.simulated,
+        details.by_service,
+        details.pieces,
+        model.trained_at_s,
+        model.sizing_readiness.for_sizing,
+    )
     return Shelved(model.bundle_id, (folder.name,), readiness.headline, True, readiness.ready, *training)

@@ -183,6 +183,7 @@ def release_the_model(page):
     expect(page.locator("#question")).to_contain_text("Roll back to model constant-volume?")
     page.get_by_role("button", name="Cancel").click()
     expect(panel(page, "Model")).to_contain_text(re.compile(r"Trained \d{4}-.* simulated pieces\.Ready: "))
+    expect(panel(page, "Model")).to_contain_text("Sizing profile. ")
     page.get_by_role("button", name="Release").click()
     page.get_by_role("button", name="Confirm").click()
     expect(panel(page, "Model")).to_contain_text("promotes those that are better")

@@ -66,15 +66,16 @@ function trainingOf({ trained_at, pieces, by_service, simulated }) {
   return `Trained ${when}${by_service ? " by the service" : ""}, on ${figure(pieces)} ${simulated ? "simulated " : ""}pieces.`;
 }
 
-function bundleRow(bundle, model, action) {
-  const { id, folders, sound, ready, verdict } = bundle, names = folders.filter((folder) => folder !== id);
+function bundleRow(bundle, model, action, hasSizing) {
+  const { id, folders, sound, ready, verdict, sizing_verdict } = bundle, names = folders.filter((folder) => folder !== id);
   const meaning = `${trainingOf(bundle)} It advises from the next slab on, and is pinned. ${WITHDRAWAL}`;
   const control = (ready && action("Activate", `Activate model ${id}?`, meaning, "model", { model: folders[0] })) ||
     html("span", { class: "quiet" }, ready ? "On the shelf" : sound ? "Not ready" : "Cannot be used");
   return choice(sound && id === model ? inForce("Active") : control,
     html("strong", {}, names.length ? `${id} (${names.join(", ")})` : id),
     sound && html("small", {}, trainingOf(bundle)),
-    html("small", {}, verdict));
+    html("small", {}, verdict),
+    hasSizing && html("small", {}, sizing_verdict));
 }
 
 function rollbackRow({ to, problem }, bundles, action) {
@@ -85,7 +86,7 @@ function rollbackRow({ to, problem }, bundles, action) {
   return control && choice(control, `Return to model ${to}, which was active before.`);
 }
 
-function modelPanel({ model, learning, shelf: { bundles, rollback } }, action) {
+function modelPanel({ model, learning, shelf: { bundles, rollback, limits } }, action) {
   const release = learning === "pinned" && action("Release", "Release the model?", "The service may then replace it with one that it has trained.", "release");
   return panel("Model", "The latest trained first",
     text("quiet", LEARNING[learning]),
@@ -93,7 +94,7 @@ function modelPanel({ model, learning, shelf: { bundles, rollback } }, action) {
     release && choice(release, "Let the service promote better models again."),
     box("shelf",
       model === NO_BUNDLE && choice(inForce("Active"), html("strong", {}, model), html("small", {}, "No bundle: it knows only what it has learned on the job.")),
-      bundles.map((bundle) => bundleRow(bundle, model, action))),
+      bundles.map((bundle) => bundleRow(bundle, model, action, Boolean(limits.sizing)))),
     text("quiet", "To add a model to this list, copy its bundle into the data folder's bundles."));
 }
 
