@@ -50,6 +50,7 @@ def test_a_newcomer_tours_the_demo_while_its_usual_port_is_taken(browser, tmp_pa
         page = exits.enter_context(opened(browser, address))
         for visit in (see_live, see_a_piece, follow_addresses, see_the_learning, see_trends_and_proof, choose_periods):
             visit(page)
+        see_predicted_widths(page, address)
         change_the_mode(page, password)
         release_the_model(page)
         demo.send_signal(signal.SIGTERM)
@@ -97,7 +98,6 @@ def see_a_piece(page):
     expect(page.get_by_role("heading", name="S00001")).to_be_visible()
     expect(panel(page, "Contours").locator(".chart .edge")).to_have_count(4)
     expect(panel(page, "Contours").locator(".chart .band")).to_have_count(2)
-    expect(panel(page, "Widths").locator(".chart :is(.other, .predicted, .edge)")).to_have_count(3)
     expect(panel(page, "Sizing settings").locator(".chart .applied")).to_have_count(1)
     expect(panel(page, "Frames").get_by_text("Calibration")).to_have_count(4)
     expect(panel(page, "Frames").locator("img").first).to_have_js_property("naturalWidth", 1224)
@@ -117,6 +117,13 @@ def see_a_piece(page):
     assert_fits(page)
     page.get_by_label("From, date").fill("2200-01-01")
     expect(page.get_by_text("No piece matches.")).to_be_visible()
+
+
+def see_predicted_widths(page, address):
+    listed = page.request.get(f"{address}api/pieces").json()["pieces"]
+    pieces = (page.request.get(f"{address}api/pieces/{each['id']}").json() for each in listed)
+    page.goto(f"{address}#piece/{next(each['piece_id'] for each in pieces if each['width_prediction_error_mm'])}")
+    expect(panel(page, "Widths").locator(".chart :is(.other, .band, .predicted, .edge)")).to_have_count(4)
 
 
 def follow_addresses(page):

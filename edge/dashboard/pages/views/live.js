@@ -34,7 +34,7 @@ export function livePage(signal) {
     }
     node.classList.toggle("with-sizing", live.has_sizing);
     sizing.hidden = !live.has_sizing;
-    sizing.showSet("sizing settings", live.sizing);
+    if (live.has_sizing) sizing.showSet("sizing settings", live.sizing);
     settings.showSet(live.has_sizing ? "broadsiding settings" : "settings", live.settings);
     pieces.show([live.pieces, live.has_sizing]);
     showPlate(live.latest_finished);
