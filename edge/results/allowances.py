@@ -128,9 +128,10 @@ def _family(plates: Columns, grades: Mapping[int, str], risk: float, years: floa
     product = Product.of(grades[int(plates["grade"][0])], plates["plate_thickness_mm"][0], plates["plate_width_mm"][0])
     route, count = ROUTES[plates["route"][0]], int(is_measured.sum())
     counts = len(is_measured), count, least_plates, int(measured["short"].sum())
-    sizes = (_as_measured(measured, size) for size in DECIMALS)
+    length, width = (_as_measured(measured, size) for size in DECIMALS)
+    name = product.name + ROUTE_WORDS[route]
     statement = f"Too few plates to tell: it needs about {ceil(least_plates / 50) * 50:,}."
-    family = FamilyAllowances(product.name + ROUTE_WORDS[route], product, route, "too_few", statement, *counts, *sizes)
+    family = FamilyAllowances(name, product, route, "too_few", statement, *counts, length, width)
     if unmeasured_share > MOST_UNMEASURED and len(is_measured) >= least_plates:
         statement = f"{unmeasured_share:.0%} of its plates have no outline, so the others may not stand for them."
         return replace(family, verdict="doubtful", statement=statement)

@@ -37,7 +37,7 @@ def tolerance_limits(needs: Array, risk: float) -> Tolerance:
         return Tolerance(None, least_plates)
     # Cutting off k of n independent plates leaves out at most `risk` if Poisson(n risk) would reach k.
     expected = len(needs) / cluster * risk
-    blocks = int(np.count_nonzero(gammainc(np.arange(1, expected + 1), expected) >= CONFIDENCE))
+    blocks = 2 + int(np.count_nonzero(gammainc(np.arange(3, expected + 1), expected) >= CONFIDENCE))
     length_rank, width_rank = (int((share - 1) * cluster) + 1 for share in (blocks // 2, blocks - blocks // 2))
     by_length = needs[needs[:, 0].argsort()]
     others = np.sort(by_length[:-length_rank, 1])
