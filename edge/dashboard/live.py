@@ -6,8 +6,9 @@ from typing import Any
 from platevision.core.profiles import PROFILED_PASSES, ProfiledPass
 from platevision.core.records.pieces import PieceRecord
 from platevision.edge.capture.messages import CameraStatus
-from platevision.edge.control.setups import setup_message, violations
+from platevision.edge.control.setups import setup_message
 from platevision.edge.dashboard.pieces import LISTED_COLUMNS, describe_settings, stage
+from platevision.edge.dashboard.shadow import as_shown
 from platevision.edge.history.summaries import summarise
 from platevision.edge.status.snapshot import Snapshot
 
@@ -25,7 +26,8 @@ class LiveView:
         shown, finished = snapshot.next_slab, snapshot.latest_finished
         # By latest news, or slabs announced far ahead would crowd out the pieces being rolled.
         moving = {record.id: record for record in (shown, *reversed(snapshot.pieces)) if record}
-        newest = sorted(list(moving.values())[:LISTED_PIECES], key=lambda record: -record.id)
+        latest = (as_shown(record, snapshot) for record in list(moving.values())[:LISTED_PIECES])
+        newest = sorted(latest, key=lambda record: -record.id)
         listed = {(record.id, record.touched_s, *_outcomes(record)): record for record in newest}
         self._rows = {key: self._rows.get(key) or _row(record) for key, record in listed.items()}
         return {
@@ -67,15 +69,5 @@ def _settings(record: PieceRecord | None, profiled_pass: ProfiledPass, snapshot:
     is_rolled = record.is_past(profiled_pass)
     validity = {"valid": bool(message and message.valid), "valid_for_s": message.valid_for_s if message else 0.0}
     piece = {"id": record.id, "piece_id": record.piece_id, "stage": stage(record)}
-    settings = describe_settings(record, profiled_pass) | _shadow_review(record, profiled_pass, snapshot)
+    settings = describe_settings(as_shown(record, snapshot), profiled_pass)
     return piece | {"waiting": not is_rolled, "rolled": is_rolled} | validity | settings
-
-
-def _shadow_review(record: PieceRecord, profiled_pass: ProfiledPass, snapshot: Snapshot) -> dict[str, str]:
-    """The service reviews only the sets that it has sent. People can copy shadow advice, so it lapses here."""
-    profile = record.profile(profiled_pass)
-    if not (profile.setup and profile.outcome == "shadow" and profile.proposed) or record.is_past(profiled_pass):
-        return {}
-    if problems := violations(record, profiled_pass, profile.advice, snapshot.limits):
-        return {"outcome": "out_of_limits", "reason": "; ".join(problems)}
-    return {"outcome": "expired"} if snapshot.taken.steady_s >= profile.setup.expires_s else {}

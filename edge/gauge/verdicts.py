@@ -12,7 +12,12 @@ from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.readings import EndMeasurement, Refusal
 from platevision.edge.gauge.scores import DARK, DOUBTFUL, INNER
 from platevision.edge.gauge.smoothing import smooth
-from platevision.edge.gauge.uncertainty import Gap, contour_uncertainty_mm, width_uncertainty_mm
+from platevision.edge.gauge.uncertainty import (
+    Gap,
+    contour_uncertainty_mm,
+    most_width_uncertainty_mm,
+    width_uncertainty_mm,
+)
 
 LANE = NODES_PER_LANE
 
@@ -35,7 +40,7 @@ def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
     is_sure = (
         within_mm < allowance * P.most_uncertainty_mm and shear_within_mm < allowance * P.most_shear_uncertainty_mm
     )
-    if not (is_sure and width_within_mm < max(P.most_uncertainty_mm, P.most_width_uncertainty_px * edge.pixel_mm)):
+    if not (is_sure and width_within_mm < most_width_uncertainty_mm(edge.pixel_mm)):
         worst_mm = max(within_mm, width_within_mm)
         return Refusal(end, "hidden", f"the edge is too faint, broken or overexposed: uncertain by {worst_mm:.1f} mm")
     if contour_mm.max() > edge.sides.width_mm:
@@ -120,7 +125,8 @@ def _notch(edge: EndEdge, end_mm: Array) -> str | None:
         return f"the edge breaks at lane {sharpest // LANE + 2}, where scale, water or light may lie on it"
 
     hollows_mm = (end_mm[: -6 * LANE] + end_mm[6 * LANE :]) / 2 - end_mm[3 * LANE : -3 * LANE]
-    hollows_mm[_lanes_within(3, np.minimum(quality, INNER))[3 * LANE : -3 * LANE] <= INNER * P.least_doubtful_lanes] = 0
+    doubts = _lanes_within(3, np.minimum(quality, INNER))[3 * LANE : -3 * LANE] / (INNER * P.least_doubtful_lanes)
+    hollows_mm *= np.minimum(doubts, 1) ** 2  # the fewer of its lanes are doubtful, the deeper it may be
     if hollows_mm.max() > P.deepest_doubtful_hollow_lanes * lane_mm:
         return f"a notch at lane {hollows_mm.argmax() // LANE + 4} could be scale or water, or have light in it"
     return None

@@ -7,6 +7,7 @@ import numpy as np
 from platevision.core.outlines import PlateShape
 from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.picture import median
+from platevision.edge.gauge.uncertainty import most_width_uncertainty_mm
 from platevision.edge.scan.ends import PassedEnd
 from platevision.edge.scan.passages import Passage
 from platevision.edge.scan.poses import JointFit, Points
@@ -17,6 +18,7 @@ TIP_ERROR_PX = 0.4
 BOW_ERROR_PX = 0.016  # of a straight side, over the view
 WIDTH_ERROR_PX = 0.07
 CORRELATED = 1.5  # by how much the fit's own standard errors fall short
+UNSEEN_STRETCH_ERRORS = 0.7  # the noisier the landmarks, the more stretch they may hide
 
 # Each may be uncertain by so many mm, or by this share of the length if that is more.
 MOST_LENGTH_MM, MOST_LENGTH_SHARE = 24.0, 0.0007
@@ -38,7 +40,10 @@ def uncertainties_mm(
     """
     tail_mm, head_mm = (end.shear_point_mm(fit).real for end in ends)
     view_mm = float(np.ptp(sides.points_mm.real))
+    stretch, stretch_error = fit.stretch()
+    stretch = math.hypot(max(abs(stretch) - stretch_error, 0), UNSEEN_STRETCH_ERRORS * stretch_error)
     length_errors_mm = [
+        stretch * max(head_mm - tail_mm - view_mm, 0),
         CORRELATED * fit.distance_std_mm(0, 1),
         slid_mm,
         SCALE_ERROR * (head_mm - tail_mm),
@@ -67,7 +72,7 @@ def too_uncertain(shape: PlateShape, pixel_mm: float) -> str:
     limits_mm = {
         "length": (shape.length_uncertainty_mm, max(MOST_LENGTH_MM, MOST_LENGTH_SHARE * shape.length_mm)),
         "camber": (shape.camber_uncertainty_mm, max(MOST_CAMBER_MM, MOST_CAMBER_SHARE * shape.length_mm)),
-        "width": (shape.width_uncertainty_mm, max(P.most_uncertainty_mm, P.most_width_uncertainty_px * pixel_mm)),
+        "width": (shape.width_uncertainty_mm, most_width_uncertainty_mm(pixel_mm)),
     }
     reasons = (f"its {name} is uncertain by {own:.0f} mm" for name, (own, most) in limits_mm.items() if not own < most)
     return next(reasons, "")

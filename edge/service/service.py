@@ -30,6 +30,7 @@ from platevision.core.messages import (
 )
 from platevision.core.records.ends import EndRecord
 from platevision.edge.advice.model_adviser import Knowledge, ModelAdviser
+from platevision.edge.capture.heap import return_large_blocks
 from platevision.edge.capture.messages import Preview
 from platevision.edge.control.setups import Conditions, Obstacle, reviewed
 from platevision.edge.dashboard import server as dashboard
@@ -327,6 +328,7 @@ class Service:
 
 async def serve(config: ServiceConfig, simulated_mill: bool = False) -> None:
     """Run until SIGTERM or SIGINT. One that comes during the start is honoured as soon as the start is over."""
+    return_large_blocks()
     service = Service(config, simulated_mill)
     service.stop_on_signals()
     async with service:

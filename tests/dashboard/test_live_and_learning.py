@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from platevision.core.profiles import with_addition
 from platevision.edge.dashboard.learning import describe_learning
 from platevision.edge.dashboard.live import LiveView
 from platevision.edge.dashboard.pieces import describe_piece
@@ -71,14 +72,21 @@ def test_the_next_slab_and_the_latest_plate_follow_the_rolling_through_a_restart
     assert next_slab(desk) == ("4", True)
 
 
-def test_shadow_advice_lapses_on_the_screen_as_sent_advice_does(desk):
+def test_shadow_advice_lapses_on_every_page_as_sent_advice_does(desk):
+    def outcomes(**changes):
+        snapshot = replace(snapshot_of(desk), **changes)
+        shown, piece = LiveView().describe(snapshot), describe_piece(desk.history.connection, 1, snapshot)
+        return {each["outcome"] for each in (shown["settings"], *shown["pieces"], piece, piece["settings"])}
+
     desk.change(mode="shadow")
     desk.request(PIECE)
-    assert live(desk)["settings"]["outcome"] == "shadow" and live(desk)["settings"]["proposed"]
+    assert outcomes() == {"shadow"} and live(desk)["settings"]["proposed"]
+    assert outcomes(model="rolled back") == {"withdrawn"}
+    assert outcomes(limits=with_addition(desk.conditions.limits, "added_at_ends")) == {"withdrawn"}
     desk.wait(301)
-    assert live(desk)["settings"]["outcome"] == "expired"
+    assert outcomes() == {"expired"}
     desk.change(limits={"broadsiding": replace(desk.conditions.limits["broadsiding"], max_slope=1e-6)})
-    assert live(desk)["settings"]["outcome"] == "out_of_limits" and "steeper" in live(desk)["settings"]["reason"]
+    assert outcomes() == {"out_of_limits"} and "steeper" in live(desk)["settings"]["reason"]
 
 
 def test_each_pass_shows_its_own_set_and_what_became_of_it(tmp_path):

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks.gauge_accuracy import render_case
 from platevision import Gauge
 from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
 
@@ -139,3 +140,25 @@ def test_a_camera_that_is_not_linear_is_right_or_refused(conditions, in_the_came
 
 def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
     assert gauge.measure(rng.poisson(1, (1024, 1224, 3)).astype(np.uint8), 20).ends == ()
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("sparks", "necked", 471100213),  # a spark lies across a side, just where it crosses the outer lane
+        ("sparks", "rounded", 880300680),
+        ("dark side face", "ears", 471100353),  # its top edge makes the higher step on one ear alone
+        ("black side face", "ears", 880301811),  # too narrow to tell, beside a steep shear line
+        ("dark side face", "bulged", 880401087),  # the face hides the bottom of a notch
+        ("mixed", "tongue", 880401269),  # a roll glints a face's width beyond the tip
+        ("dim", "bulged", 880500097),  # a roll's edge closes a notch
+        ("water", "notched", 880500418),  # water covers a corner
+        ("sparks", "fishtail", 880500721),  # a spark as dim as steel draws out a horn
+        ("sparks", "rounded", 880600716),  # the table's pattern suggests a dark face, but a bright one shows
+    ],
+)
+def test_an_awkward_end_is_right_or_refused(case):
+    scene, camera, frame = render_case(*case)
+    reading = Gauge(camera).measure(frame, scene.plate.thickness_mm)
+    assert len(reading.ends + reading.refusals) == 1
+    assert all(np.abs(end.contour_mm - scene.contour_mm).max() < 5 for end in reading.ends)

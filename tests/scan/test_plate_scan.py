@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from platevision import InputError, PlateScan
-from platevision.simulator.frames import Renderer
+from platevision.simulator.frames import Plate, Renderer
 from platevision.simulator.passages import USUAL
 from tests.scan.conftest import CAMERA, passage_of
 
@@ -48,12 +48,33 @@ def test_a_barrel_deeper_than_the_trim_has_an_outline_with_its_shear_lines_on_th
     assert np.ptp(plate.hot.widths_mm) == pytest.approx(2 * plate.hot.trim_mm, abs=6)
 
 
+@pytest.mark.parametrize(("depth_mm", "seen_mm"), [(12, 0), (40, 40)])
+def test_a_shallow_dent_in_a_side_is_taken_for_scale_and_a_deep_one_stays(depth_mm, seen_mm, renderer, rng):
+    class Dented(Plate):
+        def _side_mm(self, *arguments):
+            side_mm = super()._side_mm(*arguments)
+            return side_mm - [0, depth_mm] * np.exp(-(((side_mm[:, :1] + 3000) / 120) ** 2))
+
+    passage = passage_of("steady", length_mm=6000.0, barrel_mm=0.0)
+    plate = scanned(replace(passage, plate=Dented(**vars(passage.plate))).frames(renderer, rng)).finish()
+    assert np.ptp(plate.hot.widths_mm) == pytest.approx(2 * seen_mm, rel=0.5, abs=4)
+
+
 def test_a_featureless_plate_behind_a_dirty_window_keeps_only_its_ends(renderer, rng):
     passage = passage_of("featureless")
     plate = scanned(replace(passage, conditions=replace(passage.conditions, dirt=0.5)).frames(renderer, rng)).finish()
     assert (plate.outline_mm, plate.hot, plate.cold, plate.cuts(2000, 9000)) == (None,) * 4
     assert "motion was lost" in plate.reason
     assert [end.width_mm for end in plate.ends] == [pytest.approx(2400, abs=2)] * 2
+
+
+@pytest.mark.parametrize("speed_mm_s", [2000, 4000])
+def test_steam_over_a_smooth_plate_gives_no_wrong_length(speed_mm_s, renderer, rng):
+    passage = replace(passage_of("smooth, in steam"), speed_mm_s=lambda _: speed_mm_s, frame_s=200 / speed_mm_s)
+    plate = scanned(passage.frames(renderer, rng)).finish()
+    true_mm = passage.plate.own_outline_mm()[:, 0].max()
+    assert len(plate.ends) == 2
+    assert plate.reason or abs(plate.hot.length_mm - true_mm) < plate.hot.length_uncertainty_mm
 
 
 def test_water_that_slides_over_a_plate_does_not_give_its_length(rng):

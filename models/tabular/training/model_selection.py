@@ -1,7 +1,6 @@
 """Model selection: candidates and baselines are cross-validated and averaged, then scored once on held-out rows."""
 
 import time
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeCV
 
 from platevision.core.arrays import Array
@@ -25,7 +23,6 @@ from platevision.models.tabular.training.trees import Forests
 from platevision.models.tabular.training.validation import folds
 
 MEAN, LINEAR, TREES, AVERAGE = "Mean", "Linear", "Trees", "Average"
-INTERRUPTED = "Training interrupted by user"
 LINEAR_PENALTIES = np.logspace(-4, 4, 17)
 MIN_KEPT_ROWS = 12
 SKILL_STANDARD_ERRORS = 2.0
@@ -109,6 +106,9 @@ class ModelSelection:
         errors[self.validated] = np.abs(self.chosen.cv_predicted - self.validation_y) * scale
         errors[data.held_out] = np.abs(self.chosen.predicted - self.truth)
         usable = ~np.isnan(errors[:, 0]) & ~(data.held_out & isolated_values(data.y, TARGET_FAULT_SPANS).any(axis=1))
+        # A category that begins in the held-out rows was unknown to the scored model, but the saved one learns it.
+        indicators = slice(len(data.layout.numbers), None)
+        usable &= ~(data.x[:, indicators] > self.preprocessing.inputs.high[indicators]).any(axis=1)
         # Prediction widens the interval of a row with gaps, so they must not widen every row's.
         complete = usable & ~self.preprocessing.inputs.unusable(data.x).any(axis=1)
         rows = complete if complete.sum() >= MIN_COMPLETE_ROWS else usable
@@ -159,14 +159,8 @@ def select_model(
 
 
 def fit_clone(estimator: Any, x: Array, y: Array) -> Any:
-    """Fit a fresh copy of the estimator. A network's budget of steps is deliberate, so running out gives no warning."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        # scikit-learn's network swallows Ctrl-C, and only warns that it is half trained.
-        warnings.filterwarnings("error", INTERRUPTED)
-        try:
-            return clone(estimator).fit(x, y[:, 0] if y.shape[1:] == (1,) else y)
-        except UserWarning as warning:
-            raise KeyboardInterrupt if str(warning).startswith(INTERRUPTED) else warning from None
+    """Fit a fresh copy of the estimator. A single target is given to it as (rows,)."""
+    return clone(estimator).fit(x, y[:, 0] if y.shape[1:] == (1,) else y)
 
 
 def _average(candidates: list[Candidate], validation_y: Array) -> Candidate:

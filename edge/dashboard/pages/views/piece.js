@@ -119,7 +119,7 @@ function summary(piece) {
     box("heading", html("h1", {}, piece.piece_id), html("small", {}, state + turn)),
     facts([
       slab && ["Slab, mm", [slab.thickness_mm, slab.width_mm, slab.length_mm].map((mm) => figure(mm)).join(" × ")],
-      ["Plate as rolled, mm", words.plateSize(piece)],
+      ["Plate, mm", words.plateSize(piece)],
       ...orderFacts(piece),
       ["Crop", loss(piece.area_mm2, piece.crop_kg)],
       sizing && ["Side loss from uneven width", loss(piece.side_mm2, piece.side_kg)],
