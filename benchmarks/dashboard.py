@@ -27,7 +27,13 @@ from tests.service import plant
 
 LIVE = {"live": 1.0, "cameras/roughing": 0.4, "cameras/finishing": 0.4}  # the pause after each request, in s
 # All five watch the cameras, and three keep a second window on the whole history.
-VIEWERS = [LIVE, LIVE, LIVE | {"trends": 5.0}, LIVE | {"proof": 5.0}, LIVE | {"pieces": 5.0, "pieces/1": 5.0}]
+VIEWERS = [
+    LIVE,
+    LIVE,
+    LIVE | {"trends": 5.0},
+    LIVE | {"proof": 5.0, "allowances": 5.0},
+    LIVE | {"pieces": 5.0, "pieces/1": 5.0},
+]
 BUSY_HISTORY = """
     UPDATE pieces SET hold_out_share = 0.1, held_out = abs(random()) % 10 = 0;
     INSERT OR IGNORE INTO end_counts
@@ -56,6 +62,7 @@ def page_times(folder, bundle, count):
         "Trends, 8 hours": f"trends?since={time.time() - 8 * 3600}",
         "Trends, all": "trends",
         "Proof, all": "proof",
+        "Allowances, all": "allowances",
         "Learning, all": "learning",
     }
     with plant.ServiceProcess(config) as service, client_of(service) as client:

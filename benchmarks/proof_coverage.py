@@ -1,6 +1,6 @@
 """How often the proof's 95% interval holds the true saving at the ends, the sides and both, in simulated trials.
 
-python -m benchmarks.proof_coverage [--repeats 2000] [--demos 40]
+python -m benchmarks.proof_coverage [--repeats 1000] [--demos 12]
 """
 
 import argparse
@@ -77,8 +77,8 @@ def demo_rows(demos):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=2000)
-    parser.add_argument("--demos", type=int, default=40)
+    parser.add_argument("--repeats", type=int, default=1000)
+    parser.add_argument("--demos", type=int, default=12)
     arguments = parser.parse_args()
     losses = [name.capitalize() for name in LOSSES]
     rows = (row(name, trial, arguments.repeats) for name, trial in TRIALS.items())

@@ -148,7 +148,7 @@ def _as_measured(plates: Columns, size: str) -> Allowance:
         return Allowance()
     latest = given[np.isfinite(given)][-LATEST_PLATES:]
     figures = np.median(latest) if len(latest) else None, np.median(needs), needs.max()
-    return Allowance(*(None if each is None else round(float(each), DECIMALS[size]) for each in figures))
+    return Allowance(*(None if each is None else round(float(each), DECIMALS[size]) + 0.0 for each in figures))
 
 
 def _advised(family: FamilyAllowances, limits: Array, plates: Columns, years: float) -> FamilyAllowances:

@@ -124,18 +124,19 @@ def _add_allowances(page: Page, advice: Allowances, period: Period) -> None:
     rows = [
         [each.name, *_allowance_cells(each.length_percent, ".2f"), *_allowance_cells(each.width_mm, ".0f")]
         for each in listed
+        if each.width_mm.enough is not None
     ]
-    page.table(["Product family", *names], rows)
+    if rows:
+        page.table(["Product family", *names], rows)
+        page.paragraph("Needed gives the median plate's need, and then the greatest. Below 0, a cut is an addition.")
     if others := len(advice.families) - len(listed):
         page.paragraph(f"For the {others:,} other families, run: platevision allowances")
-    page.bullets(
-        ["Needed gives the median plate's need, and then the greatest. Below 0, a cut is an addition.", *advice.notes]
-    )
+    page.bullets(advice.notes)
 
 
 def _allowance_cells(size: Allowance, form: str) -> list[str]:
     given, median, greatest, enough, cut = (_figure(each, form) for each in astuple(size))
-    return [given, "-" if size.median_need is None else f"{median}\xa0/\xa0{greatest}", enough, cut]
+    return [given, f"{median}\xa0/\xa0{greatest}", enough, cut]
 
 
 def _add_trends(page: Page, trend: Trends) -> None:
@@ -173,7 +174,7 @@ def _add_trends(page: Page, trend: Trends) -> None:
 
 
 def _plot(plot: Any, title: str, trend: Trends, labels: dict[str, str], scale: float = 1) -> None:
-    from matplotlib.dates import ConciseDateFormatter
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     times = [datetime.fromtimestamp(at) for at in trend.times_at]
     for (name, label), colour, style in zip(labels.items(), (BLUE, GREY, GREY), (".-", ".-", "x"), strict=False):
@@ -182,6 +183,7 @@ def _plot(plot: Any, title: str, trend: Trends, labels: dict[str, str], scale: f
     plot.set_xlim(
         [datetime.fromtimestamp(at) for at in (trend.times_at[0] - trend.step_s, trend.times_at[-1] + trend.step_s)]
     )
+    plot.xaxis.set_major_locator(AutoDateLocator(minticks=2, maxticks=6))  # type: ignore[no-untyped-call]
     short_dates = ConciseDateFormatter(plot.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
     plot.xaxis.set_major_formatter(short_dates)
     plot.set_title(title)
