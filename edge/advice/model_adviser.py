@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from platevision.core.pieces import Piece
-from platevision.core.profiles import Limits
-from platevision.core.records.pieces import Forecast, ForecastEnd, PieceRecord
+from platevision.core.arrays import Array
+from platevision.core.pieces import Order, Piece
+from platevision.core.profiles import PROFILED_PASSES, PassLimits, ProfiledPass, ThicknessProfile
+from platevision.core.records.ends import EndRecord, PassEvent
+from platevision.core.records.pieces import Forecast, ForecastEnd, ForecastWidths, PieceRecord
 from platevision.core.records.setups import Advice, AdviceContext
-from platevision.models.plan_view.answers import PredictedEnd
+from platevision.models.plan_view.answers import PredictedEnd, PredictedWidths
 from platevision.models.plan_view.controller import Controller
-from platevision.models.plan_view.estimator.posterior import Posterior
 from platevision.models.plan_view.estimator.window import KEPT_PIECES, Sighted
 from platevision.models.plan_view.model import PlanViewModel
-from platevision.models.plan_view.recommending import Policy
+from platevision.models.plan_view.recommending import Grounds
 
 NO_BUNDLE = "constant-volume"  # the model's name while the controller learns from nothing
 CLOCKS_AGREE_WITHIN_S = 1800.0  # this computer's, and the one that dated a model's history
@@ -28,9 +29,23 @@ log = logging.getLogger(__name__)
 class Knowledge(NamedTuple):
     """What the controller knows at one moment. Nothing in it changes afterwards, so another thread may read it."""
 
-    posterior: Posterior
-    policy: Policy | None  # None if the posterior does not advise: there is no model, or it is the paper's
-    fault: str  # what it has found wrong with its own results, if anything
+    grounds: dict[ProfiledPass, Grounds]
+    advises: bool  # by the posteriors; not if there is no model, or it is the paper's
+
+
+class _Lesson(NamedTuple):
+    """What the controller was told of a piece. It is told again whenever any of this changes."""
+
+    taught: list[ProfiledPass]
+    ends: tuple[EndRecord, ...]  # with the whole plates, and so the widths
+    passes: tuple[PassEvent, ...]
+    order: Order
+    own_and_applied: list[tuple[ThicknessProfile | None, ThicknessProfile | None]]
+
+    @classmethod
+    def of(cls, record: PieceRecord) -> "_Lesson":
+        settings = [(profile.own, profile.applied) for profile in map(record.profile, PROFILED_PASSES)]
+        return cls(list(filter(record.teaches, PROFILED_PASSES)), record.ends, record.passes, record.order, settings)
 
 
 class ModelAdviser:
@@ -39,35 +54,34 @@ class ModelAdviser:
     def __init__(self, controller: Controller, model: Callable[[], PlanViewModel | None]) -> None:
         self.controller, self._model = controller, model
         self.changes = 0  # rises whenever the controller has something new to store
-        self._learned: dict[int, PieceRecord] = {}  # the latest records that gave feedback, by row
-        self._first_at_fault_s = inf  # the first of the latest slabs that were all advised knowing of a fault
+        self._learned: dict[int, _Lesson] = {}  # from the latest records that gave feedback, by row
+        # For each pass, the first of the latest slabs that were all advised knowing of a fault.
+        self._first_at_fault_s: dict[ProfiledPass, float] = {}
         controller.resume(model())
 
     @property
-    def trusted_from_s(self) -> float:
-        """While the controller has a fault, only the small trials that it has advised knowing of that may stand."""
-        return self._first_at_fault_s if self.controller.fault else -inf
+    def trusted_from_s(self) -> dict[ProfiledPass, float]:
+        """While a pass has a fault, only the small trials that were advised for it knowing of that may stand."""
+        return {name: self._first_at_fault_s.get(name, inf) for name in self.controller.faults}
 
     def knowledge(self, is_learning: bool) -> Knowledge:
-        controller, model, fault = self.controller, self._model(), self.controller.fault
-        advises = model.paper is None if model else is_learning
-        policy = controller.policy(is_learning) if advises else None
-        return Knowledge(controller.posterior, policy, fault.problem if fault else "")
+        model = self._model()
+        return Knowledge(self.controller.grounds(is_learning), model.paper is None if model else is_learning)
 
     def observe(self, record: PieceRecord) -> None:
-        piece, known = record.as_piece(), self._learned.pop(record.id, None)
-        first, finishing, setup = record.first_view(), record.last_pass("finishing"), record.broadsiding.setup
+        piece, known = record.as_evidence(), self._learned.pop(record.id, None)
+        first, finishing = record.first_view(), record.last_pass("finishing")
         sighted = None
         if piece and first:
-            time_s = first.bite_s + (setup.context.skipped_s if setup else 0.0)
+            time_s = first.bite_s + max((setup.context.skipped_s for setup in record.setups.values()), default=0.0)
             measured_with = calibration_names((end.camera, end.calibration) for end in record.ends)
             piece = replace(piece, time_s=time_s, calibration="+".join(measured_with))
             # A piece's second view must follow its first, even where Level 2 dated the passes otherwise.
-            second_s = max(finishing.bite_s, first.bite_s + 1e-3) if finishing and piece.intermediate else inf
+            second_s = max(finishing.bite_s, first.bite_s + 1e-3) if finishing and first != finishing else inf
             sighted = Sighted(piece, first.bite_s, second_s)
-            self._learned[record.id] = record
+            self._learned[record.id] = _Lesson.of(record)
             self._learned = dict(sorted(self._learned.items())[-KEPT_PIECES:])
-        if sighted and known and (known.ends, known.passes) == (record.ends, record.passes):
+        if sighted and known and known == self._learned.get(record.id):
             return
         try:
             self.controller.learn(str(record.id), sighted)
@@ -76,9 +90,9 @@ class ModelAdviser:
             self.controller.learn(str(record.id), None)
         self.changes += bool(sighted or known)
 
-    def without_feedback(self, records: Iterable[PieceRecord]) -> list[PieceRecord]:
-        """Those of these that were announced as broadsided, and rolled since the last one that gave feedback."""
-        latest = max(self._learned, default=0)
+    def without_feedback(self, records: Iterable[PieceRecord], profiled_pass: ProfiledPass) -> list[PieceRecord]:
+        """Those of these that were announced as broadsided, and rolled since the last one that taught this pass."""
+        latest = max((row for row, lesson in self._learned.items() if profiled_pass in lesson.taught), default=0)
         later = (record for record in records if record.id > latest and record.is_past_setup)
         return [record for record in later if not record.rejected and record.announced_route == "broadsided"]
 
@@ -93,14 +107,19 @@ class ModelAdviser:
         )
         self.changes += self.controller.basis != basis
 
-    def advise(self, slab: Piece, limits: Limits, steady_s: float, context: AdviceContext) -> Advice | None:
+    def advise(
+        self, slab: Piece, profiled_pass: ProfiledPass, limits: PassLimits, steady_s: float, context: AdviceContext
+    ) -> Advice | None:
         if not (context.learning or self._model()):
             return None
         try:
             self.controller.limits = limits
             self.take_up_model(steady_s, context)
-            self._first_at_fault_s = min(self._first_at_fault_s, steady_s) if self.controller.fault else inf
-            answer = self.controller.recommend(replace(slab, time_s=steady_s + context.skipped_s), context.learning)
+            self._first_at_fault_s = {
+                name: self._first_at_fault_s.get(name, steady_s) for name in self.controller.faults
+            }
+            slab = replace(slab, time_s=steady_s + context.skipped_s)
+            answer = self.controller.recommend(slab, context.learning, profiled_pass)
             np.asarray_chkfinite([*answer.settings.as_array(), answer.expected_saving_mm2])  # JSON cannot keep a NaN
         except Exception:  # whatever is wrong with the model, the mill is owed an answer
             log.exception("the model failed on slab %s", slab.piece_id)
@@ -117,7 +136,9 @@ class ModelAdviser:
                 name, answer = NO_BUNDLE, self.controller.predict(piece)
             else:
                 return None
-            return Forecast(name, _rounded(answer.head), _rounded(answer.tail), answer.unfamiliar)
+            may_use_sides = piece.simulated or not self.controller.posteriors["sizing"].simulated
+            widths = _rounded_widths(self.controller.predict_widths(piece)) if may_use_sides else None
+            return Forecast(name, _rounded_end(answer.head), _rounded_end(answer.tail), answer.unfamiliar, widths)
         except Exception:
             log.exception("the model failed on piece %s", piece.piece_id)
             return None
@@ -128,7 +149,14 @@ def calibration_names(fingerprints: Iterable[tuple[str, str]]) -> list[str]:
     return sorted({f"{camera}:{fingerprint}" for camera, fingerprint in fingerprints})
 
 
-def _rounded(end: PredictedEnd) -> ForecastEnd:
-    contours_mm = np.asarray_chkfinite([end.contour_mm, end.low_mm, end.high_mm], float)
-    contour_mm, low_mm, high_mm = contours_mm.round(2).tolist()
+def _rounded_end(end: PredictedEnd) -> ForecastEnd:
+    contour_mm, low_mm, high_mm = _rounded(end.contour_mm, end.low_mm, end.high_mm)
     return ForecastEnd(contour_mm, low_mm, high_mm, round(end.area_mm2))
+
+
+def _rounded_widths(widths: PredictedWidths | None) -> ForecastWidths | None:
+    return ForecastWidths(*_rounded(widths.widths_mm, widths.low_mm, widths.high_mm)) if widths else None
+
+
+def _rounded(*rows_mm: Array) -> list[list[float]]:
+    return list(np.asarray_chkfinite(rows_mm, float).round(2).tolist())

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from platevision.core.profiles import PROFILED_PASSES, ProfiledPass
 from platevision.core.records.pieces import PieceRecord
-from platevision.core.records.setups import Moment
 from platevision.edge.capture.messages import CameraStatus
 from platevision.edge.control.setups import setup_message
 from platevision.edge.dashboard.pieces import LISTED_COLUMNS, describe_settings, stage
@@ -28,7 +28,7 @@ class LiveView:
         moving = {record.id: record for record in (shown, *reversed(snapshot.pieces)) if record}
         latest = (as_shown(record, snapshot) for record in list(moving.values())[:LISTED_PIECES])
         newest = sorted(latest, key=lambda record: -record.id)
-        listed = {(record.id, record.touched_s, record.broadsiding.outcome): record for record in newest}
+        listed = {(record.id, record.touched_s, *_outcomes(record)): record for record in newest}
         self._rows = {key: self._rows.get(key) or _row(record) for key, record in listed.items()}
         return {
             "taken_at": snapshot.taken.wall_s,
@@ -39,10 +39,16 @@ class LiveView:
             "alarms": snapshot.alarms,
             "simulated": any(record.simulated for record in newest),
             "cameras": {name: _camera(status) for name, status in snapshot.cameras.items()},
-            "settings": _settings(as_shown(shown, snapshot), snapshot.taken) if shown else None,
+            "settings": _settings(shown, "broadsiding", snapshot),
+            "has_sizing": "sizing" in snapshot.limits,
+            "sizing": _settings(shown, "sizing", snapshot),
             "pieces": list(self._rows.values()),
             "latest_finished": finished.id if finished else None,
         }
+
+
+def _outcomes(record: PieceRecord) -> list[str | None]:
+    return [record.profile(name).outcome for name in PROFILED_PASSES]
 
 
 def _row(record: PieceRecord) -> dict[str, Any]:
@@ -56,8 +62,12 @@ def _camera(status: CameraStatus) -> dict[str, Any]:
     return {name: getattr(status, name) for name in CAMERA_FIELDS} | {"mounting": mounting}
 
 
-def _settings(record: PieceRecord, now: Moment) -> dict[str, Any]:
-    message, is_rolled = setup_message(record, now), record.is_past_setup
-    state = {"waiting": not is_rolled, "rolled": is_rolled, "valid": message.valid, "valid_for_s": message.valid_for_s}
+def _settings(record: PieceRecord | None, profiled_pass: ProfiledPass, snapshot: Snapshot) -> dict[str, Any] | None:
+    if not record or profiled_pass not in snapshot.limits:
+        return None
+    message = setup_message(record, profiled_pass, snapshot.taken) if profiled_pass in record.setups else None
+    is_rolled = record.is_past(profiled_pass)
+    validity = {"valid": bool(message and message.valid), "valid_for_s": message.valid_for_s if message else 0.0}
     piece = {"id": record.id, "piece_id": record.piece_id, "stage": stage(record)}
-    return piece | state | describe_settings(record)
+    settings = describe_settings(as_shown(record, snapshot), profiled_pass)
+    return piece | {"waiting": not is_rolled, "rolled": is_rolled} | validity | settings

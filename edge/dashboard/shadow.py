@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from platevision.core.profiles import ProfiledPass
 from platevision.core.records.pieces import PieceRecord
 from platevision.edge.control.setups import ended, violations
 from platevision.edge.status.snapshot import Snapshot
@@ -9,11 +10,18 @@ from platevision.edge.status.snapshot import Snapshot
 
 def as_shown(record: PieceRecord, snapshot: Snapshot) -> PieceRecord:
     """The record for a page: shadow advice for a slab that is yet to be rolled is marked if it no longer holds."""
-    profile, setup, limits = record.broadsiding, record.broadsiding.setup, snapshot.limits
-    if not (setup and profile.outcome == "shadow" and profile.proposed) or record.is_past_setup:
+    for profiled_pass in record.setups:
+        record = _reviewed(record, profiled_pass, snapshot)
+    return record
+
+
+def _reviewed(record: PieceRecord, profiled_pass: ProfiledPass, snapshot: Snapshot) -> PieceRecord:
+    profile, setup = record.profile(profiled_pass), record.setups[profiled_pass]
+    if not (profile.outcome == "shadow" and profile.proposed) or record.is_past(profiled_pass):
         return record
-    if problems := "; ".join(violations(record, profile.advice, limits)):
-        return record.with_profile("broadsiding", setup=replace(setup, code="out_of_limits", reason=problems))
+    if problems := "; ".join(violations(record, profiled_pass, profile.advice, snapshot.limits)):
+        return record.with_profile(profiled_pass, setup=replace(setup, code="out_of_limits", reason=problems))
     if snapshot.taken.steady_s >= setup.expires_s:
-        return ended(record, "expired")
-    return record if (setup.model, setup.addition) == (snapshot.model, limits.addition) else ended(record, "withdrawn")
+        return ended(record, profiled_pass, "expired")
+    is_current = (setup.model, setup.addition) == (snapshot.model, snapshot.limits[profiled_pass].addition)
+    return record if is_current else ended(record, profiled_pass, "withdrawn")

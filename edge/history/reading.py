@@ -36,6 +36,7 @@ class Listed(NamedTuple):
     time_s: float  # of the first last pass that was measured, in seconds since 1970
     calibration_replaced: bool
     is_whole: bool  # it has intermediate ends too
+    has_sizing: bool  # its sizing profile was reported as applied
 
 
 def is_history(path: Path) -> bool:
@@ -56,7 +57,13 @@ def list_learnable(connection: sqlite3.Connection, period: Period = ALL_TIME, wh
     """List the same pieces in rolling order, without contours, so that a year of them fits in memory."""
     in_use = calibrations_in_use(connection)
     found = sorted(
-        (_first_seen(record), record.id, record.has_replaced_calibration(in_use), bool(piece.intermediate))
+        (
+            _first_seen(record),
+            record.id,
+            record.has_replaced_calibration(in_use),
+            bool(piece.intermediate),
+            "sizing" in piece.profiles,
+        )
         for record in pieces_in(connection, period, which)
         if (piece := record.as_piece()) and piece.finished
     )
@@ -66,7 +73,7 @@ def list_learnable(connection: sqlite3.Connection, period: Period = ALL_TIME, wh
 
 def each_listed(connection: sqlite3.Connection, listed: Iterable[Listed]) -> Iterator[Piece]:
     """Read the listed pieces one by one."""
-    for row, time_s, replaced, _ in listed:
+    for row, time_s, replaced, *_ in listed:
         for record in find_pieces(connection, "id = ?", row):
             if piece := record.as_piece():
                 yield replace(piece, time_s=time_s, calibration_replaced=replaced)
@@ -110,12 +117,15 @@ def feedback_before(connection: sqlite3.Connection, row: float = inf) -> list[Pi
 def pieces_learned_before(connection: sqlite3.Connection, row: int) -> Iterator[PieceRecord]:
     """The pieces, oldest first, that the controller's state at this row rests on, as far back as a replay looks.
 
-    That state starts afresh, from a bundle and a few pieces, whenever the model changes.
+    That state starts afresh, from a bundle and a few pieces, whenever the model changes. Only what has been learned
+    of the sides may outlast that.
     """
     advised = f"FROM pieces WHERE id < ?1 AND id > ?2 AND setup_code IN {ADVISED_CODES}"
     changed = f"SELECT max(id) {advised} AND model IS NOT (SELECT model {advised} ORDER BY id DESC LIMIT 1)"
     earliest = _back_from(connection, row, MOST_REPLAYED_BEFORE)
-    start = connection.execute(changed, [row, earliest]).fetchone()[0] or earliest
+    sized = "SELECT 1 FROM pieces WHERE id <= ? AND id > ? AND sizing_code IS NOT NULL LIMIT 1"
+    has_sizing = connection.execute(sized, [row, earliest]).fetchone()
+    start = earliest if has_sizing else connection.execute(changed, [row, earliest]).fetchone()[0] or earliest
     return find_pieces(
         connection, "id >= ? AND id < ? ORDER BY id", _back_from(connection, start, FEEDBACK_CANDIDATES), row
     )

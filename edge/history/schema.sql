@@ -24,7 +24,7 @@ CREATE TABLE pieces (
     mode TEXT,
     model TEXT,
     setup_code TEXT,
-    live INTEGER NOT NULL,  -- its settings are valid, unless they have just expired
+    live INTEGER NOT NULL,  -- one of its sets is valid, unless it has just expired
     followed INTEGER,  -- the mill rolled what was recommended; never 0 for a set that had lapsed by then
     intermediate_area_mm2 REAL,  -- areas are of head and tail together
     predicted_area_mm2 REAL,
@@ -33,15 +33,29 @@ CREATE TABLE pieces (
     prediction_error_mm REAL,
     head_symmetry REAL,  -- of the finished plate, as it lay on the table
     tail_symmetry REAL,
-    gives_feedback INTEGER NOT NULL DEFAULT 0,  -- the controller may learn from it, if only by one stand's ends
+    gives_feedback INTEGER NOT NULL DEFAULT 0,  -- the controller may learn from it, if only by one stand's ends or widths
     route TEXT NOT NULL DEFAULT 'broadsided',
     outcome TEXT,  -- as setup_code, but expired or withdrawn if the set lapsed before the mill had rolled it
     expected_saving_mm2 REAL,  -- of the advice, whether or not it was sent
+    sizing_code TEXT,  -- for the sizing pass, as setup_code, outcome, followed and expected_saving_mm2 for broadsiding
+    sizing_outcome TEXT,
+    sizing_followed INTEGER,
+    sizing_saving_mm2 REAL,
     length_mm REAL,  -- these are of the finished plate's whole outline, hot
     width_error_mm REAL,  -- its mean width, less that of its last pass
     camber_mm REAL,
     yield_share REAL,
-    fit TEXT  -- whether it makes its order: fits, marginal or short
+    fit TEXT,  -- whether it makes its order: fits, marginal or short
+    side_mm2 REAL,  -- what its uneven width loses: the mean width less the least, between the shear lines
+    side_kg REAL,
+    width_prediction_error_mm REAL,
+    grade TEXT NOT NULL DEFAULT '',  -- in capitals
+    given_length_percent REAL,  -- by how much the cold size that Level 2 rolled to exceeds the order with its side trim
+    given_width_mm REAL,
+    needed_length_percent REAL,  -- by how much it exceeds the largest rectangle
+    needed_width_mm REAL,
+    uncertain_length_percent REAL,  -- the uncertainty of these needs
+    uncertain_width_mm REAL
 );
 CREATE INDEX pieces_by_name ON pieces (piece_id);
 CREATE INDEX pieces_by_time ON pieces (created_at);

@@ -7,10 +7,11 @@ from pydantic import AfterValidator, Field, IPvAnyAddress, PrivateAttr, field_va
 from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from platevision.core.contours import DEFAULT_TRIM_MM, require_trim_mm
+from platevision.core.cuts import DEFAULT_RISK, require_risk
 from platevision.core.errors import InputError
 from platevision.core.messages import MAX_ID_LENGTH, STANDS, Mode, Stand
 from platevision.core.outlines import DEFAULT_SHRINKAGE_PERCENT, require_shrinkage_percent
-from platevision.core.profiles import Limits
+from platevision.core.profiles import PassLimits
 from platevision.edge.capture.config import CameraConfig
 from platevision.edge.config import ConfigPath, Section
 from platevision.edge.dashboard.config import DashboardConfig
@@ -58,6 +59,7 @@ class ServiceConfig(Section):
     model: ConfigPath | None = None
     learning: bool = True
     hold_out_share: float = Field(default=0.0, ge=0, le=0.5)
+    allowance_risk: Annotated[float, AfterValidator(require_risk)] = DEFAULT_RISK
     setup_lifetime_s: float = Field(default=300.0, ge=1, le=MAX_LIFETIME_S)
     trim_mm: Annotated[float, AfterValidator(require_trim_mm)] = Field(default=DEFAULT_TRIM_MM, ge=0, le=500)
     shrinkage_percent: Annotated[float, AfterValidator(require_shrinkage_percent)] = DEFAULT_SHRINKAGE_PERCENT
@@ -117,13 +119,13 @@ class ServiceConfig(Section):
         """The key `model`, before it was made a full path."""
         return self._model_as_written
 
-    def load_limits(self, mode: Mode) -> Limits:
+    def load_limits(self, mode: Mode) -> PassLimits:
         """The limits, if they are enough for this mode."""
         limits = read_limits(self.limits)
         self.check_mode(mode, limits)
         return limits
 
-    def check_mode(self, mode: Mode, limits: Limits) -> None:
+    def check_mode(self, mode: Mode, limits: PassLimits) -> None:
         """Refuse a mode for which the limits are not enough."""
-        if mode == "closed_loop" and limits.max_step is None:
+        if mode == "closed_loop" and limits["broadsiding"].max_step is None:
             raise InputError(f"{self.limits}: closed loop needs max_step: how far settings may lie from the mill's own")

@@ -1,4 +1,4 @@
-"""`report`, `export`, `replay` and `backup`: using the service's history. All are safe while the service runs."""
+"""`report`, `allowances`, `export`, `replay` and `backup`: using the history. All are safe while the service runs."""
 
 import time
 from collections import deque
@@ -42,25 +42,60 @@ def report(
     since: Since = None,
     until: Until = None,
 ) -> None:
-    """Write the saving and the trends as one HTML file. With no times, it covers the shift that ends now.
+    """Write the saving, the allowances and the trends as one HTML file.
+
+    With no times, it covers the shift that ends now.
 
     Example: platevision report platevision.yaml --shift '2027-03-01 06:00' -o early-shift.html
     """
     from platevision.edge.history import database
-    from platevision.edge.results.report import shift_report
+    from platevision.edge.results.report import LOSS_NAMES, shift_report
     from platevision.files.atomic import write_file
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output}: give the report a name that ends in .html")
     period, mill = _report_period(shift, hours, since, until), load_config(config)
     with database.opened(mill.data_folder) as connection:
-        html, proof = shift_report(connection, period, mill.hold_out_share > 0)
+        html, proofs = shift_report(connection, period, mill.hold_out_share, mill.allowance_risk)
     write_file(output, html)
-    typer.echo(("Simulated. " if proof.simulated else "") + proof.statement)
-    if (percent := proof.percent) and (tonnes := proof.tonnes):
-        interval = f"95% interval {percent.low:.1f} to {percent.high:.1f}"
-        typer.echo(f"Crop saved: {percent.estimate:.1f}% ({interval}), or {tonnes.estimate:,.2f} t.")
+    for name, proof in proofs.items():
+        typer.echo(f"{name.capitalize()}: " * (len(proofs) > 1) + "Simulated. " * proof.simulated + proof.statement)
+        if (percent := proof.percent) and (tonnes := proof.tonnes):
+            saved = f"{percent.estimate:.1f}% (95% interval {percent.low:.1f} to {percent.high:.1f})"
+            typer.echo(f"{LOSS_NAMES[name].capitalize()} saved: {saved}, or {tonnes.estimate:,.2f} t.")
     say(f"Wrote {output}.")
+
+
+def allowances(
+    config: Config,
+    output: OutputTable,
+    risk: Annotated[
+        float | None, typer.Option(help="Of a plate missing its order, such as 0.005. By default, allowance_risk.")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Write the length and width allowances that each product family needs, as a table for slab designers.
+
+    Example: platevision allowances platevision.yaml -o allowances.xlsx --since 2027-03-01
+    """
+    from platevision.core.cuts import require_risk
+    from platevision.edge.history import database
+    from platevision.edge.results import allowances as advising
+    from platevision.edge.results.allowance_table import write_allowances
+    from platevision.edge.results.columns import grade_names, read_columns
+
+    mill, period = load_config(config), _period(since, until)
+    _require_table_name(output)
+    risk = mill.allowance_risk if risk is None else require_risk(risk)
+    with database.opened(mill.data_folder) as connection:
+        pieces = read_columns(connection, period)
+        advice = advising.allowances(pieces, grade_names(connection, pieces), risk, mill.hold_out_share)
+    if not advice.families:
+        raise InputError("no finished plate's whole outline was measured in that time")
+    write_allowances(output, advice)
+    typer.echo("\n".join(["Simulated. " * advice.simulated + advice.statement, *advice.notes]))
+    say(f"Wrote {len(advice.families)} families to {output}.")
 
 
 def export(
@@ -85,7 +120,8 @@ def export(
             raise InputError(
                 f"none of the {pieces} pieces in that time is broadsided, with applied settings and finished ends"
             )
-        write_pieces(output, _with_progress("Exporting", reading.each_listed(connection, listed), len(listed)))
+        exported = _with_progress("Exporting", reading.each_listed(connection, listed), len(listed))
+        write_pieces(output, exported, with_sizing=any(each.has_sizing for each in listed))
     say(f"Wrote {len(listed)} of {pieces} pieces to {output}.")
     if len(listed) < pieces:
         say("The others lack their slab, their applied settings or a finished end, or were rejected or not broadsided.")
@@ -118,11 +154,13 @@ def replay(
     from platevision.edge.gauge.gauge import Gauge
     from platevision.edge.history import database, reading
     from platevision.edge.replay.run import Replay
-    from platevision.edge.replay.table import HEADER, ReplayTable
+    from platevision.edge.replay.table import ReplayTable
     from platevision.models.plan_view.model import PlanViewModel
     from platevision.tables.rows import write_table
 
-    mill, period, table = load_config(config), _period(since, until), ReplayTable()
+    mill, period = load_config(config), _period(since, until)
+    limits = mill.load_limits("shadow")
+    table = ReplayTable(has_sizing="sizing" in limits)
     if output:
         _require_table_name(output)
     calibrations: dict[Stand, Path | None] = {"roughing": roughing_calibration, "finishing": finishing_calibration}
@@ -142,11 +180,11 @@ def replay(
         bundle = model or registry.active_bundle(connection, mill.data_folder)
         loaded = PlanViewModel.load(bundle) if bundle else None
         shelf = lru_cache(2)(partial(registry.load_shelved, mill.data_folder))
-        runner = Replay(mill.data_folder, mill.load_limits("shadow"), loaded, gauges, None if model else shelf)
+        runner = Replay(mill.data_folder, limits, loaded, gauges, None if model else shelf)
         replayed = runner.run(chain([first], records), reading.pieces_learned_before(connection, first.id))
         rows = map(table.row, _with_progress("Replaying", replayed, pieces))
         if output:
-            write_table(output, HEADER, rows)
+            write_table(output, table.header, rows)
         deque(rows, maxlen=0)
     print_table(["Mean of", "Pieces", "Recorded", "Replayed"], table.means())
     typer.echo(f"The advice differs for {table.changed_advice} of {table.pieces} pieces.")

@@ -1,7 +1,7 @@
 """A piece of steel on its way from slab to plate. All lengths are hot."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from platevision.core.arrays import Array
@@ -48,6 +48,10 @@ class Slab:
     @property
     def plate_length_mm(self) -> float:
         return self.length_mm * self.length_ratio
+
+    def span_mm(self, profiled_pass: ProfiledPass) -> float:
+        """The length of that pass's curve: the slab's length from its tail, or the plate's width from the -y side."""
+        return self.length_mm if profiled_pass == "sizing" else self.plate_width_mm
 
     @property
     def volume_mm3(self) -> float:
@@ -111,9 +115,9 @@ class Piece:
     calibration_replaced: bool = False  # whether one of those has since given way to another
     grade: str = ""  # the mill's name for its steel; empty if it is not known
     temperature_c: float | None = None  # as it left the furnace
-    # Of a rolled piece, where they are known: the mill's own broadsiding profile, and the one that it was sent instead.
-    own: ThicknessProfile | None = None
-    sent: ThicknessProfile | None = None
+    # Of a rolled piece, where they are known: the mill's own profiles, and those that it was sent instead.
+    own: Mapping[ProfiledPass, ThicknessProfile] = field(default_factory=dict)
+    sent: Mapping[ProfiledPass, ThicknessProfile] = field(default_factory=dict)
     stated_route: Route | None = None
     broadsiding_thickness_mm: float | None = None  # after the profiled pass, at the curve's datum
     addition: AdditionMeaning | None = None  # what the limits said of it when the piece was set up, if that is known
@@ -141,3 +145,22 @@ class Piece:
     def with_profile(self, profiled_pass: ProfiledPass, profile: ThicknessProfile) -> Self:
         """A copy with this profile for that pass."""
         return replace(self, profiles={**self.profiles, profiled_pass: profile})
+
+    def without_sides(self) -> Self:
+        """A copy as a mill with no sizing profile knows it: with neither sizing settings nor widths."""
+
+        def others(profiles: Mapping[ProfiledPass, ThicknessProfile]) -> dict[ProfiledPass, ThicknessProfile]:
+            return {name: profile for name, profile in profiles.items() if name != "sizing"}
+
+        profiles, own, sent = map(others, (self.profiles, self.own, self.sent))
+        return replace(self, profiles=profiles, own=own, sent=sent, mid_widths_mm=None, widths_mm=None)
+
+    def views(self, profiled_pass: ProfiledPass) -> tuple[bool, bool]:
+        """Whether what that pass shapes, the widths or the ends, was seen after roughing and after finishing."""
+        if profiled_pass == "sizing":
+            return self.mid_widths_mm is not None, self.widths_mm is not None
+        return self.intermediate is not None, self.finished is not None
+
+    def shows(self, profiled_pass: ProfiledPass) -> bool:
+        """Whether both the profile of that pass and what came of it are known."""
+        return profiled_pass in self.profiles and any(self.views(profiled_pass))

@@ -24,10 +24,12 @@ class RolledPass:
     """A piece as it lies on the table after one pass."""
 
     thickness_mm: float
-    width_mm: float  # across the table
-    length_mm: float
+    width_mm: float  # across the table, as planned
+    length_mm: float  # on average over the width
     turned_deg: Literal[0, 90]
     ends: Ends
+    widths_mm: Array | None = None  # (101,), from the tail to the head, where its sides are not straight
+    camber_mm: float = 0.0
 
     @classmethod
     def before_rolling(cls, slab: Slab) -> Self:
@@ -42,6 +44,25 @@ class RolledPass:
         length_mm = piece.slab.volume_mm3 / (stock.gauge_mm * width_mm)
         turned_deg: Literal[0, 90] = 90 if stock.is_turned or piece.stated_route == "cross" else 0
         return cls(stock.gauge_mm, width_mm, length_mm, turned_deg, Ends(*from_shear_line(reach_mm)))
+
+
+@dataclass(frozen=True, eq=False)
+class Stocks:
+    """A piece after each pass of both stands."""
+
+    passes: list[Stock]
+    roughed: int  # the index of the roughing mill's last
+    steel: Steel
+
+    @property
+    def turned(self) -> list[int]:
+        """The indices of the broadsiding passes."""
+        return [index for index, stock in enumerate(self.passes) if stock.is_turned]
+
+    @property
+    def first_at_width(self) -> int:
+        """The index of the first lengthwise pass at the plate's width."""
+        return max(self.turned, default=-1) + 1
 
 
 def broadsiding_thickness_mm(slab: Slab) -> float:
@@ -83,7 +104,7 @@ def on_lanes(strips_mm: Array, piece: Piece) -> Array:
     """The strips' lengths, (..., STRIPS), on the piece's lanes, (..., LANES)."""
     width_mm = piece.slab.plate_width_mm
     spanned = usable_width_mm(width_mm, trim_of(piece)) / usable_width_mm(width_mm)
-    return np.asarray(strips_mm @ _lanes_from_strips(float(spanned)))
+    return np.asarray(strips_mm @ lanes_from_strips(float(spanned)))
 
 
 def _gauges_mm(entry_mm: float, exit_mm: float, most_strain: float) -> list[float]:
@@ -93,7 +114,7 @@ def _gauges_mm(entry_mm: float, exit_mm: float, most_strain: float) -> list[floa
 
 
 @lru_cache(maxsize=32)
-def _lanes_from_strips(spanned: float) -> Array:
+def lanes_from_strips(spanned: float) -> Array:
     """The weights, (STRIPS, LANES), of interpolation by a cubic through the four strips nearest to each lane.
 
     At the default trim the lanes run from the first strip to the last. `spanned` is their span over that.

@@ -16,12 +16,12 @@ from platevision.edge.tracking.tracker import Interruption
 from platevision.models.plan_view.answers import Recommendation
 from platevision.models.plan_view.recommending import Policy
 from platevision.simulator.level2 import slab_order
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import BROADSIDING_LIMITS, ENDS_ONLY_LIMITS
 from tests.service import plant
 
 
 def acknowledge(desk, setup):
-    return desk.send(Acknowledge(piece_id=setup.piece_id, sequence=setup.sequence))
+    return desk.send(plant.acknowledgement(setup))
 
 
 def corrected(piece):
@@ -56,13 +56,14 @@ def test_no_advice_gets_past_the_limits(piece, numbers, slab_width_mm):
     record = PieceRecord(1, "A", 0, 0, 0, slab=slab).with_profile("broadsiding", own=own)
     issued = issue(
         record,
+        "broadsiding",
         Advice(ThicknessProfile(*numbers), ""),
-        Conditions("closed_loop", EXAMPLE_LIMITS, 300),
+        Conditions("closed_loop", ENDS_ONLY_LIMITS, 300),
         AdviceContext(0),
         1,
         now,
     )
-    setup = setup_message(record.with_profile("broadsiding", setup=issued), now)
+    setup = setup_message(record.with_profile("broadsiding", setup=issued), "broadsiding", now)
     plateau, ramp, height, addition = numbers
     in_range = 60 <= plateau <= 160 and 250 <= ramp <= 700 and 0 <= height <= 9 and -1e-9 <= addition <= 1.5
     in_step = in_range and (np.abs(np.subtract(numbers, astuple(own))) <= [60, 250, 3.5, 1]).all()
@@ -130,7 +131,7 @@ def test_an_acknowledged_set_expires_and_gets_no_successor(desk, piece):
     [
         {"mode": "shadow"},
         {"model": "another"},
-        {"limits": replace(EXAMPLE_LIMITS, max_slope=1e-6)},
+        {"limits": {"broadsiding": replace(BROADSIDING_LIMITS, max_slope=1e-6)}},
         {"obstacle": ("camera_sick", "knocked")},
     ],
 )
@@ -147,11 +148,19 @@ def test_an_acknowledged_set_does_not_outlive_a_limit_that_it_breaks(desk, piece
     acknowledge(desk, setup)
     desk.restart()
     desk.change(
-        limits=replace(EXAMPLE_LIMITS, highest=replace(EXAMPLE_LIMITS.highest, height_mm=setup.height_mm + 0.1))
+        limits={
+            "broadsiding": replace(
+                BROADSIDING_LIMITS, highest=replace(BROADSIDING_LIMITS.highest, height_mm=setup.height_mm + 0.1)
+            )
+        }
     )
     assert desk.request(piece).valid
     desk.change(
-        limits=replace(EXAMPLE_LIMITS, highest=replace(EXAMPLE_LIMITS.highest, height_mm=setup.height_mm - 0.1))
+        limits={
+            "broadsiding": replace(
+                BROADSIDING_LIMITS, highest=replace(BROADSIDING_LIMITS.highest, height_mm=setup.height_mm - 0.1)
+            )
+        }
     )
     desk.line.review(desk.now)
     for told in (desk.published[-1], desk.request(piece)):
@@ -252,6 +261,14 @@ def test_an_order_is_part_of_the_request_and_is_answered_with_the_curve(desk, pi
     assert desk.send(slab_order(piece, route="straight")).code == "frozen"
 
 
+def test_a_repeated_order_gets_the_same_set_even_over_a_link_with_fewer_digits(desk, piece):
+    sizes = {"ordered_width_mm": 2400.0, "ordered_length_mm": 6000.0}
+    first = desk.send(slab_order(piece, **sizes, further_lengths_mm=[5000.123456]))
+    acknowledge(desk, first)
+    again = desk.send(slab_order(piece, **sizes, further_lengths_mm=[5000.1235]))
+    assert (again.sequence, again.apply, again.fresh) == (first.sequence, True, False)
+
+
 @pytest.mark.parametrize(
     "field",
     [
@@ -271,7 +288,7 @@ def test_an_order_in_other_units_is_refused_by_name(desk, piece, field):
 
 def test_a_set_does_not_outlive_the_meaning_of_its_addition(desk, piece):
     desk.send(Acknowledge(piece_id=piece.piece_id, sequence=desk.request(piece).sequence))
-    desk.change(limits=replace(desk.conditions.limits, addition="added_at_ends"))
+    desk.change(limits={"broadsiding": replace(desk.conditions.limits["broadsiding"], addition="added_at_ends")})
     assert desk.request(piece).code == "withdrawn"
 
 

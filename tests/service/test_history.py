@@ -15,7 +15,7 @@ from platevision.edge.history.housekeeping import HistoryConfig, KeyFrames, tidy
 from platevision.edge.history.store import History
 from platevision.edge.replay.run import Replay
 from platevision.simulator.level2 import slab_order, slab_request
-from platevision.simulator.rolling import EXAMPLE_LIMITS
+from platevision.simulator.rolling import ENDS_ONLY_LIMITS
 from tests.service import plant
 
 
@@ -113,16 +113,18 @@ def test_a_shift_with_drift_delay_and_every_kind_of_break_replays_exactly(desk):
         if number == 11:
             desk.send(plant.applied(waiting[-2].with_profile("broadsiding", replace(order.broadsiding, ramp_mm=333))))
     records = list(reading.pieces_in(desk.history.connection, reading.ALL_TIME))
-    replay = Replay(desk.folder, EXAMPLE_LIMITS, desk.model, {})
+    replay = Replay(desk.folder, ENDS_ONLY_LIMITS, desk.model, {})
     replayed = list(replay.run(records))
     since = replay.run(records[7:], reading.pieces_learned_before(desk.history.connection, records[7].id))
     assert [each.advice for each in since] == [each.advice for each in replayed[7:]]
     assert len(replayed) == 14
     for each in replayed:
-        assert each.advice.settings == each.recorded.broadsiding.setup.advice.settings
-        assert each.advice.reason == each.recorded.broadsiding.setup.advice.reason
+        assert each.advice["broadsiding"].settings == each.recorded.broadsiding.setup.advice.settings
+        assert each.advice["broadsiding"].reason == each.recorded.broadsiding.setup.advice.reason
         assert each.again.forecast == each.recorded.forecast or each.recorded.conflict
-    assert desk.model.recommend([order])[0].settings != replayed[-1].advice.settings  # so feedback did count
+    assert (
+        desk.model.recommend([order])[0].settings != replayed[-1].advice["broadsiding"].settings
+    )  # so feedback did count
 
 
 def test_the_cap_takes_frames_first_then_the_oldest_pieces(desk, piece):

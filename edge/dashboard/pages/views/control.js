@@ -1,10 +1,11 @@
-// Control: the mode, the model, and the log of who changed what.
+// Control: the mode, the model, the limits, and the log of who changed what.
 
 import { ask, change } from "../parts/dialogs.js";
 import { box, button, html, panel, region, table, text } from "../parts/elements.js";
 import { loader } from "../parts/loader.js";
 import { get } from "../parts/server.js";
-import { MODES, dateAndTime, figure } from "../parts/words.js";
+import { settingsOf } from "../parts/settings.js";
+import { MODES, dateAndTime, figure, named } from "../parts/words.js";
 
 const MEANINGS = {
   shadow: "Advice is only recorded. The mill keeps its own settings.",
@@ -28,8 +29,8 @@ export function controlPage(signal) {
   }
 
   async function loadLog() {
-    const { bundles, rollback, changes } = await get("controls");
-    shelf = { bundles, rollback };
+    const { bundles, rollback, limits, changes } = await get("controls");
+    shelf = { bundles, rollback, limits };
     if (live) node.showLive(live);
     return changes;
   }
@@ -37,7 +38,7 @@ export function controlPage(signal) {
   const build = (state) => {
     // A login that may only view gets no buttons.
     const action = (label, ...request) => !state.view_only && button(label, () => confirmed(...request));
-    return [modePanel(state, action), state.shelf && modelPanel(state, action)];
+    return [modePanel(state, action), state.shelf && modelPanel(state, action), state.shelf?.limits.sizing && limitsPanel(state.shelf.limits)];
   };
   const choices = region(build, "stack live-data"), log = loader(loadLog, logPanel, signal), node = box("columns", choices, log);
   node.showLive = (latest) => {
@@ -65,15 +66,16 @@ function trainingOf({ trained_at, pieces, by_service, simulated }) {
   return `Trained ${when}${by_service ? " by the service" : ""}, on ${figure(pieces)} ${simulated ? "simulated " : ""}pieces.`;
 }
 
-function bundleRow(bundle, model, action) {
-  const { id, folders, sound, ready, verdict } = bundle, names = folders.filter((folder) => folder !== id);
+function bundleRow(bundle, model, action, hasSizing) {
+  const { id, folders, sound, ready, verdict, sizing_verdict } = bundle, names = folders.filter((folder) => folder !== id);
   const meaning = `${trainingOf(bundle)} It advises from the next slab on, and is pinned. ${WITHDRAWAL}`;
   const control = (ready && action("Activate", `Activate model ${id}?`, meaning, "model", { model: folders[0] })) ||
     html("span", { class: "quiet" }, ready ? "On the shelf" : sound ? "Not ready" : "Cannot be used");
   return choice(sound && id === model ? inForce("Active") : control,
     html("strong", {}, names.length ? `${id} (${names.join(", ")})` : id),
     sound && html("small", {}, trainingOf(bundle)),
-    html("small", {}, verdict));
+    html("small", {}, verdict),
+    hasSizing && html("small", {}, sizing_verdict));
 }
 
 function rollbackRow({ to, problem }, bundles, action) {
@@ -84,7 +86,7 @@ function rollbackRow({ to, problem }, bundles, action) {
   return control && choice(control, `Return to model ${to}, which was active before.`);
 }
 
-function modelPanel({ model, learning, shelf: { bundles, rollback } }, action) {
+function modelPanel({ model, learning, shelf: { bundles, rollback, limits } }, action) {
   const release = learning === "pinned" && action("Release", "Release the model?", "The service may then replace it with one that it has trained.", "release");
   return panel("Model", "The latest trained first",
     text("quiet", LEARNING[learning]),
@@ -92,8 +94,17 @@ function modelPanel({ model, learning, shelf: { bundles, rollback } }, action) {
     release && choice(release, "Let the service promote better models again."),
     box("shelf",
       model === NO_BUNDLE && choice(inForce("Active"), html("strong", {}, model), html("small", {}, "No bundle: it knows only what it has learned on the job.")),
-      bundles.map((bundle) => bundleRow(bundle, model, action))),
+      bundles.map((bundle) => bundleRow(bundle, model, action, Boolean(limits.sizing)))),
     text("quiet", "To add a model to this list, copy its bundle into the data folder's bundles."));
+}
+
+function limitsPanel(limits) {
+  const rows = Object.entries(limits).flatMap(([pass, { lowest, highest, max_step, addition }]) =>
+    settingsOf(pass, addition).map(([key, name, digits]) => [named(pass), name, ...[lowest, highest, max_step].map((set) => figure(set?.[key], digits))]));
+  const slope = limits.sizing.max_slope;
+  return panel("Limits", "From the limits file",
+    table(["Pass", "Setting, mm", "Lowest", "Highest", "Furthest from the mill's own"], rows, { firstFigure: 2, classes: "wrapping" }),
+    slope && text("quiet", `No ramp may be steeper than ${slope}.`));
 }
 
 function logPanel(changes) {
