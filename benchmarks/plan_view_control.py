@@ -320,7 +320,8 @@ def faulty_sizing_row(name, drift, count, seeds):
         until_alarm = run.at_fault["sizing"].argmax() if run.at_fault["sizing"].any() else np.inf
         figures.append([until_alarm, extra[1], extra[0], run.at_fault["broadsiding"].mean()])
     until_alarm, *shares = np.transpose(figures)
-    return [name, over_seeds(until_alarm, max, ".0f"), *(over_seeds(each, max, ".1%") for each in shares)]
+    found = ", ".join(f"{each:.0f}" if each < np.inf else "none" for each in until_alarm)
+    return [name, found, *(over_seeds(each, max, ".1%") for each in shares)]
 
 
 def sizing_bundle_row(history, test):
@@ -343,9 +344,9 @@ def sizing_bundle_row(history, test):
 def print_sides(seeds, sized):
     print_both_profiles(seeds, sized)
     print_markdown(
-        f"A faulty sizing pass, over its first {sized(100)} slabs: mean (worst)",
-        ["Its settings have", "Slabs until the alarm", "Extra side loss", "Extra crop", "Ends under an alarm"],
-        [faulty_sizing_row(name, drift, sized(100), seeds) for name, drift in SIZING_FAULTS.items()],
+        f"A faulty sizing pass, over its first {sized(200)} slabs: mean (worst)",
+        ["Its settings have", "Alarm at slab", "Extra side loss", "Extra crop", "Ends under an alarm"],
+        [faulty_sizing_row(name, drift, sized(200), seeds) for name, drift in SIZING_FAULTS.items()],
     )
     rng = np.random.default_rng([seeds[0], 3])
     test = SIZING_MILL.history(sized(200), rng, varied=False, prefix="N")
