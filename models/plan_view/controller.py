@@ -228,7 +228,7 @@ class Controller:
                 start = Posterior.first_day(learned.posterior.conventions) if learned else self._first_day(name)
                 until_s = -inf
                 if learned and not is_recalibrated:
-                    start, until_s = replace(learned.posterior, time_s=history_until_s), history_until_s + SAME_PIECE_S
+                    start, until_s = learned.dated(history_until_s), history_until_s + SAME_PIECE_S
                 left_out = max(_places_left_out(window, until_s, calibrations), default=-inf)
                 self._windows[name] = Window(
                     start, left_out, learned.leftover if learned else Leftover(), window.pieces
@@ -295,9 +295,8 @@ class Controller:
         """Why a rolled piece cannot be learned from; empty if it can."""
         seen = [ends for ends in (piece.intermediate, piece.finished) if ends]
         if not (seen or piece.shows("sizing")):
-            return "has no whole contours of both ends" + ", nor widths with sizing settings" * (
-                "sizing" in self.limits
-            )
+            nor_sides = ", nor widths with sizing settings" if "sizing" in self.limits else ""
+            return f"has no whole contours of both ends{nor_sides}"
         if piece.intermediate and not piece.mid_thickness_mm:
             return "has intermediate contours, but no Mid_thk"
         for crop_mm in np.ptp(stacked(seen), axis=2).max(axis=1):

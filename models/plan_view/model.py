@@ -47,6 +47,11 @@ class Learned(NamedTuple):
     leftover: Leftover
     familiarity: Familiarity | None  # None if it has learned nothing of that pass
     readiness: Readiness
+    lag_s: float = 0.0  # how long before the history's end its last piece was rolled
+
+    def dated(self, history_until_s: float) -> Posterior:
+        """The posterior, on a clock by which the history ended at that time."""
+        return replace(self.posterior, time_s=history_until_s - self.lag_s)
 
 
 class PlanViewModel:
@@ -74,8 +79,10 @@ class PlanViewModel:
         if details.sizing:
             of_sides = posterior_from(unpacked(bundle.files[SIZING_POSTERIOR_FILE]))
             familiarity = Familiarity(details.sizing.ranges, np.array(details.sizing.least_settings_mm))
+        times_s = details.history_until_s, of_sides.time_s
+        lag_s = 0.0 if times_s[0] is None or times_s[1] is None else max(times_s[0] - times_s[1], 0.0)
         self.learned: Mapping[ProfiledPass, Learned] = {
-            "sizing": Learned(of_sides, Leftover(), familiarity, self.sizing_readiness),
+            "sizing": Learned(of_sides, Leftover(), familiarity, self.sizing_readiness, lag_s),
             "broadsiding": Learned(self.posterior, self.leftover, self.familiarity, self.readiness),
         }
 
@@ -95,7 +102,7 @@ class PlanViewModel:
 
     def policy(self, profiled_pass: ProfiledPass, limits: Sequence[PassLimits]) -> Policy:
         """How far it may go as a fixed model, within those of `limits` that cover the pass."""
-        posterior, leftover, familiarity, readiness = self.learned[profiled_pass]
+        posterior, leftover, familiarity, readiness, _ = self.learned[profiled_pass]
         refusal = ""
         if profiled_pass == "sizing" and not readiness.ready:
             refusal = f"the model is not ready for sizing: {'; '.join(readiness.reasons)}"
@@ -148,7 +155,7 @@ class PlanViewModel:
         recent, grounds = [with_usable_sides(piece, limits) for piece in recent], {}
         for profiled_pass in limits:
             policy, learned = self.policy(profiled_pass, [self.limits, limits]), self.learned[profiled_pass]
-            posterior = replace(learned.posterior, time_s=now_s - age_s)
+            posterior = learned.dated(now_s - age_s)
             usable, objection = self._usable(recent, policy)
             if usable and usable[0].time_s is None:
                 usable[0] = replace(usable[0], time_s=times_s[0] if times_s else now_s)

@@ -23,6 +23,8 @@ from platevision.models.plan_view.predictions import predicted_widths
 from platevision.models.plan_view.training.estimating import MOST_PIECES, MOST_SCORED_PIECES, Estimated, estimate
 from platevision.models.plan_view.training.history import LEAST_PIECES, MAX_VOLUME_ERROR, count_held_out, last_rows
 
+MOST_PIECES_SINCE = 100  # the last one that showed the sides
+
 
 class FittedSides(NamedTuple):
     """What has been learned of the sides."""
@@ -37,7 +39,7 @@ class FittedSides(NamedTuple):
 def fit_sides(
     pieces: Sequence[Piece], limits: PassLimits, conventions: Conventions, progress: Callable[[float], None]
 ) -> tuple[FittedSides | None, list[str]]:
-    """Run the estimator over the widths of `pieces`, oldest first. None if too few can be used; and notes."""
+    """Run the estimator over the widths of `pieces`, oldest first, unless they are too few or too old. And notes."""
     conventions = conventions._replace(profiled_pass="sizing")
     kept = [conventions.adopted(each) for each in pieces if each.route == "broadsided"]
     kept = [each for row, (each, last) in enumerate(zip(kept, last_rows(kept), strict=True)) if row == last]
@@ -48,6 +50,11 @@ def fit_sides(
     usable = [piece for piece, cause in zip(kept, causes, strict=True) if not cause]
     if len(usable) < LEAST_PIECES:
         return None, [*notes, f"The sides need {LEAST_PIECES} usable pieces, but there are {len(usable)}."]
+    if all(causes[-MOST_PIECES_SINCE:]):
+        return None, [
+            *notes,
+            f"None of the latest {MOST_PIECES_SINCE} pieces shows the sides, so they may have changed.",
+        ]
     test = usable[-min(count_held_out(len(usable)), MOST_SCORED_PIECES) :]
     estimated = estimate(usable, conventions, len(test), progress)
     if outliers := int(estimated.outliers.sum()):

@@ -13,7 +13,9 @@ from platevision.cli import plan_view as commands
 from platevision.core.profiles import SETTING_COLUMNS, ThicknessProfile
 from platevision.files.limits import LimitsFile
 from platevision.files.yaml_files import write_yaml
+from platevision.models.bundles import load_bundle
 from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.details import KIND, Details
 from platevision.models.plan_view.estimator.leftover import Leftover
 from platevision.models.plan_view.estimator.storage import packed, posterior_arrays
 from platevision.models.plan_view.estimator.window import Sighted
@@ -247,6 +249,17 @@ def test_sides_that_cannot_be_learned_are_left_out_and_counted(pieces):
         "1 left out for the sides: no widths.",
         "The sides need 60 usable pieces, but there are 28.",
     ]
+
+
+def test_sides_that_were_last_seen_long_before_the_historys_end_count_as_old(bundle, pieces, slabs):
+    conventions = PlanViewModel.load(bundle).conventions
+    later = [replace(piece.without_sides(), piece_id=f"L{piece.piece_id}") for piece in pieces[:100]]
+    sides, notes = fit_sides(pieces[:60] + later, EXAMPLE_LIMITS, conventions, print)
+    assert sides is None and "None of the latest 100" in notes[-1]
+    loaded = load_bundle(bundle, KIND, Details)
+    loaded.manifest.details.history_until_s += 50 * 3600
+    (answers,) = PlanViewModel(loaded).recommend_passes(slabs[:1], history_age_s=0)
+    assert answers["sizing"].reason.endswith("50 h old") and answers["broadsiding"].reason.endswith("history alone")
 
 
 def test_a_bundle_without_sides_declines_sizing_and_leaves_what_was_learned_of_them(bundle, pieces, slabs):
