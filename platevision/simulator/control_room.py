@@ -91,7 +91,7 @@ class ControlRoom:
         """Announce the next slab, and work out how it will roll on the settings that are agreed."""
         number, ordered = next(self._orders)
         ordered = replace(ordered, piece_id=f"S{number:05d}")
-        width_mm, (length_mm, *further_mm) = ordered_size_mm(ordered.slab, trim_of(ordered))
+        width_mm, (length_mm, *further_mm) = ordered_size_mm(ordered.slab, trim_of(ordered), ordered.route)
         size = {"ordered_width_mm": width_mm, "ordered_length_mm": length_mm, "further_lengths_mm": further_mm}
         setups = {name: await self._agree(ORDERS[name](ordered, **size)) for name in ordered.profiles}
         agreed = {name: setup.settings if setup.apply else ordered.profiles[name] for name, setup in setups.items()}

@@ -19,6 +19,7 @@ UNBROADSIDED_SPREAD = 1.01  # the plate's width over that of the slab, as it ent
 WIDTH_ALLOWANCE_MM = 40.0  # beyond the trim, for a barrel, for camber and for a width that is missed
 LONGEST_ORDER_MM = 12_000.0
 LENGTH_ALLOWANCE_MM, LENGTH_ALLOWANCE_SHARE = 300.0, 0.018  # for both ends, and for a slab that is too light
+UNBROADSIDED_ALLOWANCE_SHARE = 0.03  # more length, for the long tongues of a plate that gets no profile
 THICK_PLATE_MM, THICK_PLATE_TRIM_MM = 30.0, 10.0  # its sides bulge, so it is trimmed by this much more
 
 
@@ -74,11 +75,12 @@ def product_trim_mm(slab: Slab, grade: str) -> float:
     return GRADES[grade].trim_mm + THICK_PLATE_TRIM_MM * (slab.target_thickness_mm > THICK_PLATE_MM)
 
 
-def ordered_size_mm(slab: Slab, trim_mm: float) -> tuple[float, list[float]]:
+def ordered_size_mm(slab: Slab, trim_mm: float, route: Route = "broadsided") -> tuple[float, list[float]]:
     """The cold width that the customer gets, and the length of each plate that is cut from this one, in whole cm."""
     scale = cold_over_hot(DEFAULT_SHRINKAGE_PERCENT)
     width_mm = scale * slab.plate_width_mm - 2 * trim_mm - WIDTH_ALLOWANCE_MM
-    length_mm = scale * slab.plate_length_mm * (1 - LENGTH_ALLOWANCE_SHARE) - LENGTH_ALLOWANCE_MM
+    allowed_share = LENGTH_ALLOWANCE_SHARE + UNBROADSIDED_ALLOWANCE_SHARE * (route != "broadsided")
+    length_mm = scale * slab.plate_length_mm * (1 - allowed_share) - LENGTH_ALLOWANCE_MM
     count = math.ceil(length_mm / LONGEST_ORDER_MM)
     return width_mm // 10 * 10, [length_mm / count // 10 * 10] * count
 

@@ -117,7 +117,7 @@ def test_an_order_loses_the_camber_and_the_necks_that_it_spans(camber_mm, neck_m
 @pytest.mark.parametrize("route", ["broadsided", "straight", "cross"])
 def test_less_allowance_takes_a_lighter_slab_and_misses_more_orders(route):
     piece = next(piece for piece in MIXED.schedule(np.random.default_rng(0), "S") if piece.route == route)
-    width_mm, lengths_mm = ordered_size_mm(piece.slab, piece.trim_mm)
+    width_mm, lengths_mm = ordered_size_mm(piece.slab, piece.trim_mm, route)
     lean = MIXED.for_order(piece, (width_mm, sum(lengths_mm)), (5, 50))
     assert lean.route == route and lean.slab.volume_ratio == pytest.approx(1, abs=1e-3)
     assert 0.988 * lean.slab.plate_width_mm == pytest.approx(width_mm + 2 * piece.trim_mm + 5)

@@ -217,8 +217,8 @@ def _notes(outcome: SimulatedPiece, first_day: bool) -> Iterator[str]:
     if outline := whole_outline(outcome):
         size = f"{outline.length_mm / 1000:.2f} m long, camber {outline.camber_mm:+z.0f} mm"
         yield f"{size}, yield {outline.yield_share:.1%}; {ORDER_WORDS[outcome.cuts.fit if outcome.cuts else 'unknown']}"
-    elif outcome.outline:
-        yield f"no outline: {outcome.outline.reason}"
+    else:
+        yield f"no outline: {outcome.outline.reason if outcome.outline else 'none was published for this plate'}"
     yield from (f"WRONG PIECE: {mistake}" for mistake in outcome.wrong_ends)
 
 
