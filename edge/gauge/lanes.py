@@ -125,9 +125,6 @@ def _settle_corner(
         nodes.errors_mm[corner], further_mm = min(fitted, (1.2 * nodes.errors_mm[corner], 0.0))
         nodes.reach_mm[corner] += further_mm
     is_doubtful = quality[corner] > 0 and nodes.slopes[corner] < P.steepest_end
-    last_lane = slice(-NODES_PER_LANE, None) if corner else slice(NODES_PER_LANE)
-    if is_doubtful and nodes.errors_mm[last_lane].max() == np.inf:
-        nodes.errors_mm[last_lane] = np.inf  # one doubtful point is too little to rest a bridge on
     if has_gaps or is_doubtful or nodes.errors_mm[corner] == np.inf:
         is_behind = (past_mm < -P.past_the_corner_mm) & (past_mm > -P.side_behind_mm)
         side_mm = outside_mm[is_behind & (np.abs(outside_mm) < trim_mm + P.neck_fit_mm)]

@@ -1,6 +1,7 @@
 """Judges an end from its edge: a contour with its uncertainty, or a refusal with its reason."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,6 +24,7 @@ LANE = NODES_PER_LANE
 
 
 def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
+    edge = _without_lone_corners(edge)
     end, is_seen = edge.sides.axes.end, edge.errors_mm < np.inf
     gaps = [] if is_seen.all() else _gaps(is_seen)
     if gaps and (reason := _too_hidden(is_seen)):
@@ -63,6 +65,15 @@ def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
         bridged_lanes=tuple((~is_seen[::LANE]).nonzero()[0].tolist()),
         outline_px=edge.outline_px,
     )
+
+
+def _without_lone_corners(edge: EndEdge) -> EndEdge:
+    """Drop a doubtful corner that has a gap right beside it: one such point is too little to rest a bridge on."""
+    errors_mm = edge.errors_mm.copy()
+    for corner, lane in ((0, slice(LANE)), (-1, slice(-LANE, None))):
+        if edge.edge_quality[corner] and edge.slopes[corner] < P.steepest_end and errors_mm[lane].max() == np.inf:
+            errors_mm[lane] = np.inf
+    return replace(edge, errors_mm=errors_mm)
 
 
 def _gaps(is_seen: Array) -> list[Gap]:
