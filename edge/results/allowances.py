@@ -97,17 +97,19 @@ def allowances(pieces: Columns, grades: Mapping[int, str], risk: float, hold_out
 
 
 def _on_the_table(plates: Columns, hold_out_share: float) -> tuple[float, float]:
-    """The share of broadsided plates to expect on the mill's own table, and how many times the period's that is.
+    """The share of broadsided plates that may be wholly on the mill's own table, and how many times the risk may grow.
 
-    Those plates need the most, so the risk may grow by as many times.
+    Those plates need the most, so the risk may grow as much as their share has since the period as a whole. Each pass
+    is judged apart too: one that is never advised would hide a change in the other.
     """
-    if not (broadsided := plates["broadsided"] == 1).any():
+    if not (is_broadsided := plates["broadsided"] == 1).any():
         return 1.0, 1.0
-    has_own_sizing = (plates["sizing_outcome"] >= 0) & (plates["sizing_followed"] != 1)
-    on_table, times_at = ((plates["followed"] != 1) | has_own_sizing)[broadsided], plates["created_at"][broadsided]
-    so_far = max(float(on_table.mean()), 1 / len(on_table))
-    share = max(so_far, float(on_table[times_at >= times_at.max() - LATEST_DAYS * DAY_S].mean()), hold_out_share)
-    return share, share / so_far
+    ends, sides = (plates[name][is_broadsided] != 1 for name in ("followed", "sizing_followed"))
+    on_table, times_at = np.array([ends & sides, ends, sides, ends | sides]), plates["created_at"][is_broadsided]
+    so_far = np.maximum(on_table.mean(axis=1), 1 / len(times_at))
+    lately = on_table[:, times_at >= times_at.max() - LATEST_DAYS * DAY_S].mean(axis=1)
+    growth = max(1.0, float((np.maximum(lately, hold_out_share) / so_far).max()))
+    return growth * float(so_far[0]), growth
 
 
 def _by_family(plates: Columns) -> Iterator[Columns]:

@@ -145,8 +145,14 @@ def test_unmeasured_plates_and_more_plates_on_the_table_ask_for_more_evidence():
     shadowed["followed"][-8:] = False
     least = [family(usual, 0.3).least_plates, family(patchy, 0).least_plates, family(shadowed, 0).least_plates]
     assert least == pytest.approx([949 * 3, 949 * 1.4, 949 * 150 / 23], rel=0.01)
-    unsized = plates(150, days=150, sizing_outcome=0, sizing_followed=np.arange(150) < 142)
+    unsized = plates(150, days=150, sizing_outcome=0, sizing_followed=shadowed["followed"])
     assert family(unsized, 0).least_plates == least[-1]
+
+
+def test_a_sizing_pass_that_is_never_advised_hides_nothing_of_the_ends():
+    without, declined = plates(), plates(sizing_outcome=2)
+    assert allowances(declined, {7: ""}, RISK, 0.15) == (advice := allowances(without, {7: ""}, RISK, 0.15))
+    assert advice.families[0].least_plates > 1.4 * 949 and "as high as 1 in 30." in advice.notes[-1]
 
 
 def test_each_grade_size_and_route_is_a_family_of_its_own():
