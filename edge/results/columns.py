@@ -35,7 +35,8 @@ _FLAGS = {
     **{name: f"coalesce({name}, -1)" for name in ("followed", "sizing_followed")},
     **{name: _position(name, SETUP_CODES) for name in ("outcome", "sizing_outcome")},
     "route": _position("route", ROUTES),
-    "rolled": "pass_count > 0 AND NOT rejected AND plate_width_mm IS NOT NULL",
+    # A plate may be rejected for the very shape that was measured.
+    "rolled": "pass_count > 0 AND (NOT rejected OR length_mm IS NOT NULL) AND plate_width_mm IS NOT NULL",
     "short": "fit IS 'short'",
     "broadsided": "route = 'broadsided'",
 }

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from platevision.core.cuts import plan_cuts
+from platevision.core.messages import PieceLeft
 from platevision.core.outlines import STATIONS, describe
 from platevision.core.records.plates import PlateRecord
 from platevision.edge.history.reading import ALL_TIME
@@ -180,6 +181,7 @@ def test_a_plate_needs_just_what_its_cuts_do_and_its_grade_stays_text(desk, plat
     config, table = plant.write_config(tmp_path), tmp_path / "allowances.csv"
     assert "no finished plate" in platevision("allowances", config, "-o", table, exit_code=2).stderr
     desk.line.take_ends([replace(tail, plate=PlateRecord(shape=shape))], desk.now)
+    desk.send(PieceLeft(piece_id=piece.piece_id, rejected=True))  # as a short plate may be: it must still count
 
     row = {name: values[0] for name, values in read_columns(desk.history.connection, ALL_TIME).items()}
     assert (row["given_length_percent"], row["given_width_mm"]) == pytest.approx(
