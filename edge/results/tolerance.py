@@ -28,11 +28,11 @@ class Tolerance(NamedTuple):
 
 def tolerance_limits(needs: Array, risk: float) -> Tolerance:
     """With CONFIDENCE, at most the share `risk` of plates need more than these limits, in length or in width."""
-    cluster = 1.0
-    if len(needs) >= PLATES_A_STRETCH:
+    cluster, least_independent = 1.0, gammaincinv(2, CONFIDENCE) / risk
+    if len(needs) >= min(PLATES_A_STRETCH, least_independent):
         needs = _as_in_the_worst_stretch(needs)
         cluster = max(_cluster_size(each, TAIL_RISKS * risk) for each in needs.T)
-    least_plates = ceil(cluster * gammaincinv(2, CONFIDENCE) / risk)
+    least_plates = ceil(cluster * least_independent)
     if len(needs) < least_plates:
         return Tolerance(None, least_plates)
     # Cutting off k of n independent plates leaves out at most `risk` if Poisson(n risk) would reach k.
@@ -46,7 +46,7 @@ def tolerance_limits(needs: Array, risk: float) -> Tolerance:
 
 def _as_in_the_worst_stretch(needs: Array) -> Array:
     """Raise each stretch of time to the level of the neediest, as the mill may drift there again and stay."""
-    stretches = np.array_split(needs, min(len(needs) // PLATES_A_STRETCH, MOST_STRETCHES))
+    stretches = np.array_split(needs, min(max(len(needs) // PLATES_A_STRETCH, 1), MOST_STRETCHES))
     levels = np.array([np.quantile(each, LEVEL_QUANTILE, axis=0) for each in stretches])
     raised = np.repeat(levels.max(axis=0) - levels, [len(each) for each in stretches], axis=0)
     return np.asarray(needs + raised)

@@ -53,6 +53,8 @@ def test_plates_of_one_batch_count_for_less():
     alone, batched = (tolerance_limits(law(np.random.default_rng(0), 3000), RISK) for law in (normal, in_batches))
     assert 949 <= alone.least_plates < 1300 and alone.limits is not None
     assert batched.least_plates > 3000 and batched.limits is None
+    few = np.repeat(normal(np.random.default_rng(0), 6), 30, axis=0) + 0.01 * normal(np.random.default_rng(1), 180)
+    assert tolerance_limits(few, 1 / 20).limits is None
 
 
 def test_the_limits_hold_if_the_mill_stays_as_in_its_worst_weeks():
