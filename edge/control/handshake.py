@@ -139,6 +139,11 @@ def after_refusal(record: PieceRecord, message: PieceMessage, conditions: Condit
     return reviewed(record, conditions, now)
 
 
+def is_for_other_sizes(record: PieceRecord, profiled_pass: ProfiledPass) -> bool:
+    """Whether the other pass's request has corrected the slab since this pass's set was worked out."""
+    return not _same(record.slab, record.premises(profiled_pass).slab)
+
+
 def _is_repeat(record: PieceRecord, request: SlabRequest) -> bool:
     """Whether the request is the one that its pass's set answered. A plain `slab` says nothing of the order."""
     asked = record.premises(request.profiled_pass)

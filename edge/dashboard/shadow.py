@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from platevision.core.profiles import ProfiledPass
 from platevision.core.records.pieces import PieceRecord
+from platevision.edge.control.handshake import is_for_other_sizes
 from platevision.edge.control.setups import ended, violations
 from platevision.edge.status.snapshot import Snapshot
 
@@ -24,4 +25,5 @@ def _reviewed(record: PieceRecord, profiled_pass: ProfiledPass, snapshot: Snapsh
     if snapshot.taken.steady_s >= setup.expires_s:
         return ended(record, profiled_pass, "expired")
     is_current = (setup.model, setup.addition) == (snapshot.model, snapshot.limits[profiled_pass].addition)
-    return record if is_current else ended(record, profiled_pass, "withdrawn")
+    holds = is_current and not is_for_other_sizes(record, profiled_pass)
+    return record if holds else ended(record, profiled_pass, "withdrawn")

@@ -109,6 +109,8 @@ def test_each_pass_shows_its_own_set_and_what_became_of_it(tmp_path):
     assert (sizing["piece_id"], sizing["outcome"], sizing["waiting"]) == ("S12", "shadow", True)
     assert sizing["own"]["curve"][-1][0] == waiting.slab.length_mm
     assert (broadsiding["outcome"], broadsiding["valid"], broadsiding["waiting"]) == (None, False, True)
+    desk.request(replace(waiting, slab=replace(waiting.slab, length_mm=waiting.slab.length_mm + 100)))
+    assert [live(desk)[name]["outcome"] for name in ("sizing", "settings")] == ["withdrawn", "shadow"]
     desk.change(mode="closed_loop")
     waiting = replace(order, piece_id="KEPT")
     assert desk.send(sizing_order(waiting)).valid
