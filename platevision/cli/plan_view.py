@@ -178,8 +178,9 @@ def recommend(
         outcomes.update({"new": len(answers) - len(kept), f"none: {NO_OWN_SIZING}": len(advice) - len(answers)})
         heading = "Sizing settings" if name == "sizing" else "Settings"
         print_table(["Slabs", heading], ([f"{count:,}", outcome] for outcome, count in (+outcomes).most_common()))
-        saving_m2 = sum(each.expected_saving_mm2 for each in answers) / 1e6
-        typer.echo(f"{output}: expected saving {saving_m2:,.1f} m2 of {LOSS_NAMES[name]}")
+    saving_m2 = sum(each.expected_saving_mm2 for answers in advice for each in answers.values()) / 1e6
+    losses = " and ".join(LOSS_NAMES[name] for name in in_columns(mill_limits))  # each set's saving counts both
+    typer.echo(f"{output}: expected saving {saving_m2:,.1f} m2 of {losses}")
 
 
 def trials(

@@ -214,7 +214,7 @@ def test_an_unreported_profile_is_taken_for_the_usual_one_and_not_for_none(bundl
     assert abs(unknown - usual) < abs(unknown - none) / 2
 
 
-def test_the_commands_write_both_profiles_and_the_finished_widths(bundle, pieces, tmp_path):
+def test_the_commands_write_both_profiles_and_the_finished_widths(bundle, pieces, tmp_path, capsys):
     write_pieces(table := tmp_path / "in.csv", [*pieces[100:], replace(pieces[0], mid_widths_mm=None)])
     commands.predict(bundle, table, out := tmp_path / "out.csv")
     *rows, without = rows_of(out)
@@ -228,6 +228,7 @@ def test_the_commands_write_both_profiles_and_the_finished_widths(bundle, pieces
     write_pieces(table, [pieces[99], pieces[98].without_sides()])
     write_pieces(recent := tmp_path / "recent.csv", pieces[96:98])
     commands.recommend(bundle, table, out, recent)
+    assert capsys.readouterr().out.endswith(" m2 of crop and side loss\n")
     advised, unknown = rows_of(out)
     assert "less side loss, from history and the last 2 pieces" in advised["sizing_reason"]
     assert float(advised["sizing_curve_at_7"]) == pieces[99].slab.length_mm
