@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from platevision.core.cuts import plan_cuts
+from platevision.core.messages import PieceLeft
 from platevision.core.outlines import STATIONS, describe
 from platevision.core.records.plates import PlateRecord
 from platevision.edge.history.reading import ALL_TIME
@@ -52,6 +53,8 @@ def test_plates_of_one_batch_count_for_less():
     alone, batched = (tolerance_limits(law(np.random.default_rng(0), 3000), RISK) for law in (normal, in_batches))
     assert 949 <= alone.least_plates < 1300 and alone.limits is not None
     assert batched.least_plates > 3000 and batched.limits is None
+    few = np.repeat(normal(np.random.default_rng(0), 6), 30, axis=0) + 0.01 * normal(np.random.default_rng(1), 180)
+    assert tolerance_limits(few, 1 / 20).limits is None
 
 
 def test_the_limits_hold_if_the_mill_stays_as_in_its_worst_weeks():
@@ -145,8 +148,14 @@ def test_unmeasured_plates_and_more_plates_on_the_table_ask_for_more_evidence():
     shadowed["followed"][-8:] = False
     least = [family(usual, 0.3).least_plates, family(patchy, 0).least_plates, family(shadowed, 0).least_plates]
     assert least == pytest.approx([949 * 3, 949 * 1.4, 949 * 150 / 23], rel=0.01)
-    unsized = plates(150, days=150, sizing_outcome=0, sizing_followed=np.arange(150) < 142)
+    unsized = plates(150, days=150, sizing_outcome=0, sizing_followed=shadowed["followed"])
     assert family(unsized, 0).least_plates == least[-1]
+
+
+def test_a_sizing_pass_that_is_never_advised_hides_nothing_of_the_ends():
+    without, declined = plates(), plates(sizing_outcome=2)
+    assert allowances(declined, {7: ""}, RISK, 0.15) == (advice := allowances(without, {7: ""}, RISK, 0.15))
+    assert advice.families[0].least_plates > 1.4 * 949 and "as high as 1 in 30." in advice.notes[-1]
 
 
 def test_each_grade_size_and_route_is_a_family_of_its_own():
@@ -174,6 +183,7 @@ def test_a_plate_needs_just_what_its_cuts_do_and_its_grade_stays_text(desk, plat
     config, table = plant.write_config(tmp_path), tmp_path / "allowances.csv"
     assert "no finished plate" in platevision("allowances", config, "-o", table, exit_code=2).stderr
     desk.line.take_ends([replace(tail, plate=PlateRecord(shape=shape))], desk.now)
+    desk.send(PieceLeft(piece_id=piece.piece_id, rejected=True))  # as a short plate may be: it must still count
 
     row = {name: values[0] for name, values in read_columns(desk.history.connection, ALL_TIME).items()}
     assert (row["given_length_percent"], row["given_width_mm"]) == pytest.approx(
