@@ -33,7 +33,8 @@ def contour_uncertainty_mm(edge: EndEdge, reach_mm: Array, contour_mm: Array, ga
         errors_mm[corner] = max(errors_mm[corner], past_mm / 3, -past_mm / 2)
         if edge.edge_quality[corner]:  # water may have cut it off all at once, or a spark have drawn it out
             inwards_mm = reach_mm[:: -NODES_PER_LANE if corner else NODES_PER_LANE]
-            cut_mm, drawn_mm = np.diff(inwards_mm[:4], 3)[0], np.diff(inwards_mm[:7:3], 2)[0]
+            cut_mm, (bend_mm, inner_bend_mm) = np.diff(inwards_mm[:4], 3)[0], np.diff(inwards_mm[:10:3], 2)
+            drawn_mm = bend_mm - max(inner_bend_mm, 0)  # a bell-shaped tongue bends alike further in
             errors_mm[corner] = max(errors_mm[corner], cut_mm / 10, drawn_mm / 3)
 
     # Where the edge is steep, a lane that lies too far sideways ends at the wrong place. An error that all of a side
