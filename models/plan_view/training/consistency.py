@@ -1,9 +1,12 @@
 """Refuses a history whose columns do not belong together, where the data shows it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
+from platevision.core.pieces import Piece
 from platevision.core.profiles import SETTING_COLUMNS, AdditionMeaning
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.prior import slab_logs
@@ -15,6 +18,7 @@ POSSIBLE_GAINS = (0.2, 3.0)  # the effect of Dh_b, over what constant volume exp
 LEAST_END_CORRELATION = 0.4
 CERTAIN_SIGMAS = 4.0
 ROW_SHIFTS = (-2, -1, 1, 2)
+OTHER_WIDTH_MM = 100.0  # between two planned widths: more than a plate misses its own by
 FAR_BETTER = 0.5  # of the variance that is left unexplained; reacting to the last plate explains less than this
 
 
@@ -33,6 +37,27 @@ def require_consistent(
     )
     if problem:
         raise InputError(f"{source}: {problem}")
+
+
+def require_own_widths(pieces: Sequence[Piece], source: str) -> None:
+    """A sign test, for pieces in rolling order: where the planned width changes, the measured ones change with it."""
+    planned_mm = np.array([piece.slab.plate_width_mm for piece in pieces])
+    columns = {
+        "mid_width_*": [each.mid_widths_mm for each in pieces],
+        "width_*": [each.widths_mm for each in pieces],
+    }
+    for name, rows_mm in columns.items():
+        measured_mm = np.array([np.nan if each is None else each.mean() for each in rows_mm])
+        for shift in sorted(ROW_SHIFTS, key=abs):
+            neighbours_mm = np.roll(planned_mm, -shift)
+            agreement = np.sign(np.abs(measured_mm - neighbours_mm) - np.abs(measured_mm - planned_mm))
+            agreement = agreement[(np.abs(neighbours_mm - planned_mm) > OTHER_WIDTH_MM) & np.isfinite(agreement)]
+            if agreement.sum() < -CERTAIN_SIGMAS * np.sqrt(len(agreement)):
+                raise InputError(f"{source}: {name} fit the plate that stands {_rows_apart(shift)}; are they shifted?")
+
+
+def _rows_apart(shift: int) -> str:
+    return f"{abs(shift)} row{'s' * (abs(shift) > 1)} {'later' if shift > 0 else 'earlier'}"
 
 
 def _contours_out_of_scale(stretched_mm: Array, finished_mm: Array) -> str:
@@ -77,8 +102,7 @@ def _settings_of_other_pieces(batch: Batch, finished: Array) -> str:
         own, *others = (_residuals(clues, setting[rows + shift]).var() for shift in (0, *ROW_SHIFTS))
         chance_factor = np.exp(-CERTAIN_SIGMAS * 2 / np.sqrt(len(rows)))
         if min(others) < own * min(FAR_BETTER, chance_factor):
-            shift = ROW_SHIFTS[int(np.argmin(others))]
-            rows_apart = f"{abs(shift)} row{'s' * (abs(shift) > 1)} {'later' if shift > 0 else 'earlier'}"
+            rows_apart = _rows_apart(ROW_SHIFTS[int(np.argmin(others))])
             return f"each piece fits the {name} that stands {rows_apart} far better than its own; are settings shifted?"
     return ""
 

@@ -17,6 +17,7 @@ from platevision.models.plan_view.estimator.storage import packed, posterior_arr
 from platevision.models.plan_view.familiarity import least_settings_mm
 from platevision.models.plan_view.plausibility import with_usable_sides
 from platevision.models.plan_view.training.baselines import compare
+from platevision.models.plan_view.training.consistency import require_own_widths
 from platevision.models.plan_view.training.hidden_layers import Effort
 from platevision.models.plan_view.training.history import TrainingPieces, learnable, split_by_time
 from platevision.models.plan_view.training.methods import Progress, fit_default, fit_paper
@@ -67,6 +68,8 @@ def train(
     history, left_out = learnable(
         [with_usable_sides(each, limits) for each in pieces], limits["broadsiding"], source, require_trim_mm(trim_mm)
     )
+    if "sizing" in limits:
+        require_own_widths(pieces, source)
     split, effort = split_by_time(history), Effort(seed, QUICK_SHARE_OF_STEPS if quick else 1.0)
     # Matrices this small gain nothing from threads, and sums then come out the same on any number of cores.
     with threadpool_limits(1):

@@ -141,6 +141,13 @@ def test_impossible_sides_are_refused_by_name(pieces, changes, problem):
         Controller(EXAMPLE_LIMITS, None).observe(row_of(pieces[0]) | changes)
 
 
+@pytest.mark.parametrize(("field", "name"), [("widths_mm", "width_"), ("mid_widths_mm", "mid_width_")])
+def test_widths_that_slipped_by_a_row_are_refused(pieces, tmp_path, field, name):
+    slipped = [replace(piece, **{field: getattr(later, field)}) for piece, later in itertools.pairwise(pieces)]
+    with pytest.raises(InputError, match=rf": {name}\* fit the plate that stands 1 row later"):
+        train(slipped, EXAMPLE_LIMITS, tmp_path, report=False, quick=True)
+
+
 def test_an_unknown_or_impossible_profile_stops_only_the_advice_that_rests_on_it(pieces):
     controller, row = (
         taught(pieces[:6]),
