@@ -96,7 +96,7 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
     points, errors_px, inside, brightest, extra_blur_px, noise_ratio = fit_points(picture, guesses, shape)
     is_spark = brightest > P.spark_ratio * lighting.top
     is_spark &= np.count_nonzero(is_spark) < P.most_spark_share * len(points)
-    is_spark[1:-1] |= is_spark[2:] & is_spark[:-2]  # it may be thinner there
+    is_spark[1:-1] |= is_spark[2:] | is_spark[:-2]  # it may be thinner there
     errors_px[is_spark] = np.inf
     is_found = errors_px < np.inf
     if np.count_nonzero(is_found) < P.least_points:
@@ -117,7 +117,8 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
         shared_errors_px += clipping_errors_px
     shows_both_edges = abs(shape.foot_share - 1) > 0.2
     face_edge = "foot" if shows_both_edges else which_edge(picture, fitted, is_found, shape.lens_px)
-    if face_edge == "top" and abs(shape.foot_share - 1) > shape.foot_share_std:  # then a second step shows inside
+    # A second step inside speaks against a dark face, and the glare of white steel hides the table's pattern too.
+    if face_edge == "top" and (abs(shape.foot_share - 1) > shape.foot_share_std or is_white.any()):
         face_edge = "either"
 
     dark_below = P.sure_share * median(inside[is_found])

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from platevision.core.arrays import Array
 from platevision.core.contours import LANES, from_shear_line
@@ -136,8 +137,18 @@ def _notch(edge: EndEdge, end_mm: Array) -> str | None:
         return f"the edge breaks at lane {sharpest // LANE + 2}, where scale, water or light may lie on it"
 
     hollows_mm = (end_mm[: -6 * LANE] + end_mm[6 * LANE :]) / 2 - end_mm[3 * LANE : -3 * LANE]
+    teeth_mm = _teeth_mm(hollows_mm) * (quality[3 * LANE : -3 * LANE] > 0)
+    if teeth_mm.max() > P.highest_doubtful_tooth_mm:
+        return f"a bump at lane {teeth_mm.argmax() // LANE + 4} could be light on the table"
     doubts = _lanes_within(3, np.minimum(quality, INNER))[3 * LANE : -3 * LANE] / (INNER * P.least_doubtful_lanes)
     hollows_mm *= np.minimum(doubts, 1) ** 2  # the fewer of its lanes are doubtful, the deeper it may be
     if hollows_mm.max() > P.deepest_doubtful_hollow_lanes * lane_mm:
         return f"a notch at lane {hollows_mm.argmax() // LANE + 4} could be scale or water, or have light in it"
     return None
+
+
+def _teeth_mm(hollows_mm: Array) -> Array:
+    """How far each node stands out, if the edge is as hollow close by on both sides. A tongue or an ear is not."""
+    reach = P.tooth_within_lanes * LANE
+    deepest_mm = sliding_window_view(np.pad(hollows_mm, reach), reach).max(axis=1)
+    return np.asarray(np.minimum(-hollows_mm, np.minimum(deepest_mm[: -reach - 1], deepest_mm[reach + 1 :])))
