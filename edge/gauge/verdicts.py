@@ -132,13 +132,13 @@ def _notch(edge: EndEdge, end_mm: Array) -> str | None:
     bends[_lanes_within(2, quality > 0)[LANE:-LANE] <= P.least_doubtful_lanes] = 0
     # A slight dent matters less away from the corners and the shear line, where it moves no other lane.
     is_harmless = end_mm[LANE:-LANE] > end_mm.min() + P.harmless_beyond_lanes * lane_mm
-    bends[8 * LANE : -8 * LANE] /= 1 + is_harmless[8 * LANE : -8 * LANE]
-    if abs(bends[sharpest := np.abs(bends).argmax()]) > P.sharpest_doubtful_kink_rad:
+    bends[8 * LANE : -8 * LANE] /= 1 + (is_harmless & (bends < 0))[8 * LANE : -8 * LANE]
+    kinks = np.maximum(-bends / P.sharpest_doubtful_kink_rad, bends / P.sharpest_doubtful_junction_rad)
+    if kinks[sharpest := kinks.argmax()] > 1:
         return f"the edge breaks at lane {sharpest // LANE + 2}, where scale, water or light may lie on it"
 
     hollows_mm = (end_mm[: -6 * LANE] + end_mm[6 * LANE :]) / 2 - end_mm[3 * LANE : -3 * LANE]
-    teeth_mm = _teeth_mm(hollows_mm) * (quality[3 * LANE : -3 * LANE] > 0)
-    if teeth_mm.max() > P.highest_doubtful_tooth_mm:
+    if (teeth_mm := _teeth_mm(hollows_mm)).max() > P.highest_doubtful_tooth_mm:
         return f"a bump at lane {teeth_mm.argmax() // LANE + 4} could be light on the table"
     doubts = _lanes_within(3, np.minimum(quality, INNER))[3 * LANE : -3 * LANE] / (INNER * P.least_doubtful_lanes)
     hollows_mm *= np.minimum(doubts, 1) ** 2  # the fewer of its lanes are doubtful, the deeper it may be
