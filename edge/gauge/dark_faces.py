@@ -31,8 +31,10 @@ def which_edge(picture: Picture, edge: Guesses, is_found: Array, blur_px: float)
     if len(rows) < 2 * P.least_points:
         return "either"
     edge = edge._replace(points=points).at(rows)
-    told = _by_the_pattern(picture, edge)
-    return _by_a_second_step(picture, edge, blur_px) if told == "either" else told
+    if (by_pattern := _by_the_pattern(picture, edge)) == "foot":
+        return "foot"
+    told: set[FaceEdge] = {by_pattern, _by_a_second_step(picture, edge, blur_px)} - {"either"}
+    return told.pop() if len(told) == 1 else "either"
 
 
 def _by_a_second_step(picture: Picture, edge: Guesses, blur_px: float) -> FaceEdge:

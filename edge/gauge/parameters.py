@@ -137,8 +137,8 @@ class GaugeParameters:
     sharpest_doubtful_junction_rad: float = 0.35  # a kink outwards, as where a patch of light meets the end
     harmless_beyond_lanes: float = 1.0  # so far past the shear line, a kink may be twice as sharp
     deepest_doubtful_hollow_lanes: float = 0.8  # below the chord over six lanes
-    highest_doubtful_tooth_mm: float = 4.5  # above that chord, between two hollows as deep
-    tooth_within_lanes: int = 12  # of each of those hollows
+    highest_bumps_mm: tuple[float, float] = (15.0, 4.5)  # above that chord: on a sure edge, and on a doubtful one
+    bump_within_lanes: int = 12  # of a hollow as deep, on both sides
     steepest_jump: float = 2.5  # a slope, beyond that of the steepest end or of the side there
     past_the_corner_mm: float = 60.0  # how far beside or beyond a corner an edge may still be the plate's
     doubtful_flare_mm: float = 20.0  # likewise, beside a doubtful corner

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from platevision.core.arrays import Array
 from platevision.core.contours import LANES, from_shear_line
@@ -50,7 +49,7 @@ def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
         return Refusal(end, "implausible", f"a crop {contour_mm.max():.0f} mm long is more than the plate's width")
     if edge.edge_quality.any() and (reason := _jump(edge, end_mm, is_on_side) or _notch(edge, end_mm)):
         return Refusal(end, "implausible", reason)
-    if reason := cut_off_tip(edge, reach_mm):
+    if reason := _bump(edge, end_mm) or cut_off_tip(edge, reach_mm):
         return Refusal(end, "implausible", reason)
 
     shear = edge.sides.axes.table_from_plate(reach_mm[::LANE].min(), 0.0)
@@ -137,18 +136,25 @@ def _notch(edge: EndEdge, end_mm: Array) -> str | None:
     if kinks[sharpest := kinks.argmax()] > 1:
         return f"the edge breaks at lane {sharpest // LANE + 2}, where scale, water or light may lie on it"
 
-    hollows_mm = (end_mm[: -6 * LANE] + end_mm[6 * LANE :]) / 2 - end_mm[3 * LANE : -3 * LANE]
-    if (teeth_mm := _teeth_mm(hollows_mm)).max() > P.highest_doubtful_tooth_mm:
-        return f"a bump at lane {teeth_mm.argmax() // LANE + 4} could be light on the table"
     doubts = _lanes_within(3, np.minimum(quality, INNER))[3 * LANE : -3 * LANE] / (INNER * P.least_doubtful_lanes)
-    hollows_mm *= np.minimum(doubts, 1) ** 2  # the fewer of its lanes are doubtful, the deeper it may be
+    hollows_mm = _hollows_mm(end_mm) * np.minimum(doubts, 1) ** 2  # the fewer lanes are doubtful, the deeper it may be
     if hollows_mm.max() > P.deepest_doubtful_hollow_lanes * lane_mm:
         return f"a notch at lane {hollows_mm.argmax() // LANE + 4} could be scale or water, or have light in it"
     return None
 
 
-def _teeth_mm(hollows_mm: Array) -> Array:
-    """How far each node stands out, if the edge is as hollow close by on both sides. A tongue or an ear is not."""
-    reach = P.tooth_within_lanes * LANE
-    deepest_mm = sliding_window_view(np.pad(hollows_mm, reach), reach).max(axis=1)
-    return np.asarray(np.minimum(-hollows_mm, np.minimum(deepest_mm[: -reach - 1], deepest_mm[reach + 1 :])))
+def _bump(edge: EndEdge, end_mm: Array) -> str | None:
+    """A narrow bump has a hollow close by on both sides, which a tongue or an ear has not. Light makes such bumps."""
+    hollows_mm, highest_mm = _hollows_mm(end_mm), P.highest_bumps_mm[bool(edge.edge_quality.any())]
+    is_hollow = hollows_mm > highest_mm
+    if not is_hollow.any():
+        return None
+    reach = P.bump_within_lanes * LANE
+    has_one = np.convolve(is_hollow, np.ones(reach)) > 0  # within the reach that ends at each node
+    is_bump = (hollows_mm < -highest_mm) & has_one[: 1 - reach] & has_one[reach - 1 :]
+    return f"a bump at lane {is_bump.argmax() // LANE + 4} could be light on the table" if is_bump.any() else None
+
+
+def _hollows_mm(end_mm: Array) -> Array:
+    """How far each node but those of the three outer lanes lies below the chord over six lanes."""
+    return np.asarray((end_mm[: -6 * LANE] + end_mm[6 * LANE :]) / 2 - end_mm[3 * LANE : -3 * LANE])

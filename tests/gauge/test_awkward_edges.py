@@ -157,6 +157,8 @@ def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
         ("sparks", "rounded", 880600716),  # the table's pattern suggests a dark face, but a bright one shows
         ("daylight", "square", 880900768),  # a patch of sun adjoins the end
         ("daylight", "ears", 905900002),  # another squares off a corner
+        ("daylight", "fishtail", 914700010),  # a third is as bright as the steel
+        ("water", "rounded", 910100032),  # the pattern says that the face is dark, but its second step shows
         ("sparks", "notched", 880800715),  # one point lies on a spark, at the outer lane
         ("clipped early", "rounded", 881001589),  # glare hides the table's pattern, as a dark face would
         ("scale", "rounded", 880700356),  # a glint all along the end passes for a dim face
