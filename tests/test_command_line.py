@@ -3,6 +3,7 @@ import sys
 
 import pytest
 import typer
+from typer.testing import CliRunner
 
 from platevision.cli.app import app
 
@@ -21,6 +22,12 @@ def test_each_help_has_an_example_of_that_command_with_real_options(name):
     assert f"platevision {name}" in example
     options = {option for parameter in COMMANDS[name].params for option in parameter.opts + parameter.secondary_opts}
     assert {word for word in example.split() if word.startswith("--")} <= options
+
+
+@pytest.mark.parametrize("group", sorted({name.rpartition(" ")[0] for name in COMMANDS}))
+def test_no_list_of_commands_cuts_a_summary_short(group):
+    listed = CliRunner().invoke(app, [*group.split(), "--help"]).stdout.partition("Commands:")[2]
+    assert listed.endswith(".\n") and "..." not in listed
 
 
 def test_help_loads_no_heavy_library():

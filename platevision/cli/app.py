@@ -12,13 +12,16 @@ from platevision.cli.cameras import cameras
 from platevision.cli.demo import demo, example
 from platevision.cli.environment import in_service_environment
 from platevision.cli.measure import measure
+from platevision.cli.options import CommandGroup
 from platevision.cli.scan import scan
 from platevision.cli.terminal import BAD_INPUT, say
 from platevision.core.errors import InputError
 
 NEW_OBJECTS_PER_COLLECTION = 10_000  # at Python's 700, the collector searches the libraries over and over as they load
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=CommandGroup, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
 # In the order in which --help lists them.
 for command in (
     *(demo, example, measure, scan),

@@ -1,9 +1,11 @@
 """The arguments and options that several commands share, and their handling."""
 
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from platevision.core.errors import InputError
 
@@ -23,9 +25,18 @@ Region = Annotated[
 OutputTable = Annotated[Path, typer.Option("--output", "-o", help="The table to write: .csv, .tsv or .xlsx.")]
 
 
+class CommandGroup(TyperGroup):
+    """Lists each command with the whole first sentence of its help. Typer's own list cuts that off at one line."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for command in self.commands.values():
+            command.short_help = command.get_short_help_str(limit=sys.maxsize)
+
+
 def command_group(summary: str, example: str) -> typer.Typer:
     """A command with subcommands, such as `platevision login`. Given none, it shows its help."""
-    return typer.Typer(no_args_is_help=True, help=f"{summary}\n\nExample: {example}")
+    return typer.Typer(cls=CommandGroup, no_args_is_help=True, help=f"{summary}\n\nExample: {example}")
 
 
 def load_config(path: Path) -> "ServiceConfig":
