@@ -27,6 +27,20 @@ def demo(
             "single-stand has one stand and one camera, and both-sides a camera on each side of it.",
         ),
     ] = "two-stand",
+    mode: Annotated[
+        Literal["shadow", "advisory", "closed_loop"],
+        typer.Option(help="The mode to start in. The dashboard can change it."),
+    ] = "closed_loop",
+    hold_out: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            max=0.5,
+            metavar="SHARE",
+            help="The share of slabs that stay on the mill's own settings, to prove the saving. "
+            "By default 0.3, or 0.1 with --first-day.",
+        ),
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Watch the real service control a simulated mill, plate after plate.
@@ -36,7 +50,7 @@ def demo(
     say("Everything here is SIMULATED but the service itself. Ctrl-C stops it.")
     from platevision.cli.demonstration.shift import run_demo
 
-    raise typer.Exit(run_demo(mill, plates, keep, seed, first_day))
+    raise typer.Exit(run_demo(mill, plates, keep, seed, first_day, mode, hold_out))
 
 
 def example(folder: Annotated[Path, typer.Argument(help="Where to write them.")], seed: Seed = 0) -> None:

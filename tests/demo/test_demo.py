@@ -9,6 +9,8 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
+from platevision.cli.demonstration.shift import _prepare
+from platevision.simulator.layouts import LAYOUTS
 from platevision.tables.pieces import read_pieces
 
 
@@ -65,6 +67,12 @@ def test_one_stand_with_one_camera_starts_with_nothing_and_comes_to_advise(plate
     assert "Simulated result: 3 rolled, 3 measured" in shown and "the mill drifts" not in shown
     assert "none: rolled straight" in shown and "1, with 1 flagged" in shown
     assert "alarm off_width: piece S00002" in result.stderr
+
+
+@pytest.mark.parametrize(("hold_out", "share"), [(None, 0.1), (0.3, 0.3), (0, 0)])
+def test_a_rehearsal_chooses_its_mode_and_its_hold_out(tmp_path, hold_out, share):
+    config = _prepare(tmp_path, LAYOUTS["single-stand"], seed=0, first_day=True, mode="shadow", hold_out=hold_out)
+    assert (config.mode, config.hold_out_share, config.model) == ("shadow", share, None)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from platevision.cli.options import CONFIG_FILE, LIMITS_FILE
 from platevision.cli.terminal import CHECK_FAILED, INTERRUPTED, progress, say
 from platevision.core.errors import InputError
 from platevision.core.frame_feed import FrameFeed
+from platevision.core.messages import Mode
 from platevision.edge.dashboard.config import DashboardConfig
 from platevision.edge.dashboard.logins import Logins
 from platevision.edge.dashboard.server import served
@@ -37,7 +38,6 @@ LOGIN_NAME = "demo"
 CONFIG = {
     "data_folder": "data",
     "limits": LIMITS_FILE,
-    "mode": "closed_loop",
     "hold_out_share": 0.3,  # more than a mill would choose, so that the proof comes within minutes
     "links": {"tcp": {"json_port": 0, "telegram_port": 0}, "opcua": {"port": 0}},
     "tracking": {"clearing_s": 0, "least_gap_s": 60},  # slabs follow within a second, and Level 2 is never late
@@ -45,7 +45,9 @@ CONFIG = {
 }
 
 
-def run_demo(mill: str, plates: int | None, keep: Path | None, seed: int, first_day: bool) -> int:
+def run_demo(
+    mill: str, plates: int | None, keep: Path | None, seed: int, first_day: bool, mode: Mode, hold_out: float | None
+) -> int:
     """Run the demo on one of LAYOUTS, and return the exit code. On the `first_day`, the service starts with nothing."""
     logging.basicConfig(level=logging.WARNING, format="service: %(message)s")
     # On a busy computer the links are up before the cameras. The line waits for them, so that alarm is no news.
@@ -56,7 +58,8 @@ def run_demo(mill: str, plates: int | None, keep: Path | None, seed: int, first_
     board = Scoreboard(LAYOUTS[mill], first_day)
     try:
         with _workplace(keep, seed) as folder:
-            ran_to_end = asyncio.run(_roll(_prepare(folder, board.layout, seed, first_day), plates, seed, board))
+            config = _prepare(folder, board.layout, seed, first_day, mode, hold_out)
+            ran_to_end = asyncio.run(_roll(config, plates, seed, board))
     except (LineStoppedError, ConnectionResetError) as error:
         say(f"failed: {error}")
         return CHECK_FAILED
@@ -83,14 +86,17 @@ def _workplace(keep: Path | None, seed: int) -> Iterator[Path]:
         yield keep
 
 
-def _prepare(folder: Path, layout: Layout, seed: int, first_day: bool) -> ServiceConfig:
+def _prepare(
+    folder: Path, layout: Layout, seed: int, first_day: bool, mode: Mode, hold_out: float | None
+) -> ServiceConfig:
     cameras = {
         name: {"calibration": "camera.yaml", "feed": f"feeds/{name}", "timeout_s": PATIENCE_S}
         | {"stands": list(place.stands), "side": place.side}
         for name, place in layout.cameras.items()
     }
     start = {"hold_out_share": FIRST_DAY_HOLD_OUT} if first_day else {"model": "model"}
-    write_yaml(folder / CONFIG_FILE, CONFIG | {"cameras": cameras} | start)
+    share = {} if hold_out is None else {"hold_out_share": hold_out}
+    write_yaml(folder / CONFIG_FILE, CONFIG | {"mode": mode, "cameras": cameras} | start | share)
     if not first_day:
         _train(folder, layout, seed)
     return ServiceConfig.load(folder / CONFIG_FILE)
@@ -112,7 +118,7 @@ async def _roll(config: ServiceConfig, plates: int | None, seed: int, board: Sco
     """False if a signal cut it short."""
     service = Service(config.model_copy(update={"dashboard": None}), simulated_mill=True, seed=seed)
     service.stop_on_signals()
-    say("Starting the service in closed loop...")
+    say(f"Starting the service in {config.mode.replace('_', '-')} mode...")
     async with service, AsyncExitStack() as exits:
         say("It listens on 127.0.0.1: " + ", ".join(f"{link.name} port {link.port}" for link in service.links))
         await _open_dashboard(service, exits)
