@@ -4,6 +4,8 @@ import asyncio
 
 from asyncua import Client
 
+from platevision.edge.links.config import OpcUaConfig
+from platevision.edge.links.guards import RateLimit
 from platevision.edge.links.opcua import link as opcua_link
 from tests.links.mill_side import DEADLINE_S, HEALTH
 from tests.links.opcua_client import request_values, tag
@@ -17,6 +19,8 @@ def with_server(test):
     def run(shared, monkeypatch):
         runner, service, link, client = shared
         monkeypatch.setattr(opcua_link, "SILENCE_S", DEADLINE_S)
+        per_s = OpcUaConfig().max_requests_per_s
+        monkeypatch.setattr(link, "_rate", RateLimit(per_s, burst=per_s))  # whatever an earlier test has used up
         service.requests.clear()
         link.incidents.counts.clear()
         runner.run(asyncio.wait_for(test(service, link, client), DEADLINE_S))

@@ -239,7 +239,6 @@ async def test_a_batch_of_calls_is_held_to_the_rate_limit(service, link, client)
     assert 0 < codes.count("too_many") == 3000 - len(service.requests)
     while (await call(client, SLAB))["type"] == "refused":
         await asyncio.sleep(0.01)
-    await asyncio.sleep(0.2)  # leaves some requests for the next test
 
 
 @with_server
