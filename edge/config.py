@@ -14,7 +14,12 @@ class Section(BaseModel):
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return folder / path.expanduser()
+    if "\0" in str(path):
+        raise ValueError("holds a zero byte, which no path can")
+    try:
+        return folder / path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"{path.parts[0]} names no home folder that exists; write the path in full") from None
 
 
 ConfigPath = Annotated[Path, AfterValidator(_beside_the_file)]  # counts from the file's folder, not the service's

@@ -21,6 +21,8 @@ def test_paths_count_from_the_file_and_features_keep_their_order(tmp_path):
         ("", "exactly one of"),
         ("feed: a\nrecording: b", "exactly one of"),
         ("serial: 40123", "line 2: serial: put the serial number in quotes"),
+        ("feed: ~frames/new", "line 2: feed: ~frames names no home folder"),
+        (r'feed: "frames\0"', "line 2: feed: holds a zero byte"),
         ("serial: 0123", "line 2: 0123 is ambiguous"),
         ("recording: b\nfeatures: {Width: 8}", "only to a camera chosen by serial"),
         ("serial: A1\nfeatures: {ExposureTime: 500}", "under exposure give time_us"),
