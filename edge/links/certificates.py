@@ -143,8 +143,11 @@ def read_certificate(path: Path) -> x509.Certificate:
     with path.open("rb") as file:
         content = file.read(MAX_FILE_BYTES)
     load = x509.load_pem_x509_certificate if b"-----BEGIN" in content else x509.load_der_x509_certificate
-    with refused_as(f"{path}: is not a certificate in DER or PEM form", ValueError):
-        return load(content)
+    damage = ValueError, x509.InvalidVersion, x509.DuplicateExtension, x509.UnsupportedGeneralNameType
+    with refused_as(f"{path}: is not a certificate in DER or PEM form, or is damaged", *damage):
+        certificate = load(content)
+        _ = certificate.extensions  # they are parsed only when they are first asked for
+    return certificate
 
 
 def read_usable_certificate(path: Path) -> x509.Certificate:
@@ -164,7 +167,7 @@ def problem_with(certificate: x509.Certificate) -> str | None:
         return f"is not valid until {certificate.not_valid_before_utc:%Y-%m-%d %H:%M} UTC; check the clocks"
     try:
         key = certificate.public_key()
-    except UnsupportedAlgorithm:
+    except (UnsupportedAlgorithm, ValueError):
         key = None
     if not isinstance(key, rsa.RSAPublicKey) or key.key_size not in KEY_BITS:
         return f"needs an RSA key of {KEY_BITS[0]} to {KEY_BITS[-1]} bits"

@@ -1,8 +1,10 @@
 import ssl
 from datetime import timedelta
 
+import pytest
 from cryptography import x509
 
+from platevision.core.errors import InputError
 from platevision.edge.links import certificates
 from platevision.edge.links.certificates import CertificateFolder, make_certificate, read_certificate, thumbprint
 
@@ -45,3 +47,16 @@ def test_rejected_certificates_do_not_pile_up(tmp_path, monkeypatch):
         newest = folder.keep_rejected(make_certificate(tmp_path / "a.der", f"n{count}", [], timedelta(days=1)))
     assert len(folder.clients("rejected")) == 2
     assert newest.exists()
+
+
+def test_a_damaged_certificate_is_refused_by_name(tmp_path):
+    make_certificate(path := tmp_path / "plc.der", "plc", [], timedelta(days=1))
+    whole = path.read_bytes()
+    for sound, damaged in [
+        ("a003020102", "a003020109"),  # the version
+        ("0603551d13", "0603551d11"),  # one extension's name becomes another's
+        ("0382010f0030", "0382010f0031"),  # the public key
+    ]:
+        path.write_bytes(whole.replace(bytes.fromhex(sound), bytes.fromhex(damaged), 1))
+        with pytest.raises(InputError, match=r"plc\.der: "):
+            certificates.read_usable_certificate(path)
