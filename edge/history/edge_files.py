@@ -49,7 +49,7 @@ def opened_silhouettes(
 ) -> Iterator[tuple[tuple[Silhouette, ...], dict[str, Array]]]:
     """A file's silhouettes, and all its arrays. A fault in these, also within the block, is reported by its name."""
     try:
-        with np.load(path) as file:
+        with np.load(io.BytesIO(path.read_bytes())) as file:
             stored = dict(file)
         if (version := stored.get("format_version", 1)) == 1:
             stored = _from_version1(stored)
@@ -65,7 +65,8 @@ def opened_silhouettes(
         raise
     except FileNotFoundError:
         raise InputError("its edges are no longer kept") from None
-    except (zipfile.BadZipFile, KeyError, ValueError, IndexError, EOFError) as error:
+    # zipfile raises RuntimeError where damage makes a member seem encrypted, or packed by an unknown method.
+    except (zipfile.BadZipFile, RuntimeError, KeyError, ValueError, IndexError, EOFError) as error:
         raise InputError(f"{path}: is damaged") from error
 
 

@@ -111,3 +111,13 @@ def test_renaming_a_field_cannot_change_the_stored_key():
         stored(renamed, {"key": float})
     schema = TypeAdapter(stored(renamed, {"key": float}, key="new_name"))
     assert schema.validate_json('{"key":1.5}') == renamed(1.5) and schema.dump_json(renamed(1.5)) == b'{"key":1.5}'
+
+
+@pytest.mark.parametrize("offset", [8, 10], ids=["flags", "method"])
+def test_edges_with_a_damaged_directory_are_refused_by_name(tmp_path, offset):
+    np.savez(path := tmp_path / "edges.npz", format_version=2)
+    content = bytearray(path.read_bytes())
+    content[content.index(b"PK\1\2") + offset] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match=r"edges\.npz: is damaged"):
+        read_edges(path, (612, 512))
