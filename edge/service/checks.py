@@ -121,8 +121,8 @@ def _model(config: ServiceConfig) -> str:
     if bundle is None:
         if config.learning:
             return "none is needed: the service starts from constant volume, and learns from each piece" + pinned
-        if config.mode != "shadow":
-            raise InputError(f"there is none, so in {config.mode} mode the mill would still keep its own settings")
+        if (mode := mode_in_force(config)[0]) != "shadow":
+            raise InputError(f"there is none, so in {mode} mode the mill would still keep its own settings")
         return "none: the service will measure and build a history"
     model = PlanViewModel.load(bundle)
     if not is_active:

@@ -1,6 +1,7 @@
 """The next step that `platevision check` names, on histories that the service's own line has written."""
 
 import time
+from contextlib import closing
 from dataclasses import replace
 from itertools import cycle
 
@@ -9,8 +10,10 @@ import pytest
 
 from platevision.core import messages as m
 from platevision.core.records.setups import Moment
+from platevision.edge.history.store import History
 from platevision.edge.service import checks
 from platevision.edge.service.config import ServiceConfig
+from platevision.edge.service.controls import Controls
 from platevision.edge.service.readiness.outlook import outlook
 from platevision.simulator.level2 import slab_order
 from platevision.simulator.rolling import EXAMPLE_LIMITS
@@ -166,3 +169,13 @@ def test_an_old_history_is_no_evidence(open_mill):
     mill.step_clock(-31 * 86_400)
     mill.roll_many(1)
     assert mill.step().startswith("connect Level 2")
+
+
+@pytest.mark.parametrize(("in_file", "chosen"), [("shadow", "advisory"), ("advisory", "shadow")])
+def test_the_lack_of_a_model_is_judged_by_the_mode_that_an_operator_chose(tmp_path, in_file, chosen):
+    cameras = {"roughing": CAMERA | {"feed": "roughing"}}
+    config = ServiceConfig.load(plant.write_config(tmp_path, cameras=cameras, mode=in_file, learning=False))
+    with closing(History(config.data_folder)) as history:
+        Controls(config, history, simulated_mill=False).set_mode(chosen, "pulpit")
+    (model,) = (finding for finding in checks.check(config, files_only=True) if finding.subject == "model")
+    assert model.ok == (chosen == "shadow")
