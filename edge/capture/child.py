@@ -53,9 +53,8 @@ class ChildProcess:
 
     def lower_priority(self, niceness: int) -> None:
         """Make the child so much nicer than this process. Call it at once: only threads that start later inherit it."""
-        if sys.platform != "win32":
-            with suppress(ProcessLookupError):
-                os.setpriority(os.PRIO_PROCESS, self._process.pid, os.nice(0) + niceness)
+        with suppress(ProcessLookupError):
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, os.nice(0) + niceness)
 
     def send(self, message: object) -> None:
         """Queue a message for the child. It is dropped once the pipe is closing."""

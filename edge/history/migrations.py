@@ -118,7 +118,7 @@ def _add_outcomes(connection: sqlite3.Connection) -> None:
 
 def _setup_from_version1(setup: Json, clock_offset_s: float) -> Json:
     context = {"issued_at": setup["issued_s"] + clock_offset_s, "skipped_s": 0.0, "lag_s": 0.0, "calibrations": {}}
-    setup["context"] = (setup.pop("basis", None) or context) | {"learning": False}
+    setup["context"] = context | {"learning": False}
     setup["advice"] = setup["advice"] and setup["advice"] | {"exploring": False}
     setup["addition"] = "centre_dip"
     if setup["acknowledged"] and setup["ended"] == "withdrawn":  # in version 1, only rolling did that
@@ -137,7 +137,7 @@ def _end_from_version1(end: Json, trim_mm: float) -> Json:
 
 def _piece_from_version1(piece: Json, trim_mm: float) -> Json:
     profile = {key: piece.pop(key) for key in ("own", "setup", "applied", "applied_s")}
-    profile |= {"said_rolled": piece.pop("said_rolled", False), "premises": None}
+    profile |= {"said_rolled": False, "premises": None}
     if profile["setup"]:
         _setup_from_version1(profile["setup"], piece["created_at"] - piece["created_s"])
     piece["profiles"] = {"broadsiding": profile} if profile["own"] or profile["applied"] else {}
@@ -145,7 +145,7 @@ def _piece_from_version1(piece: Json, trim_mm: float) -> Json:
     piece["passes"] = [event | {"length_mm": 0.0, "trim_mm": trim_mm, "age_s": 0.0} for event in piece["passes"]]
     unknown = ("temperature_c", "route", "broadsiding_thickness_mm", "ordered_width_mm", "ordered_length_mm", "trim_mm")
     piece["order"], piece["trim_mm"] = {"grade": "", "further_lengths_mm": [], **dict.fromkeys(unknown)}, trim_mm
-    piece["conflict"], piece["conflict_s"] = piece.pop("doubt"), piece.pop("doubted_s", 0.0)
+    piece["conflict"], piece["conflict_s"] = piece.pop("doubt"), 0.0
     return piece | {"forecast": piece["forecast"] and piece["forecast"] | {"widths": None}}
 
 

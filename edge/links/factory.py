@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from platevision.core.messages import Handler, Link
+from platevision.core.messages import Handler, Publication
 from platevision.edge.links.config import LinksConfig
 from platevision.edge.links.guards import Incidents
 from platevision.edge.links.tcp import TcpLink
@@ -10,8 +10,8 @@ from platevision.wire.json_lines import JsonLines
 from platevision.wire.telegrams import Telegrams
 
 
-class ListeningLink(Link, Protocol):
-    """A link that is a server, with its address and the counts that the service reports."""
+class ListeningLink(Protocol):
+    """A server by which the mill reaches the service. It is made with a Handler, and used only from the event loop."""
 
     name: str  # json, telegram or opcua
     host: str
@@ -20,6 +20,15 @@ class ListeningLink(Link, Protocol):
 
     @property
     def connection_count(self) -> int: ...
+
+    async def start(self) -> None:
+        """Listen, or raise an InputError that says why not."""
+
+    async def stop(self) -> None:
+        """Stop listening, and drop every client."""
+
+    def publish(self, message: Publication) -> None:
+        """Pass a message on to whoever listens. Never waits and never raises."""
 
 
 def make_links(config: LinksConfig, handler: Handler) -> list[ListeningLink]:

@@ -28,7 +28,7 @@ class _Client:
 
 
 class TcpLink:
-    """A Link that serves one wire format on one TCP port. Each client's requests are answered in order.
+    """A link that serves one wire format on one TCP port. Each client's requests are answered in order.
 
     A client that is silent for `life_timeout_s` is dropped; None allows any silence.
     """

@@ -8,7 +8,7 @@ import signal
 import sqlite3
 import sys
 import time
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Coroutine, Iterable
 from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -75,7 +75,6 @@ class Service:
         self.hold_out_share, self.allowance_risk = config.hold_out_share, config.allowance_risk
         self.links: list[ListeningLink] = []
         self.stations: dict[str, Station] = {}  # by camera
-        self.alarm_sources: list[Callable[[], Iterable[Alarm]]] = [self._own_alarms]  # each is asked every tick
         self._simulated_mill = simulated_mill
         self._draw = random.Random(seed).random
         self._metrics = Metrics()
@@ -250,7 +249,7 @@ class Service:
         for station in self.stations.values():
             station.save()
         is_starting = any(station.camera.status.state == "starting" for station in self.stations.values())
-        self._alarms.update([alarm for source in self.alarm_sources for alarm in source()], now, is_starting)
+        self._alarms.update(self._present_alarms(), now, is_starting)
 
     def _beat(self, heartbeat: int) -> None:
         snapshot = self.snapshot()
@@ -264,7 +263,7 @@ class Service:
         if all(since_s is None or time.monotonic() - since_s < STUCK_S for since_s in jobs):
             systemd.notify("WATCHDOG=1")
 
-    def _own_alarms(self) -> Iterable[Alarm]:
+    def _present_alarms(self) -> Iterable[Alarm]:
         yield from health.storage_alarms(self._line.storage_problem, self._housekeeper)
         yield from health.message_alarms(self._line.screening.problem(self._clock.now()))
         yield from health.width_alarms(self._line.latest.values(), self._clock.now().steady_s)

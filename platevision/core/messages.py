@@ -7,7 +7,7 @@ Each message of the handshake is about one `profiled_pass`. The sizing pass's ar
 """
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -424,19 +424,6 @@ HANDSHAKES: dict[ProfiledPass, Handshake] = {
 }
 
 Handler = Callable[[Request], Awaitable[Reply]]  # never raises; returns once the message is on disk
-
-
-class Link(Protocol):
-    """One way to reach the mill. It is made with a Handler, and used only from the service's event loop."""
-
-    async def start(self) -> None:
-        """Listen, or raise an InputError that says why not."""
-
-    async def stop(self) -> None:
-        """Stop listening, and drop every client."""
-
-    def publish(self, message: Publication) -> None:
-        """Pass a message on to whoever listens. Never waits and never raises."""
 
 
 def refuse(code: RefusalCode, reason: str, request_id: int = 0) -> Refused:

@@ -36,11 +36,6 @@ def per_setting(lengths: float, thicknesses: float) -> Array:
     return np.array([lengths, lengths, thicknesses, thicknesses])
 
 
-def flattened(settings: Array) -> Array:
-    """The same plateaus and ramps, (..., 4), with no height and no addition: plain rolling."""
-    return np.asarray(settings * per_setting(lengths=1, thicknesses=0))
-
-
 def ramp_rise_mm(settings: Array, addition: AdditionMeaning) -> Array:
     """How far the ramp rises from its foot to the plateau, (...), for settings of shape (..., 4)."""
     return settings[..., HEIGHT] + settings[..., ADDITION] if addition == "added_at_ends" else settings[..., HEIGHT]

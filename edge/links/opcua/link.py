@@ -51,7 +51,7 @@ PUBLISHED_TAGS = {
 
 
 class OpcUaLink:
-    """A Link that is an OPC UA server, with a tag group for each publication and a Mailbox for each request."""
+    """A link that is an OPC UA server, with a tag group for each publication and a Mailbox for each request."""
 
     def __init__(self, config: OpcUaConfig, handler: messages.Handler) -> None:
         self.name, self.host, self.port = "opcua", str(config.host), config.port
