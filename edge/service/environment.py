@@ -26,12 +26,11 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 def service_environment(path: Path, shell: Mapping[str, str]) -> dict[str, str]:
     """The variables of the file at `path`, on top of those few of the `shell` that describe the session."""
     try:
-        text = path.read_bytes().decode()
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; it holds the camera driver's variables") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
-    if "\0" in text:
+    text = content.decode(errors="replace")
+    if "\0" in text or text.encode() != content:
         raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8")
     return {name: value for name, value in shell.items() if SESSION_VARIABLE.fullmatch(name)} | parse_variables(text)
 

@@ -82,7 +82,7 @@ def feedback_fault(without_feedback: Sequence[PieceRecord], stations: Collection
     """For a run of pieces that give no feedback, without which a model can make things worse once the mill drifts."""
     after_roughing = [station for station in stations if station.stands == ("roughing",)]
     # Without a camera that every roughed piece must pass, those in their cooling hold are not yet overdue.
-    overdue = [each for each in without_feedback if after_roughing or each.last_pass("finishing") or each.left_s]
+    overdue = [each for each in without_feedback if after_roughing or _is_finished(each)]
     missing = max([len(overdue), *(station.tracker.unreported_in_a_row for station in after_roughing or stations)])
     if missing < PIECES_WITHOUT_FEEDBACK:
         return None
@@ -95,7 +95,7 @@ def sizing_feedback_fault(without_feedback: Sequence[PieceRecord]) -> Alarm | No
     """For a run of pieces that were given a sizing set, and show nothing of its effect. Broadsiding advice goes on."""
     asked = [each for each in without_feedback if "sizing" in each.setups]
     # A slab's outline may be refused after roughing, and its plate's still be measured.
-    if (missing := sum(bool(each.last_pass("finishing") or each.left_s) for each in asked)) < PIECES_WITHOUT_FEEDBACK:
+    if (missing := sum(map(_is_finished, asked))) < PIECES_WITHOUT_FEEDBACK:
         return None
     problem = f"the last {missing} pieces lack their applied sizing set or their widths, so sizing is not advised"
     advice = "Check that Level 2 sends sizing_applied. Each piece's page says why its outline was refused."
@@ -185,3 +185,8 @@ def storage_alarms(write_problem: str, keeper: Housekeeper) -> Iterator[Alarm]:
     if keeper.disk_is_low:
         problem = "the disk is nearly full, so key frames are not kept"
         yield Alarm("disk_low", "maintenance_required", problem, "Free some space, or lower history.max_gb.")
+
+
+def _is_finished(record: PieceRecord) -> bool:
+    """Whether the piece has had its last finishing pass, or has left the line."""
+    return bool(record.last_pass("finishing") or record.left_s)

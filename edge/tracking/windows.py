@@ -10,7 +10,7 @@ from math import inf
 
 from pydantic import Field
 
-from platevision.core.contours import EndName
+from platevision.core.contours import EndName, shape_distance_mm
 from platevision.core.records.ends import Crossing, EndShape, PassEvent
 from platevision.core.records.pieces import PieceRecord
 from platevision.edge.config import Section
@@ -79,7 +79,7 @@ class SeenEnd:
         """How far it lies from this shape, beyond both their uncertainties. Infinite if it is refused."""
         if known is None or (shape := self.shape_as(known)) is None:
             return inf
-        return known.distance_mm(shape) - known.uncertainty_mm - shape.uncertainty_mm
+        return shape_distance_mm(known.contour_mm, shape.contour_mm) - known.uncertainty_mm - shape.uncertainty_mm
 
     def looks_like(self, known: EndShape | None) -> bool:
         """Whether it could be another sighting of the end that had this shape."""

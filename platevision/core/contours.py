@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
@@ -43,6 +44,12 @@ def from_shear_line(reach_mm: Array) -> Array:
 def symmetric(contour_mm: Array) -> Array:
     """The mean of a contour and its mirror image about the plate's axis, from its own shear line."""
     return from_shear_line((contour_mm + contour_mm[..., ::-1]) / 2)
+
+
+def shape_distance_mm(contour_mm: ArrayLike, other_mm: ArrayLike) -> float:
+    """The mean difference between two contours, each (101,), wherever their shear lines fell."""
+    difference_mm = np.subtract(contour_mm, other_mm)
+    return float(np.abs(difference_mm - difference_mm.mean()).mean())
 
 
 def usable_width_mm(width_mm: float | Array, trim_mm: float | Array = DEFAULT_TRIM_MM) -> Array:

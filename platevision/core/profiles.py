@@ -59,7 +59,7 @@ class ThicknessProfile:
 
         The span is the piece's length in that pass. Slab.span_mm gives it.
         """
-        top_mm = self.height_mm + self.addition_mm * (addition == "added_at_ends")
+        top_mm = float(ramp_rise_mm(self.as_array(), addition))
         centre_mm = -self.addition_mm if addition == "centre_dip" else 0.0
         half = [(0.0, top_mm), (self.plateau_mm, top_mm), (self.plateau_mm + self.ramp_mm, 0.0)]
         if half[-1][0] > span_mm / 2:  # only a mill's own settings can be so long: the two ramps meet

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from platevision.core.arrays import Array
+from platevision.core.contours import shape_distance_mm
 from platevision.core.messages import Measurement, SetupCurve, Stand
 from platevision.core.pieces import Ends, Piece
 from platevision.core.profiles import ProfiledPass
@@ -42,9 +42,8 @@ class _Showing:
     ends: Ends
 
     def distance_mm(self, measured: Measurement) -> float:
-        true_mm: Array = self.ends.head_mm if measured.end == "head" else self.ends.tail_mm
-        difference_mm = true_mm - measured.contour_mm
-        return float(np.abs(difference_mm - difference_mm.mean()).mean())
+        true_mm = self.ends.head_mm if measured.end == "head" else self.ends.tail_mm
+        return shape_distance_mm(true_mm, measured.contour_mm)
 
 
 class EndAudit:

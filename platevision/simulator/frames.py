@@ -38,9 +38,7 @@ class ImagingConditions:
     reflection: float = 0.15  # how brightly the rolls mirror the plate
     guides: float = 0.0  # how brightly the side guides do
     steam: float = 0.0  # optical depth of the thickest cloud
-    steam_drift: float | None = (
-        None  # in views: how far one cloud has drifted upstream; with None, each frame has its own
-    )
+    steam_drift: float | None = None  # how many views a cloud has drifted upstream; None gives each frame a new cloud
     sparks: int = 0
     daylight: float = 0.0  # the level of sharp patches of sun on the table
     dirt: float = 0.0  # share of light that the worst smear on the window takes
@@ -120,13 +118,17 @@ class Renderer:
             image = self._add_beam(image, conditions.beam_x_mm, level=0.6 * conditions.ambient)
         return self._expose(image, conditions, rng)
 
+    def _on_top_mm(self, plate: Plate, table_mm: Array) -> Array:
+        """Where the camera's rays to these points on the table, (n, 2), meet the plate's top face."""
+        camera_mm = self.calibration.position_mm
+        return np.asarray(table_mm + (camera_mm[:2] - table_mm) * plate.thickness_mm / camera_mm[2])
+
     def _cooling(self, plate: Plate, covered: Array, temperatures: Temperatures | None) -> Array:
         """The share of the glow that is left where the plate is colder. A side face is as cold as the edge above it."""
         if temperatures is None:
             return np.asarray(0.6 + 0.4 * self._blur(covered, 0.015))  # edges cool first
-        on_plate, camera_mm = covered > 1e-3, self.calibration.position_mm
-        behind_mm = np.c_[self._x_mm[on_plate], self._y_mm[on_plate]]
-        on_top_mm = behind_mm + (camera_mm[:2] - behind_mm) * plate.thickness_mm / camera_mm[2]
+        on_plate = covered > 1e-3
+        on_top_mm = self._on_top_mm(plate, np.c_[self._x_mm[on_plate], self._y_mm[on_plate]])
         brightness = np.zeros_like(covered)
         brightness[on_plate] = temperatures.brightness(plate, on_top_mm)
         return brightness
@@ -136,8 +138,7 @@ class Renderer:
         if not (conditions.scale or conditions.water or conditions.mottling or conditions.streaks):
             return 1.0
         # The top face's place in the plate's axes changes so gently that a coarse grid, enlarged, gives it everywhere.
-        camera_mm = self.calibration.position_mm
-        on_top_mm = self._coarse_mm + (camera_mm[:2] - self._coarse_mm) * plate.thickness_mm / camera_mm[2]
+        on_top_mm = self._on_top_mm(plate, self._coarse_mm)
         places_mm = plate.plate_from_table(on_top_mm) + np.array([0, 7 * plate.width_mm])
         cells = places_mm / (TEXTURE_CELL_MM * np.array([1.6, 1]))  # rolling draws scale out lengthwise
         cells = self._per_pixel(np.abs(cells % (2 * TEXTURE_CELLS - 4) - TEXTURE_CELLS + 2))  # mirrored, over and over

@@ -14,7 +14,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.pieces import Slab
-from platevision.core.profiles import ADDITION, HEIGHT, PLATEAU, RAMP, AdditionMeaning, per_setting
+from platevision.core.profiles import PLATEAU, RAMP, AdditionMeaning, per_setting, ramp_rise_mm
 from platevision.simulator.deformation import FROM_SIDE, RIPPLES, STRIP_POSITIONS, Steel, Stock
 from platevision.simulator.deformation import broadsiding_pass as pass_across_strips
 from platevision.simulator.deformation import lengthwise_pass as pass_along_strips
@@ -140,5 +140,4 @@ def _edge_spread_mm(broadsiding: Array, stock: Stock, addition: AdditionMeaning)
 
 def _extra_mm2(settings: Array, addition: AdditionMeaning) -> Array:
     """The extra section, (..., 1), that profiles, (..., 4), leave at one edge."""
-    height_mm = settings[..., HEIGHT] + settings[..., ADDITION] * (addition == "added_at_ends")
-    return np.asarray(height_mm * (settings[..., PLATEAU] + settings[..., RAMP] / 2))[..., None]
+    return np.asarray(ramp_rise_mm(settings, addition) * (settings[..., PLATEAU] + settings[..., RAMP] / 2))[..., None]

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-import numpy as np
-
 from platevision.core.contours import DEFAULT_TRIM_MM, EndName, EndRefusalCode
 from platevision.core.messages import Direction, Stand
 from platevision.core.records.plates import PlateRecord
@@ -58,11 +56,6 @@ class EndShape:
     bridged_lanes: tuple[int, ...]
     trim_mm: float = DEFAULT_TRIM_MM  # which placed its lanes
     width_uncertainty_mm: float | None = None  # not known for an end from format version 1
-
-    def distance_mm(self, other: "EndShape") -> float:
-        """The mean difference between two contours, wherever their shear lines fell."""
-        difference_mm = np.subtract(self.contour_mm, other.contour_mm)
-        return float(np.abs(difference_mm - difference_mm.mean()).mean())
 
 
 @dataclass(frozen=True)
