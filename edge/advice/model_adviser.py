@@ -30,7 +30,7 @@ class Knowledge(NamedTuple):
     """What the controller knows at one moment. Nothing in it changes afterwards, so another thread may read it."""
 
     grounds: dict[ProfiledPass, Grounds]
-    advises: bool  # by the posteriors; not if there is no model, or it is the paper's
+    advises: bool  # whether advice comes from these; not if nothing advises, or the paper's method does
 
 
 class _Lesson(NamedTuple):
@@ -55,13 +55,13 @@ class ModelAdviser:
         self.controller, self._model = controller, model
         self.changes = 0  # rises whenever the controller has something new to store
         self._learned: dict[int, _Lesson] = {}  # from the latest records that gave feedback, by row
-        # For each pass, the first of the latest slabs that were all advised knowing of a fault.
+        # For each pass that has a fault, when a slab was first advised after the fault had been found.
         self._first_at_fault_s: dict[ProfiledPass, float] = {}
         controller.resume(model())
 
     @property
     def trusted_from_s(self) -> dict[ProfiledPass, float]:
-        """While a pass has a fault, only the small trials that were advised for it knowing of that may stand."""
+        """For each pass that has a fault, the time before which its sets are withdrawn. Later ones are small trials."""
         return {name: self._first_at_fault_s.get(name, inf) for name in self.controller.faults}
 
     def knowledge(self, is_learning: bool) -> Knowledge:

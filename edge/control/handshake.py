@@ -168,7 +168,7 @@ def _with_request(record: PieceRecord, request: SlabRequest, conditions: Conditi
 
 
 def _with_draw(record: PieceRecord, share: float, draw: float) -> PieceRecord:
-    """Drawn once for the piece, before the model speaks, so that both groups hold the same kinds of slab."""
+    """Decide whether the piece is held out: once, and before the model is asked, so that both groups are alike."""
     is_decided = record.hold_out_share or any(profile.sent for profile in record.profiles.values())
     if is_decided or not share or record.route != "broadsided":
         return record

@@ -35,7 +35,7 @@ class Conditions:
     obstacle: Obstacle | None = None  # to every pass
     calibrations: Calibrations = field(default_factory=dict)
     learning: bool = False
-    # Earlier sets for that pass were advised without knowing of a fault that has been found since.
+    # By pass: a set that was issued before this time is withdrawn, because a fault has been found since.
     trusted_from_s: Mapping[ProfiledPass, float] = field(default_factory=dict)
     trim_mm: float = DEFAULT_TRIM_MM  # for a piece whose order has none
     pass_obstacles: Mapping[ProfiledPass, Obstacle] = field(default_factory=dict)

@@ -48,7 +48,11 @@ class FileWatch:
         return ""
 
     def is_overwritten(self) -> bool:
-        """Copying over a file keeps its identity, but takes its mark back. SQLite's cache would hide that."""
+        """Whether another file has been copied over the database.
+
+        That keeps the file's inode, but the latest commit's mark is gone from it. The page is read from the file
+        itself, because SQLite's cache would still show the mark.
+        """
         seen, page = self._mark_seen, os.pread(self._file.fileno(), *self._facts_page)
         mark = max(map(int, re.findall(rf"{self._run}:(\d{{12}})".encode(), page)), default=0)
         self._mark_seen = max(self._mark_seen, mark)

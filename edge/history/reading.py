@@ -54,7 +54,7 @@ def learnable_pieces(path: Path, which: str = WHOLE) -> list[Piece]:
 
 
 def list_learnable(connection: sqlite3.Connection, period: Period = ALL_TIME, which: str = WHOLE) -> list[Listed]:
-    """List the same pieces in rolling order, without contours, so that a year of them fits in memory."""
+    """List the pieces that `learnable_pieces` gives, but without contours, so that a year of them fits in memory."""
     in_use = calibrations_in_use(connection)
     found = sorted(
         (
@@ -179,7 +179,7 @@ def _back_from(connection: sqlite3.Connection, row: int, count: int) -> int:
 
 
 def _first_seen(record: PieceRecord) -> Moment:
-    """The bite before a listed piece's first view. Its ends were seen just after, and have both clocks."""
+    """The bite of a piece's first measured pass. A pass has no time of day, so that is taken from one of its ends."""
     event = record.first_view()
     assert event
     end = record.final_ends(event.stand)[0]

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class Learning:
-    """`problem` says why either job last failed; it is empty while all is well."""
+    """Runs both jobs. `problem` says why either last failed; it is empty while all is well."""
 
     def __init__(self, config: ServiceConfig, history: History, controls: Controls, adviser: ModelAdviser) -> None:
         self._config, self._history, self._controls, self._adviser = config, history, controls, adviser

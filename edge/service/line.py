@@ -144,7 +144,7 @@ class Line:
             self.storage_problem = str(error)
 
     def _withdraw_sets_since(self, since_s: float, now: Moment) -> None:
-        """They may rest on an end that has been taken back."""
+        """Withdraw the unacknowledged sets issued since then, which may rest on an end that has been taken back."""
         changes = ((old, _without_sets_since(old, since_s)) for old in self._live.values())
         self._end_sets([(old, new) for old, new in changes if new is not old], now)
 
@@ -175,7 +175,7 @@ class Line:
             self._announce(before, after, now)
 
     def _with_forecast(self, before: PieceRecord, record: PieceRecord) -> PieceRecord:
-        """Once the model has learned how a plate came out, it is too late to predict that."""
+        """Add a forecast to a piece that has been seen after roughing, unless the model already knows its plate."""
         is_known = (observed := before.as_evidence()) and (observed.finished or observed.widths_mm is not None)
         if record.forecast is None and not is_known and (piece := record.as_piece()) and piece.intermediate:
             return replace(record, forecast=self.adviser.forecast(piece))

@@ -18,7 +18,7 @@ from platevision.edge.replay.run import Replay
 from platevision.models.plan_view.controller import MEMORY_FILE, Controller
 from platevision.models.plan_view.model import PlanViewModel
 
-# A memory may lack this many pieces, which `Line.restore` then adds, with the later views of those before them.
+# A stored memory may be this many pieces behind the history. `Line.restore` teaches it the latest pieces again.
 MOST_MISSED_PIECES = reading.FEEDBACK_CANDIDATES // 2
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,11 @@ def open_controller(
 
 
 def _fits(controller: Controller, connection: sqlite3.Connection) -> bool:
-    """Whether the controller's newest piece is among the history's latest, and it missed no change of basis."""
+    """Whether the stored memory belongs to this history and is recent.
+
+    Its newest piece must be among the history's latest, and the model, the calibrations and the meaning of the addition
+    must not have changed since that piece.
+    """
     pieces, latest = controller.memory().pieces, reading.feedback_before(connection)[-MOST_MISSED_PIECES:]
     if not pieces:
         return not latest

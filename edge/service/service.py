@@ -58,7 +58,7 @@ TICK_S = 0.25
 TICKS_A_HEARTBEAT = 4
 STUCK_S = 30.0  # a job that takes longer than this stops the watchdog's feed
 UPGRADE_PATIENCE_S = 3600  # asked of systemd, for migrating a large history or learning from it again
-THREAD_TURN_S = 0.001  # Python's usual 5 ms, waited for a few times, would use up a slab request's 20
+THREAD_TURN_S = 0.001  # at Python's usual 5 ms, a few waits for other threads would use up a slab request's 20 ms
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ class Service:
         try:
             if isinstance(request, ModelRequest):
                 reply: Reply = ask_sister(self._sisters, request, self._simulated_mill)
-            elif isinstance(request, Subscribe):  # its link has seen to it
+            elif isinstance(request, Subscribe):  # the link itself keeps the subscription
                 reply = Accepted(request_id=request.request_id)
             else:
                 reply = self._line.handle(request, now)
@@ -129,7 +129,8 @@ class Service:
         controls, alarms = self._controls, self._alarms
         cameras = {name: station.camera.status for name, station in self.stations.items()}
         now, conditions = self._clock.now(), self._conditions()
-        pieces = tuple(reviewed(record, conditions, now) for record in self._line.latest.values())  # as a link would
+        # A set that has just expired or become unfit is shown as ended, as a request would find it.
+        pieces = tuple(reviewed(record, conditions, now) for record in self._line.latest.values())
         learning: LearningState = "off" if not self.config.learning else "pinned" if controls.is_pinned else "on"
         order = self._line.rolling_order
         slab = order.next_slab(now.steady_s) or order.latest_started
@@ -258,7 +259,7 @@ class Service:
         self._metrics.show(snapshot, self.links)
         self._metrics.history_bytes.set(self._housekeeper.used_bytes)
         systemd.notify(f"STATUS={snapshot.mode}: {reason or 'normal'}")
-        # A lost camera or a full disk is an alarm, which a restart would not cure. A stuck job is not.
+        # Only a stuck job stops the watchdog's feed. A restart would not cure a lost camera or a full disk.
         jobs = [self._housekeeper.busy_since_s, *(station.busy_since_s for station in self.stations.values())]
         if all(since_s is None or time.monotonic() - since_s < STUCK_S for since_s in jobs):
             systemd.notify("WATCHDOG=1")
@@ -287,10 +288,20 @@ class Service:
 
     def _conditions(self) -> Conditions:
         controls, config = self._controls, self.config
-        chosen = (controls.mode, controls.limits, config.setup_lifetime_s, config.hold_out_share, controls.model_id)
-        state = self._obstacle(), self._calibrations, config.learning, self._adviser.trusted_from_s
-        fault = self._sizing_feedback_fault()
-        return Conditions(*chosen, *state, config.trim_mm, {"sizing": ("no_feedback", fault.problem)} if fault else {})
+        sizing_fault = self._sizing_feedback_fault()
+        return Conditions(
+            mode=controls.mode,
+            limits=controls.limits,
+            lifetime_s=config.setup_lifetime_s,
+            hold_out_share=config.hold_out_share,
+            model=controls.model_id,
+            obstacle=self._obstacle(),
+            calibrations=self._calibrations,
+            learning=config.learning,
+            trusted_from_s=self._adviser.trusted_from_s,
+            trim_mm=config.trim_mm,
+            pass_obstacles={"sizing": ("no_feedback", sizing_fault.problem)} if sizing_fault else {},
+        )
 
     def _simulated_fault(self) -> Alarm | None:
         if self._simulated_mill:

@@ -28,8 +28,8 @@ from platevision.edge.tracking.windows import Departure, SeenEnd, departure_of
 
 RESTORED_S = 900.0  # after a restart, late messages can still change attributions of this age
 KEPT_SIGHTINGS = 16  # a late pass message can still have this many ends measured
-WAITING_FRAMES = 6
-DOUBTS = ("ambiguous", "wrong_width", "repeat", "interrupted")
+WAITING_FRAMES = 6  # key frames of earlier passes, kept in memory in case a late message makes one wanted
+RESTART_CODES = ("ambiguous", "wrong_width", "repeat", "interrupted")  # a restart alone may give a good end these
 QUEUE_S = 1.0  # a `left` that was held up is followed within this time by the passes that waited behind it
 MAX_UNSAVED_ENDS = 500  # while the disk is full
 
@@ -65,7 +65,7 @@ class Station:
         self._inbox: list[TrackingEvent] = []
         self._records: dict[int, EndRecord] = {}  # the ends whose attributions may still change
         self._measurers: deque[Measurer] = deque()
-        self._doubts_at_start: dict[int, Attribution] | None = None
+        self._unsure_at_start: dict[int, Attribution] | None = None  # see _as_before_the_restart
         self._unsaved: dict[int, EndRecord] = {}
         self._unwritten: dict[int, EndSeen] = {}
         self.tracker = self._restore(config)
@@ -160,17 +160,17 @@ class Station:
         return [record for key, record in self._records.items() if record != before.get(key)]
 
     def _as_before_the_restart(self, whose: dict[int, Attribution]) -> dict[int, Attribution]:
-        """The stored verdicts that the tracker doubts only because a restart has lost what they rested on.
+        """The stored attributions that stand, though a restart has cost the tracker the evidence for them.
 
         It can no longer measure an old end at another thickness, and has forgotten the plates that were parked.
         The oldest end that it restores may also lack the head that went before it.
         """
-        if self._doubts_at_start is None:
+        if self._unsure_at_start is None:
             attributed = (key for key, record in self._records.items() if record.attribution.code == "attributed")
-            self._doubts_at_start = {
-                key: whose[key] for key in attributed if key in whose and whose[key].code in DOUBTS
+            self._unsure_at_start = {
+                key: whose[key] for key in attributed if key in whose and whose[key].code in RESTART_CODES
             }
-        unchanged = (key for key, doubt in self._doubts_at_start.items() if whose.get(key) == doubt)
+        unchanged = (key for key, unsure in self._unsure_at_start.items() if whose.get(key) == unsure)
         return {key: self._records[key].attribution for key in unchanged if key in self._records}
 
     def _first_record(self, end_id: int, seen: EndSeen, whose: Attribution) -> EndRecord:
@@ -182,7 +182,7 @@ class Station:
         )
 
     def _write_frames(self) -> None:
-        """Those of earlier passes are not wanted, but they wait a while: a late message may show a pass to be last."""
+        """Store new key frames and edges. Those of earlier passes wait: a late message may show a pass to be last."""
         for end_id, seen in list(self._unwritten.items()):
             if (record := self._records.get(end_id)) and record.attribution.code != "earlier_pass":
                 frame = self._frames.save(end_id, seen.key_frame, seen.key_frame_suffix)
@@ -202,6 +202,7 @@ class Station:
         return SeenEnd(end_id, sighting.end, seen_s, float(sighting.travel_mm), measurer, sighting.crossing)
 
     def _restore(self, config: ServiceConfig) -> Tracker:
+        """Make the tracker, and queue for it the recent passes and ends that the history holds."""
         connection, now_s = self._history.connection, self._clock.now().steady_s
         latest = "camera = ? AND seen_s > ? ORDER BY seen_s DESC LIMIT ?"
         ends = find_ends(connection, latest, self.name, now_s - 2 * RESTORED_S, KEPT_ENDS + SPARE_ENDS)

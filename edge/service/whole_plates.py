@@ -17,7 +17,7 @@ WAITING_PASSAGES = 4  # for a late message. Each takes a few MB
 
 
 class WholePlates:
-    """It is slow, and writes files: keep it off the event loop."""
+    """Adds the whole plate to its trailing end's record. It is slow and writes files: keep it off the event loop."""
 
     def __init__(
         self, gauge: Gauge, frames: KeyFrames, piece_in: Callable[[int], PieceRecord | None], shrinkage_percent: float

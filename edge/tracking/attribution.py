@@ -3,6 +3,10 @@
 Each pass opens a window of time in which its piece may come past the camera. An end is a piece's only if it fits
 that piece's last pass and no other pass, and if all the ends in the window could be one plate's. The answer depends
 on when things happened, not on when we heard of them. An end that a pass not yet reported could explain is held back.
+
+A window is *final* if its pass is a last one that runs towards the camera; only those give ends to a piece. It is
+*cleared* once its piece has gone past. A piece is *awaited* from such a pass until something that could be it comes
+into view. A measured end is *parked* while its piece waits on the line, so that it is known if it comes by again.
 """
 
 from collections import deque
@@ -38,7 +42,8 @@ class Attributor:
         self._open: list[Window] = []
         self._latest: dict[int, Window] = {}  # by piece, of those still on the line
         self._leading: Attribution | None = None  # of the head that has gone by, until a tail does
-        self._doubted: tuple[SeenEnd, Window] | None = None  # a tail that may be that of a piece which had caught up
+        # A tail that is either this window's, or that of the next piece, if that had caught up. The next end tells.
+        self._undecided_tail: tuple[SeenEnd, Window] | None = None
 
     def run(
         self, windows: Sequence[Window], ends: Sequence[SeenEnd], departures: Sequence[Departure], since_s: float
@@ -56,6 +61,7 @@ class Attributor:
             self._review(window, left_s.get(window.event.piece, -inf))
 
     def _take(self, event: Window | Departure, is_new: bool) -> None:
+        """Open a pass's window, or forget a piece that has left. Unless it `is_new`, the parking knows of the pass."""
         if isinstance(event, Departure):
             self._latest.pop(event.piece, None)
             self._parking = self._parking.without(event.piece)
@@ -69,14 +75,15 @@ class Attributor:
         self._open.append(event)
 
     def _see(self, end: SeenEnd) -> None:
+        """Attribute one end, and note what it shows of the pieces that are parked or awaited."""
         self._open = [window for window in self._open if window.covers(end.seen_s)]
         self._parking = self._parking.awaiting_after(_unexplained_until_s(end, self._parking.last_seen_s))
         known = self._parking.recognise(end, self._leading)
         is_new_head = end.end == "head" and end.goes_forward and not known
-        if (doubted := self._doubted) and (end.goes_forward or end.goes_back):
-            self._doubted = None
-            if is_new_head:  # so the piece behind had not come past with it
-                self.attributions[doubted[0].id] = self._claim(*doubted)
+        if (undecided := self._undecided_tail) and (end.goes_forward or end.goes_back):
+            self._undecided_tail = None
+            if is_new_head:  # the next piece comes only now, so that tail was not its own
+                self.attributions[undecided[0].id] = self._claim(*undecided)
         if end.goes_back:
             for window in self._open:
                 if window.final and (window.cleared or not known):
@@ -89,12 +96,13 @@ class Attributor:
             self._leading = attribution if end.goes_forward and end.end == "head" else None
 
     def _judge(self, end: SeenEnd) -> Attribution:
+        """Attribute an end that has not been seen before: a tail by its head if it can be, and else by its width."""
         if (window := self._window_of_head_before(end)) and (window.is_due(end) or window.is_joined(end)):
             # A piece that has caught up with a standing one may look like the same steel.
             behind = [each for each in self._latest.values() if each.final and each.opens_s > window.opens_s]
             if window.is_due(end) or not any(self._fits(end, each) for each in behind):
                 return self._claim(end, window)
-            self._doubted = (end, window) if len(behind) == 1 else None
+            self._undecided_tail = (end, window) if len(behind) == 1 else None
             return Attribution("ambiguous", "the next piece may have caught up", shape=end.shape_as(window.event))
         if not self._open:
             guessed = end.measure(GUESSED_THICKNESS_MM, DEFAULT_TRIM_MM)
@@ -121,7 +129,7 @@ class Attributor:
         return self._claim(end, newest)
 
     def _window_of_head_before(self, end: SeenEnd) -> Window | None:
-        """That of the head which this end follows, if it is a tail of about that width, whatever has bitten since."""
+        """For a tail of about the right width: the window of the head that went before it, even if that has closed."""
         piece = self._leading.piece if self._leading and end.end == "tail" and end.goes_forward else None
         if piece is None or not (window := self._latest.get(piece)) or window.cleared:
             return None
@@ -129,7 +137,7 @@ class Attributor:
         return window if self._fits(end, window) or (_is_near(end, window.event) and not fits_another) else None
 
     def _only_explanation(self, end: SeenEnd) -> Window | None:
-        """For an end that fits no open window: the one that it can only be of, rolled off its width."""
+        """For an end that fits no open window's width: the only window whose piece it could be, rolled off width."""
         expected = (each for each in self._open if each.event.direction == "forward" and not each.cleared)
         near = [each for each in expected if _is_near(end, each.event)]
         if len(near) != 1 or (end.end == "head") == bool(near[0].head):
@@ -139,6 +147,7 @@ class Attributor:
         return None if any(self._fits(end, each) for each in on_the_table) else near[0]
 
     def _awaited_like(self, head: SeenEnd) -> list[PassEvent]:
+        """The last passes of the awaited pieces that are about as wide as this head, oldest first."""
         return [each for each in self._parking.awaited if _is_near(head, each)]
 
     def _claim(self, end: SeenEnd, window: Window) -> Attribution:
@@ -178,9 +187,9 @@ class Attributor:
         return end.fits_width(window.event, self._config.width_tolerance_mm)
 
     def _review(self, window: Window, left_s: float) -> None:
-        """Take back what the window as a whole does not bear out."""
-        doubted = _too_late(window, self._config.least_gap_s)
-        for end in (end for end in doubted if self.attributions[end.id].code == "attributed"):
+        """Take back the ends that came late enough to be the next piece's, or that cannot all be one plate's."""
+        late = _too_late(window, self._config.least_gap_s)
+        for end in (end for end in late if self.attributions[end.id].code == "attributed"):
             shape = self.attributions[end.id].shape
             if window.may_be_followed:
                 self.attributions[end.id] = Attribution("ambiguous", FOLLOWS, shape=shape)
@@ -210,7 +219,10 @@ def _too_late(window: Window, least_gap_s: float) -> list[SeenEnd]:
 
 
 def _unexplained_until_s(end: SeenEnd, last_seen_s: float) -> float:
-    """Until when a piece may have gone by without showing an end. The previous end left at `last_seen_s`."""
+    """The latest time at which a piece may have gone by unrecorded; -inf if none can have since the previous end.
+
+    That end left the view at `last_seen_s`. A piece can be missed while the camera is off, or if steam hides its ends.
+    """
     crossing = end.crossing
     steel_from_s = end.seen_s - crossing.steel_before_s
     empty_from_s = steel_from_s - crossing.empty_before_s

@@ -23,10 +23,10 @@ class ParkedEnd:
 
 @dataclass(frozen=True)
 class Parking:
-    """It never changes, so that tracking can start again from any moment."""
+    """The parked ends and awaited pieces at one moment. It is immutable, so tracking can start again from any one."""
 
     ends: tuple[ParkedEnd, ...] = ()
-    awaited: tuple[PassEvent, ...] = ()  # last passes, oldest first, since which nothing that could be their piece came
+    awaited: tuple[PassEvent, ...] = ()  # the last passes of pieces that have yet to reach the camera, oldest first
     last_seen_s: float = -inf  # when the latest end left the view
 
     def recognise(self, end: SeenEnd, behind: Attribution | None) -> ParkedEnd | None:
@@ -43,7 +43,7 @@ class Parking:
         return nearest if nearest and end.looks_like(nearest.attribution.shape) else None
 
     def after(self, end: SeenEnd, known: ParkedEnd | None, attribution: Attribution) -> Self:
-        """With an end that has been judged, and that was recognised as `known`."""
+        """The parking once this end has gone by. `known` is the parked end that it was recognised as, if any."""
 
         def moved(parked: ParkedEnd) -> ParkedEnd:
             assert parked.attribution.shape
@@ -57,16 +57,16 @@ class Parking:
         return replace(self, ends=(*map(moved, self.ends), *new)[-MOST_ENDS:], last_seen_s=last_seen_s)
 
     def awaiting_after(self, bite_s: float) -> Self:
-        """Once the pieces of all last passes up to this bite have come past, or may have."""
+        """Stop awaiting the pieces whose last pass bit at or before this time: they have come past, or may have."""
         return replace(self, awaited=tuple(each for each in self.awaited if each.bite_s > bite_s))
 
     def without(self, piece: int) -> Self:
-        """Once this piece has left the line."""
+        """The parking once this piece has left the line."""
         ends = tuple(each for each in self.ends if each.attribution.piece != piece)
         return replace(self, ends=ends, awaited=tuple(each for each in self.awaited if each.piece != piece))
 
     def after_bite(self, window: Window, previous_bite_s: float) -> Self:
-        """A piece that is rolled again has come back, and so have all that waited behind it."""
+        """The parking after a pass. Its piece is back at the stand, and so are all that had gone out after it."""
         piece = window.event.piece
         own_s = [each.seen_s for each in self.ends if each.attribution.piece == piece]
         since_s = min([previous_bite_s, *own_s, *(each.bite_s for each in self.awaited if each.piece == piece)])

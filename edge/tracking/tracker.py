@@ -12,7 +12,7 @@ from platevision.edge.tracking.parking import Parking
 from platevision.edge.tracking.windows import Departure, SeenEnd, TrackingConfig, Window, open_windows
 
 KEPT_ENDS = 60
-SPARE_ENDS = 40  # kept as well, while waiting for a tail to forget up to
+SPARE_ENDS = 40  # kept as well, since it is safest to forget only up to an attributed tail
 MAX_PASSES = 300
 MAX_INTERRUPTIONS = 100
 
@@ -76,6 +76,7 @@ class Tracker:
         return {end.id: attributions[end.id] for end in changeable}
 
     def _forget(self, windows: list[Window], attributor: Attributor) -> None:
+        """Move the horizon on, so that the ends, passes and interruptions that are kept stay within their limits."""
         old_ends, attributions = self._ends[:-KEPT_ENDS], attributor.attributions
         horizons = [self._horizon]
         horizons += [Horizon(end.seen_s, True) for end in old_ends if attributions[end.id].clears(end.end)]

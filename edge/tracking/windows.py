@@ -101,11 +101,11 @@ class Window:
     next_opens_s: float
     closes_s: float
     blind_from_s: float  # from here on, we may have missed messages, or the piece itself
-    cleared: bool = False
-    disturbance: str = ""  # why what follows may be any piece
+    cleared: bool = False  # its piece has gone past the camera
+    disturbance: str = ""  # if not empty, why later ends in this window could be any piece's
     ends: list[SeenEnd] = field(default_factory=list)  # those that went forwards and fit this pass alone
     shapes: dict[EndName, EndShape] = field(default_factory=dict)
-    contradiction: str = ""
+    contradiction: str = ""  # if not empty, why its ends cannot all be one plate's
     head_came_first: bool = False  # the camera saw that no other steel went by ahead of it
     may_be_followed: bool = False  # by a piece that waits on the stand's other side, and runs through it with no bite
 

@@ -22,7 +22,7 @@ LANE_POSITIONS = np.linspace(-1.0, 1.0, LANES)  # in half usable widths
 DEFAULT_TRIM_MM = 25.0
 LEAST_LENGTH_MM = 1.0  # a trim or a thickness between 0 and this was given in metres
 TOO_SQUARE_MM = 2.0  # below this mean crop length, a ratio of two areas is a ratio of noise
-LEAST_CONTINUED_LANES = 8  # so many of the outermost say how a contour goes on beyond them
+LEAST_CONTINUED_LANES = 8  # a contour is extrapolated from at least this many of its outermost lanes
 _TRAPEZOIDS = np.r_[0.5, np.ones(LANES - 2), 0.5]  # each lane's weight in an integral
 _LEFT_TRAPEZOIDS = _TRAPEZOIDS * (1 + np.sign(np.arange(LANES) - LANES // 2)) / 2
 

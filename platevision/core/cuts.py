@@ -70,7 +70,7 @@ def plan_cuts(
         share = strip_lengths_mm * strip_widths_mm / cold.area_mm2
         return np.asarray(np.minimum(spare(strip_lengths_mm, strip_widths_mm), SAFE_UNCERTAINTIES) + share / 10)
 
-    # Wherever the order lies, it covers one of so many stations.
+    # Strips are sought through a few stations, close enough together that the order covers one wherever it lies.
     count = min(math.ceil(cold.length_mm / length_mm / 2) * 2 - 1, MOST_ORDERS_A_PLATE)
     stations = np.linspace(0, STATIONS - 1, count + 2)[1:-1].round().astype(int)
     cold_outline_mm = outline_mm * cold_over_hot(shrinkage_percent)

@@ -22,7 +22,7 @@ POSSIBLE_THICKNESS_SHARES = (0.4, 1.15)
 
 # Turned by a quarter, rolled out to its width and turned back; never turned; or turned by a quarter for good.
 Route = Literal["broadsided", "straight", "cross"]
-# Under these width ratios, a slab of unknown route is rolled straight: whatever its settings, and if they are all 0.
+# A slab of unknown route counts as rolled straight under the first width ratio or, with all settings 0, the second.
 STRAIGHT_RATIO, UNPROFILED_STRAIGHT_RATIO = 1.03, 1.1
 UNADVISED_ROUTES: dict[Route, str] = {
     "straight": "it is rolled straight, so it has no broadsiding pass to profile",

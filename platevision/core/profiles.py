@@ -18,7 +18,8 @@ from platevision.core.arrays import Array
 ProfiledPass = Literal["broadsiding", "sizing"]  # the last pass of that phase of rolling
 PROFILED_PASSES: tuple[ProfiledPass, ...] = ("sizing", "broadsiding")  # in rolling order
 OTHER_PASS: Mapping[ProfiledPass, ProfiledPass] = {"sizing": "broadsiding", "broadsiding": "sizing"}
-# The curve falls on to minus the addition at the centre; or the plateau stands higher by it; or it does nothing.
+# centre_dip: past the ramp, the curve falls on to minus the addition at the centre.
+# added_at_ends: the plateau stands higher by the addition. unused: the addition does nothing.
 AdditionMeaning = Literal["centre_dip", "added_at_ends", "unused"]
 Curve = list[tuple[float, float]]  # corners, as (mm from one edge, extra thickness in mm)
 CURVE_POINTS = 7

@@ -11,7 +11,7 @@ from platevision.core.arrays import Array
 
 STEP_ACROSS_MM = 1.0  # the outline is given a point at least this often, across the plate
 _INSETS = np.linspace(0, 1, 400)  # the tried sides, from the plate's own to its centre line
-FINEST_WITHIN_MM = 10.0  # of the plate's own side, they lie about 0.1 mm apart
+FINEST_WITHIN_MM = 10.0  # this close to the plate's own side, the tried sides lie about 0.1 mm apart
 MOST_TURN_RAD = 0.03
 
 
