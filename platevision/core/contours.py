@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
@@ -21,7 +22,7 @@ LANE_POSITIONS = np.linspace(-1.0, 1.0, LANES)  # in half usable widths
 DEFAULT_TRIM_MM = 25.0
 LEAST_LENGTH_MM = 1.0  # a trim or a thickness between 0 and this was given in metres
 TOO_SQUARE_MM = 2.0  # below this mean crop length, a ratio of two areas is a ratio of noise
-LEAST_CONTINUED_LANES = 8  # so many of the outermost say how a contour goes on beyond them
+LEAST_CONTINUED_LANES = 8  # a contour is extrapolated from at least this many of its outermost lanes
 _TRAPEZOIDS = np.r_[0.5, np.ones(LANES - 2), 0.5]  # each lane's weight in an integral
 _LEFT_TRAPEZOIDS = _TRAPEZOIDS * (1 + np.sign(np.arange(LANES) - LANES // 2)) / 2
 
@@ -43,6 +44,12 @@ def from_shear_line(reach_mm: Array) -> Array:
 def symmetric(contour_mm: Array) -> Array:
     """The mean of a contour and its mirror image about the plate's axis, from its own shear line."""
     return from_shear_line((contour_mm + contour_mm[..., ::-1]) / 2)
+
+
+def shape_distance_mm(contour_mm: ArrayLike, other_mm: ArrayLike) -> float:
+    """The mean difference between two contours, each (101,), wherever their shear lines fell."""
+    difference_mm = np.subtract(contour_mm, other_mm)
+    return float(np.abs(difference_mm - difference_mm.mean()).mean())
 
 
 def usable_width_mm(width_mm: float | Array, trim_mm: float | Array = DEFAULT_TRIM_MM) -> Array:

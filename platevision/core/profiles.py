@@ -18,7 +18,8 @@ from platevision.core.arrays import Array
 ProfiledPass = Literal["broadsiding", "sizing"]  # the last pass of that phase of rolling
 PROFILED_PASSES: tuple[ProfiledPass, ...] = ("sizing", "broadsiding")  # in rolling order
 OTHER_PASS: Mapping[ProfiledPass, ProfiledPass] = {"sizing": "broadsiding", "broadsiding": "sizing"}
-# The curve falls on to minus the addition at the centre; or the plateau stands higher by it; or it does nothing.
+# centre_dip: past the ramp, the curve falls on to minus the addition at the centre.
+# added_at_ends: the plateau stands higher by the addition. unused: the addition does nothing.
 AdditionMeaning = Literal["centre_dip", "added_at_ends", "unused"]
 Curve = list[tuple[float, float]]  # corners, as (mm from one edge, extra thickness in mm)
 CURVE_POINTS = 7
@@ -34,11 +35,6 @@ ROUNDING_MM = 1e-9
 def per_setting(lengths: float, thicknesses: float) -> Array:
     """A value for each setting, (4,): one for the plateau and the ramp, another for the height and the addition."""
     return np.array([lengths, lengths, thicknesses, thicknesses])
-
-
-def flattened(settings: Array) -> Array:
-    """The same plateaus and ramps, (..., 4), with no height and no addition: plain rolling."""
-    return np.asarray(settings * per_setting(lengths=1, thicknesses=0))
 
 
 def ramp_rise_mm(settings: Array, addition: AdditionMeaning) -> Array:
@@ -64,7 +60,7 @@ class ThicknessProfile:
 
         The span is the piece's length in that pass. Slab.span_mm gives it.
         """
-        top_mm = self.height_mm + self.addition_mm * (addition == "added_at_ends")
+        top_mm = float(ramp_rise_mm(self.as_array(), addition))
         centre_mm = -self.addition_mm if addition == "centre_dip" else 0.0
         half = [(0.0, top_mm), (self.plateau_mm, top_mm), (self.plateau_mm + self.ramp_mm, 0.0)]
         if half[-1][0] > span_mm / 2:  # only a mill's own settings can be so long: the two ramps meet
