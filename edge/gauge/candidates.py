@@ -57,7 +57,8 @@ def find_candidates(look: Look, centres: Array, directions: Array, perspective: 
     squareness = (normals / directions[profile]).real
     is_kept = (squareness > P.least_squareness) & picture.shows(points, 3 * stride_px)
     if empty := picture.empty_table:  # a step that was there before the plate came is the sun's, or a roll's
-        is_kept &= (_falls(empty, points, stride_px) * falls.conj()).real < P.standing_share * np.abs(falls) ** 2
+        falls_before = picture.exposure_ratio * _falls(empty, points, stride_px)
+        is_kept &= (falls_before * falls.conj()).real < P.standing_share * np.abs(falls) ** 2
     is_highest = peak == highest[profile]
     if np.count_nonzero(is_kept & is_highest) < P.least_points:
         return None

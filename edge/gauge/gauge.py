@@ -89,7 +89,7 @@ class Gauge:
         ends = tuple(each for each in verdicts if isinstance(each, EndMeasurement))
         refusals = tuple(each for each in verdicts if isinstance(each, Refusal))
         outlines_px = tuple(as_pairs(body.outline.points) for body, _ in plates)
-        return Inspection(frame, Reading(ends, refusals, outlines_px), plates)
+        return Inspection(picture.frame, Reading(ends, refusals, outlines_px), plates)
 
     def require_thickness(self, thickness_mm: float) -> None:
         """Raise InputError for a thickness that cannot be a plate's, or that the calibration does not hold for."""

@@ -30,7 +30,7 @@ def best_look(picture: Picture, side_cells: int, downstream: complex = 0) -> Loo
     """The look with the best rough outlines. `downstream` is the table's +x in the frame, or 0 if that is unknown."""
     cells, origin, cell_px = picture.reduced(side_cells)
     if empty := picture.empty_table:  # patches of sun and lamplight were there before
-        before = empty.reduced(side_cells)[0]
+        before = np.float32(picture.exposure_ratio) * empty.reduced(side_cells)[0]
         darkened = cells.clip(max=int(median(before[::4, ::4])))
         cells = np.where(cells < np.float32(P.unchanged_ratio) * before, darkened, cells)
     mixes, is_glaring, best = list(_channel_mixes(cells)), None, None

@@ -98,5 +98,4 @@ def _caption(picture: Array, lines: list[str], size: float) -> None:
     picture[: line_px * len(lines)] //= 4
     for index, line in enumerate(lines):
         origin = (line_px // 3, round((index + 0.72) * line_px))
-        plain = line.replace("²", "2")  # OpenCV 4 draws only ASCII
-        cv2.putText(picture, plain, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.62 * size, TEXT, 1, cv2.LINE_AA)
+        cv2.putText(picture, line, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.62 * size, TEXT, 1, cv2.LINE_AA)

@@ -5,7 +5,7 @@ Points in a picture are complex numbers, column + i row, so that a multiplicatio
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
@@ -16,6 +16,7 @@ from platevision.edge.gauge.bayer import is_mosaic
 
 Region = tuple[int, int, int, int]  # left, top, width, height
 SMALLEST_REGION_PX = 32
+EXPOSURE_SIDE_CELLS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,15 @@ class Picture:
     @property
     def empty_table(self) -> "Picture | None":
         return None if self.empty_frame is None else replace(self, frame=self.empty_frame, empty_frame=None)
+
+    @cached_property
+    def exposure_ratio(self) -> float:
+        """This frame's exposure over the empty frame's, which is the longer. The darkest parts of both are table."""
+        darkest = []
+        for picture in (self, self.empty_table or self):
+            levels = np.sort(picture.reduced(EXPOSURE_SIDE_CELLS)[0], axis=None)
+            darkest.append(float(levels[: len(levels) // 10].mean()) + 1e-3)
+        return min(darkest[0] / darkest[1], 1.0)
 
     def reduced(self, side_cells: int) -> tuple[Array, complex, float]:
         """The region at about so many cells a side, (rows, columns, channels); where it starts; and a cell's size."""

@@ -49,6 +49,7 @@ def load_config(path: Path) -> "ServiceConfig":
 def protect_inputs(output: Path, *inputs: Path | None) -> None:
     """Refuse an output that is one of the inputs, or a file of a model among them."""
     for path in filter(None, inputs):
-        files = [path / "manifest.json", path / "report.html", *path.glob("*.onnx")] if path.is_dir() else [path]
+        model_files = [path / "manifest.json", path / "report.html", *path.glob("*.onnx"), *path.glob("*.npz")]
+        files = model_files if path.is_dir() else [path]
         if output.exists() and any(file.exists() and output.samefile(file) for file in files):
             raise InputError(f"{output}: is also an input; name another file to write")

@@ -23,8 +23,7 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
         result = retrain(pipes.read(requests))
     except InputError as error:
         result = RetrainingResult(None, str(error), has_failed=True)
-    replies.write(pipes.pack(result))
-    replies.flush()
+    pipes.write(replies, result)
 
 
 def give_way() -> None:

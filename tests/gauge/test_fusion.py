@@ -100,6 +100,15 @@ def test_sun_that_was_on_the_empty_table_is_not_steel(renderer, gauge, rng):
     assert measured[True] >= 4 > measured[False]  # the rest have a corner in the sun, and just as bright
 
 
+def test_an_empty_table_seen_at_a_longer_exposure_hides_no_steel(renderer, gauge, rng):
+    empty = renderer.render([], ImagingConditions(ambient=40, daylight=140), rng)
+    for _ in range(6):
+        scene = random_scene(rng, "tongue")
+        frame = renderer.render([scene.plate], ImagingConditions(glow=150, ambient=4, daylight=14), rng)
+        (end,) = gauge.inspect(frame, scene.plate.thickness_mm, empty).reading.ends
+        assert error_mm(end, scene) < 1
+
+
 def test_a_plate_that_creeps_in_does_not_become_a_part_of_the_table(renderer, gauge, rng):
     follower, plate = EndFollower(gauge), random_scene(rng, "tongue").plate
     for index, head_x_mm in enumerate([-9000] * 3 + list(range(-2700, -900, 90))):
