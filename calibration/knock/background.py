@@ -1,7 +1,6 @@
 """Landmarks of the fixed background, and template matching that finds them in later frames."""
 
 import io
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +11,8 @@ import numpy as np
 
 from platevision.calibration.file_format import FORMAT_VERSION
 from platevision.core.arrays import Array
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, newer_format
+from platevision.files.archives import ZIP_ERRORS
 from platevision.files.atomic import write_file
 
 GRID_CELLS = 10  # at most one landmark in each of 10 x 10 cells, so that they spread over the frame
@@ -60,9 +60,9 @@ class Background:
                 if version <= FORMAT_VERSION:
                     arrays = file["centres_px"], file["patches"], file["overview"]
                     return cls(str(file["fingerprint"]), *arrays, bool(file["knocked"]))
-        except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile) as error:
+        except (ValueError, KeyError, TypeError, *ZIP_ERRORS) as error:
             raise InputError(f"{path}: is damaged; run `platevision calibrate check`, then delete it") from error
-        raise InputError(f"{path}: has format version {version}; this platevision reads up to {FORMAT_VERSION}")
+        raise newer_format(path, version, FORMAT_VERSION)
 
     def save(self, path: Path) -> None:
         """Write a .npz file, atomically. The keywords below are the file's keys."""

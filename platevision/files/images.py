@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from platevision.core.arrays import Array
-from platevision.core.errors import InputError
+from platevision.core.errors import InputError, refused_as
 from platevision.files.atomic import write_file
 from platevision.files.text import natural_sort_key
 
@@ -42,9 +42,11 @@ def read_image(path: Path) -> Array:
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
     content = path.read_bytes()
     is_whole = not is_png or content.rfind(PNG_END) > 0
-    image = cv2.imdecode(np.frombuffer(content, np.uint8), flags) if is_whole else None
+    damaged = f"{path}: is damaged or cut short"
+    with refused_as(damaged, cv2.error):  # OpenCV returns None for most damage, but raises for an impossible size
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), flags) if is_whole else None
     if image is None:
-        raise InputError(f"{path}: is damaged or cut short")
+        raise InputError(damaged)
     if image.dtype not in (np.uint8, np.uint16):
         raise InputError(f"{path}: holds {image.dtype} pixels; save it with 8 or 16 bits")
     return image

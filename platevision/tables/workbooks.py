@@ -2,7 +2,6 @@
 
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from platevision.core.errors import InputError, errors_at
+from platevision.files.archives import ZIP_ERRORS
 from platevision.tables.rows import MAX_BYTES, NumberedRow, RawSheet
 
 MAX_SHEET_CELLS = 50_000_000
@@ -24,7 +24,7 @@ _FILLED_CELL = re.compile(rb'[<:]c [^>]*?\br="([A-Z]+)(\d+)"[^>/]*>')
 
 def read_sheets(path: Path, only: str | None) -> Iterator[RawSheet]:
     """Each sheet that holds anything, or `only` the one of that name."""
-    with errors_at(f"{path}: is not a readable workbook", CalamineError, zipfile.BadZipFile, zlib.error):
+    with errors_at(f"{path}: is not a readable workbook", CalamineError, *ZIP_ERRORS):
         _check_size(path)
         book = CalamineWorkbook.from_path(path)
         names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]

@@ -126,6 +126,9 @@ def test_a_background_is_stored_under_the_keys_of_format_version_1(detector, tmp
 
 def test_a_damaged_background_is_refused_by_name(detector, tmp_path):
     detector.background.save(tmp_path / "state.npz")
-    (tmp_path / "state.npz").write_bytes((tmp_path / "state.npz").read_bytes()[:5000])
-    with pytest.raises(InputError, match=r"state\.npz: is damaged"):
-        KnockMonitor(CAMERA, tmp_path / "camera.yaml", tmp_path / "state.npz")
+    content = (tmp_path / "state.npz").read_bytes()
+    method_at = content.rindex(b"PK\1\2") + 10  # of compression, in the last entry of the archive's directory
+    for damaged in (content[:5000], content[:method_at] + b"\xff" + content[method_at + 1 :]):
+        (tmp_path / "state.npz").write_bytes(damaged)
+        with pytest.raises(InputError, match=r"state\.npz: is damaged"):
+            KnockMonitor(CAMERA, tmp_path / "camera.yaml", tmp_path / "state.npz")

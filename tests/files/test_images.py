@@ -26,3 +26,9 @@ def test_a_png_that_is_damaged_within_is_named(tmp_path, capfd):
         with pytest.raises(InputError, match=r"torn\.png: is damaged"):
             read_image(tmp_path / "torn.png")
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_header_with_a_size_that_opencv_rejects_is_named(tmp_path):
+    cv2.imwrite(tmp_path / "tall.tif", np.zeros((2**20 + 1, 1), np.uint8))
+    with pytest.raises(InputError, match=r"tall\.tif: is damaged"):
+        read_image(tmp_path / "tall.tif")

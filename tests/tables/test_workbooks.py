@@ -68,3 +68,11 @@ def test_a_workbook_too_large_for_the_memory_gets_a_message(platevision, tmp_pat
     book = with_far_cell(tmp_path / "a.xlsx", 999_999, 48, "x")
     describe = "flatness", "describe", book, "--channels", "Plt_*", "-o", tmp_path / "out.csv"
     assert "free memory" in platevision(*describe, exit_code=2, preexec_fn=limit_memory).stderr
+
+
+def test_a_workbook_with_a_damaged_directory_is_named(tmp_path):
+    content = bytearray(save_workbook(tmp_path / "b.xlsx", {"Today": TODAY}).read_bytes())
+    content[content.rindex(b"PK\1\2") + 6] = 255  # the version of zip that the entry needs
+    (tmp_path / "b.xlsx").write_bytes(content)
+    with pytest.raises(InputError, match=r"b\.xlsx: is not a readable workbook"):
+        read_table(tmp_path / "b.xlsx")
