@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from platevision.core.errors import InputError, refused_as
+from platevision.core.errors import InputError, errors_at, refused_as
 from platevision.files.atomic import atomic_path
 from platevision.files.text import text_lines
 from platevision.tables.cell_numbers import AMBIGUOUS_NUMBER
@@ -18,6 +18,7 @@ from platevision.tables.cell_numbers import AMBIGUOUS_NUMBER
 MAX_BYTES = 2_000_000_000
 SEPARATORS = ("\t", ";", "|", ",")  # commas last: they may be decimal commas
 SAMPLE_LINES = 60
+MAX_SHEET_ROWS = 2**20  # Excel's limit; XlsxWriter drops further rows without an error
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 Cell = str | int | float | None
@@ -53,7 +54,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]
     """Write CSV, or a workbook if the name ends in .xlsx. None and NaN become empty cells; text stays text."""
     with atomic_path(path) as draft:
         if path.suffix.lower() == ".xlsx":
-            _write_sheet(draft, itertools.chain([header], rows))
+            _write_sheet(draft, itertools.chain([header], rows), path)
             return
         is_tsv = path.suffix.lower() == ".tsv"
         written = _tsv_cell if is_tsv else _csv_cell
@@ -78,13 +79,17 @@ def _tsv_cell(cell: Cell) -> Cell:
     return f"{cell}0" if isinstance(cell, float) and AMBIGUOUS_NUMBER.fullmatch(str(cell)) else _csv_cell(cell)
 
 
-def _write_sheet(path: Path, rows: Iterable[Sequence[Cell]]) -> None:
+def _write_sheet(draft: Path, rows: Iterable[Sequence[Cell]], path: Path) -> None:
+    """Write the workbook to `draft`. Errors name `path`, whose place it will take."""
     import xlsxwriter
+    from xlsxwriter.exceptions import XlsxFileError
 
     options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
-    with xlsxwriter.Workbook(path, options) as book:
+    with errors_at(path, XlsxFileError), xlsxwriter.Workbook(draft, options) as book:
         sheet = book.add_worksheet()
         for index, row in enumerate(rows):
+            if index == MAX_SHEET_ROWS:
+                raise InputError(f"{path}: a sheet holds only {MAX_SHEET_ROWS:,} rows; write a .csv file")
             for column, cell in enumerate(row):
                 if isinstance(cell, str):
                     sheet.write_string(index, column, cell)

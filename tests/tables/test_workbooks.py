@@ -1,3 +1,4 @@
+import errno
 import re
 import resource
 import zipfile
@@ -7,6 +8,7 @@ import xlsxwriter
 
 from platevision import InputError
 from platevision.tables.reading import read_table
+from platevision.tables.rows import write_table
 from tests.tables.workbooks import save_workbook
 
 HEADER = ["piece_id", "Plt_thk", "Plt_wid"]
@@ -76,3 +78,18 @@ def test_a_workbook_with_a_damaged_directory_is_named(tmp_path):
     (tmp_path / "b.xlsx").write_bytes(content)
     with pytest.raises(InputError, match=r"b\.xlsx: is not a readable workbook"):
         read_table(tmp_path / "b.xlsx")
+
+
+def test_more_rows_than_a_sheet_holds_are_refused_and_not_cut_off(tmp_path):
+    with pytest.raises(InputError, match=r"long\.xlsx: a sheet holds only 1,048,576 rows"):
+        write_table(tmp_path / "long.xlsx", ["a"], [()] * 2**20)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_workbook_that_the_disk_does_not_take_is_named(tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(zipfile.ZipFile, "write", full_disk)
+    with pytest.raises(InputError, match=r"b\.xlsx: .*No space left"):
+        write_table(tmp_path / "b.xlsx", ["a"], [(1,)])
