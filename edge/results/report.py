@@ -149,7 +149,7 @@ def _add_trends(page: Page, trend: Trends) -> None:
     )
     if not trend.measured:
         return
-    caption = f"Each point is a mean over {trend.step_s / 60:.4g} min. These are not adjusted for product mix."
+    caption = f"Each point is a mean over {trend.step_s / 60:,g} min. These are not adjusted for product mix."
     with page.chart(caption, columns=2, rows=2, height_in=5.6) as (area, weight, error, symmetry):
         for plot, title, name, scale in ((area, "Crop area, m²", "area_mm2", 1e-6), (weight, "Crop, kg", "crop_kg", 1)):
             _plot(plot, title, trend, {f"{group}_{name}": label for group, label in GROUPS.items()}, scale)

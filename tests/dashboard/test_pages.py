@@ -6,7 +6,9 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -289,3 +291,13 @@ def see_empty_pages(page):
         expect(page.get_by_text(words)).to_be_visible()
         assert not re.search("sizing|side loss", page.locator("main").inner_text(), re.IGNORECASE)
         assert_fits(page)
+
+
+def test_a_chart_ticks_local_midnights_after_summer_time_has_ended(browser, mill):
+    period = [datetime(2026, 10, day, 12, tzinfo=UTC).timestamp() for day in (23, 27)]
+    with browser.new_context(timezone_id="Europe/Berlin") as context:
+        page = context.new_page()
+        page.goto(address_of(mill))
+        ticks = page.evaluate("async (period) => (await import('/parts/charts.js')).timeTicks(period, 4)", period)
+    midnights = [datetime(2026, 10, day, tzinfo=ZoneInfo("Europe/Berlin")) for day in range(24, 28)]
+    assert ticks == [[each.timestamp(), f"{each:%Y-%m-%d}"] for each in midnights]

@@ -19,14 +19,21 @@ function numberTicks([low, high], count) {
   return multiples(step, low, high).map((value) => [value, figure(value, digits)]);
 }
 
+/** How far local clocks are behind UTC at this time. Summer time may change that within a chart. */
+const zoneS = (at) => new Date(at * 1000).getTimezoneOffset() * 60;
+
+/** Ticks at round times of the local clock. */
 export function timeTicks([low, high], count) {
-  const least = (high - low) / count, zone = new Date(low * 1000).getTimezoneOffset() * 60;
+  const least = (high - low) / count;
   const step = TIME_STEPS_S.find((each) => each >= least) ?? 86400 * Math.ceil(least / 86400);
   const part = step >= 86400 ? [0, 10] : step >= 21600 ? [5, 16] : [11, step < 60 ? 19 : 16];
-  return multiples(step, low - zone, high - zone).map((at) => [at + zone, dateAndTime(at + zone).slice(...part)]);
+  // Short steps stay evenly spaced, so that an hour which the clocks repeat or skip is ticked like any other.
+  const zoneAt = (clock) => zoneS(step > 3600 ? clock + zoneS(clock) : low);
+  const times = multiples(step, low - zoneAt(low), high - zoneAt(high)).map((clock) => clock + zoneAt(clock));
+  return times.filter((at) => at >= low && at <= high).map((at) => [at, dateAndTime(at).slice(...part)]);
 }
 
-/** A range that holds all the values, with a little room beyond any end that is not zero. */
+/** A range that holds all the values, with a little room at both ends. One that starts at zero gets none there. */
 export function span(values) {
   const known = values.filter((value) => value != null), low = Math.min(...known), high = Math.max(...known);
   const room = 0.08 * (high - low) || 1;
