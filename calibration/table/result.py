@@ -179,5 +179,6 @@ class TableFit:
 
 def recorded_points(calibration: Calibration) -> set[str]:
     """The points that a calibration's file lists as used, each as `Survey.rows` writes it."""
-    rows = (str(row).partition(", used, ") for row in calibration.metadata.get("inputs", {}).get("points", []))
+    listed = calibration.metadata.get("inputs", {}).get("points")  # no schema checks this section of the file
+    rows = (str(row).partition(", used, ") for row in (listed if isinstance(listed, list) else []))
     return {point for point, used, _ in rows if used}

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from platevision import Calibration, InputError
+from platevision.calibration.check import independent_points
 from platevision.calibration.lens.boards import Board
 from platevision.calibration.table.fit import fit_table
 from platevision.calibration.table.survey import read_survey, survey_of_board
@@ -202,3 +203,8 @@ def test_heights_are_never_silently_misread(tmp_path, header, cause):
     (tmp_path / "s.csv").write_text(f"{header}\n1,2,3,4,5\n")
     with pytest.raises(InputError, match=cause):
         read_survey(tmp_path / "s.csv")
+
+
+def test_a_calibration_whose_list_of_points_was_emptied_can_be_checked():
+    emptied = replace(CAMERA, metadata={"inputs": {"points": None}})
+    assert len(independent_points(emptied, SURVEY)) == len(SURVEY)
