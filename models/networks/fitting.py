@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from platevision.core.arrays import Array
+from platevision.models.networks.adam import Adam
 from platevision.models.networks.perceptron import Examples, Perceptron
 from platevision.models.optimisers.search import Optimiser
 
@@ -61,24 +62,19 @@ def fit(
     rng: np.random.Generator,
     progress: Callable[[float], None] = lambda share: None,
 ) -> tuple[Array, list[CurvePoint]]:
-    """Train with Adam (Kingma and Ba, 2015), from the parameters `start`.
+    """Train with Adam, from the parameters `start`.
 
     Returns the checkpoint with the least loss on a sample of `validation`, and the learning curve. `progress` is called
     at each checkpoint with the share of steps done.
     """
     parameters = start.copy()
-    first_moment, second_moment = np.zeros_like(start), np.zeros_like(start)
+    adam = Adam(parameters, schedule.rate)
     samples = [each.take(slice(None, None, 1 + len(each.inputs) // CURVE_ROWS)) for each in (training, validation)]
     checkpoints, curve = [], []
     for step in range(1, schedule.steps + 1):
         batch = training.take(rng.integers(len(training.inputs), size=schedule.batch))
-        gradient = network.gradient(parameters, batch, schedule.dropout, rng)
-        first_moment += 0.1 * (gradient - first_moment)
-        second_moment += 0.001 * (gradient**2 - second_moment)
-        rate = schedule.rate * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
-        if schedule.anneal:
-            rate *= float(np.cos(np.pi / 2 * (step - 1) / schedule.steps)) ** 2
-        parameters -= rate * first_moment / (np.sqrt(second_moment) + 1e-8)
+        share_of_rate = float(np.cos(np.pi / 2 * (step - 1) / schedule.steps)) ** 2 if schedule.anneal else 1.0
+        adam.step(network.gradient(parameters, batch, schedule.dropout, rng), share_of_rate)
         if step * CURVE_POINTS % schedule.steps < CURVE_POINTS:
             curve.append(CurvePoint(*(network.loss(parameters, each) for each in samples)))
             checkpoints.append(parameters.copy())

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from platevision.core.arrays import Array
+from platevision.models.networks.adam import Adam
 from platevision.models.onnx_graphs import Graph
 from platevision.models.tabular.training.export import add_to_graph
 
@@ -37,19 +38,16 @@ class Mlp(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             parameters[: -self.neurons - 1].reshape(-1, self.neurons),
             parameters[-self.neurons - 1 :],
         )
-        first_moment, second_moment = np.zeros((2, len(parameters)))
+        adam = Adam(parameters, LEARNING_RATE)
         x, order = np.column_stack([x, np.ones(len(x))]), np.arange(len(x))
-        step, least_loss, level_epochs = 0, np.inf, 0
+        least_loss, level_epochs = np.inf, 0
         for _ in range(self.epochs):
             order, loss = rng.permutation(order), 0.0
             for first in range(0, len(x), BATCH_ROWS):
                 batch = order[first : first + BATCH_ROWS]
                 batch_loss, gradient = self._loss_and_gradient(x[batch], y[batch])
-                step, loss = step + 1, loss + batch_loss * len(batch) / len(x)
-                first_moment += 0.1 * (gradient - first_moment)
-                second_moment += 0.001 * (gradient**2 - second_moment)
-                rate = LEARNING_RATE * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
-                parameters -= rate * first_moment / (np.sqrt(second_moment) + 1e-8)
+                loss += batch_loss * len(batch) / len(x)
+                adam.step(gradient)
             level_epochs = level_epochs + 1 if loss > least_loss - MIN_LOSS_GAIN else 0
             least_loss = min(least_loss, loss)
             if level_epochs > PATIENCE_EPOCHS:
