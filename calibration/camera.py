@@ -15,7 +15,7 @@ from platevision.calibration.readout import Readout, differences, readout_of_pic
 from platevision.core.arrays import Array
 from platevision.core.errors import InputError
 from platevision.files.atomic import write_file
-from platevision.files.yaml_files import parse_yaml, read_yaml
+from platevision.files.yaml_files import read_yaml
 
 LEVEL_TOLERANCE_MM = 5.0  # this far from a known level, parallax is under 0.1% for a camera 5 m up
 
@@ -38,15 +38,7 @@ class Calibration:
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read a calibration file. Raises InputError if it is malformed or describes no real camera."""
-        return cls._from_file(read_yaml(Path(path), CalibrationFile))
-
-    @classmethod
-    def from_text(cls, text: str, source: str = "calibration") -> Self:
-        """Parse the content of a calibration file. `source` names it in errors."""
-        return cls._from_file(parse_yaml(text, source, CalibrationFile))
-
-    @classmethod
-    def _from_file(cls, file: CalibrationFile) -> Self:
+        file = read_yaml(Path(path), CalibrationFile)
         return cls(*file.optics(), np.array(file.rvec), np.array(file.tvec_mm), file.only_level_mm, file.metadata())
 
     def save(self, path: str | Path) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 from platevision.calibration.lens.boards import NO_CORNERS, Board, Corners
 from platevision.calibration.readout import Readout, readout_of_picture
 from platevision.core.errors import InputError
-from platevision.files.images import images_in, read_image
+from platevision.files.footage import files_in
+from platevision.files.images import read_image
 
 MIN_PHOTOS, MAX_PHOTOS = 4, 200
 SAME_VIEW_PX = 3.0
@@ -42,8 +43,8 @@ def find_boards(
 
     A picture of another size is left out.
     """
-    paths = [path for source in sources for path in (images_in(source) if source.is_dir() else [source])]
-    if not 0 < len(paths) <= MAX_PHOTOS:
+    paths = files_in(sources)
+    if len(paths) > MAX_PHOTOS:
         raise InputError(f"{sources[0]}: found {len(paths)} photos; give 15 to 30, and at most {MAX_PHOTOS}")
     photos: list[Photo] = []
     sizes: dict[Photo, tuple[int, int]] = {}  # of those that show the board

@@ -89,10 +89,8 @@ def describe_piece(connection: sqlite3.Connection, row: int, snapshot: Snapshot 
     }
 
 
-def key_frame(
-    connection: sqlite3.Connection, end_id: int, data_folder: Path, suffix: str = ""
-) -> tuple[bytes, str] | None:
-    """An end's picture, or its other one with this suffix, and the media type; unless housekeeping has removed it."""
+def key_frame(connection: sqlite3.Connection, end_id: int, data_folder: Path, suffix: str) -> tuple[bytes, str] | None:
+    """An end's key frame and its media type, or None if it is not kept. A `suffix` names another picture beside it."""
     names = [end.frame for end in find_ends(connection, "id = ?", end_id) if end.frame]
     if not names or not FRAME_NAME.fullmatch(names[0]):
         return None

@@ -133,7 +133,7 @@ def require_temperature(temperature_c: float | None, place: str) -> float | None
 
 def require_route(word: str, place: str) -> Route | None:
     """The route that a cell names, in any letter case. None for a gap, or for `unknown` as in the mill's messages."""
-    if (name := word.strip().lower()) in ROUTES or name in MISSING or name in ("", "unknown"):
+    if (name := word.strip().lower()) in ROUTES or name in MISSING or name == "unknown":
         return ROUTES.get(name)
     raise InputError(f"{place}: is {word!r}; write {', '.join(ROUTES)} or nothing")
 

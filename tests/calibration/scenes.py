@@ -1,8 +1,12 @@
 """Simulated surveys, board photos and mill backgrounds whose truth is known. The benchmarks use them too."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import cv2
 import numpy as np
 
+from platevision import Calibration
 from platevision.calibration.lens.boards import Corners
 from platevision.calibration.lens.model import Lens
 from platevision.calibration.lens.photos import Photo
@@ -148,3 +152,10 @@ class WideLens:
             if ((pixels > 5) & (pixels < np.array(self.image_size) - 5)).all():
                 photos.append(Photo(f"photo{len(photos)}", Corners(pixels, board_mm)))
         return photos
+
+
+def loaded(text):
+    """The calibration in a file called north.yaml that holds this text."""
+    with TemporaryDirectory() as folder:
+        (path := Path(folder) / "north.yaml").write_text(text)
+        return Calibration.load(path)

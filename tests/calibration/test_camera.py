@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from platevision import Calibration, InputError
 from platevision.calibration.lens.model import Lens
 from platevision.simulator.frames import mill_camera
-from tests.calibration.scenes import CAMERA, SMALL_LENS
+from tests.calibration.scenes import CAMERA, SMALL_LENS, loaded
 
 cameras = st.builds(
     mill_camera,
@@ -28,7 +28,7 @@ def test_a_point_comes_back_from_its_pixel(camera, x, y, z):
 
 @given(cameras)
 def test_text_reads_back_to_the_last_bit(camera):
-    again = Calibration.from_text(camera.to_text())
+    again = loaded(camera.to_text())
     assert again.fingerprint == camera.fingerprint
     assert (again.rvec == camera.rvec).all()
 
@@ -48,7 +48,7 @@ def edited(**changes):
 
 def test_a_file_with_only_opencvs_own_arrays_loads():
     text = edited(format_version=None, rvec=CAMERA.rvec[:, None].tolist(), dist_coeffs=[CAMERA.dist_coeffs.tolist()])
-    assert Calibration.from_text(text).fingerprint == CAMERA.fingerprint
+    assert loaded(text).fingerprint == CAMERA.fingerprint
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_file_with_only_opencvs_own_arrays_loads():
 )
 def test_an_impossible_camera_is_refused_by_name(changes, cause):
     with pytest.raises(InputError, match=f"north.yaml.*{cause}"):
-        Calibration.from_text(edited(**changes), "north.yaml")
+        loaded(edited(**changes))
 
 
 def test_a_frame_of_another_size_is_refused():

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from platevision import Calibration, InputError
+from platevision import InputError
 from platevision.calibration.check import independent_points
 from platevision.calibration.lens.boards import Board
 from platevision.calibration.table.fit import fit_table
@@ -16,6 +16,7 @@ from tests.calibration.scenes import (
     SMALL_LENS,
     BoardPhotographer,
     lens_of,
+    loaded,
     rectangle,
     survey_of,
     surveyed,
@@ -85,7 +86,7 @@ def test_four_corners_reproduce_a_lens_without_distortion_and_say_what_they_cann
 
 def test_an_overhead_camera_measures_thick_plates_only_once_its_height_is_known():
     perfect = replace(OVERHEAD_CAMERA, dist_coeffs=np.zeros(5))
-    camera = Calibration.from_text(fit_table(rectangle(perfect), SIZE).calibration.to_text())
+    camera = loaded(fit_table(rectangle(perfect), SIZE).calibration.to_text())
     camera.require_level(0)
     with pytest.raises(InputError, match="--camera-height"):
         camera.require_level(60)

@@ -12,6 +12,7 @@ from platevision.core.arrays import Array
 from platevision.models.tabular.training.kernels import RIDGE_ROWS, fit_kernel_ridge, rms_radius, sample_rows
 
 MAX_PLS_ROWS = 6000
+SLOPE_ROUNDS = 2
 NEGLIGIBLE_SLOPE = 1e-3  # as a share of the steepest direction's
 
 
@@ -62,13 +63,10 @@ class SlopeMetric(Projection):
     this also finds inputs that act only through a curve or together with others.
     """
 
-    def __init__(self, rounds: int = 2) -> None:
-        self.rounds = rounds
-
     def _directions(self, x: Array, y: Array) -> Array:
         rows = sample_rows(len(x), RIDGE_ROWS)
         x, y, matrix = x[rows], y[rows], np.eye(x.shape[1])
-        for _ in range(self.rounds):
+        for _ in range(SLOPE_ROUNDS):
             projected = x @ matrix
             slopes = fit_kernel_ridge(projected, y).gradients(projected).reshape(-1, matrix.shape[1])
             eigenvalues, eigenvectors = np.linalg.eigh(matrix @ (slopes.T @ slopes) @ matrix.T)

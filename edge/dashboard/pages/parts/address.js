@@ -9,7 +9,7 @@ export function readAddress() {
   return { page, name: decoded, query: Object.fromEntries(new URLSearchParams(query)) };
 }
 
-export function addressOf({ page, name, query }) {
+function addressOf({ page, name, query }) {
   const given = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
   return `#${page}${name ? `/${encodeURIComponent(name)}` : ""}${given && `?${given}`}`;
 }
