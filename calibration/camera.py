@@ -64,7 +64,7 @@ class Calibration:
 
     @property
     def view_fingerprint(self) -> str:
-        """The fingerprint of the first calibration that was made from the same pixels. Backgrounds go by it."""
+        """The fingerprint of the first calibration made from the same clicked pixels. A background is tied to this."""
         return str(self.metadata.get("inputs", {}).get("same_view_as", self.fingerprint))
 
     def _geometry(self) -> dict[str, Any]:

@@ -56,7 +56,7 @@ class Network:
         return np.asarray(self._session.run(None, feed)[0])
 
 
-# By the format version that it starts from: what turns a kind's manifest, networks and files into the next's.
+# For each old format version, a function that upgrades the manifest, networks and files by one version, in place.
 Migrations = Mapping[int, Callable[[dict[str, Any], dict[str, Network], dict[str, bytes]], None]]
 
 

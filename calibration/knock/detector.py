@@ -23,7 +23,7 @@ CONFIRM_S = 2.0  # a slab's impact shakes the camera for less than this
 SUSPECT_S = 30.0  # an unconfirmed move is forgotten after this
 LEARN_S = 5.0  # what stays in place this long is taken for background
 MAX_UNMOVED_ALONG_TABLE = 2  # landmarks that may stay put in a knock along the table
-MAX_MISSES = 10  # steady frames in a row without a landmark in its place: after more, it may be on a roll
+MAX_MISSES = 10  # a landmark that is out of place in more steady frames in a row may be a mark on a turning roll
 
 
 @dataclass(frozen=True)

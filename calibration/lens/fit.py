@@ -88,7 +88,7 @@ def fit_lens(photos: list[Photo], image_size: tuple[int, int], board: Board) -> 
 
 
 def _rough_solution(views: list[Corners], image_size: tuple[int, int]) -> LensSolution:
-    """A fit that is supple enough to judge outliers by: a stiff one would blame the corners at the frame's edge."""
+    """A first fit, with all distortion terms, to find outliers by. With fewer, corners at the edge would seem off."""
     solutions = (solve(views, image_size, DistortionModel(is_wide, fits_k3=True)) for is_wide in (False, True))
     best = min(solutions, key=lambda solution: solution.high_error_px)
     if _view_deg(best, image_size) > MAX_VIEW_DEG and best.focal_relative_std <= MAX_FOCAL_STD:

@@ -19,7 +19,7 @@ def typed_mm(text: str) -> float:
         raise InputError(f"{typed} is not a number; type one such as -1250.5")
     if (unit := usual_spelling(parts["unit"] or "mm")) not in MM_PER_UNIT:
         raise InputError(f"{typed} does not end in a unit of length, such as mm, cm or m")
-    # Metres are mostly given to three decimals, and no roller table is a kilometre long.
+    # 1.250 could mean 1250, but not in metres: no roller table is a kilometre long.
     if len(values) > 1 and unit != "m":
         raise InputError(f"{typed} could be {' or '.join(map(length_text, values))}; type the one that you mean")
     if (size_mm := values[0] * MM_PER_UNIT[unit]) > MAX_COORDINATE:

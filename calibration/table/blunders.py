@@ -80,5 +80,5 @@ def _mahalanobis_squared(residuals_px: Array, covariances: Array) -> Array:
 
 
 def _p_value(excess: Array, squares: float | Array, dof: float) -> Array:
-    """The tail of the F distribution with 2 and `dof` degrees of dof."""
+    """The tail of the F distribution with 2 and `dof` degrees of freedom."""
     return np.asarray((1 + excess / squares) ** (-dof / 2))

@@ -57,6 +57,7 @@ class LensPrior:
         stds[:2, 0] = FOCAL_STD * focal_px
         mean = np.array([focal_px, focal_px, (width - 1) / 2, (height - 1) / 2, 0, 0, 0, 0, 0])
         many = point_count > 4
+        # In the order of the columns of `stds`: focal length, aspect, cx, cy, and the five distortion terms.
         is_fitted = np.array([fit_focal, not many, True, True, *[many] * 5])
         is_unfitted = np.array([not fit_focal, False, False, False, *[not many] * 5])
         return cls(mean, stds[:, is_fitted], stds[:, is_unfitted], calibrated=False)

@@ -171,7 +171,7 @@ class TableFit:
             "source": self.survey.source,
             "lens": self.lens and {"created": self.lens.metadata.get("created"), **self.lens.stored_fields()},
             "camera_height_mm": self.adjustment.problem.taped_height_mm,
-            # A string a point keeps even a large survey quick to load.
+            # Each point is one string, which keeps even a large survey quick to load.
             "columns": ", ".join([*COLUMNS, "use", "name"]),
             "points": [", ".join(row) for row in rows],
         }

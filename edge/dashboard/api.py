@@ -197,7 +197,7 @@ def _table_file(name: str, advice: Allowances) -> bytes:
 
 
 def _json(content: Any) -> Response:
-    """FastAPI's own encoder walks every number in Python, holding the lock that a slab request needs."""
+    """A JSON response, encoded by pydantic. FastAPI's slower encoder would hold the GIL while a slab request waits."""
     return Response(to_json(content, inf_nan_mode="null"), media_type="application/json")
 
 

@@ -57,7 +57,7 @@ class Backend:
         return await asyncio.wrap_future(self._reader.submit(work, self._connection))
 
     def release_memory(self) -> None:
-        """glibc would keep the 10 MB that a pass over all pieces has freed."""
+        """Return freed memory to the system. glibc would keep the 10 MB that a pass over all pieces has used."""
         self._reader.submit(lambda: ctypes.CDLL(None).malloc_trim(0))
 
     async def ask(self, method: Callable[..., Result], *arguments: object) -> Result:

@@ -30,7 +30,8 @@ class Login(BaseModel):
         return hmac.compare_digest(self.scrypt.encode(), _hashed(password, self.salt).encode())
 
 
-NOBODY = Login(salt="", scrypt="", may_change=False)  # takes as long to refuse as a real login does
+# Stands in for an unknown name, which then takes as long to refuse as a wrong password does.
+NOBODY = Login(salt="", scrypt="", may_change=False)
 _FILE = TypeAdapter(dict[str, Login])
 
 

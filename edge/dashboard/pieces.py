@@ -146,7 +146,7 @@ def describe_settings(record: PieceRecord, profiled_pass: ProfiledPass) -> dict[
 
 
 def _widths(record: PieceRecord) -> dict[str, Any]:
-    """From the tail to the head as the piece lay after roughing, even if it was then turned half round."""
+    """The widths from the tail to the head as the piece lay after roughing, even if it was then turned half round."""
     intermediate, finished = (
         plate.shape.widths_mm if plate and plate.shape else None for plate in map(record.plate, STANDS)
     )
@@ -180,7 +180,7 @@ def _contours(record: PieceRecord, end: EndName) -> dict[str, Any]:
 
 
 def _whole_plate(record: PieceRecord, stand: Stand) -> dict[str, Any] | None:
-    """As it lay on the table after that stand's last pass."""
+    """The whole outline and its figures, as the piece lay on the table after that stand's last pass."""
     if not (end := next((end for end in record.final_ends(stand) if end.plate), None)) or not (plate := end.plate):
         return None
     shape, cuts = plate.shape, plate.cuts

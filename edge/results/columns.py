@@ -20,7 +20,7 @@ PRODUCT_MIX = ("slab_thickness_mm", "plate_thickness_mm", "plate_width_mm", "pla
 OUTCOMES = ("area_mm2", "crop_kg", "prediction_error_mm", "head_symmetry", "tail_symmetry")
 WHOLE_PLATE = ("yield_share", "width_error_mm", "camber_mm", "side_mm2", "side_kg", "width_prediction_error_mm")
 KEPT_PIECES = 250_000  # 32 MB, and about a year of rolling
-ROWS_AT_ONCE = 500  # converting them holds Python's lock, which a slab request may be waiting for
+ROWS_AT_ONCE = 500  # converting them holds the GIL, which a slab request may be waiting for
 ROWS_A_QUERY = 20_000  # the first reading would otherwise need its memory twice over
 
 
@@ -79,7 +79,7 @@ class ColumnCache:
         self.is_partial = False  # the history holds older pieces than these
 
     def within(self, period: Period) -> Columns:
-        """The period's pieces. They hold until the next call."""
+        """The period's pieces. The result is valid only until the next call."""
         self.refresh()
         created_at = self._columns["created_at"]
         return Selection(self._columns, (created_at >= period[0]) & (created_at < period[1]))
@@ -99,7 +99,7 @@ class ColumnCache:
         self._drop_deleted(first_id)
 
     def _drop_deleted(self, first_id: int) -> None:
-        """A deleted row leaves no trace but in the count."""
+        """Forget the rows that the history has deleted. Only its count of rows shows that there are any."""
         count = "SELECT (SELECT count(*) FROM pieces) - count(*) FROM pieces WHERE id < ?"
         if self._connection.execute(count, [first_id]).fetchone()[0] != len(self._columns["id"]):
             rows = self._connection.execute("SELECT id FROM pieces WHERE id >= ?", [first_id])

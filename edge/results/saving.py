@@ -180,16 +180,16 @@ def _crop_on_table(pieces: Columns, advised: Array, held_out: Array) -> Interval
     shares = weights + np.array(gaps) @ influence  # each held-out plate's part in the estimate
     estimate_kg = float(shares @ crop_kg)
     leverage = weights + (mix * influence).sum(axis=0)
-    # As if each plate had been left out of the fit, so that a small group does not flatter itself.
+    # Leave-one-out residuals: in a small group the plain ones would understate the scatter.
     misses_kg = (crop_kg - weights @ crop_kg - (influence @ crop_kg) @ mix) / (1 - leverage)
-    # The second term is the luck of the advised plates themselves.
+    # The second term is the sampling variance of the advised plates' own mean.
     variances_kg2 = (shares**2 + weights / np.count_nonzero(advised)) * misses_kg**2
     error_kg = sqrt(variances_kg2.sum())
     if estimate_kg <= error_kg:
         return None
     # Where a few plates make most of the variance, it is itself less sure (Welch and Satterthwaite).
     freedom = min(plates - 1, _equal_plates(variances_kg2)) if error_kg else plates - 1
-    # Crops have a long upper tail, so the interval is even in the logarithm.
+    # Crops have a long upper tail, so the interval is symmetric in the logarithm.
     factor = exp(stdtrit(freedom, (1 + CONFIDENCE) / 2) * error_kg / estimate_kg)
     return Interval(estimate_kg, estimate_kg / factor, estimate_kg * factor)
 

@@ -45,4 +45,4 @@ class TableDetails(BaseModel):
     scale: list[float]  # the standard deviation; 0.5 for a column of 0 and 1, and 1 for a constant one
     precision: list[list[float]]  # the inverse covariance of the standardised inputs
     sizes: Sizes | None = None  # version 0.1.0 did not store these
-    half_widths: list[PositiveFloat] | None = None  # of each target's interval; nor these
+    half_widths: list[PositiveFloat] | None = None  # of each target's interval; not in version 0.1.0 either

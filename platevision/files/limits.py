@@ -93,7 +93,7 @@ class LimitsFile(_Keys):
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         speeds = self.cylinder_speed_mm_s, self.rolling_speed_m_s
-        if any(speeds) if self.max_slope else not all(speeds):
+        if (self.max_slope and any(speeds)) or not (self.max_slope or all(speeds)):
             how_many = "but not both ways" if self.max_slope else "to limit the ramp's slope"
             raise ValueError(f"give either max_slope, or cylinder_speed_mm_s with rolling_speed_m_s, {how_many}")
         for profiled_pass in self._passes():

@@ -119,4 +119,5 @@ def _svg(figure: Any) -> str:
 
 
 def _is_figure(cell: str) -> bool:
+    """Whether a cell may stand in a column of numbers. An empty one or a dash may."""
     return cell.lstrip("+-±<> ")[:1] in "0123456789"

@@ -33,9 +33,9 @@ PUBLISHED_MLP = ((10, 30, 90), (0.03, 0.1, 0.3))
 
 LINEAR_BEYOND = 0.3  # the SVR's loss is a straight line from here, so a mistyped heat has little influence
 SVR_RANK = 500
-MLP_EPOCHS, MLP_STEPS, MLP_TRIAL_STEPS = 300, 1500, 150
+MLP_EPOCHS, MLP_STEPS, MLP_TRIAL_STEPS = 300, 1500, 150  # the most epochs; Adam's steps in a full fit, and in a trial
 MLP_TRIAL_MARGIN = 1.15  # a network this much worse than the SVR after a short trial is not trained in full
-MIN_GAIN = 0.003
+MIN_GAIN = 0.003  # the share of the error that a step on the grid must save
 MIN_SEARCH_ROWS = 8
 
 
@@ -106,6 +106,7 @@ def hill_climb(
 
 
 def _search_svr(x: Array, y: Array, widen: bool, seed: int | None) -> tuple[Any, float]:
+    """The best SVR, unfitted, and its validation error. `widen` searches again behind a SlopeMetric, from the best."""
     found = []
     first: Sequence[Sequence[float]] = PUBLISHED_SVR
     for projection in [Projection(), SlopeMetric()] if widen else [Projection()]:
@@ -122,6 +123,8 @@ def _search_svr(x: Array, y: Array, widen: bool, seed: int | None) -> tuple[Any,
 
 
 def _search_mlp(x: Array, y: Array, fold: Fold, widen: bool, seed: int | None) -> tuple[list[float], float]:
+    """The best number of neurons and penalty, and their error, from short trials on one fold."""
+
     def cost(*settings: float) -> float:
         return _error(_mlp(settings, len(fold[0]), MLP_TRIAL_STEPS, seed), x, y, [fold])
 

@@ -28,7 +28,7 @@ from platevision.tables.reading import Table
 UNDIVIDED, DIVIDED = "Undivided", "Divided"
 NEAR_ZERO_SHARE = 0.01  # of the median
 TOLERANCES_DRAWN = 2.5  # the chart's reach, in units of the user's tolerance
-BLOWING = ("blown", "heat", "tap", "tapped", "tapping")  # in the name of the time of a heat
+BLOWING = ("blown", "heat", "tap", "tapped", "tapping")  # words that name a heat's own time column, as in blown_at
 
 
 def train_oxygen(

@@ -75,7 +75,7 @@ def apply_solution(features: Array, solution: Array) -> Array:
 
 
 def _factor_normal_equations(features: Array, row_weights: Array) -> Any:
-    # The bias has no penalty; its trace of one keeps the system solvable when every row is inside the tube.
+    # The bias should have no penalty, but a tiny one keeps the system solvable when every row is inside the tube.
     normal = np.diag(np.append(np.ones(features.shape[1]), 1e-6)).T
     support = np.flatnonzero(row_weights)
     for first in range(0, len(support), ROWS_PER_BLOCK):

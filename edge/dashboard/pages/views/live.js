@@ -28,6 +28,7 @@ export function livePage(signal) {
   }
 
   node.showLive = (live) => {
+    // Reverse alphabetical order puts roughing before finishing.
     for (const [name, camera] of Object.entries(live.cameras).sort().reverse()) {
       if (!cameras.has(name)) cameras.set(name, cameraRow.appendChild(cameraPanel(name, signal)));
       cameras.get(name).show(camera);
