@@ -171,7 +171,7 @@ class TableFit:
             "source": self.survey.source,
             "lens": self.lens and {"created": self.lens.metadata.get("created"), **self.lens.stored_fields()},
             "camera_height_mm": self.adjustment.problem.taped_height_mm,
-            # A string a point keeps even a large survey quick to load.
+            # Each point is one string, which keeps even a large survey quick to load.
             "columns": ", ".join([*COLUMNS, "use", "name"]),
             "points": [", ".join(row) for row in rows],
         }
@@ -179,5 +179,6 @@ class TableFit:
 
 def recorded_points(calibration: Calibration) -> set[str]:
     """The points that a calibration's file lists as used, each as `Survey.rows` writes it."""
-    rows = (str(row).partition(", used, ") for row in calibration.metadata.get("inputs", {}).get("points", []))
+    listed = calibration.metadata.get("inputs", {}).get("points")  # no schema checks this section of the file
+    rows = (str(row).partition(", used, ") for row in (listed if isinstance(listed, list) else []))
     return {point for point, used, _ in rows if used}

@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from platevision import Calibration, InputError
+from platevision import InputError
+from platevision.calibration.check import independent_points
 from platevision.calibration.lens.boards import Board
 from platevision.calibration.table.fit import fit_table
 from platevision.calibration.table.survey import read_survey, survey_of_board
@@ -15,6 +16,7 @@ from tests.calibration.scenes import (
     SMALL_LENS,
     BoardPhotographer,
     lens_of,
+    loaded,
     rectangle,
     survey_of,
     surveyed,
@@ -84,7 +86,7 @@ def test_four_corners_reproduce_a_lens_without_distortion_and_say_what_they_cann
 
 def test_an_overhead_camera_measures_thick_plates_only_once_its_height_is_known():
     perfect = replace(OVERHEAD_CAMERA, dist_coeffs=np.zeros(5))
-    camera = Calibration.from_text(fit_table(rectangle(perfect), SIZE).calibration.to_text())
+    camera = loaded(fit_table(rectangle(perfect), SIZE).calibration.to_text())
     camera.require_level(0)
     with pytest.raises(InputError, match="--camera-height"):
         camera.require_level(60)
@@ -202,3 +204,8 @@ def test_heights_are_never_silently_misread(tmp_path, header, cause):
     (tmp_path / "s.csv").write_text(f"{header}\n1,2,3,4,5\n")
     with pytest.raises(InputError, match=cause):
         read_survey(tmp_path / "s.csv")
+
+
+def test_a_calibration_whose_list_of_points_was_emptied_can_be_checked():
+    emptied = replace(CAMERA, metadata={"inputs": {"points": None}})
+    assert len(independent_points(emptied, SURVEY)) == len(SURVEY)

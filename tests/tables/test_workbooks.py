@@ -1,3 +1,4 @@
+import errno
 import re
 import resource
 import zipfile
@@ -7,6 +8,7 @@ import xlsxwriter
 
 from platevision import InputError
 from platevision.tables.reading import read_table
+from platevision.tables.rows import write_table
 from tests.tables.workbooks import save_workbook
 
 HEADER = ["piece_id", "Plt_thk", "Plt_wid"]
@@ -68,3 +70,26 @@ def test_a_workbook_too_large_for_the_memory_gets_a_message(platevision, tmp_pat
     book = with_far_cell(tmp_path / "a.xlsx", 999_999, 48, "x")
     describe = "flatness", "describe", book, "--channels", "Plt_*", "-o", tmp_path / "out.csv"
     assert "free memory" in platevision(*describe, exit_code=2, preexec_fn=limit_memory).stderr
+
+
+def test_a_workbook_with_a_damaged_directory_is_named(tmp_path):
+    content = bytearray(save_workbook(tmp_path / "b.xlsx", {"Today": TODAY}).read_bytes())
+    content[content.rindex(b"PK\1\2") + 6] = 255  # the version of zip that the entry needs
+    (tmp_path / "b.xlsx").write_bytes(content)
+    with pytest.raises(InputError, match=r"b\.xlsx: is not a readable workbook"):
+        read_table(tmp_path / "b.xlsx")
+
+
+def test_more_rows_than_a_sheet_holds_are_refused_and_not_cut_off(tmp_path):
+    with pytest.raises(InputError, match=r"long\.xlsx: a sheet holds only 1,048,576 rows"):
+        write_table(tmp_path / "long.xlsx", ["a"], [()] * 2**20)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_workbook_that_the_disk_does_not_take_is_named(tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(zipfile.ZipFile, "write", full_disk)
+    with pytest.raises(InputError, match=r"b\.xlsx: .*No space left"):
+        write_table(tmp_path / "b.xlsx", ["a"], [(1,)])
