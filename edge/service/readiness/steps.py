@@ -1,4 +1,4 @@
-"""The first step of commissioning that is not yet shown to be done. docs/commissioning.md lists them."""
+"""The first step of commissioning that is not yet shown to be done. docs/configuration.md lists them."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
