@@ -36,6 +36,7 @@ class EndEdge:
     pixel_mm: float
     shared_errors_mm: tuple[float, float]  # on the end, and on the sides
     outline_px: Array  # (n, 2): the points that were found
+    frame_count: int = 1
 
     @property
     def seen_reach_mm(self) -> Array:

@@ -77,15 +77,18 @@ def merge(frames: Sequence[EndEdge]) -> EndEdge | Refusal:
     errors = (share * median(each) for each in (centre_errors_mm, skew_errors_rad, wobbles_mm))
     qualities = np.array([frame.edge_quality for frame in agreeing])
     quality = np.where(error_mm < np.inf, qualities.min(axis=0), np.sort(qualities, axis=0)[len(qualities) // 2])
-    if len(agreeing) > 2:  # a doubtful edge that no other frame bears out may be a flake's
-        error_mm[(np.isfinite(errors_mm).sum(axis=0) == 1) & (qualities.min(axis=0) > 0)] = np.inf
+    if len(agreeing) > 2:  # a doubtful edge may be a flake's, if one frame alone shows it, or most run on outside it
+        is_alone = np.isfinite(errors_mm).sum(axis=0) == 1
+        is_inside = np.mean(reaches_mm > reach_mm + tolerance_mm, axis=0) >= 0.5
+        error_mm[(is_alone | is_inside) & (qualities.min(axis=0) > 0)] = np.inf
     slopes = np.take_along_axis(slopes, errors_mm.argmin(axis=0)[None], 0)[0]
     mark_gaps(reach_mm, error_mm, slopes, quality, frames[0].pixel_mm)  # a frame may have missed a flake of scale
     seen = telling[0].sides.seen_share, 2 * sum(frame.sides.may_be_necked for frame in telling) > len(telling)
     sides = Sides(
         agreeing[0].sides.axes, *seen, median(corner_widths_mm), float(width_mm), float(width_error_mm), *errors
     )
-    return replace(agreeing[0], sides=sides, reach_mm=reach_mm, errors_mm=error_mm, slopes=slopes, edge_quality=quality)
+    fused = replace(agreeing[0], sides=sides, reach_mm=reach_mm, errors_mm=error_mm, slopes=slopes)
+    return replace(fused, edge_quality=quality, frame_count=len(agreeing))
 
 
 def shift_mm(reach_mm: Array, other_mm: Array, pixel_mm: float) -> float | None:

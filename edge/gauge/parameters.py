@@ -134,6 +134,7 @@ class GaugeParameters:
     straight_within_rad: float = 0.33
     least_doubtful_lanes: float = 1.5  # near a kink or a notch, for it to be refused
     sharpest_doubtful_kink_rad: float = 0.6  # from one lane to the next
+    least_outvoting_frames: int = 4  # light stays behind as the plate moves on, so in as many it makes no kink or bump
     sharpest_doubtful_junction_rad: float = 0.35  # a kink outwards, as where a patch of light meets the end
     harmless_beyond_lanes: float = 1.0  # so far past the shear line, a kink may be twice as sharp
     deepest_doubtful_hollow_lanes: float = 0.8  # below the chord over six lanes

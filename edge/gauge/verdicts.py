@@ -49,7 +49,9 @@ def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
         return Refusal(end, "implausible", f"a crop {contour_mm.max():.0f} mm long is more than the plate's width")
     if edge.edge_quality.any() and (reason := _jump(edge, end_mm, is_on_side) or _notch(edge, end_mm)):
         return Refusal(end, "implausible", reason)
-    if reason := _bump(edge, end_mm) or cut_off_tip(edge, reach_mm):
+    if edge.frame_count < P.least_outvoting_frames and (reason := _junction(edge, end_mm) or _bump(edge, end_mm)):
+        return Refusal(end, "implausible", reason)
+    if reason := cut_off_tip(edge, reach_mm):
         return Refusal(end, "implausible", reason)
 
     shear = edge.sides.axes.table_from_plate(reach_mm[::LANE].min(), 0.0)
@@ -117,7 +119,7 @@ def _notch(edge: EndEdge, end_mm: Array) -> str | None:
     quality, lane_mm = edge.edge_quality, LANE * edge.node_mm
     if np.count_nonzero(quality) <= P.least_doubtful_lanes * LANE and quality.max() < DARK:
         return None
-    headings = np.arctan((end_mm[LANE:] - end_mm[:-LANE]) / lane_mm)
+    headings = _headings(edge, end_mm)
     darkest = int((dark_lanes := _lanes_within(2, quality == DARK)).argmax())
     has_two_sides = quality[0 if darkest < NODES / 2 else -1] < DARK
     runs_straight = (
@@ -126,20 +128,24 @@ def _notch(edge: EndEdge, end_mm: Array) -> str | None:
     if dark_lanes[darkest] > P.widest_dark_bridge_lanes / (1 if runs_straight else 2):
         return f"a dark notch near lane {darkest // LANE + 1} could be scale, or too narrow to see into"
 
-    bends = headings[LANE:] - headings[:-LANE]
-    bends[LANE:-LANE] -= (bends[: -2 * LANE] + bends[2 * LANE :]) / 2  # an ear bends gradually; a kink all at once
-    bends[_lanes_within(2, quality > 0)[LANE:-LANE] <= P.least_doubtful_lanes] = 0
+    bends = _doubtful_kinks(edge, end_mm)
     # A slight dent matters less away from the corners and the shear line, where it moves no other lane.
     is_harmless = end_mm[LANE:-LANE] > end_mm.min() + P.harmless_beyond_lanes * lane_mm
-    bends[8 * LANE : -8 * LANE] /= 1 + (is_harmless & (bends < 0))[8 * LANE : -8 * LANE]
-    kinks = np.maximum(-bends / P.sharpest_doubtful_kink_rad, bends / P.sharpest_doubtful_junction_rad)
-    if kinks[sharpest := kinks.argmax()] > 1:
+    bends[8 * LANE : -8 * LANE] /= 1 + is_harmless[8 * LANE : -8 * LANE]
+    if abs(bends[sharpest := np.abs(bends).argmax()]) > P.sharpest_doubtful_kink_rad:
         return f"the edge breaks at lane {sharpest // LANE + 2}, where scale, water or light may lie on it"
 
     doubts = _lanes_within(3, np.minimum(quality, INNER))[3 * LANE : -3 * LANE] / (INNER * P.least_doubtful_lanes)
     hollows_mm = _hollows_mm(end_mm) * np.minimum(doubts, 1) ** 2  # the fewer lanes are doubtful, the deeper it may be
     if hollows_mm.max() > P.deepest_doubtful_hollow_lanes * lane_mm:
         return f"a notch at lane {hollows_mm.argmax() // LANE + 4} could be scale or water, or have light in it"
+    return None
+
+
+def _junction(edge: EndEdge, end_mm: Array) -> str | None:
+    """Where a patch of light meets the end, the silhouette kinks outwards."""
+    if edge.edge_quality.any() and (kinks := _doubtful_kinks(edge, end_mm)).max() > P.sharpest_doubtful_junction_rad:
+        return f"the edge breaks at lane {kinks.argmax() // LANE + 2}, where scale, water or light may lie on it"
     return None
 
 
@@ -153,6 +159,19 @@ def _bump(edge: EndEdge, end_mm: Array) -> str | None:
     has_one = np.convolve(is_hollow, np.ones(reach)) > 0  # within the reach that ends at each node
     is_bump = (hollows_mm < -highest_mm) & has_one[: 1 - reach] & has_one[reach - 1 :]
     return f"a bump at lane {is_bump.argmax() // LANE + 4} could be light on the table" if is_bump.any() else None
+
+
+def _headings(edge: EndEdge, end_mm: Array) -> Array:
+    """The edge's direction over each lane's width, in radians."""
+    return np.asarray(np.arctan((end_mm[LANE:] - end_mm[:-LANE]) / (LANE * edge.node_mm)))
+
+
+def _doubtful_kinks(edge: EndEdge, end_mm: Array) -> Array:
+    """By how many radians the edge turns outwards at each node but those of the outer lanes; 0 where it is sure."""
+    headings = _headings(edge, end_mm)
+    bends = headings[LANE:] - headings[:-LANE]
+    bends[LANE:-LANE] -= (bends[: -2 * LANE] + bends[2 * LANE :]) / 2  # an ear bends gradually; a kink all at once
+    return np.asarray(bends * (_lanes_within(2, edge.edge_quality > 0)[LANE:-LANE] > P.least_doubtful_lanes))
 
 
 def _hollows_mm(end_mm: Array) -> Array:

@@ -21,6 +21,7 @@ from platevision.edge.scan.poses import JointFit
 SHEAR_POINT_ERROR_PX = 0.1  # along the plate, in one frame
 ROUNDED_PX = 3.0  # so near to a side, blur and the corner's upright edge hide the end's course
 CORNER_LANES = 3
+CORNER_DRAWS_IN = 1.5  # at the corner itself, over what a side has drawn in just behind it
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class PassedEnd:
         if isinstance(found := _fused(list(numbers), end, gauge, thickness_mm), Refusal):
             return found
         # The trim counts from the body's width. On a barrel or a neck it must grow, to keep the lanes off the sides.
-        trim_mm = gauge.trim_mm + max(found[0].sides.width_mm - found[0].sides.corner_width_mm, 0) / 2
+        trim_mm = gauge.trim_mm + CORNER_DRAWS_IN * max(found[0].sides.width_mm - found[0].sides.corner_width_mm, 0) / 2
         if isinstance(found := _fused(list(numbers), end, gauge.with_trim(trim_mm), thickness_mm), Refusal):
             return found
         fused, edges = found
