@@ -157,7 +157,7 @@ def print_learning(seeds, sized):
     changing = [MILL] * settled + [ROLLS_CHANGED] * (changed - settled) + [DRIFTED] * (last - changed)
     cases = {
         "With `Grade` and `Temp_c`": (changing, True),
-        "Without, as in the service": (changing, False),
+        "Without": (changing, False),
         "Without, and half the effect": ([RollingMill(response_drift=0.5)] * settled, False),
     }
     columns = []

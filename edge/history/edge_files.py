@@ -1,7 +1,6 @@
 """An end's silhouettes in pixels, kept beside its key frame so that any calibration can measure it."""
 
 import io
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from platevision.core.errors import InputError, newer_format
 from platevision.edge.gauge.fusion import Sighting
 from platevision.edge.gauge.scores import DARK, DOUBTFUL, SURE
 from platevision.edge.gauge.silhouette import Silhouette
+from platevision.files.archives import ZIP_ERRORS
 
 SUFFIX = ".npz"
 FORMAT_VERSION = 2
@@ -65,8 +65,7 @@ def opened_silhouettes(
         raise
     except FileNotFoundError:
         raise InputError("its edges are no longer kept") from None
-    # zipfile raises RuntimeError where damage makes a member seem encrypted, or packed by an unknown method.
-    except (zipfile.BadZipFile, RuntimeError, KeyError, ValueError, IndexError, EOFError) as error:
+    except (*ZIP_ERRORS, KeyError, ValueError, IndexError) as error:
         raise InputError(f"{path}: is damaged") from error
 
 

@@ -26,7 +26,9 @@ def train(
     history: Annotated[Path, typer.Argument(help="A table of pieces, or the service's database.")],
     limits: LimitsPath,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the model bundle.")],
-    method: Annotated[Literal["default", "paper"], typer.Option(help="`paper` is the published system.")] = "default",
+    method: Annotated[
+        Literal["default", "paper"], typer.Option(help="`paper` reconstructs the published one.")
+    ] = "default",
     trim: Annotated[
         float, typer.Option(min=0, max=500, help="The side trim in mm, where the history does not say.")
     ] = 25.0,

@@ -43,7 +43,7 @@ def scan(
 
     An outline that cannot be trusted is refused, with the reason. Exits 1 if some frames could not be used.
 
-    Example: platevision scan trial/passage --calibration trial/camera.yaml --thickness 20 --picture plate.png
+    Example: platevision scan trial/passage --calibration trial/camera.yaml --thickness 60 --picture plate.png
     """
     from platevision.calibration.camera import Calibration
     from platevision.cli.scan_output import json_line, text_lines
