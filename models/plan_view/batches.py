@@ -1,9 +1,9 @@
 """Many pieces as arrays, so that the models handle them all at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from platevision.core.arrays import Array
 from platevision.core.pieces import VOLUME_RATIO, Piece, Slab
 from platevision.core.profiles import SETTING_COLUMNS, ProfiledPass, ThicknessProfile
 from platevision.tables.pieces import SLAB_COLUMNS
+
+Rows = TypeVar("Rows", Sequence[Piece], Array)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,3 +105,8 @@ class Batch:
             "Mid_thk over Tar_thk": self.stretch,
             "stretched crop length": np.ptp(intermediate_mm, axis=2).max(axis=1) * self.stretch,
         }
+
+
+def in_parts(rows: Rows, size: int) -> Iterator[Rows]:
+    """Pieces, or views of an array's rows, in order and `size` at a time."""
+    return (rows[start : start + size] for start in range(0, len(rows), size))

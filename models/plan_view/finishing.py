@@ -11,7 +11,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.models.bundles import Network
-from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.batches import Batch, in_parts
 from platevision.models.plan_view.shapes import (
     HALF_FROM_MODES,
     HALF_LANES,
@@ -21,6 +21,8 @@ from platevision.models.plan_view.shapes import (
     to_contour,
     to_half,
 )
+
+ENDS_AT_ONCE = 256  # the hidden layers take about 25 kB for each
 
 _SURROUNDINGS = blur(0.18)
 
@@ -62,5 +64,5 @@ class Finishing:
 
     def __call__(self, batch: Batch, intermediate_mm: Array) -> Array:
         """The finished symmetric contours, (pieces, 2, 101)."""
-        halves = self.network(*finishing_inputs(batch, intermediate_mm))
-        return to_contour(halves.astype(float).reshape(-1, 2, HALF_LANES))
+        parts = (in_parts(each, ENDS_AT_ONCE) for each in finishing_inputs(batch, intermediate_mm))
+        return to_contour(np.concatenate(list(map(self.network, *parts)), dtype=float).reshape(-1, 2, HALF_LANES))

@@ -14,7 +14,7 @@ from platevision.core.pieces import Piece
 from platevision.core.profiles import PassLimits, ProfiledPass
 from platevision.models.bundles import Bundle, load_bundle
 from platevision.models.plan_view.answers import PredictedPlate, PredictedWidths, Recommendation
-from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.batches import Batch, in_parts
 from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.details import KIND, POSTERIOR_FILE, SIZING_POSTERIOR_FILE, Details
 from platevision.models.plan_view.estimator.evidence import ShapeEvidence, evidence_of
@@ -29,7 +29,7 @@ from platevision.models.plan_view.migrations import MIGRATIONS
 from platevision.models.plan_view.paper import PaperController, PaperFinishing
 from platevision.models.plan_view.plausibility import impossible_order, impossible_profile, with_usable_sides
 from platevision.models.plan_view.predictions import predicted_ends, predicted_plates, predicted_widths
-from platevision.models.plan_view.recommending import Grounds, Policy, in_parts, recommend_pass, recommend_passes
+from platevision.models.plan_view.recommending import Grounds, Policy, recommend_pass, recommend_passes
 from platevision.models.plan_view.shapes import stacked
 from platevision.models.plan_view.slips import scale_faults
 from platevision.models.plan_view.verdict import Readiness, judge, judge_sizing

@@ -1,6 +1,6 @@
 """From a posterior and slabs to recommendations. The last word belongs to the limits, whatever the search did."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from platevision.core.profiles import (
 )
 from platevision.models.plan_view import control
 from platevision.models.plan_view.answers import Recommendation
-from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.batches import Batch, in_parts
 from platevision.models.plan_view.control import NOTHING_ALLOWED, Outlooks, Proposal
 from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator.leftover import Leftover
@@ -199,8 +199,3 @@ def recommend_passes(
         for row, each in zip(rows, recommend_pass([planned[row] for row in rows], grounds, profiled_pass), strict=True):
             planned[row], answers[row][profiled_pass] = planned[row].with_profile(profiled_pass, each.settings), each
     return answers
-
-
-def in_parts(pieces: Sequence[Piece], size: int) -> Iterator[Sequence[Piece]]:
-    """The pieces in order, `size` at a time."""
-    return (pieces[start : start + size] for start in range(0, len(pieces), size))

@@ -9,7 +9,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.answers import COVERAGE_SIGMAS
-from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.batches import Batch, in_parts
 from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator.evidence import ShapeEvidence, evidence_of
 from platevision.models.plan_view.estimator.leftover import Leftover
@@ -18,7 +18,6 @@ from platevision.models.plan_view.estimator.prior import GAINS, NATURAL
 from platevision.models.plan_view.estimator.responses import Gain
 from platevision.models.plan_view.estimator.update import linearised, update
 from platevision.models.plan_view.faults import WATCHED_PIECES, find_fault
-from platevision.models.plan_view.recommending import in_parts
 from platevision.models.plan_view.shapes import HALF_FROM_MODES, MODES, MODES_FROM_HALF, stacked, to_half
 
 MOST_PIECES = 1500  # the mill's drift leaves next to nothing of older ones

@@ -10,7 +10,8 @@ from platevision.core.arrays import Array
 from platevision.models.networks.fitting import Schedule, fit
 from platevision.models.networks.perceptron import Examples, Perceptron
 from platevision.models.onnx_graphs import Graph
-from platevision.models.plan_view.finishing import FinishingInputs, finishing_inputs
+from platevision.models.plan_view.batches import in_parts
+from platevision.models.plan_view.finishing import ENDS_AT_ONCE, FinishingInputs, finishing_inputs
 from platevision.models.plan_view.shapes import HALF_FROM_MODES, HALF_LANES, MODES_FROM_HALF, centred, to_half
 from platevision.models.plan_view.training.hidden_layers import Effort, Learning, starting_parameters
 from platevision.models.plan_view.training.history import TrainingPieces
@@ -21,7 +22,6 @@ HIDDEN_SIZES = (32, 32)
 TURNS = (Schedule(steps=8000, batch=16, rate=2e-2), Schedule(steps=2000, batch=16, rate=2e-3))
 FULL_LENGTH_PIECES = 2000  # a shorter history gets fewer steps, and a longer one up to twice as many
 OUTLIER_FACTOR = 3.0  # an end with this many times the median error counts half
-ENDS_AT_ONCE = 256
 
 _SMOOTH = MODES_FROM_HALF @ HALF_FROM_MODES
 _DETAIL = np.eye(HALF_LANES) - _SMOOTH
@@ -56,7 +56,9 @@ def fit_finishing(
         trust = _trust(halves - alone(inputs))
 
     scaling = Scaling.standard(inputs.lanes[:: 1 + len(halves) // 2000])
-    lanes, held_lanes = scaling(inputs.lanes), scaling(held_inputs.lanes)
+    lanes, held_lanes = inputs.lanes, held_inputs.lanes
+    for part in (*in_parts(lanes, ENDS_AT_ONCE), held_lanes):
+        part[:] = scaling(part)  # all at once, in double precision, would take five times their memory
     unit_mm = 3 * float(np.median(_errors_mm(halves - alone(inputs)))) + 1e-3
     network, rng = Perceptron((lanes.shape[-1], *HIDDEN_SIZES, 1), centred=True), np.random.default_rng(effort.seed)
 
@@ -66,7 +68,7 @@ def fit_finishing(
         )
 
     def hidden_mm(lanes: Array) -> Array:
-        parts = [lanes[start : start + ENDS_AT_ONCE] for start in range(0, len(lanes), ENDS_AT_ONCE)]
+        parts = in_parts(lanes, ENDS_AT_ONCE)
         return unit_mm * centred(np.concatenate([network.predict(parameters, part)[..., 0] for part in parts]))
 
     # The hidden layers go first. After a linear fit, they could not undo from one lane what it did to the whole end.

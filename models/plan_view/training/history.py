@@ -44,20 +44,30 @@ NO_ROUGHED_ENDS = (
 
 @dataclass(frozen=True, eq=False)
 class TrainingPieces:
-    """Whole pieces in rolling order, all on the lanes of `conventions`, and the same as arrays."""
+    """Whole pieces in rolling order, all on the lanes of `conventions`, and the same as arrays.
+
+    The contours are stacked anew on each use: were they kept, every selection of pieces would hold a copy.
+    """
 
     pieces: Array  # of Piece
     batch: Batch
-    intermediate_mm: Array  # (pieces, 2, 101)
-    finished_mm: Array
     conventions: Conventions
 
     def __len__(self) -> int:
         return len(self.batch)
 
     def __getitem__(self, rows: Array | slice) -> "TrainingPieces":
-        contours_mm = self.intermediate_mm[rows], self.finished_mm[rows]
-        return TrainingPieces(self.pieces[rows], self.batch[rows], *contours_mm, self.conventions)
+        return TrainingPieces(self.pieces[rows], self.batch[rows], self.conventions)
+
+    @property
+    def intermediate_mm(self) -> Array:
+        """The contours after roughing, (pieces, 2, 101)."""
+        return stacked(piece.intermediate for piece in self.pieces)
+
+    @property
+    def finished_mm(self) -> Array:
+        """The contours after finishing, (pieces, 2, 101)."""
+        return stacked(piece.finished for piece in self.pieces)
 
     def ranges(self) -> dict[str, tuple[float, float]]:
         """The least and the greatest of each quantity that makes a piece familiar."""
@@ -108,13 +118,7 @@ def learnable(
     conventions = Conventions(median_low([piece.trim_mm or 0.0 for piece in pieces] or [trim_mm]), limits.addition)
     pieces = list(map(conventions.adopted, pieces))
     require_near_limits(pieces, limits, source, may_exceed=True)
-    history = TrainingPieces(
-        np.array(pieces),
-        Batch.of(pieces),
-        stacked(piece.intermediate for piece in pieces),
-        stacked(piece.finished for piece in pieces),
-        conventions,
-    )
+    history = TrainingPieces(np.array(pieces), Batch.of(pieces), conventions)
     kept = np.ones(len(pieces), dtype=bool)
     with np.errstate(all="ignore"):
         faults = {
@@ -146,20 +150,20 @@ def last_rows(pieces: Sequence[Piece]) -> list[int]:
 
 
 def _faults(history: TrainingPieces, limits: Limits) -> dict[str, Array]:
-    batch, contours_mm = history.batch, np.concatenate([history.intermediate_mm, history.finished_mm], axis=1)
+    batch = history.batch
     sizes = np.column_stack([batch.slabs, batch.mid_thickness_mm])
     largest = limits.largest_mm()
     # Limits may be narrower than the mill's past practice, so only a value beyond both is taken for a mistake.
     usual = np.quantile(np.abs(np.nan_to_num(batch.settings)), 0.9, axis=0) if len(batch) else 0
     volume = batch.slab_columns()[VOLUME_RATIO]
-    crop_mm = np.ptp(contours_mm, axis=2)
+    crop_mm = np.hstack([np.ptp(history.intermediate_mm, axis=2), np.ptp(history.finished_mm, axis=2)])
     # A change of unit lasts. Lone rows are more likely trials, and the robust fit outvotes those that are not.
     surely_in_cm = binary_opening(far_below_usual(batch), np.ones(LEAST_SLIPPED_RUN, bool))
     # It goes on through the products whose settings are large, and so less far below the usual.
     in_cm = np.asarray(binary_propagation(surely_in_cm, mask=far_below_usual(batch, SHARE_WHILE_SLIPPED)))
     return {
         "a size or setting is missing": ~(np.isfinite(np.hstack([sizes, batch.settings])).all(1) & (sizes > 0).all(1)),
-        "a contour is missing": ~np.isfinite(contours_mm).all(axis=(1, 2)),
+        "a contour is missing": ~np.isfinite(crop_mm).all(axis=1),
         "a contour is blank or impossibly long": ((crop_mm == 0) | (crop_mm > MAX_CROP_MM)).any(axis=1),
         "Mid_thk is not between Tar_thk and Plt_thk": (batch.stretch < 1) | (sizes[:, -1] > sizes[:, 0]),
         "the plate's volume is not the slab's": np.abs(volume - 1) > MAX_VOLUME_ERROR,
