@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from typing import Annotated
 
@@ -56,6 +57,8 @@ def _platevision(
 
 def main() -> None:
     """Run the command line. Bad input and system errors end it with a message and exit code 2."""
+    # Our matrices are small, so more threads would only spin. NumPy reads this as it loads, which is yet to come.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(NEW_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)  # the system takes the memory back much faster than the collector would
     try:
