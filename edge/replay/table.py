@@ -88,7 +88,6 @@ def _figures(record: PieceRecord, advice: Mapping[ProfiledPass, Advice | None]) 
         **row,
         "yield_percent": None if (share := row["yield_share"]) is None else round(100 * float(share), 3),
         "width_mm": round(fmean(widths_mm), 2) if widths_mm else None,
-        "width_prediction_error_mm": record.width_forecast_error_mm(),
     }
     for name, columns in ADVICE_COLUMNS.items():
         figures |= zip(columns, _advice_cells(advice.get(name)), strict=True)

@@ -95,6 +95,8 @@ def predicted_widths(posterior: Posterior, pieces: Sequence[Piece]) -> list[Pred
         if is_known and piece.mid_widths_mm is not None and piece.route == "broadsided"
         if _has_possible_sizes(piece) and not impossible_widths(replace(piece, widths_mm=None))
     ]
+    if not usable:
+        return [None] * len(pieces)
     roughed_mm = width_halves(piece.mid_widths_mm for piece in usable)
     added_mm, reach_mm = widening_mm(posterior, widening_responses(Batch.of(usable), roughed_mm))
     rows = zip(usable, from_tail_to_head(roughed_mm + added_mm), from_tail_to_head(reach_mm), strict=True)
