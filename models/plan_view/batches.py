@@ -73,6 +73,10 @@ class Batch:
         """How many times longer the finishing mill makes the piece."""
         return np.asarray(self.mid_thickness_mm / self.target_thickness_mm)
 
+    def stretched(self, intermediate_mm: Array) -> Array:
+        """Both intermediate ends, (pieces, 2, lanes), as constant volume alone would finish them."""
+        return np.asarray(intermediate_mm * self.stretch[:, None, None])
+
     @cached_property
     def leverage(self) -> Array:
         """By constant volume, the mm that an end's length or the plate's width gains for each mm of extra thickness.
@@ -94,9 +98,9 @@ class Batch:
             VOLUME_RATIO: target_mm * width_ratio * length_ratio / thickness_mm,
         }
 
-    def setting_columns(self) -> dict[str, Array]:
-        """The four settings in mm, each (pieces,), under the names that users know."""
-        return dict(zip(SETTING_COLUMNS[self.profiled_pass], self.settings.T, strict=True))
+    def slab_and_setting_columns(self) -> dict[str, Array]:
+        """The same, and the four settings in mm."""
+        return self.slab_columns() | dict(zip(SETTING_COLUMNS[self.profiled_pass], self.settings.T, strict=True))
 
     def roughed_columns(self, intermediate_mm: Array) -> dict[str, Array]:
         """What must be familiar about intermediate contours, (pieces, 2, 101)."""

@@ -101,9 +101,8 @@ def propose(outlooks: Outlooks, region: AllowedRegion, evidence: Sequence[str], 
 
     judged = _Judged.of(outlooks, region, region.own + PART_STEPS[1:] * (least_cost(cost, region) - region.own))
     is_good = judged.inside & (judged.risk() <= most_risk) & (judged.saving >= LEAST_SAVING)
-    chosen = np.lexsort([judged.saving - CAUTION_SIGMAS * judged.std, is_good, judged.inside])[
-        :, -1
-    ]  # last counts most
+    ranking = [judged.saving - CAUTION_SIGMAS * judged.std, is_good, judged.inside]  # the last counts most
+    chosen = np.lexsort(ranking)[:, -1]
     proposals = []
     for slab, step in enumerate(chosen):
         share, margin = judged.saving[slab, step], MARGIN_SIGMAS * judged.std[slab, step]

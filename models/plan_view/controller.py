@@ -34,7 +34,7 @@ from platevision.models.plan_view.plausibility import (
     with_usable_sides,
 )
 from platevision.models.plan_view.predictions import predict_by_estimator, predicted_widths
-from platevision.models.plan_view.recommending import Grounds, Policy, recommend_pass, recommend_passes
+from platevision.models.plan_view.recommending import Grounds, Policy, limits_of, recommend_pass, recommend_passes
 from platevision.models.plan_view.shapes import MAX_CROP_MM, stacked
 from platevision.models.plan_view.tables import advice_columns, in_columns
 from platevision.tables.mappings import piece_from
@@ -154,8 +154,7 @@ class Controller:
         limits = [model.limits, self.limits] if model and not model.details.by_service else [self.limits]
         if model and is_fixed:
             return replace(model.policy(profiled_pass, limits), leftover=window.leftover)
-        covering = [each[profiled_pass] for each in limits if profiled_pass in each]
-        return Policy(covering, window.posterior.conventions, window.leftover)
+        return Policy(limits_of(profiled_pass, limits), window.posterior.conventions, window.leftover)
 
     def grounds(self, is_learning: bool) -> dict[ProfiledPass, Grounds]:
         """All that its advice rests on just now, for each pass that the limits cover."""
@@ -183,12 +182,6 @@ class Controller:
             )
         slab = slab if "sizing" in self.limits else slab.without_sides()
         return recommend_pass([slab], self.grounds(is_learning), profiled_pass)[0]
-
-    @property
-    def latest_place(self) -> float:
-        """Where the latest piece stands in the order of views."""
-        settled_until = max(window.settled_until for window in self._windows.values())
-        return max((each.first for each in self._pieces().values()), default=settled_until)
 
     def learn(self, key: str, sighted: Sighted | None) -> None:
         """Like `observe`, for a Piece, and without storing. None takes the piece back. Each pass takes what it can."""

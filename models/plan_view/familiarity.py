@@ -27,7 +27,7 @@ class Familiarity:
 
     def of_slabs(self, batch: Batch) -> list[str]:
         """By the slab's sizes and its settings."""
-        reasons = _outside(batch.slab_columns() | batch.setting_columns(), self.ranges)
+        reasons = _outside(batch.slab_and_setting_columns(), self.ranges)
         for row, column in np.argwhere((batch.settings != 0) & (np.abs(batch.settings) < self.least_settings_mm)):
             name, value = SETTING_COLUMNS[batch.profiled_pass][column], batch.settings[row, column]
             reasons[row] = reasons[row] or f"{name} is {value:.3g}, far less than is usual in history; is it in mm?"

@@ -37,7 +37,7 @@ class FinishingInputs(NamedTuple):
 
 def finishing_inputs(batch: Batch, intermediate_mm: Array) -> FinishingInputs:
     """The finishing network's inputs, for intermediate contours of shape (pieces, 2, 101)."""
-    stretched = (to_half(intermediate_mm) * batch.stretch[:, None, None]).reshape(-1, HALF_LANES)
+    stretched = batch.stretched(to_half(intermediate_mm)).reshape(-1, HALF_LANES)
     sizes = np.column_stack([batch.stretch, batch.target_thickness_mm / 20, batch.plate_width_mm / 2500])
     logs = np.log(sizes).repeat(2, axis=0)
     side = np.tile([[1.0], [-1.0]], (len(batch), 1))

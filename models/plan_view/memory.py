@@ -11,14 +11,13 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.core.errors import errors_at, newer_format, refused_as
-from platevision.core.outlines import STATIONS
 from platevision.core.pieces import Ends, Piece, Route, Slab
 from platevision.core.profiles import PROFILED_PASSES, ProfiledPass, ThicknessProfile
 from platevision.files.atomic import write_file
 from platevision.models.plan_view.estimator.posterior import Posterior
 from platevision.models.plan_view.estimator.storage import packed, posterior_arrays, posterior_from, unpacked
 from platevision.models.plan_view.estimator.window import Sighted
-from platevision.models.plan_view.shapes import stacked
+from platevision.models.plan_view.shapes import stacked, stacked_widths
 
 FORMAT_VERSION = 2  # the first that had this file
 
@@ -71,7 +70,7 @@ def write_memory(path: Path, memory: Memory) -> None:
         "state": np.array(json.dumps(state).encode()),
         "intermediate_mm": stacked(piece.intermediate for piece in pieces),
         "finished_mm": stacked(piece.finished for piece in pieces),
-        "widths_mm": np.array([[_or_gaps(piece.mid_widths_mm), _or_gaps(piece.widths_mm)] for piece in pieces]),
+        "widths_mm": np.array([stacked_widths([piece.mid_widths_mm, piece.widths_mm]) for piece in pieces]),
     }
     for name, settled in memory.settled.items():
         arrays |= {f"{name}_{key}": each for key, each in posterior_arrays(settled.posterior).items()}
@@ -153,10 +152,6 @@ def _note(time_s: float | None, first: float, second: float, own: Any, sent: Any
 def _posterior(arrays: Mapping[str, Array], profiled_pass: str) -> Posterior:
     prefix = f"{profiled_pass}_"
     return posterior_from({key.removeprefix(prefix): each for key, each in arrays.items() if key.startswith(prefix)})
-
-
-def _or_gaps(widths_mm: Array | None) -> Array:
-    return np.full(STATIONS, np.nan) if widths_mm is None else widths_mm
 
 
 def _listed(profiles: Profiles) -> dict[str, list[float]]:

@@ -77,13 +77,8 @@ def _drawn_slabs(ranges: dict[str, list[float]], count: int) -> Batch:
 def _forward_inputs(batch: Batch, typical_slab: list[float]) -> list[Array]:
     """The four inputs of version 1's forward network, exactly as that version worked them out."""
     thickness_mm, _, length_mm, _, width_ratio, length_ratio = batch.slabs.T
-    logs = (np.log([batch.plate_width_mm, thickness_mm, length_ratio, width_ratio, length_mm]).T - typical_slab) * [
-        3,
-        3,
-        1,
-        3,
-        3,
-    ]
+    sizes = [batch.plate_width_mm, thickness_mm, length_ratio, width_ratio, length_mm]
+    logs = (np.log(sizes).T - typical_slab) * [3, 3, 1, 3, 3]
     size, one, half_width_mm = length_ratio[:, None] / 10, np.ones((len(batch), 1)), batch.plate_width_mm[:, None] / 2
     factors = np.hstack([one, logs])
     natural = np.hstack([size * factors[:, list(combinations_with_replacement(range(6), 3))].prod(axis=-1), factors])

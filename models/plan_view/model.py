@@ -29,7 +29,7 @@ from platevision.models.plan_view.migrations import MIGRATIONS
 from platevision.models.plan_view.paper import PaperController, PaperFinishing
 from platevision.models.plan_view.plausibility import impossible_order, impossible_profile, with_usable_sides
 from platevision.models.plan_view.predictions import predicted_ends, predicted_plates, predicted_widths
-from platevision.models.plan_view.recommending import Grounds, Policy, recommend_pass, recommend_passes
+from platevision.models.plan_view.recommending import Grounds, Policy, limits_of, recommend_pass, recommend_passes
 from platevision.models.plan_view.shapes import stacked
 from platevision.models.plan_view.slips import scale_faults
 from platevision.models.plan_view.verdict import Readiness, judge, judge_sizing
@@ -106,8 +106,7 @@ class PlanViewModel:
         refusal = ""
         if profiled_pass == "sizing" and not readiness.ready:
             refusal = f"the model is not ready for sizing: {'; '.join(readiness.reasons)}"
-        covering = [each[profiled_pass] for each in limits if profiled_pass in each]
-        return Policy(covering, posterior.conventions, leftover, familiarity, refusal)
+        return Policy(limits_of(profiled_pass, limits), posterior.conventions, leftover, familiarity, refusal)
 
     def history_age_s(self, now_s: float | None = None) -> float:
         """How long before `now_s`, in seconds since 1970, the history ended. Infinite if the bundle does not say.
@@ -191,10 +190,8 @@ class PlanViewModel:
             of_slab or impossible_order(piece) or other
             for piece, of_slab, other in zip(broadsided, of_slabs, others, strict=True)
         ]
-        usable, judged = (
-            [piece for piece, fault in zip(latest, faults, strict=True) if not fault],
-            faults[-JUDGED_RECENT:],
-        )
+        usable = [piece for piece, fault in zip(latest, faults, strict=True) if not fault]
+        judged = faults[-JUDGED_RECENT:]
         causes = [fault for fault in judged if fault]
         return usable, f"{UNUSABLE}: {causes[-1]}" if len(causes) > MOST_UNUSABLE * len(judged) else ""
 

@@ -75,10 +75,8 @@ def impossibilities(batch: Batch, limits: Limits, is_rolled: bool = False) -> li
     """For each piece, the first thing that no plate mill with these limits would have, in words; empty if none."""
     columns, ranges = batch.slab_columns(), dict(POSSIBLE)
     for name, values_mm, least_mm, most_mm in zip(limits.columns, batch.settings.T, *_possible_mm(limits), strict=True):
-        columns[name], ranges[name] = (
-            np.where(values_mm == 0, most_mm, values_mm),
-            (least_mm, most_mm),
-        )  # 0 is no profile
+        columns[name] = np.where(values_mm == 0, most_mm, values_mm)  # 0 is no profile
+        ranges[name] = least_mm, most_mm
     if is_rolled:
         columns["Mid_thk over Tar_thk"], ranges["Mid_thk over Tar_thk"] = batch.stretch, POSSIBLE_STRETCHES
     reasons, names = [""] * len(batch), list(ranges)

@@ -65,7 +65,7 @@ def predicted_plates(pieces: Sequence[Piece], ends: list[Array], unfamiliar: Seq
 
 def finished_by_estimator(posterior: Posterior, batch: Batch, intermediate_mm: Array) -> tuple[Array, Array]:
     """The finished symmetric contours, (pieces, 2, 101), with no network; and each piece's RMS error in mm."""
-    stretched_mm = to_half(intermediate_mm) * batch.stretch[:, None, None]
+    stretched_mm = batch.stretched(to_half(intermediate_mm))
     responses, weights = finishing_responses(batch, stretched_mm), posterior.prior.finishing_weights
     added_mm = np.einsum("s,psem->pem", posterior.mean[weights], responses) @ HALF_FROM_MODES
     covariance = posterior.covariance[weights[:, None], weights]

@@ -13,6 +13,7 @@ from platevision.core.profiles import (
     PROFILED_PASSES,
     SETTING_COLUMNS,
     Limits,
+    PassLimits,
     ProfiledPass,
     ThicknessProfile,
 )
@@ -134,6 +135,11 @@ class Policy:
                 return Recommendation(slab.piece_id, profile, False, *proposal[1:], profile.curve(span_mm, meaning))
             proposal = Proposal(None, NOTHING_ALLOWED)
         return Recommendation(slab.piece_id, own, True, proposal.reason, 0.0, 0.0, False, own.curve(span_mm, meaning))
+
+
+def limits_of(profiled_pass: ProfiledPass, all_limits: Sequence[PassLimits]) -> list[Limits]:
+    """That pass's limits, from those of `all_limits` that cover it."""
+    return [each[profiled_pass] for each in all_limits if profiled_pass in each]
 
 
 class Grounds(NamedTuple):

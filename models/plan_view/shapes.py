@@ -56,10 +56,15 @@ def mean_loss_mm(lanes_mm: Array, profiled_pass: ProfiledPass) -> Array:
     return np.asarray(-(np.minimum if profiled_pass == "sizing" else np.add)(least_mm[:, 0], least_mm[:, 1]))
 
 
+def stacked_widths(widths_mm: Iterable[Array | None]) -> Array:
+    """Widths of shape (plates, 101), with NaN where they were not seen."""
+    rows_mm = [np.full(STATIONS, np.nan) if each is None else each for each in widths_mm]
+    return np.array(rows_mm, dtype=float).reshape(-1, STATIONS)
+
+
 def width_halves(widths_mm: Iterable[Array | None]) -> Array:
     """The widths from mid-length to the head and to the tail, (pieces, 2, 51), with NaN where they were not seen."""
-    rows_mm = np.array([np.full(STATIONS, np.nan) if each is None else each for each in widths_mm], dtype=float)
-    rows_mm = rows_mm.reshape(-1, STATIONS)
+    rows_mm = stacked_widths(widths_mm)
     return np.stack([rows_mm[:, HALF_LANES - 1 :], rows_mm[:, HALF_LANES - 1 :: -1]], axis=1)
 
 

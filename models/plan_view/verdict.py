@@ -51,12 +51,10 @@ class _Test(NamedTuple):
 def judge(details: Details, scores: Mapping[str, float | None]) -> Readiness:
     """The verdict on a bundle's ends. One of format version 1 has no scores for the choice of settings."""
     known = _known(scores)
-    error_mm, covered = known["mae_mm"], known["contour_coverage"]
     tests = [
         _Test(not details.fault, details.fault, next_step=CHECK_SETTINGS),
         _Test(details.method != "paper", "", "the paper's method cannot tell a gain from a loss", USE_DEFAULT),
-        _Test(error_mm <= MOST_ERROR_MM, f"finished contours are {error_mm:.1f} mm off", f"over {MOST_ERROR_MM:g} mm"),
-        _Test(covered >= LEAST_COVERAGE, f"their {AIM} hold {covered:.0%} of points", "far too few"),
+        *_finishing_tests(known["mae_mm"], known["contour_coverage"], "contours", "points"),
     ]
     return _verdict(tests + (_forward_tests(known, "an end", 0) if "forward_error_mm" in known else []))
 
@@ -72,13 +70,7 @@ def judge_sizing(details: Details, scores: Mapping[str, float | None]) -> Readin
         _Test(known["gain"] <= MOST_GAIN, "", too_strong, CHECK_SETTINGS),
     ]
     if "mae_mm" in known:  # both cameras measure widths
-        error_mm, covered = known["mae_mm"], known["coverage"]
-        tests += [
-            _Test(
-                error_mm <= MOST_ERROR_MM, f"finished widths are {error_mm:.1f} mm off", f"over {MOST_ERROR_MM:g} mm"
-            ),
-            _Test(covered >= LEAST_COVERAGE, f"their {AIM} hold {covered:.0%} of widths", "far too few"),
-        ]
+        tests += _finishing_tests(known["mae_mm"], known["coverage"], "widths", "widths")
     return _verdict(tests + _forward_tests(known, "the sides", 1))
 
 
@@ -86,6 +78,13 @@ def _known(scores: Mapping[str, float | None], prefix: str = "") -> dict[str, fl
     """The scores whose names start with `prefix`, without it. A missing one is NaN, which passes no test."""
     chosen = ((name, score) for name, score in scores.items() if name.startswith(prefix))
     return {name.removeprefix(prefix): math.nan if score is None else score for name, score in chosen}
+
+
+def _finishing_tests(error_mm: float, covered: float, shapes: str, points: str) -> list[_Test]:
+    return [
+        _Test(error_mm <= MOST_ERROR_MM, f"finished {shapes} are {error_mm:.1f} mm off", f"over {MOST_ERROR_MM:g} mm"),
+        _Test(covered >= LEAST_COVERAGE, f"their {AIM} hold {covered:.0%} of {points}", "far too few"),
+    ]
 
 
 def _forward_tests(known: Mapping[str, float], shape: str, digits: int) -> list[_Test]:

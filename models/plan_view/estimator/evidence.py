@@ -105,7 +105,7 @@ class _Seen(NamedTuple):
 
 
 def _seen_ends(pieces: Sequence[Piece], batch: Batch) -> _Seen:
-    stretched_mm = stacked(piece.intermediate for piece in pieces) * batch.stretch[:, None, None]
+    stretched_mm = batch.stretched(stacked(piece.intermediate for piece in pieces))
     finished_mm, halves_mm = stacked(piece.finished for piece in pieces), to_half(stretched_mm)
     first_mm = np.where(np.isnan(stretched_mm), finished_mm, stretched_mm)
     lopsided_mm = np.abs(first_mm - first_mm[..., ::-1]).mean(axis=1)[:, -HALF_LANES:] / 2 / plate_sizes(batch)[:, None]

@@ -43,9 +43,7 @@ def compare(fitted: Fitted, split: Split, method: Method, effort: Effort, slow: 
     latest = training[-MOST_PIECES:]
     baselines["Extreme learning machine"] = _ridge_on(_random_layer(latest, effort.seed), latest)
     baselines["Ridge on the stretched contour"] = _ridge_on(_stretched_inputs, latest)
-    baselines["Scaling by the thickness ratio"] = lambda batch, ends_mm: (
-        symmetric(ends_mm) * batch.stretch[:, None, None]
-    )
+    baselines["Scaling by the thickness ratio"] = lambda batch, ends_mm: batch.stretched(symmetric(ends_mm))
     return {name: accuracy(predictor, test) for name, predictor in baselines.items()}
 
 

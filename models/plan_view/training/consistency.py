@@ -26,7 +26,7 @@ def require_consistent(
     batch: Batch, intermediate_mm: Array, finished_mm: Array, addition: AdditionMeaning, source: str
 ) -> None:
     """For pieces in rolling order. Both kinds of contour are (pieces, 2, 101)."""
-    stretched_mm = intermediate_mm * batch.stretch[:, None, None]
+    stretched_mm = batch.stretched(intermediate_mm)
     expected, finished = to_half(stretched_mm) @ MODES_FROM_HALF, to_half(finished_mm) @ MODES_FROM_HALF
     problem = (
         _contours_out_of_scale(stretched_mm, finished_mm)

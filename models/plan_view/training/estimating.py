@@ -37,6 +37,10 @@ class Estimated(NamedTuple):
     scores: dict[str, float]
     fault: str
 
+    def believed(self, count: int) -> Array:
+        """Whether each of a history's `count` pieces is no outlier. Those too old to be run over count as none."""
+        return np.asarray(np.r_[np.ones(count - len(self.outliers), bool), ~self.outliers])
+
 
 def estimate(
     pieces: Sequence[Piece], conventions: Conventions, test_count: int, progress: Callable[[float], None]
@@ -66,10 +70,8 @@ def estimate(
     recent_means = [
         finished[max(row - BASELINE_PIECES, 0) : row].mean(axis=0) for row in range(first_scored, len(pieces))
     ]
-    belief, main = (
-        belief_about(posterior, pieces[-1:], Batch.of(pieces[-1:], conventions.profiled_pass)),
-        GAINS[0, Gain.MAIN],
-    )
+    belief = belief_about(posterior, pieces[-1:], Batch.of(pieces[-1:], conventions.profiled_pass))
+    main = GAINS[0, Gain.MAIN]
     scores = {
         "forward_error_mm": _median_error_mm(by_end[first_scored:]),
         "forward_baseline_mm": _median_error_mm(finished[first_scored:] - recent_means),

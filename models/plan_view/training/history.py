@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import binary_opening, binary_propagation
 
 from platevision.core.arrays import Array
-from platevision.core.contours import DEFAULT_TRIM_MM
+from platevision.core.contours import DEFAULT_TRIM_MM, irregular_area_mm2
 from platevision.core.errors import InputError
 from platevision.core.pieces import UNADVISED_ROUTES, VOLUME_RATIO, Piece
 from platevision.core.profiles import Limits
@@ -69,10 +69,14 @@ class TrainingPieces:
         """The contours after finishing, (pieces, 2, 101)."""
         return stacked(piece.finished for piece in self.pieces)
 
+    def areas_mm2(self, contours_mm: Array) -> Array:
+        """The irregular areas, (pieces, 2), of these pieces' finished ends, as measured or as predicted."""
+        return irregular_area_mm2(contours_mm, self.batch.plate_width_mm[:, None], self.conventions.trim_mm)
+
     def ranges(self) -> dict[str, tuple[float, float]]:
         """The least and the greatest of each quantity that makes a piece familiar."""
         batch = self.batch
-        ranges = ranges_of(batch.slab_columns() | batch.setting_columns() | batch.roughed_columns(self.intermediate_mm))
+        ranges = ranges_of(batch.slab_and_setting_columns() | batch.roughed_columns(self.intermediate_mm))
         # No end is too square to predict.
         return ranges | {"stretched crop length": (0.0, ranges["stretched crop length"][1])}
 

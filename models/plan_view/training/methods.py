@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from platevision.models.bundles import Network
 from platevision.models.plan_view.finishing import Finishing
 from platevision.models.plan_view.paper import PaperFinishing
@@ -60,8 +58,8 @@ def fit_default(history: TrainingPieces, effort: Effort, progress: Progress) -> 
         notes.append(
             f"{outliers:,} given little weight as outliers: a finished end does not follow its intermediate one."
         )
-    is_believed = np.r_[np.ones(len(history) - len(estimated.outliers), bool), ~estimated.outliers]
-    return Fitted(networks, predictor, learning, history[is_believed], notes, linear_alone, estimated)
+    believed = history[estimated.believed(len(history))]
+    return Fitted(networks, predictor, learning, believed, notes, linear_alone, estimated)
 
 
 def fit_paper(history: TrainingPieces, effort: Effort, progress: Progress) -> Fitted:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.contours import END_NAMES, irregular_area_mm2, symmetric, symmetry_ratio
+from platevision.core.contours import END_NAMES, symmetric, symmetry_ratio
 from platevision.core.errors import InputError
 from platevision.core.profiles import RAMP
 from platevision.models.networks.fitting import Schedule, fit, search_start
@@ -71,9 +71,7 @@ def fit_inverse(
     """Fit the network from a slab and its crop areas to settings. Also returns the areas to ask it for, in mm²."""
 
     def pair(history: TrainingPieces) -> Pair:
-        areas_mm2 = irregular_area_mm2(
-            history.finished_mm, history.batch.plate_width_mm[:, None], history.conventions.trim_mm
-        )
+        areas_mm2 = history.areas_mm2(history.finished_mm)
         return np.hstack([history.batch.slabs, areas_mm2]), history.batch.settings[:, RAMP:]
 
     head_mm2, tail_mm2 = np.quantile(pair(training)[0][:, -2:], ASKED_QUANTILE, axis=0)

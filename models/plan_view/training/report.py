@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.core.contours import END_NAMES, LANE_POSITIONS, irregular_area_mm2, symmetric, usable_width_mm
+from platevision.core.contours import END_NAMES, LANE_POSITIONS, symmetric, usable_width_mm
 from platevision.core.pieces import Piece
 from platevision.core.profiles import HEIGHT
 from platevision.models.bundles import Manifest
@@ -123,7 +123,7 @@ def _contours(page: Page, fitted: Fitted, test: TrainingPieces, details: Details
         axes[0].set_ylabel("past the shear line, mm")
         axes[3].set_ylabel("error, mm")
         axes[0].figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
-    truth_mm2 = irregular_area_mm2(truth_mm, test.batch.plate_width_mm[:, None], details.trim_mm)
+    truth_mm2 = test.areas_mm2(truth_mm)
     with page.chart("The test ends' irregular areas, and how their errors spread.", columns=2) as (left, right):
         left.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
         left.plot(truth_mm2.ravel() / 1e6, areas_mm2.ravel() / 1e6, ".", alpha=0.5)
@@ -187,7 +187,7 @@ def _control(page: Page, details: Details, estimated: Estimated, test: Sequence[
         page.paragraph("A model that is not ready promises no saving.")
         return
     batch = Batch.of(test, limits.profiled_pass)
-    familiarity = Familiarity(ranges_of(batch.slab_columns() | batch.setting_columns()), np.zeros(4))
+    familiarity = Familiarity(ranges_of(batch.slab_and_setting_columns()), np.zeros(4))
     policy = Policy([limits], conventions, familiarity=familiarity)
     advice = policy.recommend([replace(slab, time_s=None) for slab in test], estimated.posterior, "")
     changed = [each.expected_saving_share for each in advice if not each.declined]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from platevision.core.arrays import Array
-from platevision.core.contours import LANES, irregular_area_mm2, symmetric
+from platevision.core.contours import LANES, symmetric
 from platevision.models.metrics import mae, r_squared
 from platevision.models.plan_view.answers import COVERAGE
 from platevision.models.plan_view.batches import Batch
@@ -55,7 +55,7 @@ def coverage(predictor: Predictor, intervals: Intervals, test: TrainingPieces) -
     predicted_mm, truth_mm = predictor(test.batch, test.intermediate_mm), symmetric(test.finished_mm)
     trim_mm = test.conventions.trim_mm
     _, low_mm, high_mm, _, low_mm2, high_mm2 = predicted_ends(test.batch, predicted_mm, intervals, trim_mm)
-    truth_mm2 = irregular_area_mm2(truth_mm, test.batch.plate_width_mm[:, None], trim_mm)
+    truth_mm2 = test.areas_mm2(truth_mm)
     return {
         "contour_coverage": float(np.mean((low_mm <= truth_mm) & (truth_mm <= high_mm))),
         "area_coverage": float(np.mean((low_mm2 <= truth_mm2) & (truth_mm2 <= high_mm2))),

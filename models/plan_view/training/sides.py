@@ -20,7 +20,7 @@ from platevision.models.plan_view.plausibility import (
     impossible_widths,
 )
 from platevision.models.plan_view.predictions import predicted_widths
-from platevision.models.plan_view.training.estimating import MOST_PIECES, MOST_SCORED_PIECES, Estimated, estimate
+from platevision.models.plan_view.training.estimating import MOST_SCORED_PIECES, Estimated, estimate
 from platevision.models.plan_view.training.history import LEAST_PIECES, MAX_VOLUME_ERROR, count_held_out, last_rows
 
 MOST_PIECES_SINCE = 100  # the last one that showed the sides
@@ -59,10 +59,10 @@ def fit_sides(
     estimated = estimate(usable, conventions, len(test), progress)
     if outliers := int(estimated.outliers.sum()):
         notes.append(f"{outliers:,} ignored as outliers: the widths fit neither the slab nor its settings.")
-    believed = Batch.of(usable, "sizing")[np.r_[np.ones(len(usable[:-MOST_PIECES]), bool), ~estimated.outliers]]
+    believed = Batch.of(usable, "sizing")[estimated.believed(len(usable))]
     details = SizingDetails(
         pieces=len(usable),
-        ranges=ranges_of(believed.slab_columns() | believed.setting_columns()),
+        ranges=ranges_of(believed.slab_and_setting_columns()),
         least_settings_mm=least_settings_mm(believed),
         fault=estimated.fault,
     )
