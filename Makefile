@@ -25,9 +25,9 @@ lint: .venv/lint
 # Times every command and interface. The soak and the accuracy benchmarks take longer, and run on their own.
 .PHONY: bench
 bench: .venv/test
-	for name in gauge_speed outline_speed plan_view calibration sisters_speed links service dashboard demo; do \
-		$(BIN)/python -m benchmarks.$$name || exit 1; \
-	done
+	status=0; for name in gauge_speed outline_speed plan_view calibration sisters_speed links service dashboard demo; do \
+		$(BIN)/python -m benchmarks.$$name || status=1; \
+	done; exit $$status
 
 .PHONY: dist wheel
 dist:

@@ -37,7 +37,7 @@ def frames(rng: np.random.Generator) -> None:
     for name, size, convert in cases:
         renderer, times_ms = Renderer(mill_camera(size)), []
         gauge = Gauge(renderer.calibration)
-        for condition in USUAL if size == TWENTY_MP else USUAL * 2:
+        for condition in USUAL:
             plate = random_scene(rng).plate
             frame = convert(renderer.render([plate], CONDITIONS[condition], rng))
             ours = partial(gauge.measure, frame, plate.thickness_mm)

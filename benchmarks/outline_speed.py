@@ -48,7 +48,7 @@ def row(name: str, size: tuple[int, int], length_m: int, folder: Path) -> list[s
         str(len(frames)),
         *a_frame,
         f"{finish_ms:.0f}",
-        f"{cost.seconds:.1f} s, {cost.peak_mb:.0f} MB",
+        str(cost),
     ]
 
 

@@ -4,7 +4,6 @@ python -m benchmarks.sisters_speed [--rows N]
 """
 
 import argparse
-import os
 import tempfile
 import time
 from pathlib import Path
@@ -105,7 +104,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, default=3000, help="the usual size")
     rows = parser.parse_args().rows
-    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # for the commands
     with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
         compare_solvers(rows)
         sizes = [(kind, size) for kind in TRAINING_OPTIONS for size in (rows, 10 * rows)]

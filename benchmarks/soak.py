@@ -3,8 +3,8 @@
     python -m benchmarks.soak [--minutes 15] [--history 3000]
 
 The service has no bundle at first. It retrains its networks on a history of so many pieces, and is made to start
-again whenever it has finished. This needs gcc and 2 GB of temporary disk, and exits with 1 if a target is missed.
-The plates are simulated.
+again whenever it has finished. This needs gcc and 2 GB of temporary disk, and exits with 1 if a limit is passed.
+The plates are simulated, and rolled with both profiles.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -32,7 +32,8 @@ from platevision.edge.history.database import opened_as_stored
 from platevision.edge.history.reading import read_fact
 from platevision.edge.service.learning import TRAINER
 from platevision.simulator.frames import ImagingConditions, Plate, Renderer, mill_camera
-from platevision.simulator.level2 import connect, slab_request
+from platevision.simulator.level2 import connect, sizing_order, slab_order
+from platevision.simulator.rolling import EXAMPLE_LIMITS
 from tests.faults.past import roll_past
 from tests.gentl.rig import CameraRig
 from tests.service import plant
@@ -43,8 +44,9 @@ WEATHER = ImagingConditions(steam=0.4, scale=0.05, mottling=0.03)
 STEP_MM, OUT_OF_VIEW_MM = 250, 2800  # 5 m/s
 PLATE_EVERY_S = 10.0  # several times a real mill's pace, and under both cameras at once
 REQUESTS_PER_S = 10
+REQUESTS = {"sizing": sizing_order, "broadsiding": slab_order}  # for each slab, in turn
 
-LEAST_SHARE_TRAINING = 0.5  # of the slab requests
+LEAST_SHARE_TRAINING = 0.5  # of the requests
 
 MOST_MEMORY_MB = 700
 COMPUTER_MB = 2000  # the least that the manual asks for
@@ -56,8 +58,8 @@ MOST_LENGTH_ERROR_MM, MOST_DELAY_S = 15.0, 2.0  # of an outline
 
 @dataclass
 class Record:
-    reply_ms: list = field(default_factory=list)
-    reply_codes: Counter = field(default_factory=Counter)
+    reply_ms: dict = field(default_factory=lambda: defaultdict(list))  # these two are by pass
+    reply_codes: dict = field(default_factory=lambda: defaultdict(Counter))
     training_pid: int | None = None  # of the retraining process, as last seen
     training_reply_ms: list = field(default_factory=list)  # of the requests during which it ran
     total_memory_mb: list = field(default_factory=list)  # each second: resident, with the retraining process
@@ -77,7 +79,9 @@ def poses(piece, stand):
     plate = Plate(
         event.width_mm, event.thickness_mm, length_mm, ends.head_mm, ends.tail_mm, 0.0, camber_mm=length_mm / 2000
     )
-    return [replace(plate, head_x_mm=x_mm) for x_mm in np.arange(-OUT_OF_VIEW_MM, length_mm + OUT_OF_VIEW_MM, STEP_MM)]
+    widths_mm = piece.mid_widths_mm if stand == "roughing" else piece.widths_mm
+    plate = replace(plate, uneven_mm=widths_mm - event.width_mm)
+    return [plate.at(x_mm) for x_mm in np.arange(-OUT_OF_VIEW_MM, length_mm + OUT_OF_VIEW_MM, STEP_MM)]
 
 
 def film(pieces, stand):
@@ -115,6 +119,7 @@ def set_up(folder, pieces, metrics_port, **keys):
         cameras[stand] = rig.camera(index).config | {"calibration": "5mp.yaml", "exposure": {"steer": True}}
     return rig, plant.write_config(
         folder,
+        EXAMPLE_LIMITS,
         cameras=cameras,
         mode="closed_loop",
         links={"tcp": {"json_port": 0, "telegram_port": 0}, "opcua": {"port": 0}},
@@ -128,8 +133,9 @@ async def roll_plates(level2, rig, pieces, count, record):
     for number in range(count):
         index = number % len(pieces)
         piece = replace(pieces[index], piece_id=f"PLATE{number}")
-        await level2.request(slab_request(piece.piece_id, piece.slab, piece.broadsiding))
-        await level2.request(plant.applied(piece))
+        for profiled_pass, request_for in REQUESTS.items():
+            await level2.request(request_for(piece))
+            await level2.request(plant.applied(piece, profiled_pass))
         waits = [asyncio.sleep(PLATE_EVERY_S)]
         for camera, stand in enumerate(STANDS):
             await level2.request(plant.last_pass(piece, stand))
@@ -149,18 +155,19 @@ async def roll_plates(level2, rig, pieces, count, record):
 async def ask_for_settings(level2, record):
     rng = np.random.default_rng(5)
     for number in itertools.count():
-        order = plant.MILL.order(rng, f"ASKED{number}")
-        request = slab_request(order.piece_id, order.slab, order.broadsiding)
-        async with record.turn:
-            training_pid, began_s = record.training_pid, time.perf_counter()
-            reply = await level2.request(request)
-            record.reply_ms.append(1000 * (time.perf_counter() - began_s))
-        if training_pid and psutil.pid_exists(training_pid):
-            record.training_reply_ms.append(record.reply_ms[-1])
-        record.reply_codes[reply.code] += 1
+        order = plant.SIZING_MILL.order(rng, f"ASKED{number}")
+        for profiled_pass, request_for in REQUESTS.items():
+            await asyncio.sleep(rng.uniform(0, 2 / REQUESTS_PER_S))  # at random, so as not to keep step with the frames
+            request = request_for(order)
+            async with record.turn:
+                training_pid, began_s = record.training_pid, time.perf_counter()
+                reply = await level2.request(request)
+                record.reply_ms[profiled_pass].append(reply_ms := 1000 * (time.perf_counter() - began_s))
+            if training_pid and psutil.pid_exists(training_pid):
+                record.training_reply_ms.append(reply_ms)
+            record.reply_codes[profiled_pass][reply.code] += 1
         await level2.request(PieceLeft(piece_id=order.piece_id, rejected=True))
         level2.received.clear()
-        await asyncio.sleep(rng.uniform(0, 2 / REQUESTS_PER_S))  # at random, so as not to keep step with the frames
 
 
 async def watch_processes(service, record):
@@ -216,16 +223,25 @@ async def soak(service, rig, pieces, plate_count):
     return record
 
 
+def spare_port():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
+
+
+def metrics_page(port):
+    with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as page:
+        return page.read().decode()
+
+
 def camera_counts(metrics_port):
     """The service's own counters, added up over both cameras."""
-    with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{metrics_port}/metrics") as page:
-        families = {family.name: family for family in text_string_to_metric_families(page.read().decode())}
+    families = {family.name: family for family in text_string_to_metric_families(metrics_page(metrics_port))}
     names = ("frames", "dropped_frames", "refused_frames", "restarts")
     return [int(sum(sample.value for sample in families[f"platevision_camera_{name}"].samples)) for name in names]
 
 
 def verdicts(record, counts, seconds):
-    """Rows of what was measured, its figure, its target, and whether that is met."""
+    """Rows of what was measured, its figure, its limit, and whether it keeps to that."""
     frames, dropped, refused, restarts = counts
     due_frames = round(len(STANDS) * FRAMES_PER_S * seconds)
     resident_mb, shared_once_mb = np.transpose(record.memory_mb)
@@ -234,8 +250,7 @@ def verdicts(record, counts, seconds):
     peak = f"{resident_mb.max():.0f} MB ({shared_once_mb.max():.0f} with shared pages counted once)"
     right, ends = int(np.sum(np.less(record.end_errors_mm, MOST_ERROR_MM))), len(record.end_errors_mm)
     length_errors_mm, delays_s = np.transpose(record.outlines)
-    whole, codes = int(np.sum(length_errors_mm < MOST_LENGTH_ERROR_MM)), record.reply_codes
-    modelled = codes["recommended"] + codes["declined"] == codes.total() and codes["recommended"] > codes["declined"]
+    whole = int(np.sum(length_errors_mm < MOST_LENGTH_ERROR_MM))
     return [
         ("Frames measured", frames, f"at least {due_frames}", frames >= due_frames),
         ("Frames dropped or refused", dropped + refused, 0, dropped + refused == 0),
@@ -265,9 +280,14 @@ def verdicts(record, counts, seconds):
             f"grows by under {MOST_GROWTH_MB} after the second",
             growth_mb < MOST_GROWTH_MB,
         ),
-        reply_verdict("Slab request over TCP, 99th percentile", record.reply_ms),
-        ("Answers", ", ".join(f"{count} {code}" for code, count in codes.items()), "from the model", modelled),
+        *(reply_verdict(f"Request for {name} over TCP, 99th percentile", record.reply_ms[name]) for name in REQUESTS),
+        *(answer_verdict(f"Answers for {name}", record.reply_codes[name]) for name in REQUESTS),
     ]
+
+
+def answer_verdict(name, codes):
+    modelled = codes["recommended"] + codes["declined"] == codes.total() and codes["recommended"] > codes["declined"]
+    return name, ", ".join(f"{count} {code}" for code, count in codes.items()), "from the model", modelled
 
 
 def reply_verdict(name, reply_ms):
@@ -278,12 +298,13 @@ def reply_verdict(name, reply_ms):
 
 def training_verdicts(record, log):
     """More rows like those of `verdicts`, on the service's retraining."""
-    share, peak_mb = len(record.training_reply_ms) / len(record.reply_ms), max(record.total_memory_mb)
+    requests = sum(map(len, record.reply_ms.values()))
+    share, peak_mb = len(record.training_reply_ms) / requests, max(record.total_memory_mb)
     started, failed = log.count("retraining the networks"), log.count("retraining failed")
     return [
         (
-            "Slab requests while a model trained",
-            f"{share:.0%} of {len(record.reply_ms):,}",
+            "Requests while a model trained",
+            f"{share:.0%} of {requests:,}",
             f"over {LEAST_SHARE_TRAINING:.0%}",
             share > LEAST_SHARE_TRAINING,
         ),
@@ -299,13 +320,11 @@ def main():
     parser.add_argument("--history", type=int, default=3000, help="pieces; the service trains on 3,000 at the most")
     arguments = parser.parse_args()
     plate_count = max(1, round(arguments.minutes * 60 / PLATE_EVERY_S))
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        metrics_port = spare.getsockname()[1]
-    pieces = plant.rolled_pieces(2)
+    pieces, metrics_port = plant.rolled_pieces(2, mill=plant.SIZING_MILL), spare_port()
     with tempfile.TemporaryDirectory() as folder:
         rig, config = set_up(Path(folder), pieces, metrics_port)
         print("Rolling the history...", file=sys.stderr)
-        roll_past(data := Path(folder) / "data", arguments.history, CAMERA)
+        roll_past(data := Path(folder) / "data", arguments.history, CAMERA, mill=plant.SIZING_MILL)
         with plant.ServiceProcess(config) as service, always_retraining(data, arguments.history):
             service.wait_for_log("running in closed_loop mode")
             record = asyncio.run(soak(service, rig, pieces, plate_count))
@@ -313,8 +332,9 @@ def main():
             rows = verdicts(record, camera_counts(metrics_port), plate_count * PLATE_EVERY_S)
             rows += training_verdicts(record, service.log)
     title = f"Soak: two simulated 5 MP cameras for {plate_count * PLATE_EVERY_S / 60:.3g} minutes"
-    print_markdown(title, ["", "Result", "Target", ""], [(*row[:3], "met" if row[3] else "MISSED") for row in rows])
-    return 0 if all(row[3] for row in rows) else 1
+    print_markdown(title, ["", "Result", "Limit"], [row[:3] for row in rows])
+    outside = [f"Outside its limit ({limit}): {name}: {figure}" for name, figure, limit, holds in rows if not holds]
+    return "\n".join(outside) or None  # sys.exit prints a text, and exits with 1
 
 
 if __name__ == "__main__":

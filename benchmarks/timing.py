@@ -13,9 +13,12 @@ class Cost:
     seconds: float
     peak_mb: float
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.peak_mb:.0f} MB"
 
-def time_command(*args: object, exit_codes: Sequence[int] = (0,)) -> Cost:
-    """Run `platevision ARGS` as a user would, start-up included."""
+
+def time_command(*args: object, exit_codes: Sequence[int] = (0,), typed: str = "") -> Cost:
+    """Run `platevision ARGS` as a user would, start-up included. `typed` is its standard input."""
     # A child's peak memory starts from its parent's, so a small Python stands in between.
     launcher = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
@@ -23,7 +26,7 @@ def time_command(*args: object, exit_codes: Sequence[int] = (0,)) -> Cost:
         "print(code, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     command = [sys.executable, "-c", launcher, sys.executable, "-m", "platevision", *map(str, args)]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    result = subprocess.run(command, input=typed, capture_output=True, text=True, check=True)
     code, seconds, peak_kb = result.stdout.split()
     if int(code) not in exit_codes:
         raise SystemExit(f"platevision {' '.join(map(str, args))} failed:\n{result.stderr}")
