@@ -1,6 +1,6 @@
 """The dashboard over a long history: each page's answer, two commands, and what five viewers cost the service.
 
-python -m benchmarks.dashboard [--pieces 20000] [--minutes 1]
+python -m benchmarks.dashboard [--pieces 20000] [--minutes 0.5]
 
 Viewers make the pages' requests at the pages' pace but draw nothing, as a browser on another computer would.
 Only the latest pieces have their contours stored, since no page reads those of more than a few.
@@ -126,7 +126,7 @@ def viewers_cost(folder, bundle, count, plate_count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--pieces", type=int, default=20_000)
-    parser.add_argument("--minutes", type=float, default=1, help="of each soak")
+    parser.add_argument("--minutes", type=float, default=0.5, help="of each soak")
     arguments = parser.parse_args()
     counts = (arguments.pieces, 10 * arguments.pieces)
     with tempfile.TemporaryDirectory() as scratch:

@@ -67,4 +67,4 @@ def main(plates: int) -> None:
 
 
 if __name__ == "__main__":
-    main(max(2, int(sys.argv[1])) if len(sys.argv) > 1 else 4)
+    main(max(2, int(sys.argv[1])) if len(sys.argv) > 1 else 3)

@@ -25,7 +25,7 @@ from platevision.tables.pieces import write_pieces
 
 LEAST_FOR_THE_PAPER = 1000  # its symmetry filter keeps only a few in a hundred
 RECENT_PIECES = 20
-CONTROLLED_PIECES = 50
+CONTROLLED_PIECES = 30
 LIMITS = {"ends alone (the baseline)": ENDS_ONLY_LIMITS, "both profiles": EXAMPLE_LIMITS}
 
 

@@ -1,8 +1,8 @@
 """The service over a growing history, with both profiles: its start, its requests and the commands on its data.
 
-python -m benchmarks.service [--pieces 5000] [--requests 300]
+python -m benchmarks.service [--pieces 3000] [--requests 300]
 
-The usual history is about a week's, at a piece every two minutes. Ten times that needs 3 GB of temporary disk.
+The usual history is about four days', at a piece every two minutes. Ten times that needs 2 GB of temporary disk.
 """
 
 import argparse
@@ -34,7 +34,7 @@ from tests.faults.past import PIECE_EVERY_S, roll_past
 from tests.service import plant
 
 TEMPLATES = 50
-SHARES = {"export": 0.2, "replay": 0.04}  # of the history: 1,000 and 200 of 5,000 pieces
+SHARES = {"export": 0.2, "replay": 0.05}  # of the history: 600 and 150 of 3,000 pieces
 
 
 def fill_history(folder, count, whole):
@@ -146,7 +146,7 @@ def measure(bundles, count, requests):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--pieces", type=int, default=5000)
+    parser.add_argument("--pieces", type=int, default=3000)
     parser.add_argument("--requests", type=int, default=300, help="for each pass")
     arguments = parser.parse_args()
     counts = arguments.pieces, 10 * arguments.pieces
