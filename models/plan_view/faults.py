@@ -9,7 +9,7 @@ from platevision.core.pieces import Piece
 from platevision.core.profiles import ProfiledPass, is_followed
 from platevision.models.plan_view.batches import Batch
 from platevision.models.plan_view.estimator.evidence import ShapeEvidence
-from platevision.models.plan_view.estimator.posterior import Posterior, expected_coefficients, profile_modes
+from platevision.models.plan_view.estimator.posterior import Posterior, designs, profile_modes
 from platevision.models.plan_view.estimator.prior import ECHO, FINISHING, GAINS
 from platevision.models.plan_view.estimator.responses import Gain, profile_responses
 from platevision.models.plan_view.shapes import MODES, lanes_less_mean_mm, mean_loss_mm
@@ -74,7 +74,7 @@ def _count_harmed(followed: Sequence[ShapeEvidence], posterior: Posterior) -> in
     pieces, profiled_pass = [each.piece for each in followed], posterior.profiled_pass
     batch = Batch.of(pieces, profiled_pass)
     own = [{**piece.profiles, **piece.own}[profiled_pass].as_array() for piece in pieces]
-    coefficients = expected_coefficients(posterior, pieces, np.array([each.factors for each in followed]))
+    coefficients = designs(posterior, pieces, np.array([each.factors for each in followed]))[0] @ posterior.mean
     responses = profile_responses(batch, np.stack([batch.settings, own], axis=1), posterior.conventions.addition)
     effects = profile_modes(coefficients[:, None], responses)
     finished = [

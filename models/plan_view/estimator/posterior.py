@@ -143,18 +143,6 @@ def designs(posterior: Posterior, pieces: Sequence[Piece], factors: Array) -> tu
     prior.weight_factors. The natural shape includes what the piece's other profile does to it, beyond what the usual
     one does. A profile that is not known is taken for the usual one.
     """
-    factors, strengths, unseen = _own_factors(posterior, pieces, factors)
-    return _coupled(posterior.prior.feeds * factors[:, None], strengths[:, None]), unseen
-
-
-def expected_coefficients(posterior: Posterior, pieces: Sequence[Piece], factors: Array) -> Array:
-    """Those matrices times the weights' mean, (pieces, coefficients), without the cost of making them."""
-    factors, strengths, _ = _own_factors(posterior, pieces, factors)
-    return _coupled(factors * posterior.mean @ posterior.prior.feeds.T, strengths)
-
-
-def _own_factors(posterior: Posterior, pieces: Sequence[Piece], factors: Array) -> tuple[Array, Array, Array]:
-    """The factors with each piece's own filled in, its other profile's strength less the usual, and `unseen`."""
     prior, factors, strengths = posterior.prior, factors.copy(), np.zeros(len(pieces))
     slot_of_name = {name: slot for slot, (name, _) in enumerate(posterior.slots)}
     unseen = np.zeros((len(pieces), len(posterior.slots)))
@@ -167,13 +155,9 @@ def _own_factors(posterior: Posterior, pieces: Sequence[Piece], factors: Array) 
                 unseen[row, slots[0]] = prior.variances[slots[0]]
         if (strength := other_strength(posterior.conventions, piece)) is not None:
             factors[row, prior.datum_weights], strengths[row] = 1, strength - posterior.usual_strength
-    return factors, strengths, unseen
-
-
-def _coupled(by_coefficient: Array, strengths: Array) -> Array:
-    """Add the other profile's effect to the natural shape, in place, in (pieces, coefficients, ...)."""
-    by_coefficient[:, UNSIZED] += strengths[:, None] * by_coefficient[:, COUPLING]
-    return by_coefficient
+    design = prior.feeds * factors[:, None]
+    design[:, UNSIZED] += strengths[:, None, None] * design[:, COUPLING]
+    return design, unseen
 
 
 def belief_about(posterior: Posterior, pieces: Sequence[Piece], batch: Batch, count: int = COEFFICIENTS) -> Belief:

@@ -13,7 +13,7 @@ from platevision.models.plan_view.batches import Batch, in_parts
 from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator.evidence import ShapeEvidence, evidence_of
 from platevision.models.plan_view.estimator.leftover import Leftover
-from platevision.models.plan_view.estimator.posterior import Posterior, belief_about, expected_coefficients
+from platevision.models.plan_view.estimator.posterior import Posterior, belief_about, designs
 from platevision.models.plan_view.estimator.prior import GAINS, NATURAL
 from platevision.models.plan_view.estimator.responses import Gain
 from platevision.models.plan_view.estimator.update import linearised, update
@@ -52,7 +52,7 @@ def estimate(
     for part in in_parts(pieces, PIECES_AT_ONCE):
         for of_shape, *of_finishing in evidence_of(part, Leftover(), conventions):
             assert isinstance(of_shape, ShapeEvidence)
-            coefficients = expected_coefficients(posterior, [of_shape.piece], of_shape.factors[None])[0]
+            coefficients = designs(posterior, [of_shape.piece], of_shape.factors[None])[0][0] @ posterior.mean
             residuals.append(of_shape.modes - linearised(posterior, of_shape, coefficients).modes)
             if len(outliers) == first_scored:
                 before_test = posterior
