@@ -1,9 +1,9 @@
 """Many pieces as arrays, so that the models handle them all at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from platevision.core.arrays import Array
 from platevision.core.pieces import VOLUME_RATIO, Piece, Slab
 from platevision.core.profiles import SETTING_COLUMNS, ProfiledPass, ThicknessProfile
 from platevision.tables.pieces import SLAB_COLUMNS
+
+Rows = TypeVar("Rows", Sequence[Piece], Array)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,10 @@ class Batch:
         """How many times longer the finishing mill makes the piece."""
         return np.asarray(self.mid_thickness_mm / self.target_thickness_mm)
 
+    def stretched(self, intermediate_mm: Array) -> Array:
+        """Both intermediate ends, (pieces, 2, lanes), as constant volume alone would finish them."""
+        return np.asarray(intermediate_mm * self.stretch[:, None, None])
+
     @cached_property
     def leverage(self) -> Array:
         """By constant volume, the mm that an end's length or the plate's width gains for each mm of extra thickness.
@@ -92,9 +98,9 @@ class Batch:
             VOLUME_RATIO: target_mm * width_ratio * length_ratio / thickness_mm,
         }
 
-    def setting_columns(self) -> dict[str, Array]:
-        """The four settings in mm, each (pieces,), under the names that users know."""
-        return dict(zip(SETTING_COLUMNS[self.profiled_pass], self.settings.T, strict=True))
+    def slab_and_setting_columns(self) -> dict[str, Array]:
+        """The same, and the four settings in mm."""
+        return self.slab_columns() | dict(zip(SETTING_COLUMNS[self.profiled_pass], self.settings.T, strict=True))
 
     def roughed_columns(self, intermediate_mm: Array) -> dict[str, Array]:
         """What must be familiar about intermediate contours, (pieces, 2, 101)."""
@@ -103,3 +109,8 @@ class Batch:
             "Mid_thk over Tar_thk": self.stretch,
             "stretched crop length": np.ptp(intermediate_mm, axis=2).max(axis=1) * self.stretch,
         }
+
+
+def in_parts(rows: Rows, size: int) -> Iterator[Rows]:
+    """Pieces, or views of an array's rows, in order and `size` at a time."""
+    return (rows[start : start + size] for start in range(0, len(rows), size))

@@ -11,7 +11,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.models.bundles import Network
-from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.batches import Batch, in_parts
 from platevision.models.plan_view.shapes import (
     HALF_FROM_MODES,
     HALF_LANES,
@@ -21,6 +21,8 @@ from platevision.models.plan_view.shapes import (
     to_contour,
     to_half,
 )
+
+ENDS_AT_ONCE = 256  # the hidden layers take about 25 kB for each
 
 _SURROUNDINGS = blur(0.18)
 
@@ -35,7 +37,7 @@ class FinishingInputs(NamedTuple):
 
 def finishing_inputs(batch: Batch, intermediate_mm: Array) -> FinishingInputs:
     """The finishing network's inputs, for intermediate contours of shape (pieces, 2, 101)."""
-    stretched = (to_half(intermediate_mm) * batch.stretch[:, None, None]).reshape(-1, HALF_LANES)
+    stretched = batch.stretched(to_half(intermediate_mm)).reshape(-1, HALF_LANES)
     sizes = np.column_stack([batch.stretch, batch.target_thickness_mm / 20, batch.plate_width_mm / 2500])
     logs = np.log(sizes).repeat(2, axis=0)
     side = np.tile([[1.0], [-1.0]], (len(batch), 1))
@@ -62,5 +64,5 @@ class Finishing:
 
     def __call__(self, batch: Batch, intermediate_mm: Array) -> Array:
         """The finished symmetric contours, (pieces, 2, 101)."""
-        halves = self.network(*finishing_inputs(batch, intermediate_mm))
-        return to_contour(halves.astype(float).reshape(-1, 2, HALF_LANES))
+        parts = (in_parts(each, ENDS_AT_ONCE) for each in finishing_inputs(batch, intermediate_mm))
+        return to_contour(np.concatenate(list(map(self.network, *parts)), dtype=float).reshape(-1, 2, HALF_LANES))

@@ -65,7 +65,7 @@ def predicted_plates(pieces: Sequence[Piece], ends: list[Array], unfamiliar: Seq
 
 def finished_by_estimator(posterior: Posterior, batch: Batch, intermediate_mm: Array) -> tuple[Array, Array]:
     """The finished symmetric contours, (pieces, 2, 101), with no network; and each piece's RMS error in mm."""
-    stretched_mm = to_half(intermediate_mm) * batch.stretch[:, None, None]
+    stretched_mm = batch.stretched(to_half(intermediate_mm))
     responses, weights = finishing_responses(batch, stretched_mm), posterior.prior.finishing_weights
     added_mm = np.einsum("s,psem->pem", posterior.mean[weights], responses) @ HALF_FROM_MODES
     covariance = posterior.covariance[weights[:, None], weights]
@@ -95,6 +95,8 @@ def predicted_widths(posterior: Posterior, pieces: Sequence[Piece]) -> list[Pred
         if is_known and piece.mid_widths_mm is not None and piece.route == "broadsided"
         if _has_possible_sizes(piece) and not impossible_widths(replace(piece, widths_mm=None))
     ]
+    if not usable:
+        return [None] * len(pieces)
     roughed_mm = width_halves(piece.mid_widths_mm for piece in usable)
     added_mm, reach_mm = widening_mm(posterior, widening_responses(Batch.of(usable), roughed_mm))
     rows = zip(usable, from_tail_to_head(roughed_mm + added_mm), from_tail_to_head(reach_mm), strict=True)

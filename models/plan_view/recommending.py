@@ -1,6 +1,6 @@
 """From a posterior and slabs to recommendations. The last word belongs to the limits, whatever the search did."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,12 +13,13 @@ from platevision.core.profiles import (
     PROFILED_PASSES,
     SETTING_COLUMNS,
     Limits,
+    PassLimits,
     ProfiledPass,
     ThicknessProfile,
 )
 from platevision.models.plan_view import control
 from platevision.models.plan_view.answers import Recommendation
-from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.batches import Batch, in_parts
 from platevision.models.plan_view.control import NOTHING_ALLOWED, Outlooks, Proposal
 from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator.leftover import Leftover
@@ -136,6 +137,11 @@ class Policy:
         return Recommendation(slab.piece_id, own, True, proposal.reason, 0.0, 0.0, False, own.curve(span_mm, meaning))
 
 
+def limits_of(profiled_pass: ProfiledPass, all_limits: Sequence[PassLimits]) -> list[Limits]:
+    """That pass's limits, from those of `all_limits` that cover it."""
+    return [each[profiled_pass] for each in all_limits if profiled_pass in each]
+
+
 class Grounds(NamedTuple):
     """All that the advice for one pass rests on just now: a Policy, and the arguments of its `recommend`."""
 
@@ -199,8 +205,3 @@ def recommend_passes(
         for row, each in zip(rows, recommend_pass([planned[row] for row in rows], grounds, profiled_pass), strict=True):
             planned[row], answers[row][profiled_pass] = planned[row].with_profile(profiled_pass, each.settings), each
     return answers
-
-
-def in_parts(pieces: Sequence[Piece], size: int) -> Iterator[Sequence[Piece]]:
-    """The pieces in order, `size` at a time."""
-    return (pieces[start : start + size] for start in range(0, len(pieces), size))

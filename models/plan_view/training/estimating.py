@@ -9,7 +9,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.core.pieces import Piece
 from platevision.models.plan_view.answers import COVERAGE_SIGMAS
-from platevision.models.plan_view.batches import Batch
+from platevision.models.plan_view.batches import Batch, in_parts
 from platevision.models.plan_view.conventions import Conventions
 from platevision.models.plan_view.estimator.evidence import ShapeEvidence, evidence_of
 from platevision.models.plan_view.estimator.leftover import Leftover
@@ -18,7 +18,6 @@ from platevision.models.plan_view.estimator.prior import GAINS, NATURAL
 from platevision.models.plan_view.estimator.responses import Gain
 from platevision.models.plan_view.estimator.update import linearised, update
 from platevision.models.plan_view.faults import WATCHED_PIECES, find_fault
-from platevision.models.plan_view.recommending import in_parts
 from platevision.models.plan_view.shapes import HALF_FROM_MODES, MODES, MODES_FROM_HALF, stacked, to_half
 
 MOST_PIECES = 1500  # the mill's drift leaves next to nothing of older ones
@@ -37,6 +36,10 @@ class Estimated(NamedTuple):
     before_test: Posterior  # as it was before the scored pieces
     scores: dict[str, float]
     fault: str
+
+    def believed(self, count: int) -> Array:
+        """Whether each of a history's `count` pieces is no outlier. Those too old to be run over count as none."""
+        return np.asarray(np.r_[np.ones(count - len(self.outliers), bool), ~self.outliers])
 
 
 def estimate(
@@ -67,10 +70,8 @@ def estimate(
     recent_means = [
         finished[max(row - BASELINE_PIECES, 0) : row].mean(axis=0) for row in range(first_scored, len(pieces))
     ]
-    belief, main = (
-        belief_about(posterior, pieces[-1:], Batch.of(pieces[-1:], conventions.profiled_pass)),
-        GAINS[0, Gain.MAIN],
-    )
+    belief = belief_about(posterior, pieces[-1:], Batch.of(pieces[-1:], conventions.profiled_pass))
+    main = GAINS[0, Gain.MAIN]
     scores = {
         "forward_error_mm": _median_error_mm(by_end[first_scored:]),
         "forward_baseline_mm": _median_error_mm(finished[first_scored:] - recent_means),
