@@ -27,7 +27,7 @@ def train(
     limits: LimitsPath,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the model bundle.")],
     method: Annotated[
-        Literal["default", "paper"], typer.Option(help="`paper` reconstructs the published one.")
+        Literal["default", "paper"], typer.Option(help="`paper` is our reconstruction of the published system.")
     ] = "default",
     trim: Annotated[
         float, typer.Option(min=0, max=500, help="The side trim in mm, where the history does not say.")
