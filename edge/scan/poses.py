@@ -19,6 +19,7 @@ KNOTS_A_WIDTH = 60  # a side is straight between knots
 USUAL_BEND_MM = 0.3  # of a side at one knot
 USUAL_DRIFT_MM, USUAL_YAW_RAD = 500.0, 0.05  # of a keyframe, from its pose in the turn before
 LARGEST_STRETCH = 0.02  # of a frame: one whose landmarks tell less than this has little say
+USUAL_STRAY_MM = 15.0  # of a side from a straight line along the plate, within one keyframe
 OUTLIER_SCALES = (20.0, 4.0, 3.0)  # in each turn, a point that misses by so many of its errors counts half
 
 Entries = list[tuple[Array, Array | float]]  # the columns and the values of each observation's few entries
@@ -73,8 +74,8 @@ class JointFit:
         """`width_mm` and `yaw_rad` need only be rough. Every keyframe must have landmarks and sides."""
         self._landmarks, self._sides, self._count = landmarks, sides, int(landmarks.frames.max()) + 1
         self.yaws_rad, self.shifts_mm = np.full(self._count, yaw_rad), np.zeros(self._count, complex)
-        self._knot_mm = width_mm / KNOTS_A_WIDTH
-        across_weights = np.ones(len(sides.frames))
+        self._knot_mm, self._fullest = width_mm / KNOTS_A_WIDTH, np.bincount(sides.frames).argmax()
+        across_weights = _first_weights(sides, yaw_rad)
         self._place_along(np.ones(len(landmarks.frames)))
         for scale in OUTLIER_SCALES:
             self.across = self._fit_across(across_weights)
@@ -132,7 +133,7 @@ class JointFit:
         entries: Entries = [(frames, -1.0), (self._count + labels, 1.0)]
         if sliding_mm is not None:
             entries, unknowns = [*entries, (np.full_like(frames, unknowns), sliding_mm)], unknowns + 1
-        prior = sparse.diags_array(np.r_[1e3, np.full(unknowns - 1, 1e-7)]).tocsr()
+        prior = sparse.diags_array(np.where(np.arange(unknowns) == self._fullest, 1e3, 1e-7)).tocsr()
         targets_mm = (points_mm * np.exp(-1j * self.yaws_rad)[frames]).real
         return LinearFit.of(_design(entries, unknowns), targets_mm, errors_mm, weights, prior)
 
@@ -149,12 +150,20 @@ class JointFit:
         bends = sparse.diags_array([1.0, -2, 1], offsets=[0, 1, 2], shape=(len(self.knots_mm) - 2, len(self.knots_mm)))
         # A keyframe that shows little of the sides must not turn the others, nor be turned far by a few false points.
         stays = np.repeat([[1 / USUAL_DRIFT_MM], [1 / USUAL_YAW_RAD]], count, axis=1)
-        stays[:, np.bincount(frames).argmax()] = 1e6
+        stays[:, self._fullest] = 1e6
         prior = sparse.block_diag([sparse.diags_array(stays.ravel()), *[bends / USUAL_BEND_MM] * 2], "csr")
         fit = LinearFit.of(_design(entries, prior.shape[1]), on_plate_mm.imag, errors_mm, weights, prior)
         self.shifts_mm.imag += fit.values[:count]
         self.yaws_rad += fit.values[count : 2 * count]
         return fit
+
+
+def _first_weights(sides: Points, yaw_rad: float) -> Array:
+    """Low for points far from the rest of their side, such as a patch of scale's. They would wreck the first turn."""
+    across_mm, groups = (sides.points_mm * np.exp(-1j * yaw_rad)).imag, 2 * sides.frames + sides.labels
+    counts = np.bincount(groups)
+    medians_mm = across_mm[np.lexsort((across_mm, groups))][(counts.cumsum() - (counts + 1) // 2)[groups]]
+    return np.asarray(1 / (1 + ((across_mm - medians_mm) / USUAL_STRAY_MM) ** 2) ** 2)
 
 
 def _design(entries: Entries, unknowns: int) -> sparse.csr_array:
