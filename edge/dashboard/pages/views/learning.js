@@ -32,7 +32,7 @@ function build(learning) {
 function standingPanel({ families, learned_pieces, exploring_sets, sent_sets }, { part }) {
   const sure = families.filter((family) => family.certainty === "sure");
   return panel(`Where it stands${part}`, "Now, whatever the period", facts([
-    ["Learned from", figure(learned_pieces), "pieces, with its bundle's history"],
+    ["Learned from", figure(learned_pieces), "pieces, including any that trained a bundle"],
     ["Sure to save in", `${sure.length} of ${families.length}`, "of the latest product families"],
     ["Trials", `${exploring_sets} of ${sent_sets}`, "of the latest sets that were sent"],
   ], "large"));
