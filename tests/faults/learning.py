@@ -67,12 +67,13 @@ class LearningDrill(Drill):
         return {"learning": ("kill -9 while it learns, retrains and promotes", self._kill_at_each_step)}
 
     async def _kill_at_each_step(self):
+        # Each start begins a training. It is held until the kill, or a fast computer would finish it meanwhile.
+        (await self._training()).suspend()
         await self._kill_when(self._is_writing(self._data, "learned.npz"), "learned.npz to be written")
+        (await self._training()).suspend()
         ends = self._ends_heard()
         await self._kill_when(lambda: self._ends_heard() > ends + 1, "a piece to learn from")
 
-        (await self._training()).suspend()  # so that it cannot end by finishing its work
-        await self._kill()
         (await self._training()).kill()
         await self._until(lambda: "retraining failed" in self._service.log, "the alarm")
         await self._recovery()
