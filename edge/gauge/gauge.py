@@ -81,8 +81,7 @@ class Gauge:
         plates = []
         for body, own in zip(bodies, found, strict=True):
             stands_out = look.lighting.is_vivid or look.lighting.clips or body.outline.fills_view
-            is_plate_like = own and all(view.edge for view in own) and body.is_as_wide_as(bodies[0])
-            if (stands_out and body is bodies[0]) or is_plate_like:
+            if (stands_out and body is bodies[0]) or (_shows_sides(own) and body.is_as_wide_as(bodies[0])):
                 others = [each for each in zip(bodies, found, strict=True) if each[0] is not body]
                 plates.append((body, [self._unless_a_beam(view, body, others, thickness_mm) for view in own]))
         verdicts = sorted((view.verdict for _, views in plates for view in views), key=lambda verdict: verdict.end)
@@ -131,6 +130,12 @@ def outline_only(frame: Array, region_px: Region | None = None) -> Reading:
     """What can be said without a calibration: enough to aim a camera."""
     look = best_look(Picture.of(frame, region_px), P.aiming_side_cells)
     return Reading(outlines_px=tuple(as_pairs(outline.points) for outline in look.outlines))
+
+
+def _shows_sides(views: list[View]) -> bool:
+    """Whether each end has two sides. Between two ends they must be long, as any round patch has short ones."""
+    least_share = P.least_whole_side_share if len(views) > 1 else 0
+    return bool(views) and all(view.edge and view.edge.sides.seen_share > least_share for view in views)
 
 
 def _goes_on_beyond(body: Body, end: EndName, others: Iterable[tuple[Body, list[View]]]) -> bool:

@@ -60,6 +60,7 @@ class GaugeParameters:
     roll_within_rad: float = 0.12  # of square to the table: a dim step there could be a roll's edge
     square_within_rad: float = 0.02  # and so many of them in such a line are taken for one:
     least_roll_profiles: int = 12  # an even number
+    least_lit_profiles: int = 4  # in a row, where a dim patch has more light beyond it: it is that light, not scale
 
     # The best path. Scores and costs are on one scale.
     full_score: float = 6.0  # of a step that only bare steel can make
@@ -104,6 +105,7 @@ class GaugeParameters:
     steepest_side_deg: float = 25.0  # so skews of up to about 20 degrees are measured
     least_width_px: float = 150.0
     least_side_share: float = 0.15  # of the width: how much of both sides must show
+    least_whole_side_share: float = 0.5  # likewise, of a dim or a second body that lies wholly in view
     deepest_neck_share: float = 0.05  # of the width: anything further in belongs to the end
     longest_neck_mm: float = 2000.0  # or the plate's width, if that is less: the body's width is taken within this
     steepest_taper: float = 0.003  # mm of width for each mm of length: anything steeper is a neck or a barrel

@@ -22,6 +22,8 @@ class Scores(NamedTuple):
     score: Array  # higher is more likely the silhouette
     edge_quality: Array
     could_be_a_roll: Array  # it is dim, lies beyond another step, and runs square to the table
+    is_dimmed: Array  # it is dim, and lies beyond another step
+    is_lit_beyond: Array  # it does not go down to the table's level
 
 
 def score_candidates(candidates: Candidates, top_level: float, downstream: complex) -> Scores:
@@ -57,7 +59,7 @@ def score_candidates(candidates: Candidates, top_level: float, downstream: compl
 
     quality = np.where(is_sure | ~(is_outer | bool(patch_height)), SURE, DOUBTFUL)
     quality[is_inner], quality[is_past_a_gap & ~is_sure] = INNER, DARK
-    return Scores(score, quality, could_be_a_roll)
+    return Scores(score, quality, could_be_a_roll, is_dimmed, ~is_to_table)
 
 
 def _patch_height(inner_heights: Array) -> float:

@@ -128,14 +128,17 @@ def _body_width(widths_mm: Array, variances: Array, length_mm: float) -> tuple[f
     third, noise_mm = len(widths_mm) // 3, math.sqrt(median(variances))
     # A gentle, even taper goes on to the end. Anything else that narrows or widens the plate there is not its body.
     gain_mm = 3 * (median(widths_mm[third:-third]) - median(widths_mm[-third:]))  # from the rear to the end
-    if 12 * noise_mm / math.sqrt(third) < abs(gain_mm) < P.steepest_taper * length_mm:
+    gain_error_mm, could_be_a_taper = 6 * noise_mm / math.sqrt(third), abs(gain_mm) < P.steepest_taper * length_mm
+    # Noise or a flare may hide how even it is. It is not carried on then, and the width is so much less sure.
+    taper_error_mm = could_be_a_taper * 0.4 * max(abs(gain_mm) - gain_error_mm, 0)
+    if could_be_a_taper and abs(gain_mm) > 2 * gain_error_mm:
         tapered_mm = widths_mm + gain_mm * (np.arange(len(widths_mm)) + 0.5) / len(widths_mm)
         if np.count_nonzero((tapered_mm - median(tapered_mm)) ** 2 < 4 * variances) > 0.7 * len(widths_mm):
-            widths_mm = tapered_mm
+            widths_mm, taper_error_mm = tapered_mm, abs(gain_mm) / 10
     weights = variances / (variances + (widths_mm - median(widths_mm[-third:])) ** 2 / 2) ** 2
     change_mm = abs(median(widths_mm[-third // 2 :]) - median(widths_mm[-third : -third // 2]))
     total = weights.sum()
-    return float(weights @ widths_mm / total), math.hypot(total**-0.5, change_mm / 5), change_mm
+    return float(weights @ widths_mm / total), math.hypot(total**-0.5, change_mm / 5, taper_error_mm), change_mm
 
 
 def _centre_line(centres_mm: Array, variances: Array) -> tuple[list[float], list[float], Array]:

@@ -125,9 +125,10 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
     is_on_a_roll = scores.could_be_a_roll[path[nearest]] & (errors_px > P.clear_error_px)  # as across a lit notch
     is_dark = (~is_found | is_on_a_roll) & (inside < dark_below)
     is_bridged = is_gap & ((errors_px > P.clear_error_px) | (extra_blur_px > shape.lens_px / 4))
-    if is_bridged.any():  # there the path may have cut across the mouth of a notch
+    if is_bridged.any():  # there the path may have cut across the mouth of a notch, be that dark or sunlit
         behind = picture.profiles(guesses.points[is_bridged], look.cell_px * guesses.normals[is_bridged], _BEHIND_CELLS)
-        is_dark[is_bridged] |= behind.min(axis=1) < dark_below
+        is_sunlit = ((quality == INNER) & scores.is_lit_beyond[path])[nearest[is_bridged]]
+        is_dark[is_bridged] |= (behind.min(axis=1) < dark_below) | is_sunlit
     # Under scale a thin, bright face does not fit the model. The candidates still say roughly where it is.
     is_rough = is_dark & (heights > P.least_patch_share) & ~is_spark & ~is_on_a_roll
     errors_px[is_rough] = P.candidate_error_px + np.minimum(narrow_px[is_rough], shape.lens_px) / 2
@@ -161,7 +162,7 @@ def _profile_lines(outline: Outline, downstream: complex, cell_px: float) -> tup
 
 
 def _path_quality(candidates: Candidates, scores: Scores, path: Array, perspective: Perspective) -> Array:
-    """The edge quality along the path. It is DARK where the path follows what can only be a lit roll."""
+    """The edge quality along the path. It is DARK where the path follows a lit roll, or runs through other light."""
     quality, could_be_a_roll, span = scores.edge_quality[path], scores.could_be_a_roll[path], P.least_roll_profiles
     if np.count_nonzero(could_be_a_roll) >= span:
         points_mm = perspective.on_table(candidates.points[path])
@@ -169,6 +170,8 @@ def _path_quality(candidates: Candidates, scores: Scores, path: Array, perspecti
         is_square = np.abs(chords_mm.real) < P.square_within_rad * np.abs(chords_mm.imag)
         is_roll = is_square & (np.convolve(could_be_a_roll, np.ones(span), "valid") >= span - 1)
         quality[span // 2 : 1 - span // 2][is_roll] = DARK
+    in_light = np.convolve((scores.is_dimmed & scores.is_lit_beyond)[path], np.ones(P.least_lit_profiles), "same")
+    quality[in_light == P.least_lit_profiles] = DARK
     return np.asarray(quality)
 
 

@@ -70,11 +70,11 @@ def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
 
 
 def _without_lone_corners(edge: EndEdge) -> EndEdge:
-    """Drop a doubtful corner that has a gap right beside it: one such point is too little to rest a bridge on."""
+    """A doubtful corner is no surer than the worst node of its lane: one such point is too little to rest on."""
     errors_mm = edge.errors_mm.copy()
     for corner, lane in ((0, slice(LANE)), (-1, slice(-LANE, None))):
-        if edge.edge_quality[corner] and edge.slopes[corner] < P.steepest_end and errors_mm[lane].max() == np.inf:
-            errors_mm[lane] = np.inf
+        if edge.edge_quality[corner] and edge.slopes[corner] < P.steepest_end:
+            errors_mm[lane] = errors_mm[lane].max()
     return replace(edge, errors_mm=errors_mm)
 
 

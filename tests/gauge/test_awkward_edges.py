@@ -158,6 +158,12 @@ def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
         ("daylight", "square", 880900768),  # a patch of sun adjoins the end
         ("daylight", "ears", 905900002),  # another squares off a corner
         ("daylight", "fishtail", 914700010),  # a third is as bright as the steel
+        ("daylight", "ears", 910000254),  # a roll's edge crosses a sunlit hollow
+        ("daylight", "tongue", 920600027),  # and a sunlit corner
+        ("daylight", "bulged", 910000052),  # a notch is lit so brightly that its edge is lost
+        ("daylight", "ears", 910000380),  # a sliver of sun draws out the outer lane
+        ("daylight", "fishtail", 931000001),  # a round patch of sun is nearly half as wide as the plate
+        ("shimmer", "tapered", 880801475),  # a taper that is too slight to carry on, beside a steep shear line
         ("water", "rounded", 910100032),  # the pattern says that the face is dark, but its second step shows
         ("sparks", "notched", 880800715),  # one point lies on a spark, at the outer lane
         ("clipped early", "rounded", 881001589),  # glare hides the table's pattern, as a dark face would
