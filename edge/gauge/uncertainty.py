@@ -69,10 +69,10 @@ def _bridge_error_mm(reach_mm: Array, start: int, stop: int, node_mm: float) -> 
     """The standard error of the nodes in a gap: it grows with the gap, and with how the edge turns across it."""
     if start < 2 or stop > NODES - 2:  # with one foot, a bridge is as doubtful as it is curved and steep
         inwards_mm, count = (reach_mm, stop) if start < 2 else (reach_mm[::-1], NODES - start)
-        tip_mm, foot_mm, behind_mm = inwards_mm[[0, count + 1, 2 * count + 2]].tolist()
-        return float(
-            0.02 * count * node_mm + 0.15 * abs(tip_mm - 2 * foot_mm + behind_mm) + 0.04 * abs(tip_mm - foot_mm)
-        )
+        spans_mm = inwards_mm[: 4 * (count + 1) : count + 1]  # at its tip, at its foot, and twice as far again
+        (bend_mm, inner_bend_mm), rise_mm = np.diff(spans_mm, 2), spans_mm[0] - spans_mm[1]
+        flare_mm = max(bend_mm - max(inner_bend_mm, 0), 0)  # what hides the corner may have drawn its foot out
+        return float(0.02 * count * node_mm + 0.15 * abs(bend_mm) + 0.04 * abs(rise_mm) + flare_mm / 2)
     count, before, after = (
         stop - start,
         max(start - 1 - 2 * NODES_PER_LANE, 0),

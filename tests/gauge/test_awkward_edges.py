@@ -169,6 +169,7 @@ def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
         ("clipped early", "rounded", 881001589),  # glare hides the table's pattern, as a dark face would
         ("scale", "rounded", 880700356),  # a glint all along the end passes for a dim face
         ("dark side face", "necked", 880701068),  # a roll's edge carries the end on past its corner
+        ("sparks", "rounded", 882100680),  # a spark hides a corner, and pulls at the last point before it
     ],
 )
 def test_an_awkward_end_is_right_or_refused(case):
@@ -176,3 +177,10 @@ def test_an_awkward_end_is_right_or_refused(case):
     reading = Gauge(camera).measure(frame, scene.plate.thickness_mm)
     assert len(reading.ends + reading.refusals) == 1
     assert all(np.abs(end.contour_mm - scene.contour_mm).max() < 5 for end in reading.ends)
+
+
+def test_a_cold_stripe_along_a_side_gives_no_false_width():
+    scene, camera, frame = render_case("marked", "notched", 882101444)
+    reading = Gauge(camera).measure(frame, scene.plate.thickness_mm)
+    assert len(reading.ends + reading.refusals) == 1
+    assert all(abs(end.width_mm - scene.plate.width_mm) < 2 * end.width_uncertainty_mm for end in reading.ends)
