@@ -171,7 +171,8 @@ def _doubtful_kinks(edge: EndEdge, end_mm: Array) -> Array:
     headings = _headings(edge, end_mm)
     bends = headings[LANE:] - headings[:-LANE]
     bends[LANE:-LANE] -= (bends[: -2 * LANE] + bends[2 * LANE :]) / 2  # an ear bends gradually; a kink all at once
-    return np.asarray(bends * (_lanes_within(2, edge.edge_quality > 0)[LANE:-LANE] > P.least_doubtful_lanes))
+    doubts = _lanes_within(2, edge.edge_quality > 0)[LANE:-LANE] / P.least_doubtful_lanes
+    return np.asarray(bends * np.minimum(doubts, 1) ** 2)  # the fewer lanes are doubtful, the sharper it may be
 
 
 def _hollows_mm(end_mm: Array) -> Array:

@@ -170,6 +170,7 @@ def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
         ("scale", "rounded", 880700356),  # a glint all along the end passes for a dim face
         ("dark side face", "necked", 880701068),  # a roll's edge carries the end on past its corner
         ("sparks", "rounded", 882100680),  # a spark hides a corner, and pulls at the last point before it
+        ("daylight", "tapered", 883100782),  # a patch of sun joins at a sharp kink, with few doubtful points
     ],
 )
 def test_an_awkward_end_is_right_or_refused(case):
