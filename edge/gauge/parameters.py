@@ -134,7 +134,7 @@ class GaugeParameters:
     widest_overhang_lanes: float = 2.5  # at a corner, where a bridge has only one foot
     widest_dark_bridge_lanes: float = 2.5  # and half as many unless the edge runs straight across
     straight_within_rad: float = 0.33
-    least_doubtful_lanes: float = 1.5  # near a kink or a notch, for it to be refused
+    least_doubtful_lanes: float = 1.5  # near a kink or a notch, for it to count in full
     sharpest_doubtful_kink_rad: float = 0.6  # from one lane to the next
     least_outvoting_frames: int = 4  # light stays behind as the plate moves on, so in as many it makes no kink or bump
     sharpest_doubtful_junction_rad: float = 0.35  # a kink outwards, as where a patch of light meets the end

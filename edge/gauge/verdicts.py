@@ -135,8 +135,8 @@ def _notch(edge: EndEdge, end_mm: Array) -> str | None:
     if abs(bends[sharpest := np.abs(bends).argmax()]) > P.sharpest_doubtful_kink_rad:
         return f"the edge breaks at lane {sharpest // LANE + 2}, where scale, water or light may lie on it"
 
-    doubts = _lanes_within(3, np.minimum(quality, INNER))[3 * LANE : -3 * LANE] / (INNER * P.least_doubtful_lanes)
-    hollows_mm = _hollows_mm(end_mm) * np.minimum(doubts, 1) ** 2  # the fewer lanes are doubtful, the deeper it may be
+    doubtful_lanes = _lanes_within(3, np.minimum(quality, INNER))[3 * LANE : -3 * LANE] / INNER
+    hollows_mm = _hollows_mm(end_mm) * _suspicion(doubtful_lanes)
     if hollows_mm.max() > P.deepest_doubtful_hollow_lanes * lane_mm:
         return f"a notch at lane {hollows_mm.argmax() // LANE + 4} could be scale or water, or have light in it"
     return None
@@ -171,8 +171,12 @@ def _doubtful_kinks(edge: EndEdge, end_mm: Array) -> Array:
     headings = _headings(edge, end_mm)
     bends = headings[LANE:] - headings[:-LANE]
     bends[LANE:-LANE] -= (bends[: -2 * LANE] + bends[2 * LANE :]) / 2  # an ear bends gradually; a kink all at once
-    doubts = _lanes_within(2, edge.edge_quality > 0)[LANE:-LANE] / P.least_doubtful_lanes
-    return np.asarray(bends * np.minimum(doubts, 1) ** 2)  # the fewer lanes are doubtful, the sharper it may be
+    return np.asarray(bends * _suspicion(_lanes_within(2, edge.edge_quality > 0)[LANE:-LANE]))
+
+
+def _suspicion(doubtful_lanes: Array) -> Array:
+    """How much a kink or a hollow counts, from 0 to 1. The fewer lanes near it are doubtful, the larger it may be."""
+    return np.asarray(np.minimum(doubtful_lanes / P.least_doubtful_lanes, 1) ** 2)
 
 
 def _hollows_mm(end_mm: Array) -> Array:
