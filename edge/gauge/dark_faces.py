@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.edge.gauge.edge_model import Guesses
+from platevision.edge.gauge.edge_model import Guesses, step_down
 from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.picture import Picture, median, smoothed
 
@@ -31,7 +31,7 @@ def which_edge(picture: Picture, edge: Guesses, is_found: Array, blur_px: float)
     if len(rows) < 2 * P.least_points:
         return "either"
     edge = edge._replace(points=points).at(rows)
-    if (by_pattern := _by_the_pattern(picture, edge)) == "foot":
+    if (by_pattern := _by_the_pattern(picture, edge, blur_px)) == "foot":
         return "foot"
     told: set[FaceEdge] = {by_pattern, _by_a_second_step(picture, edge, blur_px)} - {"either"}
     return told.pop() if len(told) == 1 else "either"
@@ -52,23 +52,20 @@ def _by_a_second_step(picture: Picture, edge: Guesses, blur_px: float) -> FaceEd
     return "top" if outer > max(P.least_outer_step_errors, 3 * inner) else "either"
 
 
-def _by_the_pattern(picture: Picture, edge: Guesses) -> FaceEdge:
-    # Read the level inside the steel, half way across where the face would be, and twice more at equal steps.
-    half_px = edge.faces_px / 2
-    step_px = half_px + CLEAR_OF_BLUR_PX
-    offsets_px = np.array([-step_px, half_px, half_px + step_px, half_px + 2 * step_px])
-    steel, near, table, far = picture.levels(edge.points + offsets_px * edge.normals).astype(float)
+def _by_the_pattern(picture: Picture, edge: Guesses, blur_px: float) -> FaceEdge:
+    # Read the level inside the steel; where the face would be, as clear of the steel's blur as may be; and twice more.
+    near_px = np.clip(3 * blur_px, edge.faces_px / 2, 0.8 * edge.faces_px)
+    table_px = edge.faces_px + 2 * blur_px
+    offsets_px = np.array([-edge.faces_px / 2 - CLEAR_OF_BLUR_PX, near_px, table_px, 2 * table_px - near_px])
+    steel, near, table, far = cv2.blur(picture.levels(edge.points + offsets_px * edge.normals), (5, 1)).astype(float)
     # Regress the near and the far level on the table's between them, and on whatever else they share.
-    design, targets = (
-        np.array([table, steel, np.ones(len(steel)), 1 / half_px, half_px, edge.ahead]),
-        np.array([near, far]).T,
-    )
-    used = design
-    for _ in range(2):  # the second time, without sparks and scale
+    design = np.array([table, steel, np.ones(len(steel)), steel * step_down(near_px / blur_px)])
+    targets, used = np.array([near, far]).T, design
+    for _ in range(3):  # after the first time, sparks and the edges of rolls count for little
         solver = cv2.invert(used @ design.T, flags=cv2.DECOMP_SVD)[1] @ used
         terms = solver @ targets
         misses = near - terms[:, 0] @ design
-        used = design * (np.abs(misses) <= 5 * median(np.abs(misses)))
+        used = design / (1 + (misses / (2 * median(np.abs(misses)) + 1e-6)) ** 2)
     near_share, far_share = terms[0]
     # A roll's edge may run beside many points in a row, and then they say no more than one.
     pulls = np.convolve(solver[0] * misses, np.ones(SMOOTHED_OVER))
