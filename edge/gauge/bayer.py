@@ -19,14 +19,18 @@ def is_mosaic(frame: Array) -> bool:
     if frame.ndim != 2:
         return False
     cells = _cells(frame, FEW_ROWS)
-    sums = cells.sum(axis=1).tolist()
-    if max(sums) - min(sums) > MOSAIC_CONTRAST * max(sums):
-        return True
-    if np.count_nonzero(cells[0] == cells[0].max()) < cells.shape[1] // 20:
+    is_clipped = np.count_nonzero(cells[0] == cells[0].max()) >= cells.shape[1] // 20
+    if not (is_clipped or _has_contrast(cells)):
         return False
+    # Among so few, one spark could have made the contrast.
     # Steel that clips under every filter hides the pattern, but its glow on the table still shows it.
     cells = _cells(frame, MANY_ROWS).astype(int)
-    return bool(np.abs(np.sign(cells[1:] - cells[0]).mean(axis=1)).max() > MOSAIC_BIAS)
+    return _has_contrast(cells) or bool(np.abs(np.sign(cells[1:] - cells[0]).mean(axis=1)).max() > MOSAIC_BIAS)
+
+
+def _has_contrast(cells: Array) -> bool:
+    sums = cells.sum(axis=1).tolist()
+    return bool(max(sums) - min(sums) > MOSAIC_CONTRAST * max(sums))
 
 
 def _cells(raw: Array, rows: int) -> Array:

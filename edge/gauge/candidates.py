@@ -46,6 +46,7 @@ def find_candidates(look: Look, centres: Array, directions: Array, perspective: 
     highest = steps.max(axis=1)
     least = np.maximum(P.least_step_share * highest, least_step)[:, None]
     index: Array = np.flatnonzero(steps >= np.maximum(cv2.dilate(steps, _PEAK), least))  # counted through all profiles
+    index = index[steps.take(index) > steps.take(index - 1)]  # a flat peak counts once
     if len(index) < P.least_points:
         return None
 
@@ -66,8 +67,9 @@ def find_candidates(look: Look, centres: Array, directions: Array, perspective: 
     squareness = np.maximum(squareness, 0.5)  # a profile that crosses an edge aslant sees less of its step
     faces_px, usual_height = perspective.faces_px(points, normals), max(median(highest), 3 * least_step)
     faces, heights = faces_px / (stride_px * squareness), np.minimum(peak / (usual_height * squareness), 1)
-    is_top = _top_edges(roots, index, faces, faces_px > P.least_moved_face_px, is_highest)
+    is_top, is_face_plain = _top_edges(roots, index, faces, faces_px > P.least_moved_face_px, is_highest)
     points[is_top] += faces_px[is_top] * normals[is_top]
+    faces[is_face_plain & (peak > 2 * P.least_foot_share * highest[profile])] = 0  # too high a step for its top edge
     index, profile = index[is_kept], profile[is_kept]
     is_followed = np.zeros(len(index), bool)
     is_followed[:-1] = (profile[1:] == profile[:-1]) & (index[1:] - index[:-1] > 1.3 * faces[is_kept][:-1] + 2.5)
@@ -88,13 +90,16 @@ def _falls(picture: Picture, points: Array, stride_px: float) -> Array:
     return np.asarray(-_RING @ picture.levels(points + 1.5 * stride_px * _RING[:, None]))
 
 
-def _top_edges(roots: Array, index: Array, faces: Array, is_wide: Array, is_highest: Array) -> Array:
-    """Which candidates are the top edges of a dim side face whose foot shows. `faces` is in strides."""
-    if np.count_nonzero(telling := is_highest & is_wide) < P.least_points:
-        return np.zeros_like(is_wide)
+def _top_edges(roots: Array, index: Array, faces: Array, is_wide: Array, is_highest: Array) -> tuple[Array, bool]:
+    """Which candidates are the top edges of a dim side face whose foot shows, and whether the face makes only one step.
+
+    `faces` is in strides.
+    """
+    if np.count_nonzero(telling := is_highest & is_wide) < P.least_points / 2:
+        return np.zeros_like(is_wide), False
     places = index + np.rint(faces).astype(int) * _EITHER_SIDE
     at_top, own, at_foot = roots.take(places - 1, mode="clip") - roots.take(places + 1, mode="clip")
     # Either edge of the face may make the higher step. Inside the edge, scale and cooling make steps too.
     feet, tops = (np.sort((each / np.maximum(own, 1e-3))[telling]) for each in (at_foot, at_top))
     shows_feet = max(feet[len(feet) * 3 // 5], tops[len(tops) // 2] / 2) > P.least_foot_share
-    return np.asarray(shows_feet & is_wide & (at_top < np.maximum(at_foot, P.least_foot_share / 2 * own)))
+    return shows_feet & is_wide & (at_top < np.maximum(at_foot, P.least_foot_share / 2 * own)), not shows_feet

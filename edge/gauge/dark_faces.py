@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from platevision.core.arrays import Array
-from platevision.edge.gauge.edge_model import Guesses, step_down
+from platevision.edge.gauge.edge_model import EdgeShape, Guesses, step_down
 from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.picture import Picture, median, smoothed
 
@@ -21,7 +21,7 @@ CLEAR_OF_BLUR_PX, EVEN_WITHIN_PX = 3.0, 0.7
 SMOOTHED_OVER = 21  # points: the pattern itself moves each point a little
 
 
-def which_edge(picture: Picture, edge: Guesses, is_found: Array, blur_px: float) -> FaceEdge:
+def which_edge(picture: Picture, edge: Guesses, is_found: Array, shape: EdgeShape) -> FaceEdge:
     """On which edge of the side face the fitted points lie, where that face shows."""
     is_wide = is_found & (edge.faces_px > P.least_dark_face_px)
     if np.count_nonzero(is_wide) < 2 * P.least_points:
@@ -31,9 +31,9 @@ def which_edge(picture: Picture, edge: Guesses, is_found: Array, blur_px: float)
     if len(rows) < 2 * P.least_points:
         return "either"
     edge = edge._replace(points=points).at(rows)
-    if (by_pattern := _by_the_pattern(picture, edge, blur_px)) == "foot":
+    if (by_pattern := _by_the_pattern(picture, edge, shape.blur_px(edge.ahead))) == "foot":
         return "foot"
-    told: set[FaceEdge] = {by_pattern, _by_a_second_step(picture, edge, blur_px)} - {"either"}
+    told: set[FaceEdge] = {by_pattern, _by_a_second_step(picture, edge, shape.lens_px)} - {"either"}
     return told.pop() if len(told) == 1 else "either"
 
 
@@ -52,7 +52,7 @@ def _by_a_second_step(picture: Picture, edge: Guesses, blur_px: float) -> FaceEd
     return "top" if outer > max(P.least_outer_step_errors, 3 * inner) else "either"
 
 
-def _by_the_pattern(picture: Picture, edge: Guesses, blur_px: float) -> FaceEdge:
+def _by_the_pattern(picture: Picture, edge: Guesses, blur_px: Array) -> FaceEdge:
     # Read the level inside the steel; where the face would be, as clear of the steel's blur as may be; and twice more.
     near_px = np.clip(3 * blur_px, edge.faces_px / 2, 0.8 * edge.faces_px)
     table_px = edge.faces_px + 2 * blur_px

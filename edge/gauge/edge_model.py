@@ -22,7 +22,7 @@ BLUR = 1.2  # samples
 WINDOW = 7  # samples each way from the foot that are fitted
 SEARCH = 5  # samples each way from the guess in which the foot is sought
 GUESS_ERROR = 3.0  # samples
-FAINT_PROFILES = 7
+BIAS_POINTS = 15  # one point is too noisy to show its bias
 WIDEST_FACE, FACE_STEP = 11.0, 0.25  # samples: a wider face's top edge is out of the window
 FREE_FACE = 3.5  # samples: on a wider face the lesser step has a height of its own, as under scale
 FOOT_SHARES = np.array([1.0, 0.85, 0.7, 0.55, 0.4, 0.25, 1.2, 1.45, 1.8])  # over 1 for a bright face
@@ -39,6 +39,7 @@ _STEPS = np.arange(-SEARCH - WINDOW - 2, SEARCH + WINDOW + 1, dtype=np.float32)
 _TRIAL_STEPS = np.arange(-TRIAL_REACH, TRIAL_REACH + 1, dtype=np.float32)
 _TRIAL_PLACES = np.arange(-TRIAL_REACH + 2, TRIAL_REACH // 2, 0.5)
 _TRIAL_MIDDLE = int(_TRIAL_PLACES.searchsorted(0))
+_BESIDE_PX = 1.2 * np.array([[-3], [-2], [-1], [1], [2], [3]])
 _FOURTH_DIFFERENCE = np.array([1, -4, 6, -4, 1], np.float32) / 6
 _WINDOW_STEPS = np.arange(2, 2 * WINDOW + 3)
 
@@ -63,12 +64,17 @@ class EdgeShape(NamedTuple):
     foot_share: float
     foot_share_std: float
 
+    def blur_px(self, ahead: Array) -> Array:
+        """Of edges whose normals have these parts along the table."""
+        return np.asarray(np.hypot(self.lens_px, self.motion_px * ahead))
+
 
 class Fit(NamedTuple):
     """The fitted edge at each guess."""
 
     points: Array
     errors_px: Array  # standard errors; infinite where no sharp edge shows
+    bias_px: Array  # how far a cold stripe beside the edge moved it. Some of that is undone
     inside: Array  # the grey level a little way inside
     brightest: Array  # the highest level nearby that is more than a hot pixel's
     extra_blur_px: Array  # beyond the usual
@@ -133,7 +139,7 @@ def _clear_points(guesses: Guesses, heights: Array) -> Array:
 
 def fit_points(picture: Picture, guesses: Guesses, shape: EdgeShape) -> Fit:
     """Find the foot near each guess, and place it by least squares."""
-    strides_px = np.hypot(shape.lens_px, shape.motion_px * guesses.ahead) / BLUR
+    strides_px = shape.blur_px(guesses.ahead) / BLUR
     strides, share = strides_px * guesses.normals, shape.foot_share
     faces = np.minimum(guesses.faces_px / strides_px, WIDEST_FACE)
     is_narrow = guesses.faces_px < NARROW_FACE_PX
@@ -144,31 +150,34 @@ def fit_points(picture: Picture, guesses: Guesses, shape: EdgeShape) -> Fit:
     if share < 0.5:  # the fit is centred on the higher step, which is then the top edge
         to_foot = guesses.normals * (guesses.faces_px * ~is_wide)
     levels = picture.profiles(centres - to_foot, strides, _STEPS)
+    steel_noise, table_noise = (_roughness(each) for each in (levels[:, :5], levels[:, -5:]))
     kinds = np.where(is_wide, len(_FACES), 0) + (faces / FACE_STEP + 0.5).astype(int)
     feet = _fit_feet(levels, kinds, share)
-    is_sharp = feet[1] < np.inf
-    usual_blur = median(feet[2, is_sharp]) if is_sharp.any() else 0
-    # A stretch of edge that is too faint for one profile may show in the mean of several.
-    if (~(is_sharp[2:] | is_sharp[1:-1] | is_sharp[:-2])).any():
-        faint, is_faint = np.flatnonzero(~is_sharp), (~is_sharp).astype(np.float32)[:, None]
-        sums, counts = (
-            cv2.boxFilter(each, -1, (1, FAINT_PROFILES), normalize=False)[faint]
-            for each in (levels * is_faint, is_faint)
-        )
-        feet[:, faint] = _fit_feet(sums / counts, kinds[faint], share)
-        is_sharp[faint] = feet[1, faint] < np.inf
-        feet[1, faint] *= np.sqrt(counts[:, 0])
-    offsets, errors, extra_blur, heights = feet
-    is_sharp &= heights > P.faintest_edge_share * median(heights)
-    extra_blur -= usual_blur
+    # A profile is one pixel wide. Where that is too noisy, the pixels between it and its neighbours count too.
+    if len(noisy := np.flatnonzero(feet[1] * strides_px > P.noisy_above_px)):
+        beside = (centres - to_foot)[noisy] + 1j * _BESIDE_PX * guesses.normals[noisy]
+        lines = picture.profiles(beside.ravel(), np.tile(strides[noisy], len(beside)), _STEPS)
+        levels[noisy] = (levels[noisy] + lines.reshape(*beside.shape, -1).sum(axis=0)) / (1 + len(beside))
+        feet[:, noisy] = _fit_feet(levels[noisy], kinds[noisy], share)
+    offsets, errors, extra_blur, bias, heights = feet
+    weights = 1 / (errors**2 + 1e-4)
+    biases, weights = cv2.blur(np.array([weights * bias, weights]), (BIAS_POINTS, 1))
+    bias = biases / (weights + 1e-9)
+    bias_noise = P.least_bias_errors / np.sqrt(BIAS_POINTS * weights + 1e-9)
+    offsets += bias - bias.clip(-bias_noise, bias_noise)
+    is_sharp = (errors < np.inf) & (heights > P.faintest_edge_share * median(heights))
+    extra_blur -= median(extra_blur[is_sharp]) if is_sharp.any() else 0
     # Whatever lies close beside an edge, as a sliver of scale does, both blurs it and moves it.
     pull = np.maximum(np.abs(extra_blur) - 3 * errors - 0.1, 0)
+    # Where a glint is as bright as a cold edge there is no step, and the steel's slope passes for a soft one.
+    falls = (levels[:, SEARCH + 2] - levels[:, SEARCH + 2 + 2 * WINDOW]) / heights
+    pull += (falls - P.most_fall_heights).clip(0, 2) * np.maximum(extra_blur, 0)
     errors_px = np.sqrt(strides_px**2 * (errors**2 + (1.5 * pull) ** 2) + P.least_error_px**2)
     is_found = is_sharp & (extra_blur < P.most_extra_blur_share * BLUR + errors) & picture.shows(guesses.points, 4)
-    steel_noise, table_noise = (_roughness(each) for each in (levels[:, :5], levels[:, -5:]))
     return Fit(
         centres + strides * offsets,
         np.where(is_found, errors_px, np.inf),
+        np.abs(bias) * strides_px,
         levels[:, SEARCH + WINDOW - 3],
         np.minimum(*(levels.T[start : start + 2 * WINDOW] for start in (SEARCH, SEARCH + 3))).max(axis=0),
         extra_blur * strides_px,
@@ -183,7 +192,7 @@ def _roughness(levels: Array) -> float:
 
 
 def _fit_feet(levels: Array, kinds: Array, foot_share: float) -> Array:
-    """(4, n): the foot's offset from each profile's centre, its error and extra blur, in samples; and its height."""
+    """(5, n): the foot's offset from each profile's centre, its error, extra blur and bias, in samples; its height."""
     filters, noise_gains, finders = _filters(foot_share)
     heights = levels @ finders[0]
     if foot_share != 1:
@@ -194,13 +203,13 @@ def _fit_feet(levels: Array, kinds: Array, foot_share: float) -> Array:
     windows = levels.take(starts + _WINDOW_STEPS[:, None]).T
     terms = np.matvec(filters[kinds, place % 2], windows).T.astype(float, order="C")
     height = np.maximum(terms[0], 1e-3)
-    shift, extra_blur = terms[1:3] / height
+    shift, extra_blur, bias = terms[1:4] / height
     # So few samples show their own noise poorly. Interpolation between pixels hides some of it.
-    noise = np.sqrt((terms[3:] ** 2).sum(axis=0) / len(terms[3:]))
+    noise = np.sqrt((terms[4:] ** 2).sum(axis=0) / len(terms[4:]))
     noise_share = 1.2 * np.maximum(noise, 0.8 * median(noise)) / height
     errors = noise_gains[kinds] * noise_share
     is_sharp = (noise_share < 1 / P.least_edge_noises) & (np.abs(shift) < 1 + errors)
-    return np.array([0.5 * place - SEARCH + shift, np.where(is_sharp, errors, np.inf), extra_blur, height])
+    return np.array([0.5 * place - SEARCH + shift, np.where(is_sharp, errors, np.inf), extra_blur, bias, height])
 
 
 @cache
@@ -222,7 +231,8 @@ def _filters(foot_share: float) -> tuple[Array, Array, Array]:
     """The linear filters for each kind of edge: each width of the face, and then each again with its foot alone.
 
     The fit's, (kinds, 2, rows, window), are for a foot on a sample and half way to the next. Their rows give the
-    height, the height times the shift, the height times the extra blur, and then what the model cannot explain.
+    height; the height times the shift, the extra blur and the bias; and then what the model cannot explain. The bias
+    is by how much the shift would change if the steel's level were a curve, and not a slope.
     The noise gains, (kinds,), are the lengths of the second rows.
     The finders, (kinds, samples, places), give the height of the edge at each half sample.
     """
@@ -239,7 +249,9 @@ def _filters(foot_share: float) -> tuple[Array, Array, Array]:
     top = step_down((past - lesser_at) / BLUR) * (faces >= FREE_FACE) * (faces < WINDOW + 2)
     design = np.stack(np.broadcast_arrays(edge(past), shift, blur, past, beyond, 1.0, top), axis=-1)
     unexplained = np.linalg.svd(design).U.mT[..., design.shape[-1] :, :]
-    filters = np.concatenate([np.linalg.pinv(design)[..., :3, :], unexplained], axis=-2)
+    curve = np.broadcast_to(np.logaddexp(0, -1.7 * past / BLUR)[..., None] ** 2, (*design.shape[:-1], 1))
+    solver, curved_solver = np.linalg.pinv(design), np.linalg.pinv(np.concatenate([design, curve], axis=-1))
+    filters = np.concatenate([solver[..., :3, :], curved_solver[..., 1:2, :] - solver[..., 1:2, :], unexplained], -2)
     noise_gains = np.linalg.norm(filters[:, 0, 1], axis=-1)
 
     def finder(past: Array) -> Array:

@@ -104,9 +104,9 @@ class Gauge:
         edge: EndEdge | Refusal = Refusal(end, "hidden", "the plate shows no sharp edge")
         if body.silhouette:
             edge = end_edge(body.silhouette, end, self.calibration, thickness_mm, self.trim_mm)
-        if isinstance(edge, EndEdge) and (reason := false_side(body.look, edge, self.calibration, thickness_mm)):
-            edge = Refusal(end, "implausible", reason)
         verdict = judge(edge, self.trim_mm) if isinstance(edge, EndEdge) else edge
+        if isinstance(edge, EndEdge) and (reason := false_side(body.look, edge, self.calibration, thickness_mm)):
+            edge = verdict = verdict if isinstance(verdict, Refusal) else Refusal(end, "implausible", reason)
         if isinstance(verdict, Refusal) and body.look.lighting.clips and not body.look.lighting.is_vivid:
             verdict = Refusal(end, "hidden", "the frame is so overexposed that the table is nearly white")
         elif isinstance(verdict, Refusal) and body.is_cut_off(end):
@@ -116,13 +116,15 @@ class Gauge:
     def _unless_a_beam(
         self, view: View, body: Body, others: Iterable[tuple[Body, list[View]]], thickness_mm: float
     ) -> View:
-        """Refuse a dead straight end that has more of its plate beyond it, or that is as hot as the plate's body."""
+        """Refuse a dead straight end with little of a plate behind it, or more beyond it, or as hot as its body."""
         if not (view.edge and is_dead_straight(view.edge)):
             return view
         end = view.verdict.end
         if _goes_on_beyond(body, end, others) or is_uncooled(body.look, view.edge, self.calibration, thickness_mm):
             reason = "the plate seems to go on beyond it: something in front crosses the view"
             return View(view.position_mm, Refusal(end, "implausible", reason))
+        if view.edge.sides.seen_share < P.least_straight_side_share:
+            return View(view.position_mm, Refusal(end, "implausible", "it could be a roll's edge, in a patch of light"))
         return view
 
 

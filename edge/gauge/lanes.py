@@ -61,7 +61,7 @@ def end_edge(
     points_px = silhouette.points_px.take(seen, axis=0)
     tops, feet = faces = silhouette.on_table(seen, calibration, thickness_mm)
     pixel_mm = _length(tops) / _length(as_complex(points_px))
-    errors_mm = silhouette.errors_px[seen] * pixel_mm
+    errors_mm, shared_mm = silhouette.errors_px[seen] * pixel_mm, silhouette.shared_errors_px * pixel_mm
     if isinstance(sides := fit_sides(end, tops, feet, errors_mm), Refusal):
         return sides
     if (width_px := sides.width_mm / pixel_mm) < P.least_width_px:
@@ -73,10 +73,15 @@ def end_edge(
     width_mm = width_mm or sides.width_mm
     node_mm, outermost_mm = (width_mm - 2 * trim_mm) / (NODES - 1), width_mm / 2 - 3 * pixel_mm
     nodes_mm, order = (_NODE_NUMBERS * node_mm).clip(-outermost_mm, outermost_mm), slice(None, None, sides.axes.outward)
-    points = Points(*sides.axes.plate_from_table(faces[:, order]), errors_mm[order], seen[order])
+    points = Points(
+        *sides.axes.plate_from_table(faces[:, order]), errors_mm[order], shared_mm[seen[order]], seen[order]
+    )
     if not (nodes := at_nodes(nodes_mm, points)):
         return Refusal(end, "hidden", "the end shows no sharp edge")
     quality = silhouette.edge_quality[nodes.nearest]
+    for corner in (0, -1):  # where the edge is in doubt just round a corner, it may have cut that corner off
+        around = silhouette.edge_quality[max(nodes.nearest[corner] - 2, 0) : nodes.nearest[corner] + 3]
+        quality[corner] = max(quality[corner], DOUBTFUL * around.any())
     quality[_hidden_by_a_face(nodes, node_mm)] = DARK
     has_gaps = len(seen) + P.least_points / 2 < len(silhouette.errors_px)
     if not all(
@@ -84,7 +89,7 @@ def end_edge(
     ):
         return Refusal(end, "implausible", "light runs on past a corner, and cannot be told from the steel")
     mark_gaps(nodes.reach_mm, nodes.errors_mm, nodes.slopes, quality, pixel_mm)
-    shared_errors_mm = _shared_errors_mm(silhouette.shared_errors_px * pixel_mm, nodes, points, sides.width_mm)
+    shared_errors_mm = _shared_errors_mm(shared_mm, nodes, points, sides.width_mm)
     if silhouette.face_edge == "either":
         on_end_mm, on_sides_mm = map(max, shared_errors_mm, _if_on_top_edges_mm(nodes, points, sides.width_mm))
         shared_errors_mm = on_end_mm, on_sides_mm
@@ -122,8 +127,11 @@ def _settle_corner(
     if (outside_mm[onward] < -P.least_comeback_errors * (points.errors_mm[onward] + 0.1)).any():
         nodes.errors_mm[outer] = np.inf  # what crossed the lane was a spark on a side that necks, and not that side
     elif nodes.slopes[corner] >= P.steepest_end:
-        fitted = _on_a_neck(past_mm, outside_mm, points.errors_mm, P.neck_fit_mm * nodes.slopes[corner])
-        nodes.errors_mm[corner], further_mm = min(fitted, (1.2 * nodes.errors_mm[corner], 0.0))
+        fitted = _on_a_neck(past_mm, outside_mm, points.errors_mm, 1.3 * P.neck_fit_mm * nodes.slopes[corner])
+        error_mm, further_mm = min(fitted, (1.2 * nodes.errors_mm[corner], 0.0))
+        # An error that all of the side shares moves the lane with it. One that changes along the side does not.
+        uneven_mm = points.shared_errors_mm[outside_mm > min(outside_mm.max(), 0) - P.neck_fit_mm / 2].std()
+        nodes.errors_mm[corner] = math.hypot(error_mm, uneven_mm * nodes.slopes[corner])
         nodes.reach_mm[corner] += further_mm
     is_doubtful = quality[corner] > 0 and nodes.slopes[corner] < P.steepest_end
     if has_gaps or is_doubtful or nodes.errors_mm[corner] == np.inf:
@@ -173,10 +181,9 @@ def _on_a_neck(past_mm: Array, outside_mm: Array, errors_mm: Array, reach_mm: fl
     """
     is_lengthwise = P.steepest_end * np.abs(np.diff(outside_mm)) < 2 * np.abs(np.diff(past_mm))
     past_mm, outside_mm, errors_mm = past_mm[1:-1], outside_mm[1:-1], errors_mm[1:-1]
-    rows = (
-        is_lengthwise[1:] & is_lengthwise[:-1] & (np.abs(past_mm) < reach_mm) & (np.abs(outside_mm) < 2 * P.neck_fit_mm)
-    )
-    if np.count_nonzero(rows) < P.least_points or not past_mm[rows].min() < 0 < past_mm[rows].max():
+    is_near = (past_mm > -reach_mm) & (past_mm < reach_mm / 3)  # further on, a neck may flatten out to its corner
+    rows = is_lengthwise[1:] & is_lengthwise[:-1] & is_near & (np.abs(outside_mm) < 2 * P.neck_fit_mm)
+    if np.count_nonzero(rows) <= P.least_points / 2 or not past_mm[rows].min() < 0 < past_mm[rows].max():
         return np.inf, 0.0
     weights = 1 / (errors_mm[rows] * (1 + (past_mm[rows] / reach_mm) ** 2))
     (_, slope, off_mm), covariance = np.polyfit(past_mm[rows], outside_mm[rows], 2, w=weights, cov=True)

@@ -11,7 +11,7 @@ from platevision.edge.gauge.outlines import Lighting, Outline, brighter_than, en
 from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.picture import Picture, median
 
-_7X7 = np.ones((7, 7), np.uint8)
+_3X3, _7X7 = np.ones((3, 3), np.uint8), np.ones((7, 7), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,8 @@ def best_look(picture: Picture, side_cells: int, downstream: complex = 0) -> Loo
     mixes, is_glaring, best = list(_channel_mixes(cells)), None, None
     if len(mixes) > 1:  # steel that clips a channel lights up all around it, and outshines whatever daylight falls on
         brightest = cv2.reduce(cells.reshape(-1, cells.shape[2]), 1, cv2.REDUCE_MAX).reshape(cells.shape[:2])
-        is_glaring = brighter_than(brightest, 0.95 * float(brightest.max()))
+        if cv2.erode(brightest, _3X3).max() >= 0.99 * (clip_level := float(brightest.max())):  # not just in sparks
+            is_glaring = brighter_than(brightest, 0.95 * clip_level)
     first_top = 0.0
     for weights in mixes:
         grey = cv2.medianBlur(cv2.transform(cells, weights[None]) if len(weights) > 1 else cells, 3)  # rid of sparks

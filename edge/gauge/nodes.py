@@ -20,6 +20,7 @@ class Points(NamedTuple):
     along_mm: Array  # (2, n): carried to the top face, and to the table
     across_mm: Array  # likewise
     errors_mm: Array
+    shared_errors_mm: Array
     numbers: Array  # in the silhouette
 
 
@@ -35,7 +36,7 @@ class Nodes(NamedTuple):
 
 def at_nodes(nodes_mm: Array, points: Points) -> Nodes | None:
     """None if the points do not cross the plate's axis."""
-    along_mm, across_mm, errors_mm, numbers = points
+    along_mm, across_mm, errors_mm, _, numbers = points
     (crossings,) = ((across_mm[0, :-1] <= 0) & (across_mm[0, 1:] > 0)).nonzero()
     if not len(crossings):
         return None

@@ -16,9 +16,11 @@ from platevision.edge.gauge.edge_model import Guesses, step_down
 from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.picture import Picture, median, smoothed
 
-OVEREXPOSURES, BLURS_PX = np.geomspace(1, 12, 31), np.geomspace(0.3, 4, 64)
+OVEREXPOSURES = np.geomspace(1, 12, 31)
+LENS_BLURS_PX, FILTER_BLURS_PX = np.geomspace(0.3, 4, 64), np.geomspace(0.25, 2, 80)
 JITTERS_PX = (0.01, 0.12, 0.18, 0.25)  # of the points, which rounds the mean profile
 MOST_AMBIGUITY_PX = 0.25
+LEAST_MISFIT = 6e-4  # the steps between the tabled profiles alone leave so much
 CLEARLY_BETTER = 1.5  # a ratio of misfits
 SHIFT_A_BLUR = 2.0  # by how much less a lightly clipped edge has moved, for each pixel by which it is softer
 BIN_PX, INSIDE_PX, EDGE_PX, OUTSIDE_PX = 0.25, 5, 6, 10  # beyond EDGE_PX there is only the table
@@ -73,10 +75,10 @@ def _overexposure(picture: Picture, points: Array, normals: Array) -> Overexposu
     places_px = (first + np.flatnonzero(is_filled)) * BIN_PX
     middle_px = np.trapezoid(np.interp(_PLACES_PX, places_px, means), _PLACES_PX) - INSIDE_PX  # of the fall
     shapes, shifts_px = _clipped_edges()
-    misfits = ((shapes - np.interp(_PLACES_PX + middle_px, places_px, means)) ** 2).sum(axis=-1)
+    misfits = ((shapes - np.interp(_PLACES_PX + middle_px, places_px, means).astype(np.float32)) ** 2).sum(axis=-1)
     weights = (
-        np.exp(-misfits / (misfits.min() + 1e-5) * 5) / OVEREXPOSURES[:, None] ** 2
-    )  # a little is likelier than a lot
+        np.exp(-5 * misfits / (misfits.min() + LEAST_MISFIT)) / OVEREXPOSURES[:, None] ** 4
+    )  # a little is likelier
     weights /= weights.sum()
     shift_px = float((weights * shifts_px).sum())
     # A sharp lens with much too much light looks like a softer one with a little, so any shift is in doubt.
@@ -86,12 +88,24 @@ def _overexposure(picture: Picture, points: Array, normals: Array) -> Overexposu
     return Overexposure(float(weights.sum(axis=(0, 2)) @ OVEREXPOSURES), shift_px - middle_px, error_px)
 
 
+def _unclipped_edges(places_px: Array) -> Array:
+    """An edge's profile for each blur, (blurs, places): blurred by the lens, and then again by a filter in the camera.
+
+    A filter blends whole pixels, which makes the profile a chain of straight pieces.
+    """
+    taps_px = np.arange(-8, 9)
+    filters = np.exp(-0.5 * (taps_px / FILTER_BLURS_PX[:, None]) ** 2)
+    filtered = filters / filters.sum(axis=1, keepdims=True) @ np.clip(0.5 + taps_px[:, None] - places_px, 0, 1)
+    return np.concatenate([step_down(places_px / LENS_BLURS_PX[:, None]), filtered])
+
+
 @cache
 def _clipped_edges() -> tuple[Array, Array]:
     """For each jitter, overexposure and blur, the profile about the middle of its fall, and how far out that lies."""
-    spreads, times = np.linspace(-6, 6, 241), OVEREXPOSURES[:, None, None]
-    shifts_px = (np.trapezoid(np.minimum(times * step_down(spreads), 1), spreads) + spreads[0]) * BLURS_PX
-    shapes = np.minimum(times * step_down((_PLACES_PX + shifts_px[..., None]) / BLURS_PX[:, None]), 1)
-    rows = shapes.reshape(-1, len(_PLACES_PX)).astype(np.float32)
+    places_px = np.linspace(-24, 24, 961)
+    clipped = np.minimum(OVEREXPOSURES[:, None, None] * _unclipped_edges(places_px), 1)
+    shifts_px = np.trapezoid(clipped, places_px) + places_px[0]
+    edges = zip(clipped.reshape(-1, len(places_px)), shifts_px.ravel(), strict=True)
+    rows = np.array([np.interp(_PLACES_PX + shift_px, places_px, edge) for edge, shift_px in edges], np.float32)
     jittered = [cv2.GaussianBlur(rows, (9, 1), jitter_px / BIN_PX) for jitter_px in JITTERS_PX]
-    return np.reshape(jittered, (-1, *shapes.shape)), shifts_px
+    return np.reshape(jittered, (-1, *shifts_px.shape, len(_PLACES_PX))), shifts_px

@@ -57,8 +57,9 @@ class GaugeParameters:
     sure_share: float = 0.6  # scale, water or light make no higher step, unless the plate shows that they do
     sure_level_share: float = 0.7  # of the usual level inside the edge: a dimmer patch may be light on the table
     cold_rise: float = 1.06  # of the level's square root, over a cell inwards from a cold edge
+    table_ratio: float = 1.3  # over the table's brighter parts: a dimmer patch is more likely table than scale
     roll_within_rad: float = 0.12  # of square to the table: a dim step there could be a roll's edge
-    square_within_rad: float = 0.02  # and so many of them in such a line are taken for one:
+    square_within_rad: float = 0.02  # and so many dim steps in such a line are taken for one:
     least_roll_profiles: int = 12  # an even number
     least_lit_profiles: int = 4  # in a row, where a dim patch has more light beyond it: it is that light, not scale
 
@@ -68,11 +69,13 @@ class GaugeParameters:
     faint_share: float = 0.33  # the height below which such a step scores less
     inner_share: float = 0.91  # of that, for the inner of two steps on one profile
     lit_share: float = 0.6  # of its score, for a step that could be a lit roll's or guide's
+    table_share: float = 0.3  # of that, if it is no brighter than the table elsewhere
     break_cost: float = 4.0  # of a kink or a jump in the path
     jump_cost: float = 2.0  # more, for each cell by which it jumps along the profiles
     junction_cost: float = 6.0  # more, for leaving an edge that runs on, and again for joining one
     smooth_link_cost: float = 1.5  # an edge runs on over a link that costs less
     turn_cost: float = 7.0  # for a turn of one radian between neighbours
+    outward_turn_cost: float = 14.0  # the same, into a hollow: a plate has corners, but few sharp hollows
     sideways_px: float = 1.0  # a link that misses a smooth arc by this, plus sideways_share of its length, costs 1
     sideways_share: float = 0.12
     widest_link_profiles: float = 2.5  # candidates that lie further apart have a gap between them
@@ -80,9 +83,12 @@ class GaugeParameters:
 
     # The sub-pixel fit.
     points_a_profile: float = 2.3
+    noisy_above_px: float = 0.11  # a point with more error is fitted again, on a wider profile
     least_edge_noises: float = 7.5  # an edge's height, in standard deviations of the noise and misfit
     faintest_edge_share: float = 0.05  # of the usual edge's height
     most_extra_blur_share: float = 0.7  # an edge that is so much softer than the rest is steam or scale
+    most_fall_heights: float = 2.5  # across a point's whole profile: with more, its step is the lesser part of a slope
+    least_bias_errors: float = 3.0  # standard errors: so much of a point's bias may be noise, and is not undone
     least_error_px: float = 0.04
     clear_error_px: float = 0.5  # a point with more is doubtful
     candidate_error_px: float = 0.7
@@ -106,9 +112,11 @@ class GaugeParameters:
     least_width_px: float = 150.0
     least_side_share: float = 0.15  # of the width: how much of both sides must show
     least_whole_side_share: float = 0.5  # likewise, of a dim or a second body that lies wholly in view
+    least_straight_side_share: float = 0.35  # likewise, behind a dead straight end
     deepest_neck_share: float = 0.05  # of the width: anything further in belongs to the end
     longest_neck_mm: float = 2000.0  # or the plate's width, if that is less: the body's width is taken within this
     steepest_taper: float = 0.003  # mm of width for each mm of length: anything steeper is a neck or a barrel
+    usual_taper_mm: float = 1.5  # by which a taper changes the width, over the stretch that it is taken from
     most_taper_mm: float = 3.0  # by which the width may still be changing where the sides leave the view
     wobble_points: int = 5  # so many points in a row share one eddy of hot air
     uneven_necks: float = 0.3  # of their depth: by how much the two sides' necks usually differ
@@ -123,6 +131,7 @@ class GaugeParameters:
     least_comeback_errors: float = 6.0  # by which a side may come back inside the outer lane that it has crossed
     least_lane_corner_rad: float = 0.65  # between the chords on either side of two points
     least_spike_px: float = 1.5
+    widest_sliver_px: float = 9.0  # a deeper dent may be a notch
     waviness_nodes: float = 0.002  # a typical third difference of an end's edge, in node spacings
     most_smoothing_errors: float = 2.5  # of a node's own error: how far smoothing may move it
     corner_error_share: float = 0.8  # of a node's own error: the least that smoothing leaves of it on an outer lane
@@ -132,15 +141,16 @@ class GaugeParameters:
     most_bridged_lanes: int = 25
     widest_bridge_lanes: int = 11  # out of any twenty in a row
     widest_overhang_lanes: float = 2.5  # at a corner, where a bridge has only one foot
-    widest_dark_bridge_lanes: float = 2.5  # and half as many unless the edge runs straight across
-    straight_within_rad: float = 0.33
+    widest_dark_bridge_lanes: float = 2.5  # and half as many unless the edge bends evenly across
+    even_within_rad: float = 0.33
     least_doubtful_lanes: float = 1.5  # near a kink or a notch, for it to count in full
     sharpest_doubtful_kink_rad: float = 0.6  # from one lane to the next
     least_outvoting_frames: int = 4  # light stays behind as the plate moves on, so in as many it makes no kink or bump
     sharpest_doubtful_junction_rad: float = 0.35  # a kink outwards, as where a patch of light meets the end
+    sharpest_flares_rad: tuple[float, float] = (0.6, 0.22)  # likewise, near a sure corner and near a doubtful one
     harmless_beyond_lanes: float = 1.0  # so far past the shear line, a kink may be twice as sharp
     deepest_doubtful_hollow_lanes: float = 0.8  # below the chord over six lanes
-    highest_bumps_mm: tuple[float, float] = (15.0, 4.5)  # above that chord: on a sure edge, and on a doubtful one
+    highest_bumps_mm: tuple[float, float] = (8.0, 4.5)  # above that chord: on a sure edge, and on a doubtful one
     bump_within_lanes: int = 12  # of a hollow as deep, on both sides
     steepest_jump: float = 2.5  # a slope, beyond that of the steepest end or of the side there
     past_the_corner_mm: float = 60.0  # how far beside or beyond a corner an edge may still be the plate's
@@ -153,7 +163,7 @@ class GaugeParameters:
     least_cut_off_kink_lanes: float = 1.5  # its width, times the slope at which the edge leaves it
     least_cooling_share: float = 0.03  # by which real edges are dimmer than the steel a few cells further in
     dead_straight_px: float = 0.3  # an end that usually lies this close to a straight line was not rolled
-    wobble_share: float = 0.72  # of the sides' wobble: what smoothing leaves of it on the end
+    wobble_share: float = 0.9  # of the sides' wobble: what smoothing leaves of it on the end
     most_shear_uncertainty_mm: float = 2.8  # two standard errors of the shear line, which moves every lane
     most_uncertainty_mm: float = 4.6  # or most_uncertainty_px, whichever is more
     most_uncertainty_px: float = 1.0

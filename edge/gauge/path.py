@@ -66,7 +66,8 @@ def _links(candidates: Candidates) -> tuple[Array, Array]:
     normals = 0.5 * (candidates.normals + candidates.normals[earlier])
     chords = (candidates.points[earlier] - candidates.points) * normals.conj()
     costs = (chords.real / (P.sideways_px + P.sideways_share * np.abs(chords.imag))) ** 2
-    costs += 4 * P.turn_cost * (1 - np.abs(normals) ** 2)
+    turns_outwards = (candidates.normals * normals.conj()).imag > 0  # as where light joins the edge
+    costs += np.where(turns_outwards, 4 * P.outward_turn_cost, 4 * P.turn_cost) * (1 - np.abs(normals) ** 2)
     profiles_apart = candidates.profile - candidates.profile[earlier]
     costs[(profiles_apart == 0) | (chords.imag < -P.sideways_px)] = np.inf
     kept = (costs + profiles_apart).argsort(axis=0)[:2]

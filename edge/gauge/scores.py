@@ -6,6 +6,7 @@ import numpy as np
 
 from platevision.core.arrays import Array
 from platevision.edge.gauge.candidates import Candidates
+from platevision.edge.gauge.outlines import Lighting
 from platevision.edge.gauge.parameters import PARAMETERS as P
 from platevision.edge.gauge.picture import median
 
@@ -26,10 +27,10 @@ class Scores(NamedTuple):
     is_lit_beyond: Array  # it does not go down to the table's level
 
 
-def score_candidates(candidates: Candidates, top_level: float, downstream: complex) -> Scores:
-    """`top_level` is that of the brightest steel, and `downstream` the table's +x in the frame."""
+def score_candidates(candidates: Candidates, lighting: Lighting, downstream: complex) -> Scores:
+    """`downstream` is the table's +x in the frame."""
     (deeper, inside, just_inside, outside), is_highest = candidates.roots, candidates.is_highest
-    is_spark = np.maximum(inside, just_inside) ** 2 > P.spark_ratio * top_level
+    is_spark = np.maximum(inside, just_inside) ** 2 > P.spark_ratio * lighting.top
     height = np.where(is_spark, P.least_step_share, candidates.height)
     is_to_table = outside < median(outside[is_highest]) + P.least_patch_share * candidates.usual_height
     least_bright = P.sure_level_share**0.5 * median(inside[is_highest])
@@ -53,7 +54,10 @@ def score_candidates(candidates: Candidates, top_level: float, downstream: compl
     gaps = is_gap.cumsum() - is_gap
     is_past_a_gap = gaps > gaps[candidates.profile.searchsorted(candidates.profile)]
     is_inner &= ~is_gap
-    could_be_a_roll = is_dimmed & (np.abs((candidates.normals / downstream).imag) < P.roll_within_rad)
+    is_like_table = inside**2 < P.table_ratio * lighting.table  # so faint a step has a noisy normal
+    off_square_rad = np.abs((candidates.normals / downstream).imag)
+    could_be_a_roll = is_dimmed & (off_square_rad < P.roll_within_rad * (1 + is_like_table))
+    score[could_be_a_roll & is_like_table] *= P.table_share
     score[is_inner] = P.inner_share * np.minimum(score[is_inner], P.doubtful_score)
     score[could_be_a_roll | is_past_a_gap] *= P.lit_share
 

@@ -14,7 +14,7 @@ from platevision.edge.gauge.picture import median
 from platevision.edge.gauge.readings import Refusal
 
 LEAST_POINTS = 6
-STATIONS = 48
+STATIONS = 96
 _BEHIND = (np.arange(STATIONS) + 0.5) / STATIONS  # each station's place, from the end (0) to the rear (1)
 _POWERS = np.array([_BEHIND**0, _BEHIND, _BEHIND**2])
 
@@ -120,7 +120,8 @@ def _wobble_mm(along_mm: Array, across_mm: Array, errors_mm: Array) -> float:
     before, own, after = slice(-2 * lag), slice(lag, -lag), slice(2 * lag, None)
     share = (along_mm[own] - along_mm[before]) / (along_mm[after] - along_mm[before] + 1e-9)
     bends_mm = across_mm[own] - across_mm[before] - share * (across_mm[after] - across_mm[before])
-    scatter_mm = median(np.abs(bends_mm[lag:] - bends_mm[:-lag])) / 0.675 / math.sqrt(5)  # a neck bends evenly
+    changes_mm = np.abs(bends_mm[lag:] - bends_mm[:-lag])  # a neck bends evenly
+    scatter_mm = float(changes_mm[changes_mm <= 4 * median(changes_mm)].mean()) / 0.78 / math.sqrt(5)
     return math.sqrt(max(scatter_mm**2 - 1.5 * median(errors_mm) ** 2, 0))
 
 
@@ -137,14 +138,24 @@ def _body_width(widths_mm: Array, variances: Array, length_mm: float) -> tuple[f
     """The width in the rear third of these stations, its error, and by how much it changes within that third."""
     third, noise_mm = len(widths_mm) // 3, math.sqrt(median(variances))
     # A gentle, even taper goes on to the end. Anything else that narrows or widens the plate there is not its body.
-    gain_mm = 3 * (median(widths_mm[third:-third]) - median(widths_mm[-third:]))  # from the rear to the end
-    gain_error_mm, could_be_a_taper = 6 * noise_mm / math.sqrt(third), abs(gain_mm) < P.steepest_taper * length_mm
+    # It is judged in the rear two thirds, or behind a neck that reaches into them.
+    in_neck = int(
+        np.count_nonzero(np.abs(widths_mm[:-third] - median(widths_mm[-third:])) > P.steepest_taper * length_mm)
+    )
+    half = min(max((len(widths_mm) - 3 * in_neck // 2) // 2, third // 2), third)
+    lever = len(widths_mm) / half
+    gain_mm = lever * (median(widths_mm[-2 * half : -half]) - median(widths_mm[-half:]))  # from the rear to the end
+    gain_error_mm, could_be_a_taper = (
+        2 * lever * noise_mm / math.sqrt(half),
+        abs(gain_mm) < P.steepest_taper * length_mm,
+    )
     # Noise or a flare may hide how even it is. It is not carried on then, and the width is so much less sure.
     taper_error_mm = could_be_a_taper * 0.4 * max(abs(gain_mm) - gain_error_mm, 0)
     if could_be_a_taper and abs(gain_mm) > 2 * gain_error_mm:
+        gain_mm /= 1 + (gain_error_mm / P.usual_taper_mm) ** 2  # shimmer may have made some of it
         tapered_mm = widths_mm + gain_mm * (np.arange(len(widths_mm)) + 0.5) / len(widths_mm)
         if np.count_nonzero((tapered_mm - median(tapered_mm)) ** 2 < 4 * variances) > 0.7 * len(widths_mm):
-            widths_mm, taper_error_mm = tapered_mm, abs(gain_mm) / 10
+            widths_mm, taper_error_mm = tapered_mm, math.hypot(gain_mm / 10, gain_error_mm / 2)
     weights = variances / (variances + (widths_mm - median(widths_mm[-third:])) ** 2 / 2) ** 2
     change_mm = abs(median(widths_mm[-third // 2 :]) - median(widths_mm[-third : -third // 2]))
     total = weights.sum()

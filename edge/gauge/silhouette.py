@@ -82,7 +82,7 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
         return None
     if not (candidates := find_candidates(look, centres, normals, perspective)):
         return None
-    scores = score_candidates(candidates, lighting.top, perspective.downstream)
+    scores = score_candidates(candidates, lighting, perspective.downstream)
     if len(path := best_path(candidates, scores.score)) < P.least_points:
         return None
     quality = _path_quality(candidates, scores, path, perspective)
@@ -93,7 +93,7 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
     shape = fit_shape(picture, guesses, heights)
     if lighting.clips:  # then a side face is as white as the top
         shape = shape._replace(foot_share=1.0, foot_share_std=0.0)
-    points, errors_px, inside, brightest, extra_blur_px, noise_ratio = fit_points(picture, guesses, shape)
+    points, errors_px, bias_px, inside, brightest, extra_blur_px, noise_ratio = fit_points(picture, guesses, shape)
     is_spark = brightest > P.spark_ratio * lighting.top
     is_spark &= np.count_nonzero(is_spark) < P.most_spark_share * len(points)
     is_spark[1:-1] |= is_spark[2:] | is_spark[:-2]  # it may be thinner there
@@ -104,9 +104,9 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
 
     # A face that is too narrow to show by itself still pulls the edge, by as much as its brightness is unknown.
     narrow_px = np.where(guesses.faces_px < NARROW_FACE_PX, guesses.faces_px, 0)
-    shared_errors_px = shape.foot_share_std * narrow_px
+    shared_errors_px = shape.foot_share_std * narrow_px + bias_px
     fitted = guesses._replace(points=np.where(is_found, points, guesses.points))
-    is_bright = bool(lighting.top > P.bright_above_share * np.iinfo(picture.frame.dtype).max)
+    is_bright = bool(lighting.body > P.bright_above_share * np.iinfo(picture.frame.dtype).max)
     is_compressed = noise_ratio < P.least_linear_noise_ratios[is_bright]
     is_white = is_found & (inside >= P.white_share * lighting.top) & lighting.clips
     if is_compressed and 2 * np.count_nonzero(is_white) < np.count_nonzero(is_found):  # with no one level of white
@@ -116,14 +116,15 @@ def trace(look: Look, outline: Outline, perspective: Perspective) -> Silhouette 
         fitted, clipping_errors_px = undo_overexposure(picture, fitted, is_white, extra_blur_px)
         shared_errors_px += clipping_errors_px
     shows_both_edges = abs(shape.foot_share - 1) > 0.2
-    face_edge = "foot" if shows_both_edges else which_edge(picture, fitted, is_found, shape.lens_px)
+    face_edge = "foot" if shows_both_edges else which_edge(picture, fitted, is_found, shape)
     # A second step inside speaks against a dark face, and the glare of white steel hides the table's pattern too.
     if face_edge == "top" and (abs(shape.foot_share - 1) > shape.foot_share_std or is_white.any()):
         face_edge = "either"
 
-    dark_below = P.sure_share * median(inside[is_found])
-    is_on_a_roll = scores.could_be_a_roll[path[nearest]] & (errors_px > P.clear_error_px)  # as across a lit notch
-    is_dark = (~is_found | is_on_a_roll) & (inside < dark_below)
+    dark_below, table_below = P.sure_share * median(inside[is_found]), P.table_ratio * lighting.table
+    is_faint = (errors_px > P.clear_error_px) | (inside < table_below)
+    is_on_a_roll = scores.could_be_a_roll[path[nearest]] & is_faint  # as across a lit notch
+    is_dark = (~is_found | is_on_a_roll) & (inside < max(dark_below, table_below))
     is_bridged = is_gap & ((errors_px > P.clear_error_px) | (extra_blur_px > shape.lens_px / 4))
     if is_bridged.any():  # there the path may have cut across the mouth of a notch, be that dark or sunlit
         behind = picture.profiles(guesses.points[is_bridged], look.cell_px * guesses.normals[is_bridged], _BEHIND_CELLS)
@@ -163,12 +164,12 @@ def _profile_lines(outline: Outline, downstream: complex, cell_px: float) -> tup
 
 def _path_quality(candidates: Candidates, scores: Scores, path: Array, perspective: Perspective) -> Array:
     """The edge quality along the path. It is DARK where the path follows a lit roll, or runs through other light."""
-    quality, could_be_a_roll, span = scores.edge_quality[path], scores.could_be_a_roll[path], P.least_roll_profiles
-    if np.count_nonzero(could_be_a_roll) >= span:
+    quality, is_dimmed, span = scores.edge_quality[path], scores.is_dimmed[path], P.least_roll_profiles
+    if np.count_nonzero(is_dimmed) >= span:
         points_mm = perspective.on_table(candidates.points[path])
         chords_mm = points_mm[span - 1 :] - points_mm[: 1 - span]
         is_square = np.abs(chords_mm.real) < P.square_within_rad * np.abs(chords_mm.imag)
-        is_roll = is_square & (np.convolve(could_be_a_roll, np.ones(span), "valid") >= span - 1)
+        is_roll = is_square & (np.convolve(is_dimmed, np.ones(span), "valid") >= span - 1)
         quality[span // 2 : 1 - span // 2][is_roll] = DARK
     in_light = np.convolve((scores.is_dimmed & scores.is_lit_beyond)[path], np.ones(P.least_lit_profiles), "same")
     quality[in_light == P.least_lit_profiles] = DARK
@@ -185,7 +186,10 @@ def _along_path(
     """
     points, normals, heights = candidates.points[path], candidates.normals[path], candidates.height[path]
     chords, turns = points[1:] - points[:-1], np.angle(normals[:-1] / normals[1:])
-    is_gap = _profiles_in(chords, perspective.downstream, cell_px) > P.widest_link_profiles
+    profiles_apart = np.maximum(
+        _profiles_in(chords, perspective.downstream, cell_px), np.diff(candidates.profile[path])
+    )
+    is_gap = profiles_apart > P.widest_link_profiles
     # Between two candidates the edge bows out as a parabola does. At a corner, both run on straight.
     to_middles = chords * (0.5 + 0.125j * turns)
     runs_px = (chords / normals[1:]).real / np.sin(np.maximum(turns, P.least_corner_rad))

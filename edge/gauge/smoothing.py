@@ -11,7 +11,7 @@ from platevision.edge.gauge.parameters import PARAMETERS as P
 
 SHARP_TIP = 0.001  # a stiffness this low marks a corner, which smoothing could only blunt
 SUPPLE = 0.001  # the stiffness of the first run
-SPIKE_WINDOW = 7  # nodes
+SPIKE_NODES, SLIVER_NODES = 3, 7  # the most in a row
 _THIRD_DIFFERENCE, _FIVE_NODES, _THREE_ZEROS = np.array([-1.0, 3, -3, 1]), np.full(5, 0.04), np.zeros(3)
 # Row k: the third difference's factors times themselves, shifted by k.
 _PRODUCTS = np.array([[1, 9, 9, 1], [-3, -9, -3, 0], [3, 3, 0, 0], [-1, 0, 0, 0]], float)
@@ -35,25 +35,36 @@ def smooth(reach_mm: Array, errors_mm: Array, node_mm: float) -> Array:
 
 
 def spikes(reach_mm: Array, is_doubtful: Array, pixel_mm: float) -> Array:
-    """The nodes, up to three in a row, that leave the edge and come back, as at a spark."""
+    """The few nodes in a row that leave the edge and come back, as at a spark or round a sliver of scale."""
     rises_mm, least_mm = reach_mm[1:] - reach_mm[:-1], P.least_spike_px * pixel_mm
     if np.abs(rises_mm[1:] - rises_mm[:-1]).max() < least_mm:
         return np.zeros(0, int)
-    usual_mm = _running_median(rises_mm)
-    level_mm = np.concatenate([[0], np.cumsum(rises_mm - usual_mm)])
-    is_off = np.abs(level_mm - _running_median(level_mm)) > least_mm + 0.5 * np.abs(np.append(usual_mm, 0))
+    off_mm, usual_mm = _off_the_edge_mm(rises_mm, SPIKE_NODES)
+    is_off = np.abs(off_mm) > least_mm + 0.5 * np.abs(usual_mm)
     is_off[[0, 1, -2, -1]] &= is_doubtful[[0, 1, -2, -1]]  # the last nodes may leave for good, round a corner
+    if is_doubtful.any():
+        off_mm, usual_mm = _off_the_edge_mm(rises_mm, SLIVER_NODES)
+        depths_mm = -off_mm - 0.5 * np.abs(usual_mm)
+        is_sliver = (depths_mm > least_mm) & (depths_mm < P.widest_sliver_px * pixel_mm)
+        is_off[3:-3] |= is_sliver[3:-3] & (np.convolve(is_doubtful, np.ones(5), "valid")[1:-1] > 0)
     return np.flatnonzero(is_off)
 
 
-def _running_median(values: Array) -> Array:
+def _off_the_edge_mm(rises_mm: Array, nodes: int) -> tuple[Array, Array]:
+    """How far each node lies beyond the course that most of so many round it follow, and how that course rises."""
+    usual_mm = _running_median(rises_mm, 2 * nodes + 1)
+    level_mm = np.concatenate([[0], np.cumsum(rises_mm - usual_mm)])
+    return level_mm - _running_median(level_mm, 2 * nodes + 1), np.append(usual_mm, 0)
+
+
+def _running_median(values: Array, window: int) -> Array:
     """Mirrored at the ends."""
-    return np.asarray(np.sort(values.take(_windows(len(values))))[:, SPIKE_WINDOW // 2])
+    return np.asarray(np.sort(values.take(_windows(len(values), window)))[:, window // 2])
 
 
 @cache
-def _windows(count: int) -> Array:
-    return sliding_window_view(np.pad(np.arange(count), SPIKE_WINDOW // 2, "reflect"), SPIKE_WINDOW).copy()
+def _windows(count: int, window: int) -> Array:
+    return sliding_window_view(np.pad(np.arange(count), window // 2, "reflect"), window).copy()
 
 
 def _bands(stiffness: Array) -> Array:

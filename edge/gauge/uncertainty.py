@@ -7,6 +7,7 @@ import numpy as np
 from platevision.core.arrays import Array
 from platevision.edge.gauge.lanes import NODES, NODES_PER_LANE, EndEdge
 from platevision.edge.gauge.parameters import PARAMETERS as P
+from platevision.edge.gauge.scores import INNER
 
 Gap = tuple[int, int]  # its first node, and the one after its last
 _CORNERS = np.r_[:NODES_PER_LANE, -NODES_PER_LANE:0]
@@ -28,14 +29,8 @@ def contour_uncertainty_mm(edge: EndEdge, reach_mm: Array, contour_mm: Array, ga
     for start, stop in gaps:
         slopes[start:stop] = np.abs(np.diff(reach_mm[max(start - 1, 0) : stop + 1])).max() / edge.node_mm
         errors_mm[start:stop] = 0.2 * edge.pixel_mm + _bridge_error_mm(reach_mm, start, stop, edge.node_mm)
-    for corner in (0, -1):  # a corner may round off unseen, or be the horn that was taken for a spike
-        past_mm = reach_mm[corner] - edge.reach_mm[corner]
-        errors_mm[corner] = max(errors_mm[corner], past_mm / 3, -past_mm / 2)
-        if edge.edge_quality[corner]:  # water may have cut it off all at once, or a spark have drawn it out
-            inwards_mm = reach_mm[:: -NODES_PER_LANE if corner else NODES_PER_LANE]
-            cut_mm, (bend_mm, inner_bend_mm) = np.diff(inwards_mm[:4], 3)[0], np.diff(inwards_mm[:10:3], 2)
-            drawn_mm = bend_mm - max(inner_bend_mm, 0)  # a bell-shaped tongue bends alike further in
-            errors_mm[corner] = max(errors_mm[corner], cut_mm / 10, drawn_mm / 3)
+    for corner in (0, -1):
+        errors_mm[corner] = _corner_error_mm(edge, reach_mm, corner, errors_mm[corner])
 
     # Where the edge is steep, a lane that lies too far sideways ends at the wrong place. An error that all of a side
     # shares hardly moves the place where its own neck crosses a lane.
@@ -49,7 +44,20 @@ def contour_uncertainty_mm(edge: EndEdge, reach_mm: Array, contour_mm: Array, ga
     shear_error_mm = (2 * lanes_mm - contour_mm).max()  # an error on the lane that sets the shear line moves every lane
     common_mm = (max(edge.shared_errors_mm) + sides.skew_error_rad * sides.width_mm) / 2
     mean_mm = P.least_error_px * edge.pixel_mm + common_mm + lanes_mm.sum() / len(lanes_mm) + shear_error_mm
-    return float(max(mean_mm, lanes_mm.max() / 2)), float(shear_error_mm)
+    return float(max(mean_mm, 0.7 * lanes_mm.max())), float(shear_error_mm)
+
+
+def _corner_error_mm(edge: EndEdge, reach_mm: Array, corner: int, error_mm: float) -> float:
+    """The standard error of the first or the last node, from what its own points say. It often sets the shear line."""
+    past_mm, quality = reach_mm[corner] - edge.reach_mm[corner], edge.edge_quality[corner]
+    # A corner may round off unseen, or be the horn that was taken for a spike.
+    error_mm = max(error_mm, past_mm / 3, -past_mm / 2)
+    if quality and edge.slopes[corner] < P.steepest_end:  # water may have cut it off, or a spark have drawn it out
+        lanes_mm = reach_mm[:: -NODES_PER_LANE if corner else NODES_PER_LANE]
+        cut_mm, (bend_mm, inner_bend_mm) = np.diff(lanes_mm[:4], 3)[0], np.diff(lanes_mm[:10:3], 2)
+        drawn_mm = bend_mm - max(inner_bend_mm, 0)  # a bell-shaped tongue bends alike further in
+        error_mm = max(error_mm, abs(cut_mm) / (4 if quality >= INNER else 8), drawn_mm / 3)
+    return float(error_mm)
 
 
 def _smoothed_errors_mm(edge: EndEdge, reach_mm: Array) -> Array:

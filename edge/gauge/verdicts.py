@@ -21,6 +21,9 @@ from platevision.edge.gauge.uncertainty import (
 )
 
 LANE = NODES_PER_LANE
+# Each node of the outer lanes, with those two lanes before and after it.
+_FLARE_NODES = (np.arange(LANE, 9 * LANE) + 2 * LANE * np.array([[-1], [0], [1]])).clip(0)
+_FLARE_CHORDS = np.diff(_FLARE_NODES, axis=0)
 
 
 def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
@@ -49,7 +52,8 @@ def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
         return Refusal(end, "implausible", f"a crop {contour_mm.max():.0f} mm long is more than the plate's width")
     if edge.edge_quality.any() and (reason := _jump(edge, end_mm, is_on_side) or _notch(edge, end_mm)):
         return Refusal(end, "implausible", reason)
-    if edge.frame_count < P.least_outvoting_frames and (reason := _junction(edge, end_mm) or _bump(edge, end_mm)):
+    may_be_lit = edge.frame_count < P.least_outvoting_frames
+    if may_be_lit and (reason := _junction(edge, end_mm) or _flare(edge, end_mm) or _bump(edge, end_mm)):
         return Refusal(end, "implausible", reason)
     if reason := cut_off_tip(edge, reach_mm):
         return Refusal(end, "implausible", reason)
@@ -72,8 +76,8 @@ def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
 def _without_lone_corners(edge: EndEdge) -> EndEdge:
     """A doubtful corner is no surer than the worst node of its lane: one such point is too little to rest on."""
     errors_mm = edge.errors_mm.copy()
-    for corner, lane in ((0, slice(LANE)), (-1, slice(-LANE, None))):
-        if edge.edge_quality[corner] and edge.slopes[corner] < P.steepest_end:
+    for corner, lane, beside in ((0, slice(LANE), LANE), (-1, slice(-LANE, None), -1 - LANE)):
+        if (edge.edge_quality[lane].any() or edge.edge_quality[beside]) and edge.slopes[corner] < P.steepest_end:
             errors_mm[lane] = errors_mm[lane].max()
     return replace(edge, errors_mm=errors_mm)
 
@@ -104,8 +108,8 @@ def _lanes_within(lanes: int, is_marked: Array) -> Array:
 def _jump(edge: EndEdge, end_mm: Array, is_on_side: Array) -> str | None:
     """Steel may run steeply, but where the edge is doubtful it has more likely jumped to that of something else."""
     quality, reason = edge.edge_quality, "the edge jumps at lane {}, where scale, water or light may lie on it"
-    for corner in (0, -1):  # a sliver of scale on a side looks like a slight neck
-        if is_on_side[corner] and quality[corner] >= DOUBTFUL:
+    for corner in (0, -1):  # a sliver of scale on a side looks like a slight neck, but necks come in pairs
+        if is_on_side[corner] and quality[corner] >= (INNER if is_on_side[-1 - corner] else DOUBTFUL):
             return reason.format(corner % LANES + 1)
     is_side, is_seen = is_on_side[1:] | is_on_side[:-1], edge.errors_mm[1:] + edge.errors_mm[:-1] < np.inf
     rises_mm = np.where(is_seen, edge.reach_mm[1:] - edge.reach_mm[:-1], end_mm[1:] - end_mm[:-1])
@@ -122,10 +126,9 @@ def _notch(edge: EndEdge, end_mm: Array) -> str | None:
     headings = _headings(edge, end_mm)
     darkest = int((dark_lanes := _lanes_within(2, quality == DARK)).argmax())
     has_two_sides = quality[0 if darkest < NODES / 2 else -1] < DARK
-    runs_straight = (
-        has_two_sides and np.ptp(headings[max(darkest - 5 * LANE, 0) : darkest + 4 * LANE]) < P.straight_within_rad
-    )
-    if dark_lanes[darkest] > P.widest_dark_bridge_lanes / (1 if runs_straight else 2):
+    around = headings[max(darkest - 5 * LANE, 0) : darkest + 4 * LANE]
+    runs_evenly = has_two_sides and np.ptp(around - np.linspace(around[0], around[-1], len(around))) < P.even_within_rad
+    if dark_lanes[darkest] > P.widest_dark_bridge_lanes / (1 if runs_evenly else 2):
         return f"a dark notch near lane {darkest // LANE + 1} could be scale, or too narrow to see into"
 
     bends = _doubtful_kinks(edge, end_mm)
@@ -146,6 +149,19 @@ def _junction(edge: EndEdge, end_mm: Array) -> str | None:
     """Where a patch of light meets the end, the silhouette kinks outwards."""
     if edge.edge_quality.any() and (kinks := _doubtful_kinks(edge, end_mm)).max() > P.sharpest_doubtful_junction_rad:
         return f"the edge breaks at lane {kinks.argmax() // LANE + 2}, where scale, water or light may lie on it"
+    return None
+
+
+def _flare(edge: EndEdge, end_mm: Array) -> str | None:
+    """Rolled steel rounds off towards a corner. Where it turns outwards there, light has drawn the corner out."""
+    for lane, inwards in ((1, slice(None)), (LANES, slice(None, None, -1))):
+        into, out = np.arctan(np.diff(end_mm[inwards][_FLARE_NODES], axis=0) / (_FLARE_CHORDS * edge.node_mm))
+        is_doubtful, is_necked = (
+            edge.edge_quality[inwards][_FLARE_NODES].any(),
+            edge.slopes[inwards][0] >= P.steepest_end,
+        )
+        if (out - into).max() > P.sharpest_flares_rad[bool(is_doubtful)] and (is_doubtful or not is_necked):
+            return f"the edge flares out towards lane {lane}, where light may lie on the table"
     return None
 
 

@@ -171,6 +171,15 @@ def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
         ("dark side face", "necked", 880701068),  # a roll's edge carries the end on past its corner
         ("sparks", "rounded", 882100680),  # a spark hides a corner, and pulls at the last point before it
         ("daylight", "tapered", 883100782),  # a patch of sun joins at a sharp kink, with few doubtful points
+        ("daylight", "tongue", 883100774),  # another is nearly as bright as the steel, and draws out a corner
+        ("daylight", "necked", 890300249),
+        ("dark side face", "ears", 883101037),  # only a few points show that the face is dark
+        ("water", "tongue", 884200414),  # the path rounds a puddle's corner, and then jumps out to the side
+        ("water", "ears", 884200407),  # a sliver of water lies along a steep edge
+        ("water", "rounded", 890700122),
+        ("cold edges", "tongue", 890800432),  # a glint is as bright as a cold corner
+        ("marked", "necked", 884201383),  # a cold stripe runs beside the neck, and not beside the body
+        ("shimmer", "necked", 883101536),
     ],
 )
 def test_an_awkward_end_is_right_or_refused(case):
@@ -178,6 +187,18 @@ def test_an_awkward_end_is_right_or_refused(case):
     reading = Gauge(camera).measure(frame, scene.plate.thickness_mm)
     assert len(reading.ends + reading.refusals) == 1
     assert all(np.abs(end.contour_mm - scene.contour_mm).max() < 5 for end in reading.ends)
+
+
+@pytest.mark.parametrize("case", [("saturated", "bulged", 883100232), ("clipped early", "bulged", 883101609)])
+def test_clipping_through_a_sharp_lens_takes_no_more_off_the_width_than_a_bulge_does(case):
+    scene, camera, frame = render_case(*case)
+    (end,) = Gauge(camera).measure(frame, scene.plate.thickness_mm).ends
+    assert -2 * scene.plate.bulge_mm - 1 < end.width_mm - scene.plate.width_mm < 1
+
+
+def test_a_roll_across_a_patch_of_sun_is_not_a_second_end():
+    scene, camera, frame = render_case("daylight", "fishtail", 2001700001)
+    assert [end.end for end in Gauge(camera).measure(frame, scene.plate.thickness_mm).ends] == [scene.end]
 
 
 def test_a_cold_stripe_along_a_side_gives_no_false_width():

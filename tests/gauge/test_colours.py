@@ -83,6 +83,16 @@ def raw_bayer(levels, red_row=0, red_column=0):
     return raw.round().astype(np.uint8)
 
 
+@pytest.mark.parametrize("kind", ["grey", "colour", "Bayer"])
+def test_sparks_and_a_lamp_that_outshine_a_plate_do_not_hide_it(kind, slab, rng):
+    levels = slab.photograph("orange", 0.6, "even")
+    for start in rng.integers((0, 0), (816, 150), (60, 2)):
+        cv2.line(levels, start.tolist(), (start + rng.integers(-15, 15, 2)).tolist(), (255, 255, 255), 2)
+    cv2.circle(levels, (60, 60), 25, (255, 255, 255), cv2.FILLED)
+    frames = {"grey": levels[..., 2], "colour": levels, "Bayer": raw_bayer(levels)}
+    assert slab.measure(frames[kind].round().astype(np.uint8)).ends
+
+
 @pytest.mark.parametrize("hue", HUES)
 def test_no_colour_hides_a_plate(hue, slab, rng):
     for exposure in (0.6, 1.3, 2.5, 5):
