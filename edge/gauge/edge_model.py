@@ -154,7 +154,8 @@ def fit_points(picture: Picture, guesses: Guesses, shape: EdgeShape) -> Fit:
     kinds = np.where(is_wide, len(_FACES), 0) + (faces / FACE_STEP + 0.5).astype(int)
     feet = _fit_feet(levels, kinds, share)
     # A profile is one pixel wide. Where that is too noisy, the pixels between it and its neighbours count too.
-    if len(noisy := np.flatnonzero(feet[1] * strides_px > P.noisy_above_px)):
+    # One or two such points are only the corners.
+    if len(noisy := np.flatnonzero(feet[1] * strides_px > P.noisy_above_px)) > 2:
         beside = (centres - to_foot)[noisy] + 1j * _BESIDE_PX * guesses.normals[noisy]
         lines = picture.profiles(beside.ravel(), np.tile(strides[noisy], len(beside)), _STEPS)
         levels[noisy] = (levels[noisy] + lines.reshape(*beside.shape, -1).sum(axis=0)) / (1 + len(beside))

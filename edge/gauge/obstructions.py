@@ -24,7 +24,7 @@ def is_dead_straight(edge: EndEdge) -> bool:
     seen = np.flatnonzero(edge.errors_mm < np.inf)
     if len(seen) < NODES / 2:
         return False
-    across, reach_mm = seen - seen.mean(), edge.reach_mm[seen] - edge.reach_mm[seen].mean()
+    across, reach_mm = (each - each.sum() / len(seen) for each in (seen, edge.reach_mm[seen]))
     misses_mm = reach_mm - across * (across @ reach_mm) / (across @ across)
     return median(np.abs(misses_mm)) < P.dead_straight_px * edge.pixel_mm + edge.sides.wobble_mm
 

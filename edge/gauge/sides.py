@@ -121,7 +121,8 @@ def _wobble_mm(along_mm: Array, across_mm: Array, errors_mm: Array) -> float:
     share = (along_mm[own] - along_mm[before]) / (along_mm[after] - along_mm[before] + 1e-9)
     bends_mm = across_mm[own] - across_mm[before] - share * (across_mm[after] - across_mm[before])
     changes_mm = np.abs(bends_mm[lag:] - bends_mm[:-lag])  # a neck bends evenly
-    scatter_mm = float(changes_mm[changes_mm <= 4 * median(changes_mm)].mean()) / 0.78 / math.sqrt(5)
+    changes_mm = changes_mm[changes_mm <= 4 * median(changes_mm)]
+    scatter_mm = changes_mm.sum() / len(changes_mm) / 0.78 / math.sqrt(5)
     return math.sqrt(max(scatter_mm**2 - 1.5 * median(errors_mm) ** 2, 0))
 
 
@@ -130,7 +131,7 @@ def _common_error_mm(across_mm: Array, errors_mm: Array) -> float:
 
     A cold stripe along the side, for one, spoils the fit of all its points alike.
     """
-    scatter_mm = median(np.abs(across_mm - np.roll(across_mm, 1))) / 0.675 / math.sqrt(2)
+    scatter_mm = median(np.abs(across_mm[1:] - across_mm[:-1])) / 0.675 / math.sqrt(2)
     return math.sqrt(max(median(errors_mm) ** 2 - scatter_mm**2, 0))
 
 

@@ -171,8 +171,8 @@ def _path_quality(candidates: Candidates, scores: Scores, path: Array, perspecti
         is_square = np.abs(chords_mm.real) < P.square_within_rad * np.abs(chords_mm.imag)
         is_roll = is_square & (np.convolve(is_dimmed, np.ones(span), "valid") >= span - 1)
         quality[span // 2 : 1 - span // 2][is_roll] = DARK
-    in_light = np.convolve((scores.is_dimmed & scores.is_lit_beyond)[path], np.ones(P.least_lit_profiles), "same")
-    quality[in_light == P.least_lit_profiles] = DARK
+    if np.count_nonzero(is_in_light := is_dimmed & scores.is_lit_beyond[path]) >= P.least_lit_profiles:
+        quality[np.convolve(is_in_light, np.ones(P.least_lit_profiles), "same") == P.least_lit_profiles] = DARK
     return np.asarray(quality)
 
 
@@ -185,10 +185,9 @@ def _along_path(
     candidate's place in the path; and whether it lies in such a gap.
     """
     points, normals, heights = candidates.points[path], candidates.normals[path], candidates.height[path]
+    profiles = candidates.profile[path]
     chords, turns = points[1:] - points[:-1], np.angle(normals[:-1] / normals[1:])
-    profiles_apart = np.maximum(
-        _profiles_in(chords, perspective.downstream, cell_px), np.diff(candidates.profile[path])
-    )
+    profiles_apart = np.maximum(_profiles_in(chords, perspective.downstream, cell_px), profiles[1:] - profiles[:-1])
     is_gap = profiles_apart > P.widest_link_profiles
     # Between two candidates the edge bows out as a parabola does. At a corner, both run on straight.
     to_middles = chords * (0.5 + 0.125j * turns)

@@ -27,7 +27,7 @@ _FLARE_CHORDS = np.diff(_FLARE_NODES, axis=0)
 
 
 def judge(edge: EndEdge, trim_mm: float) -> EndMeasurement | Refusal:
-    edge = _without_lone_corners(edge)
+    edge = _without_lone_corners(edge) if edge.edge_quality.any() else edge
     end, is_seen = edge.sides.axes.end, edge.errors_mm < np.inf
     gaps = [] if is_seen.all() else _gaps(is_seen)
     if gaps and (reason := _too_hidden(is_seen)):
@@ -155,7 +155,8 @@ def _junction(edge: EndEdge, end_mm: Array) -> str | None:
 def _flare(edge: EndEdge, end_mm: Array) -> str | None:
     """Rolled steel rounds off towards a corner. Where it turns outwards there, light has drawn the corner out."""
     for lane, inwards in ((1, slice(None)), (LANES, slice(None, None, -1))):
-        into, out = np.arctan(np.diff(end_mm[inwards][_FLARE_NODES], axis=0) / (_FLARE_CHORDS * edge.node_mm))
+        nodes_mm = end_mm[inwards][_FLARE_NODES]
+        into, out = np.arctan2(nodes_mm[1:] - nodes_mm[:-1], _FLARE_CHORDS * edge.node_mm)
         is_doubtful, is_necked = (
             edge.edge_quality[inwards][_FLARE_NODES].any(),
             edge.slopes[inwards][0] >= P.steepest_end,
