@@ -22,7 +22,7 @@ AGREEMENT = 1.5  # pixels
 SAME_LANES = 0.3  # pixels, between two widths
 TELLING_SHARE = 0.9  # of the most that any frame shows of the sides
 LEAST_AGREEING = 0.6  # share of the frames
-SKEW_DISTRUST = 1.5  # of its standard error: a frame that shows little of its sides may be turned further than it says
+SKEW_DISTRUST = 3.0  # of its standard error: a frame that shows little of its sides may be turned further than it says
 SHARED_ERROR = 0.5  # of the best frame's: scale and side faces travel with the plate, so their errors never average out
 
 

@@ -128,7 +128,6 @@ class GaugeParameters:
     steepest_end: float = 3.0  # a slope: anything steeper is a side that necks
     steepest_neck: float = 25.0  # anything steeper cannot be placed on a lane
     neck_fit_mm: float = 25.0  # a side is fitted while it lies about this close to the outer lane that it crosses
-    least_comeback_errors: float = 6.0  # by which a side may come back inside the outer lane that it has crossed
     least_lane_corner_rad: float = 0.65  # between the chords on either side of two points
     least_spike_px: float = 1.5
     widest_sliver_px: float = 9.0  # a deeper dent may be a notch
@@ -148,7 +147,6 @@ class GaugeParameters:
     least_outvoting_frames: int = 4  # light stays behind as the plate moves on, so in as many it makes no kink or bump
     sharpest_doubtful_junction_rad: float = 0.35  # a kink outwards, as where a patch of light meets the end
     sharpest_flares_rad: tuple[float, float] = (0.6, 0.22)  # likewise, near a sure corner and near a doubtful one
-    harmless_beyond_lanes: float = 1.0  # so far past the shear line, a kink may be twice as sharp
     deepest_doubtful_hollow_lanes: float = 0.8  # below the chord over six lanes
     highest_bumps_mm: tuple[float, float] = (8.0, 4.5)  # above that chord: on a sure edge, and on a doubtful one
     bump_within_lanes: int = 12  # of a hollow as deep, on both sides

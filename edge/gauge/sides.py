@@ -81,7 +81,6 @@ def fit_sides(end: EndName, tops: Array, feet: Array, errors_mm: Array) -> Sides
     if seen_share < 1:  # a change at the rear may go on, under a neck
         unseen_mm = min(3 * max(change_mm - noise_mm, 0), P.most_taper_mm / 3)
         width_error_mm = math.hypot(width_error_mm, change_mm / 4, unseen_mm)
-    width_error_mm = math.hypot(width_error_mm, *(_common_error_mm(*side[1:]) for side in sides))
     departures_mm = np.abs(widths_mm - width_mm)
 
     # Two necks need not be alike, so the centre line counts for less where the width departs from the body's.
@@ -124,15 +123,6 @@ def _wobble_mm(along_mm: Array, across_mm: Array, errors_mm: Array) -> float:
     changes_mm = changes_mm[changes_mm <= 4 * median(changes_mm)]
     scatter_mm = changes_mm.sum() / len(changes_mm) / 0.78 / math.sqrt(5)
     return math.sqrt(max(scatter_mm**2 - 1.5 * median(errors_mm) ** 2, 0))
-
-
-def _common_error_mm(across_mm: Array, errors_mm: Array) -> float:
-    """The part of a side's errors that does not show as scatter, and so does not average out.
-
-    A cold stripe along the side, for one, spoils the fit of all its points alike.
-    """
-    scatter_mm = median(np.abs(across_mm[1:] - across_mm[:-1])) / 0.675 / math.sqrt(2)
-    return math.sqrt(max(median(errors_mm) ** 2 - scatter_mm**2, 0))
 
 
 def _body_width(widths_mm: Array, variances: Array, length_mm: float) -> tuple[float, float, float]:

@@ -41,7 +41,8 @@ def contour_uncertainty_mm(edge: EndEdge, reach_mm: Array, contour_mm: Array, ga
     lanes_mm = np.sqrt(
         errors_mm[::NODES_PER_LANE] ** 2 + slid_mm**2 + (P.wobble_share * sides.wobble_mm) ** 2 * (1 + slopes**2)
     )
-    shear_error_mm = (2 * lanes_mm - contour_mm).max()  # an error on the lane that sets the shear line moves every lane
+    # An error on the lane that sets the shear line moves every lane. Any within 3.5 errors of that line might set it.
+    shear_error_mm = 2 * (lanes_mm - contour_mm / 3.5).max()
     common_mm = (max(edge.shared_errors_mm) + sides.skew_error_rad * sides.width_mm) / 2
     mean_mm = P.least_error_px * edge.pixel_mm + common_mm + lanes_mm.sum() / len(lanes_mm) + shear_error_mm
     return float(max(mean_mm, 0.7 * lanes_mm.max())), float(shear_error_mm)
@@ -54,9 +55,8 @@ def _corner_error_mm(edge: EndEdge, reach_mm: Array, corner: int, error_mm: floa
     error_mm = max(error_mm, past_mm / 3, -past_mm / 2)
     if quality and edge.slopes[corner] < P.steepest_end:  # water may have cut it off, or a spark have drawn it out
         lanes_mm = reach_mm[:: -NODES_PER_LANE if corner else NODES_PER_LANE]
-        cut_mm, (bend_mm, inner_bend_mm) = np.diff(lanes_mm[:4], 3)[0], np.diff(lanes_mm[:10:3], 2)
-        drawn_mm = bend_mm - max(inner_bend_mm, 0)  # a bell-shaped tongue bends alike further in
-        error_mm = max(error_mm, abs(cut_mm) / (4 if quality >= INNER else 8), drawn_mm / 3)
+        cut_mm = np.diff(lanes_mm[:4], 3)[0]
+        error_mm = max(error_mm, abs(cut_mm) / (4 if quality >= INNER else 8))
     return float(error_mm)
 
 
@@ -77,10 +77,9 @@ def _bridge_error_mm(reach_mm: Array, start: int, stop: int, node_mm: float) -> 
     """The standard error of the nodes in a gap: it grows with the gap, and with how the edge turns across it."""
     if start < 2 or stop > NODES - 2:  # with one foot, a bridge is as doubtful as it is curved and steep
         inwards_mm, count = (reach_mm, stop) if start < 2 else (reach_mm[::-1], NODES - start)
-        spans_mm = inwards_mm[: 4 * (count + 1) : count + 1]  # at its tip, at its foot, and twice as far again
-        (bend_mm, inner_bend_mm), rise_mm = np.diff(spans_mm, 2), spans_mm[0] - spans_mm[1]
-        flare_mm = max(bend_mm - max(inner_bend_mm, 0), 0)  # what hides the corner may have drawn its foot out
-        return float(0.02 * count * node_mm + 0.15 * abs(bend_mm) + 0.04 * abs(rise_mm) + flare_mm / 2)
+        spans_mm = inwards_mm[: 3 * (count + 1) : count + 1]  # at its tip, at its foot, and as far again
+        bend_mm, rise_mm = np.diff(spans_mm, 2)[0], spans_mm[0] - spans_mm[1]
+        return float(0.02 * count * node_mm + 0.15 * abs(bend_mm) + 0.04 * abs(rise_mm))
     count, before, after = (
         stop - start,
         max(start - 1 - 2 * NODES_PER_LANE, 0),
