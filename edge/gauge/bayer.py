@@ -22,8 +22,8 @@ def is_mosaic(frame: Array) -> bool:
     is_clipped = np.count_nonzero(cells[0] == cells[0].max()) >= cells.shape[1] // 20
     if not (is_clipped or _has_contrast(cells)):
         return False
-    # Among so few, one spark could have made the contrast.
-    # Steel that clips under every filter hides the pattern, but its glow on the table still shows it.
+    # More cells settle it. In a few, one spark can make the contrast. And steel that clips under every filter hides
+    # the pattern, which only its glow on the table then shows.
     cells = _cells(frame, MANY_ROWS).astype(int)
     return _has_contrast(cells) or bool(np.abs(np.sign(cells[1:] - cells[0]).mean(axis=1)).max() > MOSAIC_BIAS)
 

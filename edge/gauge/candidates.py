@@ -91,7 +91,7 @@ def _falls(picture: Picture, points: Array, stride_px: float) -> Array:
 
 
 def _top_edges(roots: Array, index: Array, faces: Array, is_wide: Array, is_highest: Array) -> tuple[Array, bool]:
-    """Which candidates are the top edges of a dim side face whose foot shows, and whether the face makes only one step.
+    """Which candidates are the top edges of a dim side face whose foot shows, and whether it clearly makes one step.
 
     `faces` is in strides.
     """

@@ -73,4 +73,6 @@ def _by_the_pattern(picture: Picture, edge: Guesses, blur_px: Array) -> FaceEdge
     dark_share = P.most_dark_face_pattern * min(far_share, 1)
     if near_share + 3 * error < dark_share:
         return "top"
-    return "foot" if near_share - error / 2 > 1.15 * dark_share else "either"
+    # The lens blurs some of the table's pattern on to a narrow face.
+    leaked_share = float(step_down(np.array(median((edge.faces_px - near_px) / blur_px))))
+    return "foot" if near_share - error / 2 > max(1.15 * dark_share, leaked_share + P.least_pattern_gain) else "either"

@@ -116,14 +116,15 @@ class Gauge:
     def _unless_a_beam(
         self, view: View, body: Body, others: Iterable[tuple[Body, list[View]]], thickness_mm: float
     ) -> View:
-        """Refuse a dead straight end with little of a plate behind it, or more beyond it, or as hot as its body."""
+        """Refuse a dead straight end that could be the edge of a beam, or of a roll."""
         if not (view.edge and is_dead_straight(view.edge)):
             return view
         end = view.verdict.end
         if _goes_on_beyond(body, end, others) or is_uncooled(body.look, view.edge, self.calibration, thickness_mm):
             reason = "the plate seems to go on beyond it: something in front crosses the view"
             return View(view.position_mm, Refusal(end, "implausible", reason))
-        if view.edge.sides.seen_share < P.least_straight_side_share:
+        is_largest = body.outline is body.look.outlines[0]
+        if not is_largest and view.edge.sides.seen_share < P.least_straight_side_share:
             return View(view.position_mm, Refusal(end, "implausible", "it could be a roll's edge, in a patch of light"))
         return view
 

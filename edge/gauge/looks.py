@@ -36,7 +36,10 @@ def best_look(picture: Picture, side_cells: int, downstream: complex = 0) -> Loo
     mixes, is_glaring, best = list(_channel_mixes(cells)), None, None
     if len(mixes) > 1:  # steel that clips a channel lights up all around it, and outshines whatever daylight falls on
         brightest = cv2.reduce(cells.reshape(-1, cells.shape[2]), 1, cv2.REDUCE_MAX).reshape(cells.shape[:2])
-        if cv2.erode(brightest, _3X3).max() >= 0.99 * (clip_level := float(brightest.max())):  # not just in sparks
+        clip_level = float(brightest.max())
+        # Sparks and a lamp clip too, but are small. Without a calibration, so may the plate be.
+        clipped_cells = np.count_nonzero(cv2.erode(brightest, _3X3) >= 0.99 * clip_level)
+        if clipped_cells > (P.most_lamp_share * brightest.size if downstream else 0):
             is_glaring = brighter_than(brightest, 0.95 * clip_level)
     first_top = 0.0
     for weights in mixes:

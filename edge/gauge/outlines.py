@@ -59,7 +59,7 @@ def find_outlines(enhanced: Array, lighting: Lighting, is_glaring: Array | None,
         mask |= _veiled_steel(mask, near_edge, downstream) & brighter_than(enhanced, P.dimmest_plate_level)
     blobs = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     large = [blob for blob in blobs if cv2.contourArea(blob) > P.least_area_share * mask.size]
-    if is_glaring is not None and not downstream:  # with a calibration, a plate is told from daylight by its sides
+    if is_glaring is not None:
         large = [blob for blob in large if cv2.mean(is_glaring, _filled(blob, mask))[0] > 255 * P.least_glaring_share]
     outlines = []
     for blob in sorted(large, key=cv2.contourArea, reverse=True)[: P.most_plates]:

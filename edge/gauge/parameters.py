@@ -33,6 +33,7 @@ class GaugeParameters:
     least_solidities: tuple[float, float] = (0.78, 0.65)  # likewise: its area over its convex hull's
     filling_shares: tuple[float, float] = (0.6, 0.2)  # of the view, for a dim plate; less if it runs right through
     least_glaring_share: float = 0.1  # of a plate, in a colour frame that clips: the rest is daylight
+    most_lamp_share: float = 0.02  # of a calibrated view: if nothing larger clips, the plate need not clip either
     most_plates: int = 4
     narrowest_plate_share: float = 0.35  # of the largest plate's width: anything narrower beside it is a patch of sun
     most_light_share: float = 0.08  # of the view: a larger glow may be a plate's body, so the table is not empty
@@ -97,6 +98,7 @@ class GaugeParameters:
     unknown_foot_share: float = 0.3  # the standard deviation of its share of the edge then
     least_dark_face_px: float = 1.5  # a narrower face is lost in the blur
     most_dark_face_pattern: float = 0.5  # the share of the table's pattern that may show where a dark face stands
+    least_pattern_gain: float = 0.25  # by which a bright face shows more of it than blur alone would on a dark one
     least_inner_step_errors: float = 3.0  # standard errors of the slight step at a bright face's top edge
     least_outer_step_errors: float = 5.0  # likewise at a dark face's foot, where the table has steps of its own
     # Of the noise on steel to that on the table, which gamma and clipping lower. Shot noise raises it on bright steel.
@@ -112,7 +114,7 @@ class GaugeParameters:
     least_width_px: float = 150.0
     least_side_share: float = 0.15  # of the width: how much of both sides must show
     least_whole_side_share: float = 0.5  # likewise, of a dim or a second body that lies wholly in view
-    least_straight_side_share: float = 0.35  # likewise, behind a dead straight end
+    least_straight_side_share: float = 0.35  # likewise, behind the dead straight end of a second body
     deepest_neck_share: float = 0.05  # of the width: anything further in belongs to the end
     longest_neck_mm: float = 2000.0  # or the plate's width, if that is less: the body's width is taken within this
     steepest_taper: float = 0.003  # mm of width for each mm of length: anything steeper is a neck or a barrel
@@ -130,7 +132,7 @@ class GaugeParameters:
     neck_fit_mm: float = 25.0  # a side is fitted while it lies about this close to the outer lane that it crosses
     least_lane_corner_rad: float = 0.65  # between the chords on either side of two points
     least_spike_px: float = 1.5
-    widest_sliver_px: float = 9.0  # a deeper dent may be a notch
+    deepest_sliver_px: float = 9.0  # a deeper dent may be a notch
     waviness_nodes: float = 0.002  # a typical third difference of an end's edge, in node spacings
     most_smoothing_errors: float = 2.5  # of a node's own error: how far smoothing may move it
     corner_error_share: float = 0.8  # of a node's own error: the least that smoothing leaves of it on an outer lane
@@ -146,7 +148,7 @@ class GaugeParameters:
     sharpest_doubtful_kink_rad: float = 0.6  # from one lane to the next
     least_outvoting_frames: int = 4  # light stays behind as the plate moves on, so in as many it makes no kink or bump
     sharpest_doubtful_junction_rad: float = 0.35  # a kink outwards, as where a patch of light meets the end
-    sharpest_flares_rad: tuple[float, float] = (0.6, 0.22)  # likewise, near a sure corner and near a doubtful one
+    sharpest_flares_rad: tuple[float, float] = (0.6, 0.22)  # over two lanes, near a sure corner and a doubtful one
     deepest_doubtful_hollow_lanes: float = 0.8  # below the chord over six lanes
     highest_bumps_mm: tuple[float, float] = (8.0, 4.5)  # above that chord: on a sure edge, and on a doubtful one
     bump_within_lanes: int = 12  # of a hollow as deep, on both sides

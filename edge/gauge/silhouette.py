@@ -1,6 +1,7 @@
 """The tracer: from a rough outline to points on the plate's silhouette, whatever its shape."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -171,9 +172,22 @@ def _path_quality(candidates: Candidates, scores: Scores, path: Array, perspecti
         is_square = np.abs(chords_mm.real) < P.square_within_rad * np.abs(chords_mm.imag)
         is_roll = is_square & (np.convolve(is_dimmed, np.ones(span), "valid") >= span - 1)
         quality[span // 2 : 1 - span // 2][is_roll] = DARK
+    for link in _lit_notches(candidates, scores, path):
+        quality[link : link + 2] = DARK
     if np.count_nonzero(is_in_light := is_dimmed & scores.is_lit_beyond[path]) >= P.least_lit_profiles:
         quality[np.convolve(is_in_light, np.ones(P.least_lit_profiles), "same") == P.least_lit_profiles] = DARK
     return np.asarray(quality)
+
+
+def _lit_notches(candidates: Candidates, scores: Scores, path: Array) -> Iterator[int]:
+    """Links that cross a notch full of light: gaps between faint steps in it, with a high step well inside them."""
+    profiles = candidates.profile[path]
+    is_faint = scores.is_lit_beyond[path] & (candidates.height[path] < P.faint_share)
+    for link in np.flatnonzero(is_faint[1:] & is_faint[:-1] & (profiles[1:] - profiles[:-1] > P.widest_link_profiles)):
+        passed, ends = slice(path[link], path[link + 1]), path[link : link + 2]
+        is_inside = candidates.offset_cells[passed] < candidates.offset_cells[ends].min() - 1
+        if (is_inside & (candidates.height[passed] > P.faint_share)).any():
+            yield int(link)
 
 
 def _along_path(

@@ -45,7 +45,7 @@ def spikes(reach_mm: Array, is_doubtful: Array, pixel_mm: float) -> Array:
     if is_doubtful.any():
         off_mm, usual_mm = _off_the_edge_mm(rises_mm, SLIVER_NODES)
         depths_mm = -off_mm - 0.5 * np.abs(usual_mm)
-        is_sliver = (depths_mm > least_mm) & (depths_mm < P.widest_sliver_px * pixel_mm)
+        is_sliver = (depths_mm > least_mm) & (depths_mm < P.deepest_sliver_px * pixel_mm)
         is_off[3:-3] |= is_sliver[3:-3] & (np.convolve(is_doubtful, np.ones(5), "valid")[1:-1] > 0)
     return np.flatnonzero(is_off)
 

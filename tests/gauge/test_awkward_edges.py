@@ -180,6 +180,10 @@ def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
         ("cold edges", "tongue", 890800432),  # a glint is as bright as a cold corner
         ("marked", "necked", 884201383),  # a cold stripe runs beside the neck, and not beside the body
         ("shimmer", "necked", 883101536),
+        ("reflections", "bulged", 951100475),  # a glint fills a notch
+        ("black side face", "rounded", 951101769),  # the lens blurs the table's pattern on to a narrow face
+        ("black side face", "necked", 952201761),
+        ("scale", "rounded", 3000100024),  # a bridged corner may set the shear line, though it seems not to
     ],
 )
 def test_an_awkward_end_is_right_or_refused(case):
@@ -199,6 +203,12 @@ def test_clipping_through_a_sharp_lens_takes_no_more_off_the_width_than_a_bulge_
 def test_a_roll_across_a_patch_of_sun_is_not_a_second_end():
     scene, camera, frame = render_case("daylight", "fishtail", 2001700001)
     assert [end.end for end in Gauge(camera).measure(frame, scene.plate.thickness_mm).ends] == [scene.end]
+
+
+def test_a_short_sheared_piece_has_two_ends(renderer, gauge, rng):
+    piece = replace(PLATE, length_mm=650.0, head_mm=np.zeros(101), tail_mm=np.zeros(101))
+    ends = gauge.measure(renderer.render([piece], ImagingConditions(), rng), 20).ends
+    assert [end.width_mm for end in ends] == pytest.approx([2400, 2400], abs=2)
 
 
 def test_a_cold_stripe_along_a_side_gives_no_false_width():

@@ -93,6 +93,12 @@ def test_sparks_and_a_lamp_that_outshine_a_plate_do_not_hide_it(kind, slab, rng)
     assert slab.measure(frames[kind].round().astype(np.uint8)).ends
 
 
+def test_a_patch_of_sun_that_is_larger_than_a_clipping_plate_does_not_hide_it(slab):
+    levels = slab.photograph("orange", 1.3, "even")
+    levels[:200, 8:-8] += 180
+    assert slab.overlap(slab.measure(levels.clip(0, 255).round().astype(np.uint8))) > 0.85
+
+
 @pytest.mark.parametrize("hue", HUES)
 def test_no_colour_hides_a_plate(hue, slab, rng):
     for exposure in (0.6, 1.3, 2.5, 5):
