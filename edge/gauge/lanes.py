@@ -82,6 +82,7 @@ def end_edge(
     for corner in (0, -1):  # where the edge is in doubt just round a corner, it may have cut that corner off
         around = silhouette.edge_quality[max(nodes.nearest[corner] - 2, 0) : nodes.nearest[corner] + 3]
         quality[corner] = max(quality[corner], DOUBTFUL * around.any())
+    quality[_hidden_by_a_face(nodes, node_mm)] = DARK
     has_gaps = len(seen) + P.least_points / 2 < len(silhouette.errors_px)
     if not all(
         _settle_corner(corner, nodes_mm[corner], nodes, quality, points, trim_mm, has_gaps) for corner in (0, -1)
@@ -119,7 +120,13 @@ def _settle_corner(
     flare_mm = P.doubtful_flare_mm if quality[corner] else P.past_the_corner_mm
     if np.count_nonzero((outside_mm > trim_mm + flare_mm) & (np.abs(past_mm) < P.corner_reach_mm)) > P.least_points / 3:
         return False
-    if nodes.slopes[corner] >= P.steepest_end:
+    crossing = int(np.abs(points.numbers - nodes.nearest[corner]).argmin())
+    onward = (
+        slice(crossing + 1, crossing + P.least_points) if corner else slice(max(crossing - P.least_points, 0), crossing)
+    )
+    if (outside_mm[onward] < -P.least_comeback_errors * (points.errors_mm[onward] + 0.1)).any():
+        nodes.errors_mm[outer] = np.inf  # what crossed the lane was a spark on a side that necks, and not that side
+    elif nodes.slopes[corner] >= P.steepest_end:
         fitted = _on_a_neck(past_mm, outside_mm, points.errors_mm, 1.3 * P.neck_fit_mm * nodes.slopes[corner])
         error_mm, further_mm = min(fitted, (1.2 * nodes.errors_mm[corner], 0.0))
         # An error that all of the side shares moves the lane with it. One that changes along the side does not.
@@ -132,6 +139,8 @@ def _settle_corner(
         side_mm = outside_mm[is_behind & (np.abs(outside_mm) < trim_mm + P.neck_fit_mm)]
         if len(side_mm) < (3 if quality[outer].any() else 1):
             quality[outer] = DARK  # an edge that no side comes up to meet may be a roll's, or the sun's
+        elif (is_doubtful or nodes.errors_mm[corner] == np.inf) and side_mm.min() < min(trim_mm, P.neck_fit_mm) / 3:
+            nodes.errors_mm[outer] = np.inf  # a lane cannot follow its neighbours if the side may have crossed it
     return True
 
 
@@ -179,3 +188,13 @@ def _on_a_neck(past_mm: Array, outside_mm: Array, errors_mm: Array, reach_mm: fl
     weights = 1 / (errors_mm[rows] * (1 + (past_mm[rows] / reach_mm) ** 2))
     (_, slope, off_mm), covariance = np.polyfit(past_mm[rows], outside_mm[rows], 2, w=weights, cov=True)
     return 1.5 * covariance[2, 2] ** 0.5 / abs(slope), -off_mm / slope
+
+
+def _hidden_by_a_face(nodes: Nodes, node_mm: float) -> list[int]:
+    """Nodes in a notch so narrow that one face hides its bottom: there the top edge and the foot cross steeply."""
+    span, reach_mm, ahead_mm = 3 * NODES_PER_LANE, nodes.reach_mm, nodes.foot_ahead_mm
+    crossings = (span + (ahead_mm[1:] * ahead_mm[:-1] < 0)[span:-span].nonzero()[0]).tolist()
+    steep = [node for node in crossings if abs(ahead_mm[node + 1] - ahead_mm[node]) > node_mm]
+    in_notch = [node for node in steep if min(reach_mm[node - span], reach_mm[node + span]) > reach_mm[node]]
+    deep = [node for node in in_notch if min(abs(ahead_mm[node - 4]), abs(ahead_mm[node + 4])) > 2.5 * node_mm]
+    return [node + step for node in deep for step in range(-span // 2, span // 2 + 1)]

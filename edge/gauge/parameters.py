@@ -130,6 +130,7 @@ class GaugeParameters:
     steepest_end: float = 3.0  # a slope: anything steeper is a side that necks
     steepest_neck: float = 25.0  # anything steeper cannot be placed on a lane
     neck_fit_mm: float = 25.0  # a side is fitted while it lies about this close to the outer lane that it crosses
+    least_comeback_errors: float = 6.0  # by which a side may come back inside the outer lane that it has crossed
     least_lane_corner_rad: float = 0.65  # between the chords on either side of two points
     least_spike_px: float = 1.5
     deepest_sliver_px: float = 9.0  # a deeper dent may be a notch

@@ -55,8 +55,9 @@ def _corner_error_mm(edge: EndEdge, reach_mm: Array, corner: int, error_mm: floa
     error_mm = max(error_mm, past_mm / 3, -past_mm / 2)
     if quality and edge.slopes[corner] < P.steepest_end:  # water may have cut it off, or a spark have drawn it out
         lanes_mm = reach_mm[:: -NODES_PER_LANE if corner else NODES_PER_LANE]
-        cut_mm = np.diff(lanes_mm[:4], 3)[0]
-        error_mm = max(error_mm, abs(cut_mm) / (4 if quality >= INNER else 8))
+        cut_mm, (bend_mm, inner_bend_mm) = np.diff(lanes_mm[:4], 3)[0], np.diff(lanes_mm[:10:3], 2)
+        drawn_mm = bend_mm - max(inner_bend_mm, 0)  # a bell-shaped tongue bends alike further in
+        error_mm = max(error_mm, abs(cut_mm) / (4 if quality >= INNER else 8), drawn_mm / 3)
     return float(error_mm)
 
 
@@ -77,9 +78,10 @@ def _bridge_error_mm(reach_mm: Array, start: int, stop: int, node_mm: float) -> 
     """The standard error of the nodes in a gap: it grows with the gap, and with how the edge turns across it."""
     if start < 2 or stop > NODES - 2:  # with one foot, a bridge is as doubtful as it is curved and steep
         inwards_mm, count = (reach_mm, stop) if start < 2 else (reach_mm[::-1], NODES - start)
-        spans_mm = inwards_mm[: 3 * (count + 1) : count + 1]  # at its tip, at its foot, and as far again
-        bend_mm, rise_mm = np.diff(spans_mm, 2)[0], spans_mm[0] - spans_mm[1]
-        return float(0.02 * count * node_mm + 0.15 * abs(bend_mm) + 0.04 * abs(rise_mm))
+        spans_mm = inwards_mm[: 4 * (count + 1) : count + 1]  # at its tip, at its foot, and twice as far again
+        (bend_mm, inner_bend_mm), rise_mm = np.diff(spans_mm, 2), spans_mm[0] - spans_mm[1]
+        flare_mm = max(bend_mm - max(inner_bend_mm, 0), 0)  # what hides the corner may have drawn its foot out
+        return float(0.02 * count * node_mm + 0.15 * abs(bend_mm) + 0.04 * abs(rise_mm) + flare_mm / 2)
     count, before, after = (
         stop - start,
         max(start - 1 - 2 * NODES_PER_LANE, 0),

@@ -146,6 +146,7 @@ def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
     "case",
     [
         ("sparks", "necked", 471100213),  # a spark lies across a side, just where it crosses the outer lane
+        ("sparks", "necked", 963300708),
         ("sparks", "rounded", 880300680),
         ("dark side face", "ears", 471100353),  # its top edge makes the higher step on one ear alone
         ("black side face", "ears", 880301811),  # too narrow to tell, beside a steep shear line
