@@ -31,8 +31,8 @@ def lanes_within(lanes: int, is_marked: Array) -> Array:
 def _jump(edge: EndEdge, end_mm: Array, is_on_side: Array) -> str | None:
     """Steel may run steeply, but where the edge is doubtful it has more likely jumped to that of something else."""
     quality, reason = edge.edge_quality, "the edge jumps at lane {}, where scale, water or light may lie on it"
-    for corner in (0, -1):  # a sliver of scale on a side looks like a slight neck, but necks come in pairs
-        if is_on_side[corner] and quality[corner] >= (INNER if is_on_side[-1 - corner] else DOUBTFUL):
+    for corner in (0, -1):  # a sliver of scale on a side looks like a slight neck
+        if is_on_side[corner] and quality[corner] >= DOUBTFUL:
             return reason.format(corner % LANES + 1)
     is_side, is_seen = is_on_side[1:] | is_on_side[:-1], edge.errors_mm[1:] + edge.errors_mm[:-1] < np.inf
     rises_mm = np.where(is_seen, edge.reach_mm[1:] - edge.reach_mm[:-1], end_mm[1:] - end_mm[:-1])

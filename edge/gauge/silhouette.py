@@ -180,10 +180,12 @@ def _path_quality(candidates: Candidates, scores: Scores, path: Array, perspecti
 
 
 def _lit_notches(candidates: Candidates, scores: Scores, path: Array) -> Iterator[int]:
-    """Links that cross a notch full of light: gaps between faint steps in it, with a high step well inside them."""
+    """Links across a lit notch: gaps beside a roll's edge or between faint steps, with a high step well inside."""
     profiles = candidates.profile[path]
     is_faint = scores.is_lit_beyond[path] & (candidates.height[path] < P.faint_share)
-    for link in np.flatnonzero(is_faint[1:] & is_faint[:-1] & (profiles[1:] - profiles[:-1] > P.widest_link_profiles)):
+    is_roll = scores.could_be_a_roll[path]
+    is_mouth = (is_faint[1:] & is_faint[:-1]) | is_roll[1:] | is_roll[:-1]
+    for link in np.flatnonzero(is_mouth & (profiles[1:] - profiles[:-1] > P.widest_link_profiles)):
         passed, ends = slice(path[link], path[link + 1]), path[link : link + 2]
         is_inside = candidates.offset_cells[passed] < candidates.offset_cells[ends].min() - 1
         if (is_inside & (candidates.height[passed] > P.faint_share)).any():

@@ -148,6 +148,8 @@ def test_a_colour_frame_at_night_shows_nothing(gauge, rng):
         ("sparks", "necked", 471100213),  # a spark lies across a side, just where it crosses the outer lane
         ("sparks", "necked", 963300708),
         ("sparks", "rounded", 880300680),
+        ("water", "necked", 471100141),  # water lies on a neck, above a thin, bright face
+        ("mixed", "notched", 974401192),  # a faint roll's edge closes a notch
         ("dark side face", "ears", 471100353),  # its top edge makes the higher step on one ear alone
         ("black side face", "ears", 880301811),  # too narrow to tell, beside a steep shear line
         ("dark side face", "bulged", 880401087),  # the face hides the bottom of a notch
