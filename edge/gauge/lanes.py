@@ -79,15 +79,15 @@ def end_edge(
     if not (nodes := at_nodes(nodes_mm, points)):
         return Refusal(end, "hidden", "the end shows no sharp edge")
     quality = silhouette.edge_quality[nodes.nearest]
-    for corner in (0, -1):  # where the edge is in doubt just round a corner, it may have cut that corner off
-        around = silhouette.edge_quality[max(nodes.nearest[corner] - 2, 0) : nodes.nearest[corner] + 3]
-        quality[corner] = max(quality[corner], DOUBTFUL * around.any())
     quality[_hidden_by_a_face(nodes, node_mm)] = DARK
     has_gaps = len(seen) + P.least_points / 2 < len(silhouette.errors_px)
     if not all(
         _settle_corner(corner, nodes_mm[corner], nodes, quality, points, trim_mm, has_gaps) for corner in (0, -1)
     ):
         return Refusal(end, "implausible", "light runs on past a corner, and cannot be told from the steel")
+    for corner in (0, -1):  # where the edge is in doubt just round a corner, it may have cut that corner off
+        around = silhouette.edge_quality[max(nodes.nearest[corner] - 2, 0) : nodes.nearest[corner] + 3]
+        quality[corner] = max(quality[corner], DOUBTFUL * around.any())
     mark_gaps(nodes.reach_mm, nodes.errors_mm, nodes.slopes, quality, pixel_mm)
     shared_errors_mm = _shared_errors_mm(shared_mm, nodes, points, sides.width_mm)
     if silhouette.face_edge == "either":

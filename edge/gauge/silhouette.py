@@ -183,7 +183,7 @@ def _lit_notches(candidates: Candidates, scores: Scores, path: Array) -> Iterato
     """Links across a lit notch: gaps beside a roll's edge or between faint steps, with a high step well inside."""
     profiles = candidates.profile[path]
     is_faint = scores.is_lit_beyond[path] & (candidates.height[path] < P.faint_share)
-    is_roll = scores.could_be_a_roll[path]
+    is_roll = (scores.could_be_a_roll & scores.is_lit_beyond)[path]
     is_mouth = (is_faint[1:] & is_faint[:-1]) | is_roll[1:] | is_roll[:-1]
     for link in np.flatnonzero(is_mouth & (profiles[1:] - profiles[:-1] > P.widest_link_profiles)):
         passed, ends = slice(path[link], path[link + 1]), path[link : link + 2]
